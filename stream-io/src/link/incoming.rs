@@ -1,0 +1,120 @@
+use std::fmt;
+
+use futures_channel::oneshot;
+use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
+
+/// A Prepare that arrived on a link, and the way to answer it.
+#[derive(Debug)]
+pub struct Incoming {
+    prepare: Prepare,
+    responder: Responder,
+}
+
+impl Incoming {
+    /// For a link that writes replies itself. `deliver` is called exactly once and must not
+    /// block. It tells the [`Confirmation`] what became of the reply.
+    pub fn new(
+        prepare: Prepare,
+        deliver: impl FnOnce(Reply, Confirmation) + Send + 'static,
+    ) -> Self {
+        Self { prepare, responder: Responder(Some(Box::new(deliver))) }
+    }
+
+    /// For a link that awaits each reply, as an HTTP handler does. The reply counts as sent
+    /// when the future gives it, and as not sent if the future is dropped first.
+    pub fn awaited(prepare: Prepare) -> (Self, impl Future<Output = Reply> + Send + 'static) {
+        let (sender, receiver) = oneshot::channel();
+        let incoming =
+            Self::new(prepare, move |reply, confirmation| drop(sender.send((reply, confirmation))));
+        let reply = async move {
+            let Ok((reply, confirmation)) = receiver.await else {
+                return unanswered();
+            };
+            confirmation.report(Handover::Sent);
+            reply
+        };
+        (incoming, reply)
+    }
+
+    /// The Prepare.
+    pub fn prepare(&self) -> &Prepare {
+        &self.prepare
+    }
+
+    /// Separates the Prepare from the way to answer it.
+    pub fn into_parts(self) -> (Prepare, Responder) {
+        (self.prepare, self.responder)
+    }
+}
+
+type Deliver = Box<dyn FnOnce(Reply, Confirmation) + Send>;
+
+/// Answers one Prepare. Dropping it answers T00, so that no sender is left in doubt.
+pub struct Responder(Option<Deliver>);
+
+impl Responder {
+    /// Hands `reply` to the link.
+    pub fn respond(mut self, reply: Reply) {
+        self.deliver(reply, Confirmation(None));
+    }
+
+    /// Hands `reply` to the link at once. The future says what became of it, and may be dropped.
+    pub fn respond_confirmed(
+        mut self,
+        reply: Reply,
+    ) -> impl Future<Output = Handover> + Send + 'static {
+        let (sender, receiver) = oneshot::channel();
+        self.deliver(reply, Confirmation(Some(sender)));
+        async move { receiver.await.unwrap_or(Handover::NotSent) }
+    }
+
+    fn deliver(&mut self, reply: Reply, confirmation: Confirmation) {
+        if let Some(deliver) = self.0.take() {
+            deliver(reply, confirmation);
+        }
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            self.deliver(unanswered(), Confirmation(None));
+        }
+    }
+}
+
+impl fmt::Debug for Responder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Responder").finish_non_exhaustive()
+    }
+}
+
+fn unanswered() -> Reply {
+    Reject::new(ErrorCode::T00_INTERNAL_ERROR, "the receiver dropped the packet").into()
+}
+
+/// What became of a reply that was handed to a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handover {
+    /// It was written out. The network can still lose it.
+    Sent,
+    /// None of it left, and none ever will.
+    NotSent,
+    /// The link failed while writing it.
+    Unknown,
+}
+
+/// How a link reports a reply's [`Handover`]. Dropping it reports [`Handover::NotSent`], so a
+/// link that has begun to write must call [`report`](Self::report).
+#[derive(Debug)]
+pub struct Confirmation(Option<oneshot::Sender<Handover>>);
+
+impl Confirmation {
+    /// Says what became of the reply.
+    pub fn report(self, handover: Handover) {
+        if let Some(sender) = self.0 {
+            // Whoever asked may have stopped waiting.
+            let _ = sender.send(handover);
+        }
+    }
+}

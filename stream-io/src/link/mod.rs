@@ -1,0 +1,50 @@
+//! Links carry ILP packets between this node and its connector.
+
+mod error;
+mod incoming;
+mod shared;
+
+pub use error::SendError;
+use ilpv4_packet::{Prepare, Reply};
+pub use incoming::{Confirmation, Handover, Incoming, Responder};
+pub use shared::SharedLink;
+
+/// The plugin interface. Many connections, a server and raw packets share one link.
+///
+/// A send-only link implements [`send`](Self::send) alone.
+pub trait Link: Send + Sync + 'static {
+    /// Sends a Prepare once and waits for its reply. Many calls run at the same time.
+    ///
+    /// The error must say truthfully whether the Prepare may have left: after
+    /// [`SendError::not_sent`] its money is sent again. A link needs no timer for the reply,
+    /// because the caller drops the future some time after the Prepare expires.
+    fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> + Send;
+
+    /// Whether [`receive`](Self::receive) can give anything. A client on a link that cannot
+    /// receive keeps its address to itself, and its peers answer in replies only.
+    fn can_receive(&self) -> bool {
+        false
+    }
+
+    /// Waits for the next incoming Prepare. `None` means that no more will ever come.
+    /// One task at a time calls this, and it must be cancel safe.
+    fn receive(&self) -> impl Future<Output = Option<Incoming>> + Send {
+        async { None }
+    }
+
+    /// Waits until the link has room for more Prepares, so that their expiry starts late.
+    /// A link that is down does not wait: its `send` fails and says why.
+    fn ready(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Waits until every reply given so far has been written out, or never can be.
+    fn flush(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// Shuts the link for good, in bounded time.
+    fn close(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}

@@ -1,0 +1,50 @@
+//! The only source of randomness in this crate. It has no seed option on purpose: both ends
+//! of a connection share one AES-GCM key, so a repeated seed would repeat nonces.
+
+use std::{cell::RefCell, convert::Infallible};
+
+use chacha20::ChaCha12Rng;
+use rand_core::{Rng, SeedableRng, TryCryptoRng, TryRng};
+
+thread_local! {
+    static GENERATOR: RefCell<ChaCha12Rng> = RefCell::new(seeded_by_os());
+}
+
+fn seeded_by_os() -> ChaCha12Rng {
+    let mut seed = [0; 32];
+    // Nothing can be encrypted safely on a system that has no randomness.
+    getrandom::fill(&mut seed).expect("the operating system gave no random bytes");
+    ChaCha12Rng::from_seed(seed)
+}
+
+/// Draws from the calling thread's generator, so a connection needs no state of its own.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ThreadRng;
+
+impl TryRng for ThreadRng {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok(u32::from_le_bytes(bytes()))
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(u64::from_le_bytes(bytes()))
+    }
+
+    fn try_fill_bytes(&mut self, out: &mut [u8]) -> Result<(), Infallible> {
+        // A handle may be dropped while its thread's locals are being torn down.
+        if GENERATOR.try_with(|generator| generator.borrow_mut().fill_bytes(out)).is_err() {
+            seeded_by_os().fill_bytes(out);
+        }
+        Ok(())
+    }
+}
+
+impl TryCryptoRng for ThreadRng {}
+
+pub(crate) fn bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    ThreadRng.fill_bytes(&mut bytes);
+    bytes
+}
