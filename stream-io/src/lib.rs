@@ -2,7 +2,12 @@
 
 pub mod link;
 pub mod runtime;
+#[cfg(feature = "tls")]
+pub mod tls;
 
+// Each transport uses only part of this module.
+#[cfg_attr(not(all(feature = "btp", feature = "http", feature = "spsp")), allow(dead_code))]
+mod net;
 mod random;
 
 pub use ilpv4_packet as packet;

@@ -1,12 +1,20 @@
 //! Links carry ILP packets between this node and its connector.
 
+#[cfg(feature = "btp")]
+mod btp;
 mod error;
+mod failure;
 mod incoming;
+mod memory;
 mod shared;
 
+#[cfg(feature = "btp")]
+pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
 pub use error::SendError;
+pub use failure::{LinkError, LinkErrorKind};
 use ilpv4_packet::{Prepare, Reply};
 pub use incoming::{Confirmation, Handover, Incoming, Responder};
+pub use memory::MemoryLink;
 pub use shared::SharedLink;
 
 /// The plugin interface. Many connections, a server and raw packets share one link.

@@ -1,0 +1,194 @@
+//! The connecting side: logging in, and doing so again.
+
+use std::{sync::Arc, time::Duration};
+
+use async_tungstenite::{
+    client_async_with_config,
+    tungstenite::{Error as SocketError, Message},
+};
+use futures_util::StreamExt;
+use ilpv4_packet::{
+    ErrorClass,
+    btp::{self, Kind},
+};
+
+use super::{
+    queues::Owner,
+    session::{self, PING_INTERVAL},
+    wire::{self, WebSocket},
+};
+use crate::{
+    Runtime,
+    link::{LinkError, LinkErrorKind},
+    net::{
+        target::{CONNECT_TIMEOUT, LinkUrl, Target, Transport},
+        tls::TlsClientConfig,
+        token::Token,
+    },
+    random,
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+/// Requests count from 1, so a repeated answer to the login matches none of them.
+const LOGIN_ID: u32 = 0;
+
+/// Where and how a [`BtpLink`](super::BtpLink) connects.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct BtpConfig {
+    target: Target,
+    username: String,
+    token: Token,
+    tls: Option<TlsClientConfig>,
+    connect_timeout: Duration,
+    ping_interval: Duration,
+}
+
+impl BtpConfig {
+    /// From `btp+ws://host:port/path` or `btp+wss://…`, with an optional `username:token@` before
+    /// the host. Without a token a random one is used, which moneyd takes as a new account.
+    pub fn new(url: &str) -> Result<Self, LinkError> {
+        Ok(Self::from_url(LinkUrl::parse_as(Transport::Btp, url)?, None))
+    }
+
+    pub(in crate::link) fn from_url(url: LinkUrl, tls: Option<TlsClientConfig>) -> Self {
+        Self {
+            target: url.target,
+            username: url.username,
+            token: url.token.unwrap_or_else(Token::random),
+            tls,
+            connect_timeout: CONNECT_TIMEOUT,
+            ping_interval: PING_INTERVAL,
+        }
+    }
+
+    /// The token to log in with, in place of the URL's.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Token::new(token), ..self }
+    }
+
+    /// The username to log in with, in place of the URL's. It is empty by default.
+    pub fn username(self, username: impl Into<String>) -> Self {
+        Self { username: username.into(), ..self }
+    }
+
+    /// Whom to trust for `btp+wss`, in place of the system's roots.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, tls: TlsClientConfig) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// The time to connect and log in: 10 seconds by default.
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
+    /// The time between pings: 10 seconds by default. Three silent intervals end the socket.
+    pub fn ping_interval(self, ping_interval: Duration) -> Self {
+        Self { ping_interval, ..self }
+    }
+
+    pub(super) async fn log_in(&self, runtime: &Arc<dyn Runtime>) -> Result<WebSocket, LinkError> {
+        let attempt = Box::pin(async {
+            let socket = self.target.connect(runtime, self.tls.as_ref()).await?;
+            let url = self.target.url().as_str();
+            let upgrade = client_async_with_config(url, socket, Some(wire::socket_config()));
+            let (socket, _) = upgrade.await.map_err(|error| self.upgrade_failed(error))?;
+            self.authenticate(socket).await
+        });
+        let outcome = runtime.timeout(self.connect_timeout, attempt).await;
+        outcome.ok_or_else(|| self.target.timed_out(self.connect_timeout))?
+    }
+
+    fn upgrade_failed(&self, error: SocketError) -> LinkError {
+        use async_tungstenite::tungstenite::error::ProtocolError::HandshakeIncomplete;
+        match error {
+            SocketError::Http(response) => self.target.answered(response.status().as_u16()),
+            SocketError::Io(_) | SocketError::Protocol(HandshakeIncomplete) => {
+                self.target.disconnected(error)
+            }
+            _ => LinkError::new(
+                LinkErrorKind::Protocol,
+                format_args!("{} is not a WebSocket server: {error}", self.target),
+            ),
+        }
+    }
+
+    async fn authenticate(&self, mut socket: WebSocket) -> Result<WebSocket, LinkError> {
+        let auth = btp::Packet::auth(LOGIN_ID, &self.username, self.token.expose());
+        let sent = socket.send(Message::Binary(auth.to_bytes())).await;
+        sent.map_err(|error| self.target.disconnected(error))?;
+        while let Some(Ok(message)) = socket.next().await {
+            let Message::Binary(message) = message else { continue };
+            match btp::Packet::decode(message) {
+                Ok(btp::Packet { request_id: LOGIN_ID, kind: Kind::Response, .. }) => {
+                    return Ok(socket);
+                }
+                Ok(btp::Packet { kind: Kind::Error(error), .. }) => {
+                    return Err(self.refused(&error));
+                }
+                _ => {}
+            }
+        }
+        // interledger-rs refuses a token in this way, but so does a server that is going down.
+        Err(self.target.disconnected("it was closed during the login; the token may be wrong"))
+    }
+
+    fn refused(&self, error: &btp::Error) -> LinkError {
+        let (kind, what) = match error.code.class() {
+            ErrorClass::Temporary => (LinkErrorKind::Unavailable, "cannot take a login now"),
+            _ => (LinkErrorKind::TokenRefused, "refused the token"),
+        };
+        let why = self.token.quote_without(&error.data);
+        LinkError::new(kind, format_args!("{} {what} ({}: {why})", self.target, error.code))
+    }
+
+    /// Runs `socket` and its replacements until the link is closed. No failure is given up on,
+    /// since a peer may mend its certificate or its accounts while a receiver stays up.
+    pub(super) async fn stay_connected(
+        self,
+        runtime: Arc<dyn Runtime>,
+        mut socket: WebSocket,
+        mut owner: Owner,
+    ) {
+        let closing = owner.closing.clone();
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let since = runtime.now();
+            let why = session::run(&runtime, socket, &mut owner, self.ping_interval).await;
+            // A peer that drops each socket just after the login must not be hammered.
+            if runtime.now().saturating_duration_since(since) > MAX_BACKOFF {
+                backoff = FIRST_BACKOFF;
+            }
+            let cause = self.target.disconnected(why);
+            let replacement = self.reconnect(&runtime, &owner, cause, &mut backoff);
+            let Some(replacement) = closing.unless_set(replacement).await else { return };
+            socket = replacement;
+            owner.came_up();
+            tracing::info!(peer = %self.target, "the BTP link is up again");
+        }
+    }
+
+    async fn reconnect(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        owner: &Owner,
+        mut cause: LinkError,
+        backoff: &mut Duration,
+    ) -> WebSocket {
+        loop {
+            tracing::warn!(%cause, "the BTP link is down");
+            owner.went_down(cause);
+            // Jitter spreads out the clients of a connector that restarts.
+            let [jitter] = random::bytes();
+            runtime.sleep(*backoff - *backoff * u32::from(jitter) / 512).await;
+            *backoff = MAX_BACKOFF.min(*backoff * 2);
+            match self.log_in(runtime).await {
+                Ok(socket) => return socket,
+                Err(error) => cause = error,
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What BTP messages mean to a link.
+
+use async_tungstenite::{WebSocketStream, tungstenite::protocol::WebSocketConfig};
+use bytes::Bytes;
+use ilpv4_packet::{
+    ErrorClass, ErrorCode, MAX_INCOMING_PACKET_LEN, PacketType, Prepare, Reject, Reply, Timestamp,
+    btp::{self, Kind},
+    oer::{Writer, octets_len},
+};
+
+use crate::runtime::Socket;
+
+pub(super) type WebSocket = WebSocketStream<Box<dyn Socket>>;
+
+/// The largest WebSocket message that is read: any ILP packet, and room for other subprotocols.
+const MAX_MESSAGE_LEN: usize = 64 * 1024;
+
+/// A batch of writes takes no more messages once it has this many bytes.
+pub(super) const BATCH_LEN: usize = 64 * 1024;
+
+pub(super) fn socket_config() -> WebSocketConfig {
+    WebSocketConfig::default()
+        .read_buffer_size(32 * 1024)
+        .write_buffer_size(BATCH_LEN + MAX_MESSAGE_LEN)
+        .max_write_buffer_size(4 * (BATCH_LEN + MAX_MESSAGE_LEN))
+        .max_message_size(Some(MAX_MESSAGE_LEN))
+        .max_frame_size(Some(MAX_MESSAGE_LEN))
+}
+
+const RESPONSE: u8 = 1;
+const MESSAGE: u8 = 6;
+/// An entry count of one, the name `ilp`, and the content type of raw bytes.
+const ONE_ILP_ENTRY: &[u8] = b"\x01\x01\x03ilp\x00";
+
+/// A Message whose request id is yet to be set, or `None` if peers would cut the socket over its
+/// size.
+pub(super) fn request(prepare: &Prepare) -> Option<Vec<u8>> {
+    let mut message = envelope(MESSAGE, 0, prepare.encoded_len())?;
+    prepare.encode(&mut message);
+    Some(message)
+}
+
+pub(super) fn set_request_id(message: &mut [u8], id: u32) {
+    message[1..5].copy_from_slice(&id.to_be_bytes());
+}
+
+/// A Response, or `None` if peers would cut the socket over its size.
+pub(super) fn response(id: u32, reply: &Reply) -> Option<Bytes> {
+    let mut message = envelope(RESPONSE, id, reply.encoded_len())?;
+    reply.encode(&mut message);
+    Some(message.into())
+}
+
+/// Everything before the ILP packet. It takes one allocation where `btp::Packet` takes three.
+fn envelope(kind: u8, id: u32, packet_len: usize) -> Option<Vec<u8>> {
+    if packet_len > MAX_INCOMING_PACKET_LEN {
+        return None;
+    }
+    let body_len = ONE_ILP_ENTRY.len() + octets_len(packet_len);
+    let mut message = Vec::with_capacity(5 + octets_len(body_len));
+    message.push(kind);
+    message.put(&id.to_be_bytes());
+    message.put_length(body_len);
+    message.put(ONE_ILP_ENTRY);
+    message.put_length(packet_len);
+    Some(message)
+}
+
+pub(super) fn empty_response(request_id: u32) -> Bytes {
+    btp::Packet { request_id, kind: Kind::Response, entries: Vec::new() }.to_bytes()
+}
+
+pub(super) fn not_accepted(request_id: u32, why: &'static str, now: Timestamp) -> Bytes {
+    let error = btp::Error {
+        code: ErrorCode::F00_BAD_REQUEST,
+        name: "NotAcceptedError".into(),
+        triggered_at: now,
+        data: why.into(),
+    };
+    btp::Packet { request_id, kind: Kind::Error(error), entries: Vec::new() }.to_bytes()
+}
+
+pub(super) enum Received {
+    Prepare(u32, Prepare),
+    Reply(u32, Reply),
+    /// The peer answered a request, but not with an ILP reply.
+    BadReply(u32, String),
+    /// The link answers by itself, with this message.
+    Answer(Bytes),
+}
+
+/// `None` for a message that is not BTP, which RFC 23 says to ignore.
+pub(super) fn interpret(message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
+    let btp::Packet { request_id: id, kind, entries } = btp::Packet::decode(message).ok()?;
+    let ilp = entries.into_iter().find(|entry| entry.name == "ilp").map(|entry| entry.data);
+    Some(match (kind, ilp) {
+        (Kind::Error(error), _) => Received::Reply(id, refusal(&error).into()),
+        (Kind::Message, Some(packet)) => interpret_ilp(id, packet, true)?,
+        (Kind::Response, Some(packet)) => interpret_ilp(id, packet, false)?,
+        (Kind::Message, None) => Received::Answer(empty_response(id)),
+        (Kind::Response, None) => Received::BadReply(id, "it has no ILP packet".into()),
+        _ => Received::Answer(not_accepted(id, "this link takes no transfers", now())),
+    })
+}
+
+/// The ILP type decides where it can, because interledger-rs swaps the BTP types.
+fn interpret_ilp(id: u32, packet: Bytes, in_message: bool) -> Option<Received> {
+    let is = |packet_type| packet.first() == Some(&(packet_type as u8));
+    let is_reply = is(PacketType::Fulfill) || is(PacketType::Reject);
+    if is_reply || !(in_message || is(PacketType::Prepare)) {
+        return Some(match Reply::decode(packet) {
+            Ok(reply) => Received::Reply(id, reply),
+            Err(error) => Received::BadReply(id, error.to_string()),
+        });
+    }
+    match Prepare::decode(packet) {
+        Ok(prepare) => Some(Received::Prepare(id, prepare)),
+        Err(error) => {
+            let reject = Reject::new(ErrorCode::F01_INVALID_PACKET, error.to_string());
+            response(id, &reject.into()).map(Received::Answer)
+        }
+    }
+}
+
+/// A BTP Error is the peer's own word that it did not take the Prepare, so it counts as a Reject.
+fn refusal(error: &btp::Error) -> Reject {
+    let code = match error.code.class() {
+        ErrorClass::Temporary => ErrorCode::T00_INTERNAL_ERROR,
+        ErrorClass::Final | ErrorClass::Relative => ErrorCode::F00_BAD_REQUEST,
+    };
+    Reject::new(code, format!("the peer answered with the BTP error {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use ilpv4_packet::ildcp;
+
+    use super::*;
+
+    #[test]
+    fn envelopes_match_the_codec_at_every_prefix_width() {
+        for len in (0..400).chain([32_767]) {
+            let data = Bytes::from(vec![7; len]);
+            let prepare = Prepare { data: data.clone(), ..ildcp::request(Timestamp::default()) };
+            let mut message = request(&prepare).unwrap();
+            set_request_id(&mut message, 0x0102_0304);
+            let expected = btp::Packet::ilp(0x0102_0304, Kind::Message, prepare.to_bytes());
+            assert_eq!(message, expected.to_bytes());
+
+            let reply = Reply::from(Reject::new(ErrorCode::F00_BAD_REQUEST, "").with_data(data));
+            let expected = btp::Packet::ilp(9, Kind::Response, reply.to_bytes());
+            assert_eq!(response(9, &reply).unwrap(), expected.to_bytes());
+        }
+    }
+}

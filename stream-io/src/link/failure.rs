@@ -1,0 +1,75 @@
+use std::{fmt, sync::Arc};
+
+use super::SendError;
+
+/// A link could not be opened, or stopped working. The message names the peer and the cause, and
+/// never a token.
+///
+/// It is also what [`SendError::get_ref`] holds for the links of this crate.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct LinkError {
+    kind: LinkErrorKind,
+    message: Arc<str>,
+}
+
+/// The cause of a [`LinkError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum LinkErrorKind {
+    /// A URL, token, certificate or other setting is malformed or missing.
+    InvalidConfig,
+    /// The URL's scheme needs a cargo feature that is off.
+    FeatureOff,
+    /// The address could not be bound.
+    Listen,
+    /// No connection could be made.
+    Unreachable,
+    /// The peer's certificate failed verification.
+    UntrustedCertificate,
+    /// The peer refused the token.
+    TokenRefused,
+    /// The peer does not speak the link's protocol, or not at this URL.
+    Protocol,
+    /// The peer did not answer in time.
+    TimedOut,
+    /// The connection broke.
+    Disconnected,
+    /// The peer, or this link, has too much to do or a fault of its own.
+    Unavailable,
+    /// The link cannot carry this packet: it is too large, or the link only receives.
+    Unsupported,
+    /// The link is closed for good.
+    Closed,
+}
+
+impl LinkError {
+    pub(crate) fn new(kind: LinkErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string().into() }
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(LinkErrorKind::InvalidConfig, message)
+    }
+
+    pub(crate) fn closed() -> Self {
+        Self::new(LinkErrorKind::Closed, "the link is closed")
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> LinkErrorKind {
+        self.kind
+    }
+
+    /// Whether trying again, with the same settings, could help.
+    pub fn is_retryable(&self) -> bool {
+        use LinkErrorKind::{Disconnected, TimedOut, Unavailable, Unreachable};
+        matches!(self.kind, Unreachable | TimedOut | Disconnected | Unavailable)
+    }
+
+    /// For a Prepare that the peer certainly did not take.
+    pub(crate) fn unsent(self) -> SendError {
+        if self.is_retryable() { SendError::not_sent(self) } else { SendError::refused(self) }
+    }
+}

@@ -1,0 +1,117 @@
+//! The accept loop of every listener.
+
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+
+use futures_util::future::{AbortHandle, Abortable};
+use parking_lot::Mutex;
+
+use super::{
+    signal::Latch,
+    tls::{self, TlsServerConfig},
+};
+use crate::{
+    Runtime,
+    link::{LinkError, LinkErrorKind},
+    runtime::{Listener, Socket},
+};
+
+/// The default limit on sockets that have not yet shown a token.
+pub(crate) const MAX_STRANGERS: usize = 256;
+
+/// `accept` fails again at once for as long as the process is out of descriptors.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+/// A bound port that is not yet being served.
+pub(crate) struct Acceptor {
+    pub(crate) runtime: Arc<dyn Runtime>,
+    pub(crate) local_addr: SocketAddr,
+    listener: Box<dyn Listener>,
+    tls: Option<TlsServerConfig>,
+}
+
+impl Acceptor {
+    pub(crate) async fn bind(
+        runtime: Arc<dyn Runtime>,
+        address: SocketAddr,
+        tls: Option<TlsServerConfig>,
+    ) -> Result<Self, LinkError> {
+        let failed = |error| {
+            let message = format!("cannot listen on {address}: {error}");
+            LinkError::new(LinkErrorKind::Listen, message)
+        };
+        let listener = runtime.listen(address).await.map_err(failed)?;
+        Ok(Self { local_addr: listener.local_addr().map_err(failed)?, runtime, listener, tls })
+    }
+
+    /// Gives each client a task of its own until `stop` is set, then frees the port.
+    ///
+    /// Past `max_strangers` the oldest [`Stranger`] is cut off. Refusing the newest would let
+    /// silent clients lock everyone else out.
+    pub(crate) async fn run<F>(
+        self,
+        stop: Latch,
+        max_strangers: usize,
+        serve: impl Fn(Arrival, Stranger) -> F,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let strangers = Strangers::default();
+        let mut number = 0;
+        while let Some(accepted) = stop.unless_set(self.listener.accept()).await {
+            let (socket, peer) = match accepted {
+                Ok(client) => client,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    self.runtime.sleep(PAUSE_AFTER_ERROR).await;
+                    continue;
+                }
+            };
+            number += 1;
+            let (abort, registration) = AbortHandle::new_pair();
+            let oldest = {
+                let mut strangers = strangers.lock();
+                strangers.insert(number, abort);
+                if strangers.len() > max_strangers.max(1) { strangers.pop_first() } else { None }
+            };
+            if let Some((_, oldest)) = oldest {
+                oldest.abort();
+            }
+            let arrival = Arrival { socket, peer, tls: self.tls.clone() };
+            let task = serve(arrival, Stranger { strangers: strangers.clone(), number });
+            self.runtime.spawn(Box::pin(async {
+                let _ = Abortable::new(task, registration).await;
+            }));
+        }
+    }
+}
+
+/// A client that has just connected.
+pub(crate) struct Arrival {
+    pub(crate) peer: SocketAddr,
+    socket: Box<dyn Socket>,
+    tls: Option<TlsServerConfig>,
+}
+
+impl Arrival {
+    /// Runs the TLS handshake, if the listener has a certificate. The caller limits the time.
+    pub(crate) async fn handshake(self) -> io::Result<Box<dyn Socket>> {
+        match &self.tls {
+            Some(config) => tls::accept(config, self.socket).await,
+            None => Ok(self.socket),
+        }
+    }
+}
+
+type Strangers = Arc<Mutex<BTreeMap<u64, AbortHandle>>>;
+
+/// While this exists, the client's task may be ended to make room for a newer client.
+pub(crate) struct Stranger {
+    strangers: Strangers,
+    number: u64,
+}
+
+impl Drop for Stranger {
+    fn drop(&mut self) {
+        let _abort = self.strangers.lock().remove(&self.number);
+    }
+}

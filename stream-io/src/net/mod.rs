@@ -1,0 +1,8 @@
+//! Sockets, TLS and HTTP/1.1, as BTP, ILP over HTTP and SPSP share them.
+
+pub(crate) mod acceptor;
+pub(crate) mod signal;
+pub(crate) mod target;
+#[cfg_attr(not(feature = "tls"), path = "tls_off.rs")]
+pub(crate) mod tls;
+pub(crate) mod token;

@@ -1,0 +1,163 @@
+//! Where a client connects.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::{
+    tls::{self, TlsClientConfig},
+    token::Token,
+};
+use crate::{
+    Runtime,
+    link::{LinkError, LinkErrorKind},
+    runtime::Socket,
+};
+
+/// The default time to connect, start TLS and log in.
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Btp,
+    Http,
+}
+
+/// A link's URL, taken apart.
+#[derive(Clone, Debug)]
+pub(crate) struct LinkUrl {
+    pub(crate) transport: Transport,
+    pub(crate) target: Target,
+    pub(crate) username: String,
+    pub(crate) token: Option<Token>,
+}
+
+impl LinkUrl {
+    /// No error quotes `text`, since it may hold a token.
+    pub(crate) fn parse(text: &str) -> Result<Self, LinkError> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or_default();
+        let scheme = scheme.to_ascii_lowercase();
+        let transport = match &*scheme {
+            "btp+ws" | "btp+wss" => Transport::Btp,
+            "http" | "https" => Transport::Http,
+            _ => {
+                return Err(LinkError::invalid(
+                    "a link's URL starts with btp+ws://, btp+wss://, http:// or https://",
+                ));
+            }
+        };
+        let url = Url::parse(&format!("{}://{rest}", scheme.trim_start_matches("btp+")))
+            .map_err(|error| LinkError::invalid(format_args!("malformed link URL: {error}")))?;
+        let decode = |part| match percent_decode_str(part).decode_utf8() {
+            Ok(text) => Ok(text.into_owned()),
+            Err(_) => Err(LinkError::invalid("the login in the link's URL is not UTF-8")),
+        };
+        let username = decode(url.username())?;
+        let token = url.password().map(decode).transpose()?.map(Token::new);
+        Ok(Self { transport, target: Target::new(url), username, token })
+    }
+
+    pub(crate) fn parse_as(transport: Transport, text: &str) -> Result<Self, LinkError> {
+        let url = Self::parse(text)?;
+        match transport {
+            _ if url.transport == transport => Ok(url),
+            Transport::Btp => Err(LinkError::invalid("a BTP URL starts with btp+ws or btp+wss")),
+            Transport::Http => Err(LinkError::invalid("an HTTP URL starts with http or https")),
+        }
+    }
+}
+
+/// A `ws`, `wss`, `http` or `https` URL with no login in it. It shows as host and port alone,
+/// because a path or a query may be a secret too.
+#[derive(Clone)]
+pub(crate) struct Target(Url);
+
+impl Target {
+    pub(crate) fn new(mut url: Url) -> Self {
+        // These fail only for a URL that cannot have a login.
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
+        url.set_fragment(None);
+        Self(url)
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// The name or the IP address, with no brackets.
+    pub(crate) fn host(&self) -> String {
+        match self.0.host() {
+            Some(Host::Ipv6(address)) => address.to_string(),
+            _ => self.0.host_str().unwrap_or_default().to_owned(),
+        }
+    }
+
+    fn port(&self) -> u16 {
+        self.0.port_or_known_default().unwrap_or_default()
+    }
+
+    fn is_secure(&self) -> bool {
+        matches!(self.0.scheme(), "https" | "wss")
+    }
+
+    pub(crate) fn check_features(&self) -> Result<(), LinkError> {
+        if self.is_secure() && !cfg!(feature = "tls") { Err(feature_off("tls")) } else { Ok(()) }
+    }
+
+    /// Connects, with TLS if the scheme asks for it. The caller limits the time.
+    pub(crate) async fn connect(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        tls: Option<&TlsClientConfig>,
+    ) -> Result<Box<dyn Socket>, LinkError> {
+        self.check_features()?;
+        let socket = runtime.connect(&self.host(), self.port()).await.map_err(|error| {
+            LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
+        })?;
+        if self.is_secure() { tls::connect(tls, self, socket).await } else { Ok(socket) }
+    }
+
+    pub(crate) fn timed_out(&self, limit: Duration) -> LinkError {
+        let message = format!("{self} did not answer within {limit:?}");
+        LinkError::new(LinkErrorKind::TimedOut, message)
+    }
+
+    pub(crate) fn disconnected(&self, why: impl fmt::Display) -> LinkError {
+        disconnected(self, why)
+    }
+
+    /// The meaning of an HTTP status that is not a success.
+    pub(crate) fn answered(&self, status: u16) -> LinkError {
+        let (kind, what) = match status {
+            401 | 403 => (LinkErrorKind::TokenRefused, "refused the token"),
+            408 | 429 | 500.. => (LinkErrorKind::Unavailable, "is unavailable"),
+            413 => (LinkErrorKind::Unsupported, "takes no packet this large"),
+            _ => (LinkErrorKind::Protocol, "does not serve this link at this URL"),
+        };
+        LinkError::new(kind, format_args!("{self} {what} (HTTP status {status})"))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.0.host_str().unwrap_or_default(), self.port())
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{self}", self.0.scheme())
+    }
+}
+
+pub(crate) fn disconnected(peer: impl fmt::Display, why: impl fmt::Display) -> LinkError {
+    let message = format!("the connection to {peer} broke: {why}");
+    LinkError::new(LinkErrorKind::Disconnected, message)
+}
+
+pub(crate) fn feature_off(feature: &str) -> LinkError {
+    let message = format!("this URL needs the `{feature}` cargo feature, which is off");
+    LinkError::new(LinkErrorKind::FeatureOff, message)
+}

@@ -1,0 +1,117 @@
+//! TLS settings for `https` and `btp+wss`, on rustls with the aws-lc-rs provider.
+
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+/// The version of rustls whose configurations these types wrap.
+pub use rustls;
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+
+use crate::link::LinkError;
+
+/// Whom a client trusts. Certificates and host names are always verified.
+///
+/// For client certificates or another provider, convert a [`ClientConfig`] with `From`.
+#[derive(Clone)]
+pub struct TlsClientConfig(pub(crate) Arc<ClientConfig>);
+
+impl TlsClientConfig {
+    /// Trusts the system's roots, as every link does by default. The first call that succeeds
+    /// reads them from disk, honouring `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+    pub fn system_roots() -> Result<Self, LinkError> {
+        static LOADED: OnceLock<TlsClientConfig> = OnceLock::new();
+        if let Some(config) = LOADED.get() {
+            return Ok(config.clone());
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if roots.is_empty() {
+            return Err(LinkError::invalid(
+                "no certificate can be trusted: this system has no root certificates",
+            ));
+        }
+        let config = Self::trusting(roots)?;
+        Ok(LOADED.get_or_init(|| config).clone())
+    }
+
+    /// Trusts only the certificate authorities in `pem`.
+    pub fn from_ca_pem(pem: impl AsRef<[u8]>) -> Result<Self, LinkError> {
+        let mut roots = RootCertStore::empty();
+        for certificate in certificates(pem.as_ref())? {
+            roots.add(certificate).map_err(unusable)?;
+        }
+        Self::trusting(roots)
+    }
+
+    fn trusting(roots: RootCertStore) -> Result<Self, LinkError> {
+        let builder = ClientConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
+        Ok(builder.with_root_certificates(roots).with_no_client_auth().into())
+    }
+}
+
+/// A listener's certificate and key.
+///
+/// For client certificates or renewal without a restart, convert a [`ServerConfig`] with `From`.
+#[derive(Clone)]
+pub struct TlsServerConfig(pub(crate) Arc<ServerConfig>);
+
+impl TlsServerConfig {
+    /// From a certificate chain, leaf first, and the leaf's private key.
+    pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Self, LinkError> {
+        let chain = certificates(chain.as_ref())?;
+        // The parser's error may quote a line of the key.
+        let key = PrivateKeyDer::from_pem_slice(key.as_ref())
+            .map_err(|_| LinkError::invalid("the TLS key is not a private key in PEM form"))?;
+        let builder = ServerConfig::builder_with_provider(provider());
+        let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
+        Ok(builder.with_no_client_auth().with_single_cert(chain, key).map_err(unusable)?.into())
+    }
+}
+
+macro_rules! wraps {
+    ($wrapper:ident, $config:ident) => {
+        /// Links speak HTTP/1.1, so the configuration must not offer `h2` by ALPN.
+        impl From<Arc<$config>> for $wrapper {
+            fn from(config: Arc<$config>) -> Self {
+                Self(config)
+            }
+        }
+
+        impl From<$config> for $wrapper {
+            fn from(config: $config) -> Self {
+                Self(Arc::new(config))
+            }
+        }
+
+        impl fmt::Debug for $wrapper {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($wrapper)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+wraps!(TlsClientConfig, ClientConfig);
+wraps!(TlsServerConfig, ServerConfig);
+
+/// Named here, since the process-wide default panics when an application links two providers.
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, LinkError> {
+    let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    let certificates = certificates.ok().filter(|certificates| !certificates.is_empty());
+    certificates.ok_or_else(|| LinkError::invalid("the TLS certificate is not in PEM form"))
+}
+
+fn unusable(error: rustls::Error) -> LinkError {
+    LinkError::invalid(format_args!("the TLS certificate or key cannot be used: {error}"))
+}
