@@ -1,0 +1,159 @@
+use alloc::sync::Arc;
+use core::time::Duration;
+
+use ilpv4_packet::{Asset, MAX_DATA_LEN};
+
+use crate::{Error, Ratio};
+
+/// What peers assume of each other before any advertisement, so the least that can be offered.
+pub(crate) const ASSUMED_STREAM_WINDOW: u64 = 16_384;
+pub(crate) const ASSUMED_CONNECTION_WINDOW: u64 = 65_534;
+pub(crate) const ASSUMED_MAX_STREAM_ID: u64 = 20;
+
+/// The worst exchange rate at which money may leave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RateFloor {
+    /// Par less the slippage, if both ends have the same asset code. Otherwise a stream takes
+    /// [`Probed`](Self::Probed), and a one-shot payment fails with [`Error::FloorNeeded`].
+    #[default]
+    Par,
+    /// The worth of one whole unit of our asset in the receiver's, less the slippage. The
+    /// assets' scales are applied to it.
+    Price(Ratio),
+    /// Exactly this many of the receiver's base units for each of ours. No slippage applies.
+    Exact(Ratio),
+    /// The first rate that the path shows, less the slippage. This trusts the connectors.
+    Probed,
+    /// No floor, except that each packet must deliver something. A fixed delivery needs a
+    /// budget, and takes [`Probed`](Self::Probed) instead.
+    Any,
+}
+
+impl RateFloor {
+    /// The floor in base units.
+    pub(crate) fn resolve(
+        self,
+        slippage: Ratio,
+        ours: &Asset,
+        theirs: Option<&Asset>,
+        probed: Ratio,
+    ) -> Result<Ratio, Error> {
+        let (price, theirs) = match (self, theirs) {
+            (Self::Exact(floor), _) => return Ok(floor),
+            (Self::Any, _) => return Ok(Ratio::ZERO),
+            (Self::Probed, _) => return probed.times(slippage.complement()).ok_or(Error::Overflow),
+            (Self::Price(price), Some(theirs)) => (price, theirs),
+            (Self::Par, Some(theirs)) if theirs.code() == ours.code() => (Ratio::ONE, theirs),
+            (Self::Par | Self::Price(_), _) => {
+                return Err(Error::FloorNeeded { receiver: theirs.cloned() });
+            }
+        };
+        let shift = i16::from(theirs.scale()) - i16::from(ours.scale());
+        price
+            .times(slippage.complement())
+            .and_then(|price| price.shifted(shift))
+            .ok_or(Error::Overflow)
+    }
+}
+
+/// The settings of connections, payments and servers. Clones are cheap.
+///
+/// Each method states its default. A value outside the stated range is clamped to it.
+///
+/// ```
+/// # use std::time::Duration;
+/// let config = ilp_stream_core::Config::new().receive_max(u64::MAX).stall_timeout(Duration::from_secs(10));
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Config(pub(crate) Arc<Settings>);
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr $(, within $range:expr)?;)*) => {
+        #[derive(Clone, Debug)]
+        pub(crate) struct Settings {
+            $(pub(crate) $name: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        impl Config {
+            /// The defaults.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            $(
+                $(#[$doc])*
+                #[must_use]
+                pub fn $name(mut self, $name: $type) -> Self {
+                    Arc::make_mut(&mut self.0).$name = $name$(.clamp(*$range.start(), *$range.end()))?;
+                    self
+                }
+            )*
+        }
+    };
+}
+
+const TIMER: core::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::MAX;
+
+settings! {
+    /// The worst rate at which money may leave. Default: [`RateFloor::Par`].
+    rate_floor: RateFloor = RateFloor::Par;
+    /// How far below par, a price or the probed rate the floor lies. Default: 1%. At most 1.
+    slippage: Ratio = Ratio::percent(1), within Ratio::ZERO..=Ratio::ONE;
+    /// How long a Prepare is good for. Default: 30 s. Raise it if the local clock is slow.
+    packet_expiry: Duration = Duration::from_secs(30), within TIMER;
+    /// How long sending may go on without progress before it fails. Default: 30 s.
+    stall_timeout: Duration = Duration::from_secs(30), within TIMER;
+    /// How long a connection lives without hearing from its peer. Default: 60 s.
+    idle_timeout: Option<Duration> = Some(Duration::from_secs(60));
+    /// Sends an empty packet after this long in silence (100 ms or more). Default: never.
+    keepalive: Option<Duration> = None;
+    /// The most Prepares that await a reply. Default: 256. From 1 to 4,096.
+    max_in_flight: usize = 256, within 1..=4096;
+    /// The size of the largest ILP packet that is sent. Default: 32,767. From 4,096 to 32,767.
+    max_packet_len: usize = MAX_DATA_LEN, within 4096..=MAX_DATA_LEN;
+    /// Pads packets to the largest size, to hide what they carry. Default: off.
+    padding: bool = false;
+    /// The most packets that either end encrypts under one secret, replies included.
+    /// Default and upper bound: 2<sup>31</sup> (RFC 29 §5.1.3).
+    max_packets: u64 = 1 << 31, within 16..=1 << 31;
+    /// The money that each new stream takes before any `charge`. Default: 0.
+    receive_max: u64 = 0;
+    /// How far past its receive limit a stream may end up. Above rate 1 not every total can be
+    /// reached, and this lets a sender round up. Default: 0, an exact limit.
+    receive_overshoot: u64 = 0;
+    /// Holds each packet with money until the application decides on its ticket. Default: off.
+    approval: bool = false;
+    /// The longest that a ticket stays open, if its packet's expiry allows. Default: 20 s.
+    ticket_timeout: Duration = Duration::from_secs(20), within TIMER;
+    /// The most tickets that a connection has open. Default: 1,024.
+    max_tickets: usize = 1024, within 1..=usize::MAX;
+    /// How many fulfilled conditions a connection remembers at least, in order to reject
+    /// repeats. Default: 3,000.
+    replay_memory: usize = 3000, within 1..=usize::MAX;
+    /// The most streams that the peer may have open. Default: 10.
+    max_streams: u64 = 10, within 1..=1 << 32;
+    /// The most unread bytes of one stream. Default: 4 MiB. From 16 KiB to 1 GiB.
+    stream_window: u64 = 4 << 20, within ASSUMED_STREAM_WINDOW..=1 << 30;
+    /// The most unread bytes of one connection. Default: 16 MiB. From 64 KiB to 1 GiB.
+    connection_window: u64 = 16 << 20, within 1 << 16..=1 << 30;
+    /// The most unacknowledged bytes that one stream holds. Default: 4 MiB. From 1 to 1 GiB.
+    send_buffer: usize = 4 << 20, within 1..=1 << 30;
+    /// The most separate runs of bytes that one stream holds beyond a gap. Default: 1,024.
+    max_fragments: usize = 1024, within 1..=usize::MAX;
+    /// The most connections that a server holds. Default: 100,000.
+    max_connections: usize = 100_000, within 1..=usize::MAX;
+}
+
+impl Config {
+    /// The value of [`packet_expiry`](Self::packet_expiry), for packets built elsewhere.
+    pub fn packet_lifetime(&self) -> Duration {
+        self.0.packet_expiry
+    }
+}

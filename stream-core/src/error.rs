@@ -1,0 +1,246 @@
+use alloc::sync::Arc;
+use core::fmt;
+
+use ilpv4_packet::{Asset, Printable, Reject};
+
+use crate::{CloseCode, Ratio};
+
+/// Why something failed. Its text is safe to print: whatever came from a peer is escaped.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A connector or the receiver rejected a packet.
+    #[error("a packet was rejected with {0}")]
+    Rejected(Arc<Reject>),
+    /// The receiver could not decrypt our packets.
+    #[error(
+        "the receiver cannot read our packets, so the shared secret or the address is wrong: {0}"
+    )]
+    WrongSecret(Arc<Reject>),
+    /// Packets keep expiring before they arrive.
+    #[error(
+        "packets expire before they arrive; check this machine's clock, or raise the packet expiry: {0}"
+    )]
+    Expired(Arc<Reject>),
+    /// The link failed to carry a packet.
+    #[error("the link failed: {}", Printable(.0))]
+    LinkFailed(Arc<str>),
+    /// The link will not carry any packet.
+    #[error("the link refused the packet: {}", Printable(.0))]
+    LinkRefused(Arc<str>),
+    /// A packet got no reply.
+    #[error("a packet got no reply")]
+    NoReply,
+    /// A Fulfill came back that does not match its condition, so it pays nothing.
+    #[error("a Fulfill did not match its condition")]
+    WrongFulfillment,
+    /// The peer gave no address, so nothing can be sent to it.
+    #[error("the peer gave no address to send to")]
+    NoAddress,
+    /// Nothing got through for the stall timeout. This holds the latest cause.
+    #[error("gave up for lack of progress: {0}")]
+    Stalled(Arc<Error>),
+    /// The path's exchange rate is below the floor.
+    #[error("the path's exchange rate of about {rate} is below the floor of {floor}")]
+    #[non_exhaustive]
+    RateTooLow {
+        /// The rate that the path showed.
+        rate: Ratio,
+        /// The least that was allowed.
+        floor: Ratio,
+    },
+    /// Par does not apply, and the caller gave no other usable [`RateFloor`](crate::RateFloor).
+    #[error("{}", FloorHint(.receiver))]
+    #[non_exhaustive]
+    FloorNeeded {
+        /// The receiver's asset, if it told us.
+        receiver: Option<Asset>,
+    },
+    /// The amount, or what is left of it, would deliver nothing or too little.
+    #[error(
+        "{amount} is too small to deliver at this rate; the least that can be sent is {minimum}"
+    )]
+    #[non_exhaustive]
+    AmountTooSmall {
+        /// What could not be sent.
+        amount: u64,
+        /// The least that can be.
+        minimum: u64,
+    },
+    /// Packets within the path's limit lose too much to rounding.
+    #[error(
+        "the path takes at most {max_packet} a packet, and the amount cannot be split into such packets without losing too much to rounding"
+    )]
+    #[non_exhaustive]
+    PacketLimitTooLow {
+        /// The most that one packet can carry.
+        max_packet: u64,
+    },
+    /// The receiver takes less than we would deliver.
+    #[error("the receiver's limit leaves room for only {room} more of its units")]
+    #[non_exhaustive]
+    ReceiverLimit {
+        /// What it still takes, in its own units.
+        room: u64,
+    },
+    /// A fixed delivery has spent all that its quote allows.
+    #[error("the quote's budget is spent before the delivery is complete")]
+    BudgetSpent,
+    /// An end's asset is not the one that was expected of it.
+    #[error("expected the asset {expected}, and found {found}")]
+    #[non_exhaustive]
+    AssetConflict {
+        /// What was known before.
+        expected: Asset,
+        /// What contradicts it.
+        found: Asset,
+    },
+    /// Packets with money got no reply and may have been paid. The totals say how much.
+    #[error("some packets got no reply, so their money is in doubt")]
+    InDoubt,
+    /// The application cancelled it.
+    #[error("cancelled")]
+    Cancelled,
+    /// The stream or connection was closed normally before this could finish.
+    #[error("the stream or its connection is closed")]
+    Closed,
+    /// The application aborted the stream or connection, or refused its money.
+    #[error("aborted: {}", Printable(.0))]
+    Aborted(Arc<str>),
+    /// The peer closed the stream or connection with an error, or declined the payment.
+    #[error("closed by the peer ({code}){}{}", if .reason.is_empty() { "" } else { ": " }, Printable(.reason))]
+    #[non_exhaustive]
+    ClosedByPeer {
+        /// The peer's code.
+        code: CloseCode,
+        /// The peer's words, unescaped.
+        reason: Arc<str>,
+    },
+    /// The peer broke the protocol, and the connection was closed.
+    #[error("the peer broke the protocol ({code}): {reason}")]
+    #[non_exhaustive]
+    Violation {
+        /// The code that the peer was given.
+        code: CloseCode,
+        /// The rule that it broke.
+        reason: &'static str,
+    },
+    /// The peer was silent for the idle timeout.
+    #[error("the connection timed out in silence")]
+    IdleTimeout,
+    /// The peer began a new connection with the same credentials.
+    #[error("the peer started over with the same credentials")]
+    PeerRestarted,
+    /// The connection has encrypted as many packets as one secret safely can.
+    #[error("the connection has used up its packets; get new credentials")]
+    KeyExhausted,
+    /// The credentials have passed their expiry.
+    #[error("the credentials have expired")]
+    CredentialsExpired,
+    /// A total or a rate would not fit in 64 bits.
+    #[error("an amount or a rate does not fit in 64 bits")]
+    Overflow,
+    /// A receive limit cannot be lowered (RFC 29 §4.4.4).
+    #[error("a receive limit cannot be lowered")]
+    LimitLowered,
+    /// A named limit of this library was reached.
+    #[error("too many {0}")]
+    TooMany(&'static str),
+    /// No such stream is open, or it was released.
+    #[error("no such stream")]
+    UnknownStream,
+    /// No such Prepare is in doubt.
+    #[error("no such packet is in doubt")]
+    NotInDoubt,
+    /// The ticket's deadline has passed or it was decided before. Its packet was not fulfilled now.
+    #[error("the ticket is no longer open")]
+    TicketClosed,
+    /// The options do not fit in an ILP address.
+    #[error("the tag is too long to fit in an ILP address")]
+    TagTooLong,
+}
+
+impl Error {
+    /// Whether trying again later, with what remains unsent, could succeed.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Rejected(reject) => reject.code().class() != ilpv4_packet::ErrorClass::Final,
+            Self::ClosedByPeer { code, .. } => {
+                matches!(*code, CloseCode::ENDPOINT_BUSY | CloseCode::INTERNAL_ERROR)
+            }
+            Self::Stalled(cause) => **cause != Self::NoAddress,
+            Self::LinkFailed(_)
+            | Self::NoReply
+            | Self::WrongFulfillment
+            | Self::RateTooLow { .. }
+            | Self::IdleTimeout
+            | Self::TooMany(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The Reject behind this error, if there is one.
+    pub fn reject(&self) -> Option<&Reject> {
+        match self {
+            Self::Rejected(reject) | Self::WrongSecret(reject) | Self::Expired(reject) => {
+                Some(reject)
+            }
+            Self::Stalled(cause) => cause.reject(),
+            _ => None,
+        }
+    }
+
+    /// `None` for a normal close.
+    pub(crate) fn from_close(code: CloseCode, reason: &str) -> Option<Self> {
+        (code != CloseCode::NO_ERROR)
+            .then(|| Self::ClosedByPeer { code, reason: clip(reason).into() })
+    }
+
+    /// What to tell the peer when this error closes a stream or a connection. The message is
+    /// never empty, because `ilp-protocol-stream` takes an empty one for a normal close.
+    pub(crate) fn as_close(&self) -> (CloseCode, &str) {
+        match self {
+            Self::Aborted(reason) if !reason.is_empty() => {
+                (CloseCode::APPLICATION_ERROR, clip(reason))
+            }
+            Self::Aborted(_) | Self::Cancelled => (CloseCode::APPLICATION_ERROR, "aborted"),
+            Self::CredentialsExpired => {
+                (CloseCode::APPLICATION_ERROR, "the credentials have expired")
+            }
+            Self::Violation { code, reason } => (*code, reason),
+            Self::AssetConflict { .. } => {
+                (CloseCode::PROTOCOL_VIOLATION, "the asset details changed")
+            }
+            Self::KeyExhausted => {
+                (CloseCode::INTERNAL_ERROR, "the connection has used up its packets")
+            }
+            _ => (CloseCode::INTERNAL_ERROR, "the endpoint gave up"),
+        }
+    }
+}
+
+/// The most bytes of a close reason that are sent or kept.
+pub(crate) const MAX_REASON_LEN: usize = 1024;
+
+pub(crate) fn clip(reason: &str) -> &str {
+    (0..=MAX_REASON_LEN.min(reason.len()))
+        .rev()
+        .find_map(|len| reason.get(..len))
+        .unwrap_or_default()
+}
+
+struct FloorHint<'a>(&'a Option<Asset>);
+
+impl fmt::Display for FloorHint<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(asset) => write!(
+                f,
+                "the receiver's asset is {asset}, not ours; give a price or a minimum rate, or accept any rate"
+            ),
+            None => f.write_str(
+                "the receiver did not name its asset; give a minimum rate, or accept any rate",
+            ),
+        }
+    }
+}
