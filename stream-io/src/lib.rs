@@ -2,6 +2,8 @@
 
 pub mod link;
 pub mod runtime;
+#[cfg(feature = "spsp")]
+pub mod spsp;
 #[cfg(feature = "tls")]
 pub mod tls;
 

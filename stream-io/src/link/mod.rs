@@ -2,16 +2,22 @@
 
 #[cfg(feature = "btp")]
 mod btp;
+mod config;
 mod error;
 mod failure;
+#[cfg(feature = "http")]
+mod http;
 mod incoming;
 mod memory;
 mod shared;
 
 #[cfg(feature = "btp")]
 pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
+pub use config::LinkConfig;
 pub use error::SendError;
 pub use failure::{LinkError, LinkErrorKind};
+#[cfg(feature = "http")]
+pub use http::{HttpConfig, HttpLink};
 use ilpv4_packet::{Prepare, Reply};
 pub use incoming::{Confirmation, Handover, Incoming, Responder};
 pub use memory::MemoryLink;

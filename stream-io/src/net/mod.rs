@@ -6,3 +6,10 @@ pub(crate) mod target;
 #[cfg_attr(not(feature = "tls"), path = "tls_off.rs")]
 pub(crate) mod tls;
 pub(crate) mod token;
+
+#[cfg(any(feature = "http", feature = "spsp"))]
+pub(crate) mod http_client;
+#[cfg(any(feature = "http", feature = "spsp"))]
+pub(crate) mod http_server;
+#[cfg(any(feature = "http", feature = "spsp"))]
+mod hyper_io;

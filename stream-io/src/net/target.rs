@@ -158,6 +158,6 @@ pub(crate) fn disconnected(peer: impl fmt::Display, why: impl fmt::Display) -> L
 }
 
 pub(crate) fn feature_off(feature: &str) -> LinkError {
-    let message = format!("this URL needs the `{feature}` cargo feature, which is off");
+    let message = format!("this needs the `{feature}` cargo feature, which is off");
     LinkError::new(LinkErrorKind::FeatureOff, message)
 }

@@ -1,0 +1,312 @@
+//! One configuration for any kind of link.
+
+use std::{
+    env::{self, VarError},
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+};
+
+use super::{LinkError, SharedLink};
+use crate::{
+    Runtime,
+    net::{
+        target::{LinkUrl, Target, Transport},
+        tls::{TlsClientConfig, TlsServerConfig},
+        token::Token,
+    },
+};
+
+/// Where moneyd, the usual local connector, listens.
+const DEFAULT_URL: &str = "btp+ws://localhost:7768";
+
+type Opened = Result<(SharedLink, Option<SocketAddr>), LinkError>;
+
+/// A link chosen by its URL: `btp+ws`, `btp+wss`, `http` or `https`.
+///
+/// Timeouts and limits keep their defaults here. `BtpConfig` and `HttpConfig` change them.
+#[derive(Clone, Debug)]
+#[must_use]
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
+pub struct LinkConfig {
+    url: Option<LinkUrl>,
+    token: Option<Token>,
+    listen: Option<SocketAddr>,
+    incoming_token: Option<Token>,
+    callback_url: Option<Target>,
+    own_callback_url: Option<Target>,
+    tls: Option<TlsClientConfig>,
+    server_tls: Option<TlsServerConfig>,
+}
+
+impl LinkConfig {
+    /// The link at `url`, which may have `username:token@` before its host.
+    pub fn new(url: &str) -> Result<Self, LinkError> {
+        Ok(Self::with_url(Some(LinkUrl::parse(url)?)))
+    }
+
+    /// An HTTP link that only listens, as one of many receivers behind a load balancer does.
+    pub fn receive_only(address: SocketAddr) -> Self {
+        Self::with_url(None).listen(address)
+    }
+
+    fn with_url(url: Option<LinkUrl>) -> Self {
+        Self {
+            url,
+            token: None,
+            listen: None,
+            incoming_token: None,
+            callback_url: None,
+            own_callback_url: None,
+            tls: None,
+            server_tls: None,
+        }
+    }
+
+    /// Reads the environment. An empty variable counts as unset.
+    ///
+    /// | Variable | Sets |
+    /// |---|---|
+    /// | `ILP_STREAM_LINK` | the URL |
+    /// | `ILP_STREAM_TOKEN` | [`token`](Self::token) |
+    /// | `ILP_STREAM_LISTEN` | [`listen`](Self::listen), as `IP:PORT` or `localhost:PORT` |
+    /// | `ILP_STREAM_INCOMING_TOKEN` | [`incoming_token`](Self::incoming_token) |
+    /// | `ILP_STREAM_CALLBACK_URL` | [`callback_url`](Self::callback_url) |
+    /// | `ILP_STREAM_OWN_CALLBACK_URL` | [`own_callback_url`](Self::own_callback_url) |
+    /// | `ILP_STREAM_TLS_CA` | a PEM file of the authorities to trust |
+    /// | `ILP_STREAM_TLS_CERT`, `ILP_STREAM_TLS_KEY` | the listener's PEM files |
+    ///
+    /// With no URL, a listen address gives a link that only receives. With neither, the link is
+    /// moneyd's: `btp+ws://localhost:7768`.
+    pub fn from_env() -> Result<Self, LinkError> {
+        Self::from_variables(&|name| env::var(name))
+    }
+
+    fn from_variables(lookup: Lookup<'_>) -> Result<Self, LinkError> {
+        let callback = |url: &str| Ok(LinkUrl::parse_as(Transport::Http, url)?.target);
+        let token = |text: &str| Ok(Token::new(text));
+        let listen = variable(lookup, "ILP_STREAM_LISTEN", parse_listen)?;
+        let url = match variable(lookup, "ILP_STREAM_LINK", LinkUrl::parse)? {
+            None if listen.is_none() => Some(LinkUrl::parse(DEFAULT_URL)?),
+            url => url,
+        };
+        let (tls, server_tls) = tls_from_variables(lookup)?;
+        Ok(Self {
+            url,
+            token: variable(lookup, "ILP_STREAM_TOKEN", token)?,
+            listen,
+            incoming_token: variable(lookup, "ILP_STREAM_INCOMING_TOKEN", token)?,
+            callback_url: variable(lookup, "ILP_STREAM_CALLBACK_URL", callback)?,
+            own_callback_url: variable(lookup, "ILP_STREAM_OWN_CALLBACK_URL", callback)?,
+            tls,
+            server_tls,
+        })
+    }
+
+    /// The token to show the peer, in place of the URL's. Without either, BTP uses a random one.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(Token::new(token));
+        self
+    }
+
+    /// HTTP only: takes incoming packets on `address`.
+    pub fn listen(mut self, address: SocketAddr) -> Self {
+        self.listen = Some(address);
+        self
+    }
+
+    /// HTTP only: the token that the peer must show, if it is not the one that we show.
+    pub fn incoming_token(mut self, token: impl Into<String>) -> Self {
+        self.incoming_token = Some(Token::new(token));
+        self
+    }
+
+    /// HTTP only: turns on RFC 35's callback mode, with our replies posted to the peer's `url`.
+    pub fn callback_url(mut self, url: &str) -> Result<Self, LinkError> {
+        self.callback_url = Some(LinkUrl::parse_as(Transport::Http, url)?.target);
+        Ok(self)
+    }
+
+    /// HTTP only: the public URL of our listener, sent as `Callback-Url` in callback mode.
+    pub fn own_callback_url(mut self, url: &str) -> Result<Self, LinkError> {
+        self.own_callback_url = Some(LinkUrl::parse_as(Transport::Http, url)?.target);
+        Ok(self)
+    }
+
+    /// Whom to trust, in place of the system's roots.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: TlsClientConfig) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
+    /// HTTP only: makes the listener serve `https`.
+    #[cfg(feature = "tls")]
+    pub fn server_tls(mut self, tls: TlsServerConfig) -> Self {
+        self.server_tls = Some(tls);
+        self
+    }
+
+    /// Opens the link. BTP connects and logs in; HTTP binds its listener and connects on demand.
+    /// Cancel safe.
+    pub async fn open(self, runtime: Arc<dyn Runtime>) -> Result<SharedLink, LinkError> {
+        Ok(self.open_with_local_addr(runtime).await?.0)
+    }
+
+    /// As [`open`](Self::open), and gives the address that the link listens on, if it does.
+    /// Cancel safe.
+    pub async fn open_with_local_addr(
+        mut self,
+        runtime: Arc<dyn Runtime>,
+    ) -> Result<(SharedLink, Option<SocketAddr>), LinkError> {
+        let Some(url) = self.url.take_if(|url| url.transport == Transport::Btp) else {
+            return self.open_http(runtime).await;
+        };
+        if self.listen.is_some()
+            || self.incoming_token.is_some()
+            || self.callback_url.is_some()
+            || self.own_callback_url.is_some()
+            || self.server_tls.is_some()
+        {
+            return Err(LinkError::invalid(
+                "a BTP link receives on its own socket, so it takes no listen address, \
+                 incoming token, callback URL or server certificate",
+            ));
+        }
+        open_btp(runtime, LinkUrl { token: self.token.or(url.token), ..url }, self.tls).await
+    }
+
+    #[cfg(feature = "http")]
+    async fn open_http(self, runtime: Arc<dyn Runtime>) -> Opened {
+        let from_url = super::HttpConfig::from_url(self.url);
+        let config = super::HttpConfig {
+            token: self.token.or(from_url.token),
+            listen: self.listen,
+            incoming_token: self.incoming_token,
+            callback_url: self.callback_url,
+            own_callback_url: self.own_callback_url,
+            tls: self.tls,
+            server_tls: self.server_tls,
+            ..from_url
+        };
+        let link = super::HttpLink::open(runtime, config).await?;
+        let local_addr = link.local_addr();
+        Ok((SharedLink::new(link), local_addr))
+    }
+
+    #[cfg(not(feature = "http"))]
+    async fn open_http(self, _: Arc<dyn Runtime>) -> Opened {
+        Err(crate::net::target::feature_off("http"))
+    }
+}
+
+#[cfg(feature = "btp")]
+async fn open_btp(runtime: Arc<dyn Runtime>, url: LinkUrl, tls: Option<TlsClientConfig>) -> Opened {
+    let link = super::BtpLink::connect(runtime, super::BtpConfig::from_url(url, tls)).await?;
+    Ok((SharedLink::new(link), None))
+}
+
+#[cfg(not(feature = "btp"))]
+async fn open_btp(_: Arc<dyn Runtime>, _: LinkUrl, _: Option<TlsClientConfig>) -> Opened {
+    Err(crate::net::target::feature_off("btp"))
+}
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+
+/// Errors name the variable, and never its value.
+fn variable<T>(
+    lookup: Lookup<'_>,
+    name: &str,
+    parse: impl FnOnce(&str) -> Result<T, LinkError>,
+) -> Result<Option<T>, LinkError> {
+    let parsed = match lookup(name) {
+        Ok(value) if !value.trim().is_empty() => parse(value.trim()).map(Some),
+        Ok(_) | Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(LinkError::invalid("the value is not UTF-8")),
+    };
+    parsed.map_err(|error| LinkError::new(error.kind(), format_args!("{name}: {error}")))
+}
+
+fn parse_listen(text: &str) -> Result<SocketAddr, LinkError> {
+    let address = match text.strip_prefix("localhost:") {
+        Some(port) => port.parse().ok().map(|port| (Ipv4Addr::LOCALHOST, port).into()),
+        None => text.parse().ok(),
+    };
+    address.ok_or_else(|| LinkError::invalid("expected an IP address and port, as 127.0.0.1:7770"))
+}
+
+type TlsPair = (Option<TlsClientConfig>, Option<TlsServerConfig>);
+const TLS_VARIABLES: [&str; 3] = ["ILP_STREAM_TLS_CA", "ILP_STREAM_TLS_CERT", "ILP_STREAM_TLS_KEY"];
+
+#[cfg(feature = "tls")]
+fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
+    let read = |path: &str| {
+        std::fs::read(path).map_err(|error| LinkError::invalid(format!("cannot read it: {error}")))
+    };
+    let [ca, chain, key] = TLS_VARIABLES;
+    let client = variable(lookup, ca, |path| TlsClientConfig::from_ca_pem(read(path)?))?;
+    match (variable(lookup, chain, read)?, variable(lookup, key, read)?) {
+        (Some(chain), Some(key)) => Ok((client, Some(TlsServerConfig::from_pem(chain, key)?))),
+        (None, None) => Ok((client, None)),
+        _ => Err(LinkError::invalid(format_args!("set both {chain} and {key}, or neither"))),
+    }
+}
+
+#[cfg(not(feature = "tls"))]
+fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
+    for name in TLS_VARIABLES {
+        variable::<()>(lookup, name, |_| Err(crate::net::target::feature_off("tls")))?;
+    }
+    Ok((None, None))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from(variables: &[(&str, &str)]) -> Result<LinkConfig, LinkError> {
+        LinkConfig::from_variables(&|name| {
+            let found = variables.iter().find(|(key, _)| *key == name);
+            found.map(|(_, value)| value.to_string()).ok_or(VarError::NotPresent)
+        })
+    }
+
+    #[test]
+    fn the_default_is_moneyd_unless_there_is_a_listen_address() {
+        let url = from(&[("ILP_STREAM_LINK", " ")]).unwrap().url.unwrap();
+        assert_eq!((url.transport, &*url.target.to_string()), (Transport::Btp, "localhost:7768"));
+        let config = from(&[("ILP_STREAM_LISTEN", "localhost:80")]).unwrap();
+        assert!(config.url.is_none());
+        assert_eq!(config.listen, Some(([127, 0, 0, 1], 80).into()));
+    }
+
+    #[test]
+    fn tokens_are_read_and_never_shown() {
+        let config = from(&[
+            ("ILP_STREAM_LINK", "HTTPS://me:hunter%402@[::1]/hunter3?hunter4"),
+            ("ILP_STREAM_TOKEN", "hunter5\n"),
+            ("ILP_STREAM_INCOMING_TOKEN", "hunter6"),
+        ])
+        .unwrap();
+        assert!(!format!("{config:?}").contains("hunter"));
+        let url = config.url.unwrap();
+        assert_eq!((&*url.target.host(), url.token.unwrap().expose()), ("::1", "hunter@2"));
+        assert_eq!(config.token.unwrap().expose(), "hunter5");
+        assert_eq!(config.incoming_token.unwrap().expose(), "hunter6");
+    }
+
+    #[test]
+    fn an_error_names_the_variable_and_not_its_value() {
+        for (name, value) in [
+            ("ILP_STREAM_LINK", "ws://:hunter2@host"),
+            ("ILP_STREAM_LINK", "btp+ws://:hunter2@"),
+            ("ILP_STREAM_LINK", "hunter2"),
+            ("ILP_STREAM_LISTEN", "hunter2"),
+            ("ILP_STREAM_CALLBACK_URL", "btp+ws://:hunter2@host"),
+            ("ILP_STREAM_TLS_CA", "hunter2"),
+            ("ILP_STREAM_TLS_KEY", "hunter2"),
+        ] {
+            let message = from(&[(name, value)]).unwrap_err().to_string();
+            assert!(message.starts_with(name) && !message.contains("hunter"), "{message}");
+        }
+    }
+}

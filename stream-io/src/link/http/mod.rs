@@ -1,0 +1,212 @@
+//! ILP over HTTP (RFC 35), with the reply in the response or in a callback.
+
+mod callback;
+mod config;
+mod inbound;
+mod outbound;
+mod pool;
+
+use std::{fmt, net::SocketAddr, sync::Arc};
+
+use async_channel::Receiver;
+use callback::Callbacks;
+pub use config::HttpConfig;
+use http::HeaderName;
+use ilpv4_packet::{Prepare, Reply};
+use inbound::{CallbackMode, Inbound};
+use outbound::Awaited;
+use pool::Pool;
+
+use super::{Incoming, Link, LinkError, LinkErrorKind, SendError, memory::shut_inbox};
+use crate::{
+    Runtime,
+    net::{
+        acceptor::Acceptor,
+        http_server::{CLOSE_TIMEOUT, HttpServer},
+        signal::{Jobs, Latch},
+    },
+};
+
+const OCTET_STREAM: &str = "application/octet-stream";
+const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
+const CALLBACK_URL: HeaderName = HeaderName::from_static("callback-url");
+
+/// The Prepares that may wait to be received. Past it they get T99.
+const MAX_INBOX: usize = 4096;
+
+/// An ILP-over-HTTP link to one peer. It sends, listens, or does both.
+///
+/// Clones use the same link. Dropping the last one closes it in the background.
+#[derive(Clone)]
+pub struct HttpLink(Arc<Halves>);
+
+struct Halves {
+    runtime: Arc<dyn Runtime>,
+    pool: Option<Pool>,
+    listening: Option<Listening>,
+}
+
+struct Listening {
+    local_addr: SocketAddr,
+    inbound: Arc<Inbound>,
+    inbox: Receiver<Incoming>,
+    closing: Latch,
+    closed: Jobs,
+}
+
+impl HttpLink {
+    /// Checks `config` and binds its listener, if it has one. Connections to the peer are made as
+    /// Prepares need them, so it is `send` that reports a wrong token or an unreachable host.
+    ///
+    /// Cancel safe.
+    pub async fn open(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Result<Self, LinkError> {
+        check(&config)?;
+        let pool =
+            config.target.as_ref().map(|url| Pool::new(&runtime, url, &config)).transpose()?;
+        let listening = match config.listen {
+            Some(address) => Some(Listening::start(&runtime, address, &config).await?),
+            None => None,
+        };
+        Ok(Self(Arc::new(Halves { runtime, pool, listening })))
+    }
+
+    /// The address that it listens on, with the port that was picked if 0 was asked for.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.0.listening.as_ref().map(|listening| listening.local_addr)
+    }
+}
+
+/// Refuses settings that would have no effect.
+fn check(config: &HttpConfig) -> Result<(), LinkError> {
+    let for_listener = [
+        (config.callback_url.is_some(), "a callback URL"),
+        (config.incoming_token.is_some(), "an incoming token"),
+        (config.server_tls.is_some(), "a TLS certificate"),
+    ];
+    match for_listener.iter().find(|(is_set, _)| *is_set && config.listen.is_none()) {
+        Some((_, setting)) => Err(LinkError::invalid(format!("{setting} needs a listen address"))),
+        None if config.own_callback_url.is_some() && config.callback_url.is_none() => {
+            Err(LinkError::invalid("callback mode needs the peer's callback URL as well as ours"))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Listening {
+    async fn start(
+        runtime: &Arc<dyn Runtime>,
+        address: SocketAddr,
+        config: &HttpConfig,
+    ) -> Result<Self, LinkError> {
+        let token = config.incoming_token.as_ref().or(config.token.as_ref());
+        let token = token.filter(|token| !token.expose().is_empty()).cloned().ok_or_else(|| {
+            LinkError::invalid("a link that listens needs a token, or anyone could claim to pay")
+        })?;
+        let pool = config.callback_url.as_ref().map(|url| Pool::new(runtime, url, config));
+        let callback_mode = pool.transpose()?.map(|pool| CallbackMode {
+            callbacks: Arc::new(Callbacks::new(runtime.clone(), pool)),
+            awaited: Awaited::default(),
+        });
+        let acceptor = Acceptor::bind(runtime.clone(), address, config.server_tls.clone()).await?;
+        let (sender, inbox) = async_channel::bounded(MAX_INBOX);
+        let inbound =
+            Arc::new(Inbound { token, inbox: sender, replies: Jobs::default(), callback_mode });
+        let server = HttpServer::start(acceptor, config.request_timeout, inbound.clone());
+        let (closing, closed) = (Latch::default(), Jobs::default());
+        let local_addr = server.local_addr;
+        let listening = Self { local_addr, inbound, inbox, closing, closed };
+        runtime.spawn(Box::pin(listening.wind_down(runtime.clone(), server)));
+        Ok(listening)
+    }
+
+    /// The task that closes the listener in good order, whether `close` or a drop asks for it.
+    fn wind_down(
+        &self,
+        runtime: Arc<dyn Runtime>,
+        server: HttpServer,
+    ) -> impl Future<Output = ()> + use<> {
+        let (inbound, closing, job) =
+            (self.inbound.clone(), self.closing.clone(), self.closed.start());
+        async move {
+            closing.wait().await;
+            let drain = async {
+                server.close().await;
+                inbound.replies.finish_current().await;
+            };
+            runtime.timeout(CLOSE_TIMEOUT, drain).await;
+            if let Some(mode) = &inbound.callback_mode {
+                mode.callbacks.stop();
+                mode.awaited.abandon_all();
+            }
+            drop(job);
+        }
+    }
+}
+
+impl Halves {
+    fn begin_close(&self) {
+        if let Some(pool) = &self.pool {
+            pool.close();
+        }
+        if let Some(listening) = &self.listening {
+            shut_inbox(&listening.inbox);
+            listening.closing.set();
+        }
+    }
+}
+
+impl Drop for Halves {
+    fn drop(&mut self) {
+        self.begin_close();
+    }
+}
+
+impl Link for HttpLink {
+    async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+        let Halves { runtime, pool, listening } = &*self.0;
+        let pool = pool.as_ref().ok_or_else(|| {
+            let message = "this link only receives: it has no URL to send to";
+            LinkError::new(LinkErrorKind::Unsupported, message).unsent()
+        })?;
+        match listening.as_ref().and_then(|listening| listening.inbound.callback_mode.as_ref()) {
+            Some(mode) => mode.awaited.send(runtime, pool, prepare).await,
+            None => outbound::send(pool, prepare).await,
+        }
+    }
+
+    fn can_receive(&self) -> bool {
+        self.0.listening.is_some()
+    }
+
+    async fn receive(&self) -> Option<Incoming> {
+        self.0.listening.as_ref()?.inbox.recv().await.ok()
+    }
+
+    async fn ready(&self) {
+        if let Some(pool) = &self.0.pool {
+            pool.permit().await;
+        }
+    }
+
+    async fn flush(&self) {
+        if let Some(listening) = &self.0.listening {
+            listening.inbound.replies.finish_current().await;
+        }
+    }
+
+    async fn close(&self) {
+        self.0.begin_close();
+        if let Some(listening) = &self.0.listening {
+            listening.closed.finish_current().await;
+        }
+    }
+}
+
+impl fmt::Debug for HttpLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpLink")
+            .field("peer", &self.0.pool.as_ref().map(|pool| &pool.target))
+            .field("local_addr", &self.local_addr())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! One HTTP/1.1 client connection. Whoever makes a request drives it, so it needs no task.
+
+use std::{
+    error::Error,
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::{HeaderMap, Method, Request, Response, header::HOST};
+use http_body_util::Full;
+use hyper::client::conn::http1;
+use url::Position;
+
+pub(crate) use super::hyper_io::BodyError;
+use super::{
+    hyper_io::{HyperIo, MAX_BUFFER_LEN, read_body},
+    target::Target,
+    tls::TlsClientConfig,
+};
+use crate::{Runtime, link::LinkError};
+
+/// The status and headers stand even when the body could not be read.
+pub(crate) type Answered = Response<Result<Bytes, BodyError>>;
+
+/// A request that got no response.
+pub(crate) enum Unanswered {
+    /// Not a byte of it was written.
+    NotSent(LinkError),
+    Lost(LinkError),
+}
+
+type Driver = http1::Connection<HyperIo<fn()>, Full<Bytes>>;
+
+pub(crate) struct Connection {
+    sender: http1::SendRequest<Full<Bytes>>,
+    /// `None` once the connection has ended.
+    driver: Option<Box<Driver>>,
+}
+
+impl Connection {
+    /// The caller limits the time.
+    pub(crate) async fn open(
+        runtime: &Arc<dyn Runtime>,
+        target: &Target,
+        tls: Option<&TlsClientConfig>,
+    ) -> Result<Self, LinkError> {
+        let socket = Box::pin(target.connect(runtime, tls)).await?;
+        let io = HyperIo { socket, on_flushed: (|| {}) as fn() };
+        let handshake = http1::Builder::new().max_buf_size(MAX_BUFFER_LEN).handshake(io);
+        let (sender, driver) = handshake.await.map_err(|error| target.disconnected(error))?;
+        Ok(Self { sender, driver: Some(Box::new(driver)) })
+    }
+
+    /// Whether another request can go out. It looks for a close that came while it was idle.
+    pub(crate) fn is_usable(&mut self) -> bool {
+        drive(&mut self.driver, &mut Context::from_waker(Waker::noop()));
+        self.driver.is_some() && self.sender.is_ready()
+    }
+
+    /// Makes one request. The caller limits the time.
+    pub(crate) async fn exchange(
+        &mut self,
+        target: &Target,
+        request: Request<Full<Bytes>>,
+        max_body_len: usize,
+    ) -> Result<Answered, Unanswered> {
+        let broken = |error: &hyper::Error| match error.source() {
+            Some(source) => target.disconnected(source),
+            None => target.disconnected(error),
+        };
+        let response = self.sender.try_send_request(request);
+        let mut exchange = pin!(async {
+            let (head, body) = match response.await {
+                Ok(response) => response.into_parts(),
+                Err(error) if error.message().is_some() => {
+                    return Err(Unanswered::NotSent(broken(error.error())));
+                }
+                Err(error) => return Err(Unanswered::Lost(broken(error.error()))),
+            };
+            Ok(Response::from_parts(head, read_body(body, max_body_len).await))
+        });
+        poll_fn(|cx| {
+            drive(&mut self.driver, cx);
+            exchange.as_mut().poll(cx)
+        })
+        .await
+    }
+}
+
+/// Dropping a driver that has ended is what fails the request in it.
+fn drive(driver: &mut Option<Box<Driver>>, cx: &mut Context<'_>) {
+    if let Some(Poll::Ready(_)) = driver.as_mut().map(|driver| driver.poll_unpin(cx)) {
+        *driver = None;
+    }
+}
+
+/// A request for `target`, with `headers` and a `Host`.
+pub(crate) fn request(
+    method: Method,
+    target: &Target,
+    headers: HeaderMap,
+) -> Result<Request<Full<Bytes>>, LinkError> {
+    let url = target.url();
+    let mut builder = Request::builder().method(method).uri(&url[Position::BeforePath..]);
+    if let Some(all) = builder.headers_mut() {
+        *all = headers;
+    }
+    let builder = builder.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
+    builder.body(Full::default()).map_err(|error| {
+        LinkError::invalid(format_args!("the URL of {target} cannot be requested: {error}"))
+    })
+}

@@ -1,0 +1,85 @@
+//! Fits a [`Socket`] to hyper, and reads bodies within a limit.
+
+use std::{
+    io,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use hyper::{
+    body::{Body, Incoming},
+    rt::{Read, ReadBufCursor, Write},
+};
+
+use crate::runtime::Socket;
+
+/// The most bytes that hyper buffers for a connection, and so the largest head.
+pub(super) const MAX_BUFFER_LEN: usize = 64 * 1024;
+
+/// Reading straight into hyper's buffer would take `unsafe`, so reads go through one this big.
+const READ_LEN: usize = 8 * 1024;
+
+pub(super) struct HyperIo<F> {
+    pub(super) socket: Box<dyn Socket>,
+    /// Called whenever all that hyper has written so far is out.
+    pub(super) on_flushed: F,
+}
+
+impl<F: Unpin> Read for HyperIo<F> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        mut out: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        let buffer = &mut [0; READ_LEN][..out.remaining().min(READ_LEN)];
+        let len = ready!(Pin::new(&mut *self.socket).poll_read(cx, buffer))?;
+        out.put_slice(&buffer[..len]);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<F: Fn() + Unpin> Write for HyperIo<F> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut *self.socket).poll_write(cx, data)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.socket).poll_flush(cx).map_ok(|()| (self.on_flushed)())
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut *self.socket).poll_close(cx)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BodyError {
+    #[error("the body is longer than {0} bytes")]
+    TooLong(usize),
+    #[error("the body was cut short")]
+    Broken,
+}
+
+/// A body that declares more than `limit` bytes is not read at all.
+pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, BodyError> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(BodyError::TooLong(limit));
+    }
+    // Chunks are copied as they come: each may pin a whole read buffer, however small it is.
+    let mut whole = Vec::with_capacity(body.size_hint().lower() as usize);
+    let mut body = Limited::new(body, limit);
+    while let Some(frame) = body.frame().await {
+        match frame {
+            Ok(frame) => whole.extend_from_slice(frame.data_ref().map_or(&[], |chunk| chunk)),
+            Err(error) if error.is::<hyper::Error>() => return Err(BodyError::Broken),
+            Err(_) => return Err(BodyError::TooLong(limit)),
+        }
+    }
+    Ok(whole.into())
+}

@@ -1,0 +1,200 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{
+    HeaderMap, HeaderValue, Method,
+    header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT},
+};
+use ilp_stream_core::{Credentials, ReceiptKey};
+use ilpv4_packet::Printable;
+use serde_json::Value;
+use url::Url;
+
+use super::{
+    PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind, pointer::check_secure,
+};
+use crate::{
+    Runtime,
+    net::{
+        http_client::{self, Answered, BodyError, Connection, Unanswered},
+        target::Target,
+        tls::TlsClientConfig,
+    },
+};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
+const MAX_REPLY_LEN: usize = 64 * 1024;
+
+/// Gets credentials from `pointer`, with the defaults of [`Query`]. Cancel safe.
+pub async fn query(
+    runtime: Arc<dyn Runtime>,
+    pointer: &PaymentPointer,
+) -> Result<Resolved, SpspError> {
+    Query::new(pointer.clone()).send(runtime).await
+}
+
+/// An SPSP query. It follows up to five redirects, and never one from `https` to `http`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Query {
+    pointer: PaymentPointer,
+    receipts: Option<ReceiptKey>,
+    tls: Option<TlsClientConfig>,
+    timeout: Duration,
+}
+
+/// What an SPSP server answered.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    credentials: Credentials,
+    receipts_enabled: bool,
+    endpoint: PaymentPointer,
+}
+
+impl Resolved {
+    /// The receiver's address and the shared secret.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    /// Takes the credentials.
+    pub fn into_credentials(self) -> Credentials {
+        self.credentials
+    }
+
+    /// Whether the server says that it will sign receipts with the query's key.
+    pub fn receipts_enabled(&self) -> bool {
+        self.receipts_enabled
+    }
+
+    /// The endpoint that answered, after any redirects. RFC 26 asks that a payer can see its host.
+    pub fn endpoint(&self) -> &PaymentPointer {
+        &self.endpoint
+    }
+}
+
+impl Query {
+    /// A query of `pointer` that trusts the system's roots and asks for no receipts.
+    pub fn new(pointer: PaymentPointer) -> Self {
+        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT }
+    }
+
+    /// Asks the receiver to sign receipts with `key` (RFC 39).
+    pub fn receipts(self, key: ReceiptKey) -> Self {
+        Self { receipts: Some(key), ..self }
+    }
+
+    /// Trusts these certificate authorities, in place of the system's roots.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, authorities: TlsClientConfig) -> Self {
+        Self { tls: Some(authorities), ..self }
+    }
+
+    /// The time for the whole query, redirects included: 10 seconds by default.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Runs the query once. Cancel safe.
+    pub async fn send(&self, runtime: Arc<dyn Runtime>) -> Result<Resolved, SpspError> {
+        let mut target = Target::new(self.pointer.0.clone());
+        let outcome = runtime.timeout(self.timeout, self.follow(&runtime, &mut target)).await;
+        outcome.ok_or_else(|| SpspError::from_link(target.timed_out(self.timeout)))?
+    }
+
+    async fn follow(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        target: &mut Target,
+    ) -> Result<Resolved, SpspError> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.get(runtime, target).await?;
+            match response.status().as_u16() {
+                200..=299 => return read_reply(target, response),
+                301..=303 | 307 | 308 => *target = Target::new(redirect(target, &response)?),
+                status => {
+                    let what = if status == 404 { "has no such receiver" } else { "refused" };
+                    let message = format!("the SPSP server {target} {what} (HTTP status {status})");
+                    return Err(SpspError::new(SpspErrorKind::Status(status), message));
+                }
+            }
+        }
+        Err(not_spsp(target, format_args!("it is a redirect, after {MAX_REDIRECTS} others")))
+    }
+
+    async fn get(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        target: &Target,
+    ) -> Result<Answered, SpspError> {
+        let request = http_client::request(Method::GET, target, self.headers())
+            .map_err(|error| SpspError::new(SpspErrorKind::InvalidPointer, error))?;
+        let connection = Connection::open(runtime, target, self.tls.as_ref()).await;
+        let mut connection = connection.map_err(SpspError::from_link)?;
+        let response = connection.exchange(target, request, MAX_REPLY_LEN).await;
+        response.map_err(|(Unanswered::NotSent(e) | Unanswered::Lost(e))| SpspError::from_link(e))
+    }
+
+    fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        let accept = "application/spsp4+json, application/spsp+json";
+        headers.insert(ACCEPT, HeaderValue::from_static(accept));
+        // Some firewalls refuse a request that has none.
+        headers.insert(USER_AGENT, HeaderValue::from_static("ilp-stream"));
+        if let Some(key) = &self.receipts {
+            let parts = [(RECEIPT_NONCE, &key.nonce()[..]), (RECEIPT_SECRET, key.expose_secret())];
+            for (name, bytes) in parts {
+                if let Ok(mut value) = HeaderValue::try_from(STANDARD.encode(bytes)) {
+                    value.set_sensitive(true);
+                    headers.insert(name, value);
+                }
+            }
+        }
+        headers
+    }
+}
+
+fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
+    let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+    let to = location.and_then(|location| from.url().join(location).ok());
+    let to = to.ok_or_else(|| not_spsp(from, "it is a redirect with no valid Location"))?;
+    if check_secure(&to).is_err() || (from.url().scheme() == "https" && to.scheme() != "https") {
+        let message = format!("the SPSP server {from} redirects to a URL that is not https");
+        return Err(SpspError::new(SpspErrorKind::Insecure, message));
+    }
+    Ok(to)
+}
+
+/// No error quotes the body, since it may hold the secret.
+fn read_reply(target: &Target, response: Answered) -> Result<Resolved, SpspError> {
+    let (head, body) = response.into_parts();
+    let body = body.map_err(|error| match error {
+        BodyError::TooLong(_) => not_spsp(target, error),
+        BodyError::Broken => SpspError::from_link(target.disconnected(error)),
+    })?;
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    let json: Value = serde_json::from_slice(json).map_err(|_| {
+        let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let media_type: String = media_type.unwrap_or("none").chars().take(100).collect();
+        not_spsp(target, format_args!("it is not JSON (content type: {})", Printable(&media_type)))
+    })?;
+    let text = |field: &str| {
+        json[field].as_str().ok_or_else(|| not_spsp(target, format_args!("it has no {field}")))
+    };
+    let address = text("destination_account")?.parse().map_err(|error| {
+        not_spsp(target, format_args!("destination_account is not an ILP address: {error}"))
+    })?;
+    let secret = text("shared_secret")?.parse();
+    let secret = secret.map_err(|_| not_spsp(target, "shared_secret is not 32 bytes in base64"))?;
+    Ok(Resolved {
+        credentials: Credentials::new(address, secret),
+        receipts_enabled: json["receipts_enabled"] == true,
+        endpoint: PaymentPointer(target.url().clone()),
+    })
+}
+
+fn not_spsp(target: &Target, why: impl fmt::Display) -> SpspError {
+    let message = format!("the answer of {target} is not an SPSP reply: {why}");
+    SpspError::new(SpspErrorKind::InvalidReply, message)
+}

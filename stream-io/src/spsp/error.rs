@@ -1,0 +1,61 @@
+use std::fmt;
+
+use crate::link::{LinkError, LinkErrorKind};
+
+/// A payment pointer is malformed, or gave no credentials. The message names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct SpspError {
+    kind: SpspErrorKind,
+    message: String,
+}
+
+/// The cause of an [`SpspError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SpspErrorKind {
+    /// The text is neither a payment pointer nor a URL.
+    InvalidPointer,
+    /// The URL, or a redirect, would carry the shared secret in the clear.
+    Insecure,
+    /// No connection could be made, or it broke.
+    Unreachable,
+    /// The server's certificate failed verification.
+    UntrustedCertificate,
+    /// TLS failed for another reason, or its cargo feature is off.
+    Tls,
+    /// The server did not answer in time.
+    TimedOut,
+    /// The server answered with this HTTP status. 404 means that there is no such receiver.
+    Status(u16),
+    /// The server's answer is not an SPSP reply.
+    InvalidReply,
+}
+
+impl SpspError {
+    pub(super) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub(super) fn from_link(error: LinkError) -> Self {
+        let kind = match error.kind() {
+            LinkErrorKind::UntrustedCertificate => SpspErrorKind::UntrustedCertificate,
+            LinkErrorKind::TimedOut => SpspErrorKind::TimedOut,
+            _ if error.is_retryable() => SpspErrorKind::Unreachable,
+            _ => SpspErrorKind::Tls,
+        };
+        Self::new(kind, format_args!("the SPSP query failed: {error}"))
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> SpspErrorKind {
+        self.kind
+    }
+
+    /// Whether the same query could succeed later.
+    pub fn is_retryable(&self) -> bool {
+        use SpspErrorKind::{Status, TimedOut, Unreachable};
+        matches!(self.kind, Unreachable | TimedOut | Status(408 | 429 | 500..))
+    }
+}

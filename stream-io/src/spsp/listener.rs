@@ -1,0 +1,92 @@
+use std::{net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+use http::{Request, request::Parts};
+use ilp_stream_core::Credentials;
+
+use super::{CredentialRequest, Refusal, respond};
+use crate::{
+    Runtime,
+    link::LinkError,
+    net::{
+        acceptor::Acceptor,
+        http_server::{Admission, Answer, HttpServer, REQUEST_TIMEOUT, Service},
+        tls::TlsServerConfig,
+    },
+};
+
+/// Where an [`SpspListener`] listens.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SpspListenerConfig {
+    address: SocketAddr,
+    tls: Option<TlsServerConfig>,
+}
+
+impl SpspListenerConfig {
+    /// Plain HTTP on `address`. That is for loopback, or for behind a proxy that ends TLS.
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, tls: None }
+    }
+
+    /// Serves `https`.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, certificate: TlsServerConfig) -> Self {
+        Self { tls: Some(certificate), ..self }
+    }
+}
+
+/// A web server that does nothing but [`respond`]. It serves until it is dropped.
+#[derive(Debug)]
+#[must_use = "the listener stops when it is dropped"]
+pub struct SpspListener {
+    server: HttpServer,
+    url: String,
+}
+
+impl SpspListener {
+    /// Starts listening. `issue` runs on the runtime, so it must not block. Cancel safe.
+    pub async fn bind(
+        runtime: Arc<dyn Runtime>,
+        config: SpspListenerConfig,
+        issue: impl Fn(&CredentialRequest) -> Result<Credentials, Refusal> + Send + Sync + 'static,
+    ) -> Result<Self, LinkError> {
+        let scheme = if config.tls.is_some() { "https" } else { "http" };
+        let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
+        let server = HttpServer::start(acceptor, REQUEST_TIMEOUT, Arc::new(Issuer(issue)));
+        Ok(Self { url: format!("{scheme}://{}", server.local_addr), server })
+    }
+
+    /// The address that was bound, with the port that was picked if 0 was asked for.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.server.local_addr
+    }
+
+    /// The base URL, such as `http://127.0.0.1:7770`. Add `/` and a tag to name a receiver.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Frees the port and finishes open requests, in bounded time. Cancel safe.
+    pub async fn close(self) {
+        self.server.close().await;
+    }
+}
+
+struct Issuer<F>(F);
+
+impl<F> Service for Issuer<F>
+where
+    F: Fn(&CredentialRequest) -> Result<Credentials, Refusal> + Send + Sync + 'static,
+{
+    const MAX_BODY_LEN: usize = 1024;
+
+    fn admit(&self, _: &Parts) -> Admission {
+        Admission::Anyone
+    }
+
+    async fn answer(&self, head: Parts, _: Bytes) -> Answer {
+        let response = respond(&Request::from_parts(head, ()), &self.0);
+        Answer { response: response.map(Bytes::from), on_written: None }
+    }
+}

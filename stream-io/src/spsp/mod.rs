@@ -1,0 +1,22 @@
+//! SPSP (RFC 9) and payment pointers (RFC 26): how a sender gets STREAM credentials over HTTPS.
+//!
+//! A sender parses a [`PaymentPointer`] and calls [`query`]. A receiver mounts [`respond`] in its
+//! web framework, or runs an [`SpspListener`].
+
+mod client;
+mod error;
+mod listener;
+mod pointer;
+mod server;
+
+pub use client::{Query, Resolved, query};
+pub use error::{SpspError, SpspErrorKind};
+/// The version of `http` whose requests and responses [`respond`] uses.
+pub use http;
+pub use listener::{SpspListener, SpspListenerConfig};
+pub use pointer::PaymentPointer;
+pub use server::{CredentialRequest, Refusal, respond};
+
+const MEDIA_TYPE: &str = "application/spsp4+json";
+const RECEIPT_NONCE: &str = "receipt-nonce";
+const RECEIPT_SECRET: &str = "receipt-secret";

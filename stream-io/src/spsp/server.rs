@@ -1,0 +1,143 @@
+use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use ilp_stream_core::{CredentialOptions, Credentials, ReceiptKey};
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+
+use super::{MEDIA_TYPE, RECEIPT_NONCE, RECEIPT_SECRET, pointer::WELL_KNOWN_PATH};
+
+/// A longer tag gets 404. Tags travel inside ILP addresses, which are short.
+const MAX_TAG_LEN: usize = 256;
+
+const METHODS: &str = "GET, HEAD, OPTIONS";
+
+/// What an SPSP client asked for.
+#[derive(Clone, Debug)]
+pub struct CredentialRequest {
+    tag: Option<String>,
+    receipt_key: Option<ReceiptKey>,
+}
+
+impl CredentialRequest {
+    /// The path, percent-decoded and without its outer slashes: `alice` for `/alice`. There is
+    /// none for `/` and `/.well-known/pay`. Anyone can ask for any tag.
+    pub fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
+    }
+
+    /// The key to sign receipts with, if the client wants them.
+    pub fn receipt_key(&self) -> Option<&ReceiptKey> {
+        self.receipt_key.as_ref()
+    }
+
+    /// Options with the tag and the receipt key.
+    pub fn options(&self) -> CredentialOptions {
+        let mut options = CredentialOptions::new();
+        if let Some(tag) = &self.tag {
+            options = options.tag(tag);
+        }
+        if let Some(key) = &self.receipt_key {
+            options = options.receipts(key.clone());
+        }
+        options
+    }
+}
+
+/// Why an SPSP client gets no credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// There is no such receiver: 404.
+    UnknownReceiver,
+    /// The receiver cannot be paid just now: 503.
+    Unavailable,
+}
+
+/// Answers one SPSP request, in any web framework. Serve it over HTTPS only.
+///
+/// `issue` is called at most once, for a well-formed GET or HEAD. If the request has a receipt
+/// key, the reply promises receipts, so issue with [`CredentialRequest::options`].
+pub fn respond<B>(
+    request: &Request<B>,
+    issue: impl FnOnce(&CredentialRequest) -> Result<Credentials, Refusal>,
+) -> Response<String> {
+    let (status, body) = match *request.method() {
+        Method::GET | Method::HEAD => answer(request, issue),
+        Method::OPTIONS => (StatusCode::NO_CONTENT, String::new()),
+        _ => error(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowedError", "Use GET"),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    let headers = [
+        (header::CONTENT_TYPE, MEDIA_TYPE),
+        // Each reply has its own secret, which no cache may keep or share.
+        (header::CACHE_CONTROL, "no-cache, no-store"),
+        (header::ALLOW, METHODS),
+        (header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "web-monetization-id"),
+    ];
+    let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
+    response
+}
+
+fn answer<B>(
+    request: &Request<B>,
+    issue: impl FnOnce(&CredentialRequest) -> Result<Credentials, Refusal>,
+) -> (StatusCode, String) {
+    let receipt_key = match receipt_key(request.headers()) {
+        Ok(key) => key,
+        Err(why) => return error(StatusCode::BAD_REQUEST, "InvalidReceiptHeadersError", why),
+    };
+    let receipts_enabled = receipt_key.is_some();
+    match tag(request.uri().path()).and_then(|tag| issue(&CredentialRequest { tag, receipt_key })) {
+        Ok(credentials) => {
+            let body = json!({
+                "destination_account": credentials.address().as_str(),
+                "shared_secret": credentials.secret().to_base64(),
+                "receipts_enabled": receipts_enabled,
+            });
+            (StatusCode::OK, body.to_string())
+        }
+        Err(Refusal::UnknownReceiver) => {
+            error(StatusCode::NOT_FOUND, "InvalidReceiverError", "There is no such receiver")
+        }
+        Err(Refusal::Unavailable) => {
+            error(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", "Try again later")
+        }
+    }
+}
+
+fn error(status: StatusCode, id: &str, message: &str) -> (StatusCode, String) {
+    (status, json!({ "id": id, "message": message }).to_string())
+}
+
+fn tag(path: &str) -> Result<Option<String>, Refusal> {
+    let path = path.trim_end_matches('/');
+    if path.is_empty() || path == WELL_KNOWN_PATH {
+        return Ok(None);
+    }
+    match percent_decode_str(path.trim_start_matches('/')).decode_utf8() {
+        Ok(tag) if tag.len() <= MAX_TAG_LEN && !tag.contains(char::is_control) => {
+            Ok(Some(tag.into_owned()))
+        }
+        _ => Err(Refusal::UnknownReceiver),
+    }
+}
+
+fn receipt_key(headers: &HeaderMap) -> Result<Option<ReceiptKey>, &'static str> {
+    match (headers.get(RECEIPT_NONCE), headers.get(RECEIPT_SECRET)) {
+        (None, None) => Ok(None),
+        (Some(nonce), Some(secret)) => Ok(Some(ReceiptKey::new(
+            decode(nonce).ok_or("Receipt-Nonce must be 16 bytes in base64")?,
+            decode(secret).ok_or("Receipt-Secret must be 32 bytes in base64")?,
+        ))),
+        _ => Err("Send both Receipt-Nonce and Receipt-Secret, or neither"),
+    }
+}
+
+/// Reads either base64 alphabet, padded or not.
+fn decode<const N: usize>(value: &HeaderValue) -> Option<[u8; N]> {
+    let text = value.to_str().ok()?.trim_end_matches('=').replace('-', "+").replace('_', "/");
+    STANDARD_NO_PAD.decode(text).ok()?.try_into().ok()
+}
