@@ -1,0 +1,231 @@
+//! Payment pointers, and both ends of SPSP.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::future::join;
+use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_core::{Credentials, ReceiptKey, SharedSecret};
+use ilp_stream_tokio::spsp::{
+    self, CredentialRequest, PaymentPointer, Query, Refusal, Resolved, SpspError, SpspErrorKind,
+    SpspListener, SpspListenerConfig, http::Request,
+};
+
+use crate::{
+    Rt,
+    clock::Clock,
+    pairs::{any_port, certificates},
+    raw::{Port, Tcp},
+};
+
+on_every_runtime!(
+    the_listener_serves_tags_receipts_and_refusals,
+    redirects_are_followed_within_limits,
+    a_redirect_never_leaves_https,
+    any_base64_is_read_and_other_replies_are_named,
+    a_silent_server_times_out,
+);
+
+/// Thirty-two bytes of 0xfb, in which the two alphabets differ.
+const SECRET: &str = "+/v7+/v7+/v7+/v7+/v7+/v7+/v7+/v7+/v7+/v7+/s=";
+
+fn reply(address: &str, secret: &str) -> String {
+    format!(r#"{{"destination_account":"{address}","shared_secret":"{secret}","more":[1]}}"#)
+}
+
+/// The address shows the tag, and the secret shows the receipt key.
+fn issue(request: &CredentialRequest) -> Result<Credentials, Refusal> {
+    let secret = request.receipt_key().map_or([0xfb; 32], |key| *key.expose_secret());
+    match request.tag().unwrap_or("untagged") {
+        "nobody" => Err(Refusal::UnknownReceiver),
+        "busy" => Err(Refusal::Unavailable),
+        tag => {
+            Ok(Credentials::new(format!("test.{tag}").parse().unwrap(), SharedSecret::new(secret)))
+        }
+    }
+}
+
+#[track_caller]
+fn assert_error(
+    outcome: Result<Resolved, SpspError>,
+    kind: SpspErrorKind,
+    words: &str,
+) -> SpspError {
+    let error = outcome.unwrap_err();
+    assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
+    assert!(!error.to_string().contains(&SECRET[..8]));
+    error
+}
+
+/// Queries a server that gives each of `script`'s answers in turn.
+async fn scripted(runtime: &Rt, script: &[(u16, &str, &str)]) -> Result<Resolved, SpspError> {
+    let port = Port::bind(runtime).await;
+    let pointer = format!("http://{}/start", port.address()).parse().unwrap();
+    let serve = async {
+        for (status, headers, body) in script {
+            let request = port.accept().await.answer(*status, headers, body.as_bytes()).await;
+            assert!(request.header("accept").unwrap().starts_with("application/spsp4+json"));
+        }
+    };
+    join(spsp::query(runtime.clone(), &pointer), serve).await.0
+}
+
+async fn the_listener_serves_tags_receipts_and_refusals(runtime: Rt) {
+    let (trust, certificate) = certificates("127.0.0.1");
+    let plain = SpspListenerConfig::new(any_port());
+    for config in [plain.clone().tls(certificate), plain] {
+        let listener = SpspListener::bind(runtime.clone(), config, issue).await.unwrap();
+        let query = |path: &str| {
+            Query::new(format!("{}{path}", listener.url()).parse().unwrap()).tls(trust.clone())
+        };
+        for (path, address) in [("/.well-known/pay", "test.untagged"), ("/b%6fb/?x", "test.bob")] {
+            let resolved = query(path).send(runtime.clone()).await.unwrap();
+            assert_eq!(resolved.credentials().address().as_str(), address);
+            assert_eq!(resolved.credentials().secret().expose_bytes(), &[0xfb; 32]);
+            assert!(!resolved.receipts_enabled());
+        }
+        let with_key = query("").receipts(ReceiptKey::new([1; 16], [0xff; 32]));
+        let resolved = with_key.send(runtime.clone()).await.unwrap();
+        assert!(resolved.receipts_enabled());
+        assert_eq!(resolved.credentials().secret().expose_bytes(), &[0xff; 32]);
+
+        let missing = query("/nobody").send(runtime.clone()).await;
+        assert!(!assert_error(missing, SpspErrorKind::Status(404), "no such").is_retryable());
+        let busy = query("/busy").send(runtime.clone()).await;
+        assert!(assert_error(busy, SpspErrorKind::Status(503), "503").is_retryable());
+        if listener.url().starts_with("https") {
+            let wary =
+                query("").tls(certificates("stranger.example").0).send(runtime.clone()).await;
+            assert_error(wary, SpspErrorKind::UntrustedCertificate, "is not trusted");
+        }
+        listener.close().await;
+    }
+}
+
+async fn redirects_are_followed_within_limits(runtime: Rt) {
+    let (hop, body) = ((302, "Location: ../next\r\n", ""), reply("test.a", SECRET));
+    let resolved = scripted(&runtime, &[hop, hop, (200, "", &body)]).await.unwrap();
+    assert!(resolved.endpoint().url().ends_with("/next"));
+    assert_error(scripted(&runtime, &[hop; 6]).await, SpspErrorKind::InvalidReply, "redirect");
+    assert_error(
+        scripted(&runtime, &[(301, "", "")]).await,
+        SpspErrorKind::InvalidReply,
+        "Location",
+    );
+    let away = scripted(&runtime, &[(307, "Location: data:,x\r\n", "")]).await;
+    assert_error(away, SpspErrorKind::Insecure, "not https");
+}
+
+async fn a_redirect_never_leaves_https(runtime: Rt) {
+    use ilp_stream_tokio::tls::{TlsClientConfig, rustls};
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = made.signing_key.serialize_der().try_into().unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let server = rustls::ServerConfig::builder_with_provider(provider);
+    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let server = server.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
+
+    let config = SpspListenerConfig::new(any_port());
+    let plain = SpspListener::bind(runtime.clone(), config, issue).await.unwrap();
+    let port = Port::bind(&runtime).await;
+    let redirect = async {
+        let acceptor = futures_rustls::TlsAcceptor::from(Arc::new(server));
+        let mut socket = Tcp(Box::new(acceptor.accept(port.accept().await.0).await.unwrap()));
+        socket.answer(302, &format!("Location: {}\r\n", plain.url()), b"").await;
+        socket
+    };
+    let query = Query::new(format!("https://{}", port.address()).parse().unwrap());
+    let query = query.tls(TlsClientConfig::from_ca_pem(made.cert.pem()).unwrap());
+    let (outcome, _socket) = join(query.send(runtime.clone()), redirect).await;
+    assert_error(outcome, SpspErrorKind::Insecure, "redirects to a URL that is not https");
+}
+
+async fn any_base64_is_read_and_other_replies_are_named(runtime: Rt) {
+    let url_safe = SECRET.replace('+', "-").replace('/', "_");
+    for secret in [SECRET, &url_safe, url_safe.trim_end_matches('=')] {
+        let body = format!("\u{feff}{}", reply("test.a", secret));
+        let resolved = scripted(&runtime, &[(200, "", &body)]).await.unwrap();
+        assert_eq!(resolved.credentials().secret().expose_bytes(), &[0xfb; 32]);
+    }
+    for (body, words) in [
+        ("<html>".to_owned(), "not JSON (content type: text/html)"),
+        ("[]".to_owned(), "it has no destination_account"),
+        (r#"{"destination_account":"test.a"}"#.to_owned(), "it has no shared_secret"),
+        (reply("not an address", SECRET), "is not an ILP address"),
+        (reply("test.a", &SECRET[..40]), "not 32 bytes"),
+        (" ".repeat(64 * 1024 + 1), "longer than 65536 bytes"),
+    ] {
+        let outcome = scripted(&runtime, &[(200, "Content-Type: text/html\r\n", &body)]).await;
+        assert!(!assert_error(outcome, SpspErrorKind::InvalidReply, words).is_retryable());
+    }
+}
+
+async fn a_silent_server_times_out(runtime: Rt) {
+    let (clock, port) = (Clock::stopped(&runtime), Port::bind(&runtime).await);
+    let pointer = format!("http://{}", port.address()).parse().unwrap();
+    let outcome = clock.run(Duration::from_secs(5), spsp::query(clock.runtime(), &pointer)).await;
+    assert!(assert_error(outcome, SpspErrorKind::TimedOut, "within 10s").is_retryable());
+}
+
+#[test]
+fn pointers_resolve_and_print_back() {
+    for (text, url) in [
+        ("$example.com", "https://example.com/.well-known/pay"),
+        ("$example.com/", "https://example.com/.well-known/pay"),
+        ("\u{feff} $Bob.EXAMPLE.com/Bob/\r\n", "https://bob.example.com/Bob"),
+        ("$[::1]/a:b@c", "https://[::1]/a:b@c"),
+        ("HTTPS://Example.com:8443/a/?b", "https://example.com:8443/a/?b"),
+        ("http://localhost:1/a", "http://localhost:1/a"),
+        ("http://[::1]:1", "http://[::1]:1/"),
+    ] {
+        let pointer: PaymentPointer = text.parse().unwrap();
+        assert_eq!(pointer.url(), url);
+        assert_eq!(pointer.to_string().parse(), Ok(pointer));
+    }
+}
+
+#[test]
+fn a_malformed_pointer_names_its_fault() {
+    for (text, words) in [
+        ("", "neither $ nor https://"),
+        ("example.com/bob", "neither $ nor https://"),
+        ("$", "no host"),
+        ("$/example.com", "no host"),
+        ("$https://example.com", "both a $ and a scheme"),
+        ("$example.com:443/bob", "port"),
+        ("$bank.example@example.com", "login"),
+        ("https://bank.example@example.com", "login"),
+        ("$example.com/bob?x", "query"),
+        ("$example.com/b ob", "contains ' '"),
+        ("$example.com\\bob", "contains"),
+        ("$ex\u{430}mple.com", r"contains '\u{430}'"),
+        ("http://example.com", "needs https"),
+        ("http://localhost.example.com", "needs https"),
+        (&format!("$example.com/{}", "a".repeat(3000)), "longer than"),
+    ] {
+        let error = text.parse::<PaymentPointer>().unwrap_err();
+        assert!(error.to_string().contains(words), "{text}: {error}");
+    }
+}
+
+#[test]
+fn respond_is_a_plain_function() {
+    let response = spsp::respond(&Request::get("/bob").body(()).unwrap(), issue);
+    assert!(response.body().contains(&format!(r#""shared_secret":"{SECRET}""#)));
+    assert_eq!(response.headers()["content-type"], "application/spsp4+json");
+    assert_eq!(response.headers()["cache-control"], "no-cache, no-store");
+
+    let with_nonce = |nonce| Request::get("/").header("Receipt-Nonce", nonce);
+    for (request, status) in [
+        (Request::options("/bob"), 204),
+        (Request::post("/bob"), 405),
+        (Request::get("/%ff"), 404),
+        (Request::get("/a%0Ab"), 404),
+        (Request::get(format!("/{}", "a".repeat(257))), 404),
+        (with_nonce("AAAAAAAAAAAAAAAAAAAAAA=="), 400),
+        (with_nonce("AAAA").header("Receipt-Secret", SECRET), 400),
+    ] {
+        let response = spsp::respond(&request.body(()).unwrap(), |_| panic!("nothing is issued"));
+        assert_eq!(response.status(), status);
+        assert_eq!(response.headers()["access-control-allow-origin"], "*");
+    }
+}
