@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::{
     FutureExt, StreamExt,
-    future::{join, join3, select},
+    future::{join, join_all, join3, select},
     stream,
 };
 use ilp_stream_conformance::on_every_runtime;
@@ -23,6 +23,7 @@ use crate::{
 on_every_runtime!(
     pipelined_replies_find_their_prepares_in_both_directions,
     the_largest_packets_pass,
+    more_prepares_than_connections_all_get_through,
     a_flushed_fulfill_survives_the_close,
     a_dropped_prepare_is_answered,
     dropping_the_handles_ends_every_task,
@@ -49,6 +50,16 @@ async fn pipelined_replies_find_their_prepares_in_both_directions(runtime: Rt) {
         let (left, right) = form.pair(&runtime).await;
         assert!(left.can_receive() && right.can_receive());
         join(one_way(&left, &right), one_way(&right, &left)).await;
+    }
+}
+
+async fn more_prepares_than_connections_all_get_through(runtime: Rt) {
+    for callbacks in [false, true] {
+        let (left, right) = Form::Http { tls: false, callbacks }.pair(&runtime).await;
+        let send = join_all((0..400).map(|amount| left.send(prepare(amount))));
+        let answer = stream::iter(0..400).for_each(|_| fulfil_next(&right));
+        let replies = join(send, answer).await.0.into_iter().map(Result::unwrap);
+        assert!(replies.eq((0..400).map(fulfill)));
     }
 }
 

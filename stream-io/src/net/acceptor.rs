@@ -1,6 +1,9 @@
 //! The accept loop of every listener.
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, future::poll_fn, io, mem, net::SocketAddr, sync::Arc, task::Poll,
+    time::Duration,
+};
 
 use futures_util::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
@@ -81,8 +84,22 @@ impl Acceptor {
             self.runtime.spawn(Box::pin(async {
                 let _ = Abortable::new(task, registration).await;
             }));
+            // On one thread, a flood of arrivals would evict clients that never had a turn.
+            yield_once().await;
         }
     }
+}
+
+async fn yield_once() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// A client that has just connected.

@@ -1,11 +1,11 @@
 //! What BTP messages mean to a link.
 
 use async_tungstenite::{WebSocketStream, tungstenite::protocol::WebSocketConfig};
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use ilpv4_packet::{
     ErrorClass, ErrorCode, MAX_INCOMING_PACKET_LEN, PacketType, Prepare, Reject, Reply, Timestamp,
     btp::{self, Kind},
-    oer::{Writer, octets_len},
+    oer::{Reader, Writer, octets_len},
 };
 
 use crate::runtime::Socket;
@@ -66,6 +66,20 @@ fn envelope(kind: u8, id: u32, packet_len: usize) -> Option<Vec<u8>> {
     Some(message)
 }
 
+/// The type, the id and the ILP packet's offset, for a message that is an [`envelope`] and a
+/// packet. Nearly all are, and they are read with no allocation.
+fn open_envelope(message: &[u8]) -> Option<(u8, u32, usize)> {
+    let (&[kind @ (MESSAGE | RESPONSE), id @ ..], rest) = message.split_first_chunk::<5>()? else {
+        return None;
+    };
+    let whole = |input| {
+        let mut reader = Reader::new(input);
+        reader.octets("").ok().filter(|_| reader.rest().is_empty())
+    };
+    let packet = whole(whole(rest)?.strip_prefix(ONE_ILP_ENTRY)?)?;
+    Some((kind, u32::from_be_bytes(id), message.len() - packet.len()))
+}
+
 pub(super) fn empty_response(request_id: u32) -> Bytes {
     btp::Packet { request_id, kind: Kind::Response, entries: Vec::new() }.to_bytes()
 }
@@ -90,7 +104,11 @@ pub(super) enum Received {
 }
 
 /// `None` for a message that is not BTP, which RFC 23 says to ignore.
-pub(super) fn interpret(message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
+pub(super) fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
+    if let Some((kind, id, start)) = open_envelope(&message) {
+        message.advance(start);
+        return interpret_ilp(id, message, kind == MESSAGE);
+    }
     let btp::Packet { request_id: id, kind, entries } = btp::Packet::decode(message).ok()?;
     let ilp = entries.into_iter().find(|entry| entry.name == "ilp").map(|entry| entry.data);
     Some(match (kind, ilp) {
@@ -146,6 +164,9 @@ mod tests {
             set_request_id(&mut message, 0x0102_0304);
             let expected = btp::Packet::ilp(0x0102_0304, Kind::Message, prepare.to_bytes());
             assert_eq!(message, expected.to_bytes());
+            let start = message.len() - prepare.encoded_len();
+            assert_eq!(open_envelope(&message), Some((MESSAGE, 0x0102_0304, start)));
+            assert_eq!(open_envelope(&message[..message.len() - 1]), None);
 
             let reply = Reply::from(Reject::new(ErrorCode::F00_BAD_REQUEST, "").with_data(data));
             let expected = btp::Packet::ilp(9, Kind::Response, reply.to_bytes());
