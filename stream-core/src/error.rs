@@ -146,6 +146,9 @@ pub enum Error {
     /// A named limit of this library was reached.
     #[error("too many {0}")]
     TooMany(&'static str),
+    /// Something that the application gave exceeds a size limit.
+    #[error("{0} is too large")]
+    TooLarge(&'static str),
     /// No such stream is open, or it was released.
     #[error("no such stream")]
     UnknownStream,

@@ -1,27 +1,89 @@
-//! Interledger STREAM.
+//! Interledger's STREAM protocol (RFC 29) as deterministic state machines. Packets, time and
+//! commands go in; packets and events come out. Nothing here does I/O, reads a clock or needs `std`.
+//!
+//! This program pays a receiver over a link that is a function call:
+//!
+//! ```
+//! use chacha20::ChaCha12Rng;
+//! use ilp_stream_core::{packet::{Asset, Timestamp, ildcp::Account}, rand_core::SeedableRng, *};
+//!
+//! // Fixed seeds are for examples only. Seed from the operating system.
+//! let [mut rng, sender_rng] = [1, 2].map(ChaCha12Rng::seed_from_u64);
+//! let now = Now::new(Instant::START, Timestamp::from_unix_millis(1_800_000_000_000));
+//! let usd = Asset::new("USD", 2);
+//!
+//! let issuer = Issuer::new(Account::new("test.bob".parse()?, usd.clone()), &ServerSecret::generate(&mut rng));
+//! let credentials = issuer.issue(&CredentialOptions::new().tag("invoice-7"), &mut rng)?;
+//! let receiver = StatelessReceiver::new(Config::new(), issuer);
+//!
+//! let mut payment = Payment::new(now, Config::new(), &credentials, usd, Order::deliver(1250), sender_rng);
+//! while let Some((id, prepare)) = payment.poll_prepare(now) {
+//!     let reply = match receiver.receive(now, &prepare, &mut rng) {
+//!         Received::Reply(reply) => reply,
+//!         Received::Money(money) => money.decide(now, &Verdict::Accept, &mut rng),
+//!     };
+//!     payment.handle_reply(now, id, &reply.into());
+//! }
+//! assert_eq!(payment.totals().delivered, 1250);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Send and receive money and data on streams | [`Connection`] |
+//! | Accept such connections | [`Server`] |
+//! | Quote and make one payment | [`Payment`] |
+//! | Receive payments with no state | [`StatelessReceiver`] |
+//!
+//! The same inputs and the same generator give the same bytes. Any call order is safe, and no
+//! input causes a panic.
 
 #![no_std]
 
 extern crate alloc;
 
 mod config;
+mod connection;
 mod credentials;
 mod error;
+mod payment;
 mod ratio;
 mod receipt;
+mod receive;
+mod send;
+mod server;
+mod stateless;
 mod time;
 mod totals;
 pub mod wire;
 
 pub use config::{Config, RateFloor};
+pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
 pub use credentials::{
     CredentialOptions, Credentials, ParseSecretError, ServerSecret, SharedSecret,
 };
 pub use error::Error;
 pub use ilpv4_packet as packet;
+pub use payment::{Goal, Order, Payment, PaymentEvent, Quote};
 pub use rand_core;
 pub use ratio::{ParseRatioError, Ratio};
 pub use receipt::{Receipt, ReceiptError, ReceiptKey};
+pub use receive::{Issuer, PacketId, Share, Ticket, TicketId, Verdict};
+pub use send::{Doubt, Outcome, PrepareId, Settlement};
+pub use server::{ConnectionId, Route, Server};
+pub use stateless::{PendingMoney, Received, StatelessReceiver};
 pub use time::{Instant, Now};
 pub use totals::{Report, Totals};
 pub use wire::{CloseCode, StreamId};
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(29);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -80,6 +80,11 @@ impl Ratio {
             .map_or(u64::MAX, |inverse| inverse.mul_ceil(amount))
     }
 
+    #[inline]
+    pub(crate) fn mul_overflows(self, amount: u64) -> bool {
+        wide(amount, self.numerator) > wide(u64::MAX, self.denominator)
+    }
+
     pub(crate) fn is_zero(self) -> bool {
         self.numerator == 0
     }

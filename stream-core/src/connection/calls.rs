@@ -1,0 +1,188 @@
+//! What the application does with a connection's streams.
+
+use core::task::Poll;
+
+use super::{CallId, Connection, Phase, shared::Queue, stream::Stream};
+use crate::{Error, Receipt, StreamId, Totals};
+
+/// Streams. Amounts are in base units of the local asset, and the two directions never net.
+/// A call that gives `Poll::Pending` names the event after which to try again.
+impl Connection {
+    /// Opens a stream. Pending until [`Event::StreamsAvailable`](crate::Event::StreamsAvailable).
+    pub fn open_stream(&mut self) -> Poll<Result<StreamId, Error>> {
+        match &self.phase {
+            Phase::Open => {}
+            Phase::Closing => return Poll::Ready(Err(Error::Closed)),
+            Phase::Ended(end) => {
+                return Poll::Ready(Err(end.error.clone().unwrap_or(Error::Closed)));
+            }
+        }
+        let opened = self.streams.open_local(self.is_connected);
+        self.wants_stream |= opened.is_none();
+        opened.map_or(Poll::Pending, |id| Poll::Ready(Ok(id)))
+    }
+
+    /// Sends `amount` more, after earlier pays and before the allowance. It ends in an
+    /// [`Event::CallEnded`](crate::Event::CallEnded) with its own totals.
+    pub fn pay(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
+        let call = self.next_call(stream);
+        self.command(stream, |stream| stream.money.pay(call.serial, amount)).map(|()| call)
+    }
+
+    /// Adds `amount` to the allowance, which leaves as the peer makes room. An allowance never
+    /// rounds down, so a remainder too small to meet the rate floor waits for more.
+    pub fn pay_up_to(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
+        self.command(stream, |stream| {
+            stream.money.pay_up_to(amount);
+            Ok(())
+        })
+    }
+
+    /// Sets the allowance so that the stream sends `total` in all. Queued pays count towards it,
+    /// and go ahead even if they exceed it.
+    pub fn set_send_max(&mut self, stream: StreamId, total: u64) -> Result<(), Error> {
+        self.command(stream, |stream| {
+            stream.money.set_send_max(total);
+            Ok(())
+        })
+    }
+
+    /// Makes room for `amount` more, and ends in an [`Event::CallEnded`](crate::Event::CallEnded)
+    /// when that has arrived. Money counts towards charges in their order.
+    pub fn charge(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
+        let call = self.next_call(stream);
+        self.raise_limit(stream, |stream| stream.money.charge(call.serial, amount)).map(|()| call)
+    }
+
+    /// Makes room for `amount` more.
+    pub fn charge_up_to(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
+        self.raise_limit(stream, |stream| {
+            stream.money.charge_up_to(amount);
+            Ok(())
+        })
+    }
+
+    /// Sets the most that the stream receives in all. It cannot be lowered.
+    pub fn set_receive_max(&mut self, stream: StreamId, total: u64) -> Result<(), Error> {
+        self.raise_limit(stream, |stream| stream.money.set_receive_max(total))
+    }
+
+    /// Sets [`Config::receive_overshoot`](crate::Config::receive_overshoot) for one stream.
+    pub fn set_receive_overshoot(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
+        self.command(stream, |stream| {
+            stream.money.set_overshoot(amount);
+            Ok(())
+        })
+    }
+
+    /// Withdraws what is left of a pay or a charge. A pay ends once its packets have landed.
+    /// The room that a charge made stays, and the next charge reuses it.
+    pub fn cancel(&mut self, call: CallId) {
+        self.streams
+            .with(call.stream, |stream, _, shared| stream.money.cancel(call.serial, shared));
+        self.drop_idle_payers();
+    }
+
+    /// Queues some of `bytes`. Pending until [`Event::Writable`](crate::Event::Writable) or the
+    /// stream's close.
+    pub fn write(&mut self, stream: StreamId, bytes: &[u8]) -> Poll<Result<usize, Error>> {
+        self.streams
+            .with(stream, |stream, config, shared| stream.write(bytes, config, shared))
+            .ok_or(Error::UnknownStream)?
+    }
+
+    /// Whether the peer has acknowledged every byte. Pending as [`write`](Self::write) is.
+    pub fn flush(&self, stream: StreamId) -> Poll<Result<(), Error>> {
+        self.stream(stream)?.flush()
+    }
+
+    /// Reads bytes in order. Zero is a normal close. Bytes that arrived stay readable after any
+    /// close. Pending until [`Event::Readable`](crate::Event::Readable) or the stream's close.
+    pub fn read(&mut self, stream: StreamId, buffer: &mut [u8]) -> Poll<Result<usize, Error>> {
+        self.streams
+            .with(stream, |stream, config, shared| stream.read(buffer, config, shared))
+            .ok_or(Error::UnknownStream)?
+    }
+
+    /// Closes both directions, after the queued pays, the written bytes and as much of the
+    /// allowance as the peer has room for. The stall timeout bounds the wait.
+    pub fn close_stream(&mut self, stream: StreamId) {
+        self.streams.with(stream, |stream, _, _| stream.close());
+    }
+
+    /// Closes both directions now, and drops what is unsent. The peer gets an error with `reason`.
+    pub fn abort_stream(&mut self, stream: StreamId, reason: &str) {
+        self.streams
+            .with(stream, |stream, _, shared| stream.abort(Error::Aborted(reason.into()), shared));
+        self.drop_idle_payers();
+    }
+
+    /// Closes the stream, discards its unread bytes, and forgets it once it has finished.
+    /// Releasing a stream that the peer opened lets the peer open another.
+    pub fn release_stream(&mut self, stream: StreamId) {
+        self.streams.with(stream, |stream, _, _| stream.release());
+    }
+
+    /// How the stream ended. Pending until [`Event::StreamClosed`](crate::Event::StreamClosed).
+    /// It is an error too if written bytes were never acknowledged.
+    pub fn stream_outcome(&self, stream: StreamId) -> Poll<Result<(), Error>> {
+        self.stream(stream)?.outcome()
+    }
+
+    /// The stream's money.
+    pub fn stream_totals(&self, stream: StreamId) -> Result<Totals, Error> {
+        Ok(self.stream(stream)?.money.totals())
+    }
+
+    /// The receipt with the highest total that the peer has sent for the stream.
+    pub fn receipt(&self, stream: StreamId) -> Option<&Receipt> {
+        self.streams.get(stream)?.money.evidence().receipt.as_deref()
+    }
+
+    fn stream(&self, id: StreamId) -> Result<&Stream, Error> {
+        self.streams.get(id).ok_or(Error::UnknownStream)
+    }
+
+    fn next_call(&mut self, stream: StreamId) -> CallId {
+        self.next_call += 1;
+        CallId { stream, serial: self.next_call }
+    }
+
+    fn command(
+        &mut self,
+        id: StreamId,
+        change: impl FnOnce(&mut Stream) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let result =
+            self.streams.with(id, |stream, _, _| stream.check_open().and_then(|()| change(stream)));
+        self.drop_idle_payers();
+        result.ok_or(Error::UnknownStream)?
+    }
+
+    fn raise_limit(
+        &mut self,
+        id: StreamId,
+        change: impl FnOnce(&mut Stream) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.command(id, |stream| {
+            let before = stream.money.limit_frame();
+            change(stream)?;
+            stream.limits_due |= stream.money.limit_frame() != before;
+            Ok(())
+        })
+    }
+
+    /// Money that was withdrawn must not go on drawing probes, or keep the stall clock running.
+    fn drop_idle_payers(&mut self) {
+        let is_idle = |stream: &Stream| !stream.can_send() || !stream.money.wants_to_send();
+        while self
+            .streams
+            .shared
+            .first_in(Queue::Money)
+            .is_some_and(|id| self.streams.get(id).is_none_or(is_idle))
+        {
+            self.streams.with_next(Queue::Money, |_, _, _| None::<()>);
+        }
+        self.rest_idle_lanes();
+    }
+}

@@ -1,0 +1,112 @@
+//! Applies the peer's control frames, whether they came in a Prepare or in a reply.
+
+use super::{Connection, peer::learn_asset};
+use crate::{Error, Event, Instant, StreamId, wire::Frame};
+
+/// The packet that a frame came in, with that packet's sequence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Carrier {
+    Prepare(u64),
+    Reply(u64),
+}
+
+/// The stream that a frame is about.
+#[inline]
+pub(super) fn stream_of(frame: &Frame<'_>) -> Option<StreamId> {
+    match *frame {
+        Frame::StreamClose { stream, .. }
+        | Frame::StreamMoney { stream, .. }
+        | Frame::StreamMaxMoney { stream, .. }
+        | Frame::StreamMoneyBlocked { stream, .. }
+        | Frame::StreamData { stream, .. }
+        | Frame::StreamMaxData { stream, .. }
+        | Frame::StreamDataBlocked { stream, .. }
+        | Frame::StreamReceipt { stream, .. } => Some(stream),
+        _ => None,
+    }
+}
+
+impl Connection {
+    /// Applies every frame but money, data and closes.
+    #[inline]
+    pub(super) fn apply_control(
+        &mut self,
+        now: Instant,
+        frame: &Frame<'_>,
+        carrier: Carrier,
+    ) -> Result<(), Error> {
+        let shared = &mut self.streams.shared;
+        let gained = match (*frame, carrier) {
+            (
+                Frame::StreamMoney { .. } | Frame::StreamData { .. } | Frame::StreamClose { .. },
+                _,
+            ) => false,
+            (Frame::ConnectionAssetDetails { code, scale }, _) => {
+                learn_asset(&mut self.peer.asset, code, scale).map(|()| false)?
+            }
+            (Frame::ConnectionNewAddress { .. }, Carrier::Reply(sequence))
+                if !self.peer.is_current(sequence) =>
+            {
+                false
+            }
+            (Frame::ConnectionNewAddress { address }, _) => {
+                let named_at =
+                    if let Carrier::Prepare(sequence) = carrier { Some(sequence) } else { None };
+                self.peer.on_new_address(address, named_at, shared.next_sequence);
+                if !shared.has_route && self.peer.address.is_some() {
+                    shared.has_route = true;
+                    self.on_route_found();
+                }
+                false
+            }
+            (Frame::ConnectionMaxData { max_offset }, _) => {
+                let before = shared.send_credit.room();
+                let in_reply_to =
+                    if let Carrier::Reply(sequence) = carrier { Some(sequence) } else { None };
+                shared.send_credit.on_limit(max_offset, in_reply_to, shared.next_sequence);
+                shared.send_credit.room() > before
+            }
+            (Frame::ConnectionMaxStreamId { max_stream_id }, _) => {
+                let rose = self.streams.ids.on_limit(max_stream_id);
+                if rose && core::mem::take(&mut self.wants_stream) {
+                    shared.emit(Event::StreamsAvailable);
+                }
+                rose
+            }
+            _ => stream_of(frame)
+                .and_then(|id| {
+                    self.streams
+                        .with(id, |stream, _, shared| stream.on_frame(now, frame, false, shared))
+                })
+                .unwrap_or(false),
+        };
+        if gained {
+            self.timers.on_credit();
+        }
+        Ok(())
+    }
+
+    /// Comes last, so that money and data beside a close still count.
+    pub(super) fn apply_closes(&mut self, now: Instant, frames: &[Frame<'_>], carrier: Carrier) {
+        let may_be_early = matches!(carrier, Carrier::Reply(_)) && self.local.address.is_some();
+        for frame in frames {
+            if let Frame::StreamClose { stream, .. } = *frame {
+                self.streams.with(stream, |stream, _, shared| {
+                    stream.on_frame(now, frame, may_be_early, shared)
+                });
+                self.timers.on_credit();
+            }
+        }
+        if let Some(error) = peer_close(frames) {
+            self.end(now, error, super::Ender::Peer);
+        }
+    }
+}
+
+/// `Some` if the frames close the connection, holding the error unless that close is normal.
+pub(crate) fn peer_close(frames: &[Frame<'_>]) -> Option<Option<Error>> {
+    frames.iter().find_map(|frame| match *frame {
+        Frame::ConnectionClose { code, message } => Some(Error::from_close(code, message)),
+        _ => None,
+    })
+}

@@ -1,0 +1,115 @@
+//! What the streams of one connection have in common: totals, credit, queues and events.
+
+use alloc::collections::VecDeque;
+
+use super::credit::{ReceiveCredit, SendCredit};
+use crate::{Event, StreamId, Totals};
+
+/// Streams take turns, first come first served, in each of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Queue {
+    Money,
+    Data,
+    /// Limits, blocked frames and closes.
+    Control,
+    /// For the connection's data credit.
+    Credit,
+    /// For the peer, which is polled meanwhile.
+    Waiting,
+}
+
+impl Queue {
+    pub(super) const SENDING: [Self; 4] = [Self::Money, Self::Data, Self::Control, Self::Credit];
+
+    #[inline]
+    pub(super) fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+pub(super) enum Queued {
+    /// The stream has merged events to give.
+    News(StreamId),
+    Event(Event),
+}
+
+pub(super) struct Shared {
+    pub(super) totals: Totals,
+    pub(super) send_credit: SendCredit,
+    pub(super) receive_credit: ReceiveCredit,
+    pub(super) events: VecDeque<Queued>,
+    /// An end that only receives never needs them.
+    queues: Option<alloc::boxed::Box<[VecDeque<StreamId>; 5]>>,
+    /// The sequence of our next Prepare.
+    pub(super) next_sequence: u64,
+    pub(super) unfinished_streams: usize,
+    /// Whether Prepares can be sent at all.
+    pub(super) has_route: bool,
+    /// Whether the connection's limits are worth a packet of their own.
+    pub(super) limits_due: bool,
+    pub(super) has_carried_data: bool,
+}
+
+impl Shared {
+    pub(super) fn new(has_route: bool) -> Self {
+        Self {
+            totals: Totals::default(),
+            send_credit: SendCredit::new(),
+            receive_credit: ReceiveCredit::new(),
+            events: VecDeque::new(),
+            queues: None,
+            next_sequence: 1,
+            unfinished_streams: 0,
+            has_route,
+            limits_due: false,
+            has_carried_data: false,
+        }
+    }
+
+    pub(super) fn emit(&mut self, event: Event) {
+        self.events.push_back(Queued::Event(event));
+    }
+
+    #[inline]
+    pub(super) fn emit_news(&mut self, stream: StreamId) {
+        self.events.push_back(Queued::News(stream));
+    }
+
+    pub(super) fn on_stream_finished(&mut self, stream: StreamId) {
+        self.unfinished_streams -= 1;
+        self.emit(Event::StreamClosed(stream));
+    }
+
+    #[inline]
+    pub(super) fn enqueue(&mut self, queue: Queue, stream: StreamId) {
+        self.queues.get_or_insert_default()[queue as usize].push_back(stream);
+    }
+
+    #[inline]
+    pub(super) fn dequeue(&mut self, queue: Queue) -> Option<StreamId> {
+        self.queues.as_mut()?[queue as usize].pop_front()
+    }
+
+    #[inline]
+    pub(super) fn first_in(&self, queue: Queue) -> Option<StreamId> {
+        self.queues.as_ref()?[queue as usize].front().copied()
+    }
+
+    #[inline]
+    pub(super) fn queue_len(&self, queue: Queue) -> usize {
+        self.queues.as_ref().map_or(0, |queues| queues[queue as usize].len())
+    }
+
+    /// Whether there is data or control to send.
+    #[inline]
+    pub(super) fn has_frames(&self) -> bool {
+        (self.limits_due && self.has_route)
+            || self.queue_len(Queue::Data) + self.queue_len(Queue::Control) > 0
+            || (self.queue_len(Queue::Credit) > 0 && self.send_credit.room() > 0)
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.events.shrink_to_fit();
+        self.queues.take_if(|queues| queues.iter().all(VecDeque::is_empty));
+    }
+}

@@ -1,0 +1,506 @@
+//! One stream: its life from open to closed, over its money and its data.
+//!
+//! A close ends both directions, because `ilp-protocol-stream` has no half-close.
+
+mod data;
+mod money;
+mod payee;
+mod payer;
+mod receive_buffer;
+mod send_buffer;
+
+use alloc::{boxed::Box, sync::Arc};
+use core::{task::Poll, time::Duration};
+
+use data::Data;
+use money::Money;
+pub(super) use payer::Source;
+pub(super) use send_buffer::Span;
+
+use super::shared::{Queue, Shared};
+use crate::{
+    CloseCode, Error, Event, Instant, StreamId,
+    config::Settings,
+    error::MAX_REASON_LEN,
+    receive::Refusal,
+    wire::{Draft, Frame},
+};
+
+/// The most pays, and the most charges, that wait on one stream.
+const MAX_CALLS: usize = 4096;
+/// A close in a reply can overtake the peer's last data, which gets this long to arrive.
+const OVERTAKEN_DATA_GRACE: Duration = Duration::from_millis(300);
+/// The most bytes that a stream's limits and blocked frames take, with a close's fixed part.
+const CONTROL_LEN: usize = 2 * (2 + 27) + 2 * (2 + 18) + 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// Closing from this end, once what is queued has been sent.
+    Draining,
+    /// Closing from this end, once the peer has heard. It still receives.
+    Telling,
+    /// The peer closed it in a reply. It still receives until then.
+    Lingering(Instant),
+    /// Packets in flight and open tickets may still change its totals.
+    Closed,
+    Finished,
+}
+
+/// Where our own StreamClose frame stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Notice {
+    None,
+    Due,
+    Sent,
+    Delivered,
+}
+
+pub(super) struct Stream {
+    pub(super) id: StreamId,
+    pub(super) money: Money,
+    data: Option<Box<Data>>,
+    /// The peer's data limit, until there is data to apply it to.
+    peer_data_limit: Option<u64>,
+    phase: Phase,
+    error: Option<Box<Error>>,
+    notice: Notice,
+    /// Tickets that have money or data for it.
+    pub(super) tickets: u32,
+    /// One bit for each [`Queue`] that it waits in.
+    queued: u8,
+    has_news_queued: bool,
+    pub(super) limits_due: bool,
+    released: bool,
+}
+
+impl Stream {
+    pub(super) fn new(id: StreamId, config: &Settings) -> Box<Self> {
+        Box::new(Self {
+            id,
+            money: Money::new(id, config),
+            data: None,
+            peer_data_limit: None,
+            phase: Phase::Open,
+            error: None,
+            notice: Notice::None,
+            tickets: 0,
+            queued: 0,
+            has_news_queued: false,
+            limits_due: false,
+            released: false,
+        })
+    }
+
+    #[inline]
+    pub(super) fn can_send(&self) -> bool {
+        matches!(self.phase, Phase::Open | Phase::Draining)
+    }
+
+    #[inline]
+    pub(super) fn can_receive(&self) -> bool {
+        !matches!(self.phase, Phase::Closed | Phase::Finished)
+    }
+
+    /// Fails unless the application may still queue money or data.
+    pub(super) fn check_open(&self) -> Result<(), Error> {
+        if self.phase == Phase::Open { Ok(()) } else { Err(self.ending()) }
+    }
+
+    fn ending(&self) -> Error {
+        self.error.as_deref().cloned().unwrap_or(Error::Closed)
+    }
+
+    pub(super) fn outcome(&self) -> Poll<Result<(), Error>> {
+        if self.phase != Phase::Finished {
+            return Poll::Pending;
+        }
+        let undelivered = self.data.as_ref().is_some_and(|data| data.unacknowledged() > 0);
+        Poll::Ready(if self.error.is_some() || undelivered { Err(self.ending()) } else { Ok(()) })
+    }
+
+    fn data(&mut self, config: &Settings, shared: &mut Shared) -> &mut Data {
+        self.data.get_or_insert_with(|| Data::new(config, self.peer_data_limit, shared))
+    }
+
+    pub(super) fn write(
+        &mut self,
+        bytes: &[u8],
+        config: &Settings,
+        shared: &mut Shared,
+    ) -> Poll<Result<usize, Error>> {
+        self.check_open()?;
+        let data = self.data(config, shared);
+        if let Some(error) = data.send_error() {
+            return Poll::Ready(Err(error.clone()));
+        }
+        match data.write(bytes, config) {
+            0 if !bytes.is_empty() => Poll::Pending,
+            taken => Poll::Ready(Ok(taken)),
+        }
+    }
+
+    pub(super) fn flush(&self) -> Poll<Result<(), Error>> {
+        match self
+            .data
+            .as_ref()
+            .filter(|data| data.unacknowledged() > 0)
+            .map(|data| data.send_error())
+        {
+            None => Poll::Ready(Ok(())),
+            Some(Some(error)) => Poll::Ready(Err(error.clone())),
+            Some(None) if self.phase == Phase::Finished => Poll::Ready(Err(self.ending())),
+            Some(None) => Poll::Pending,
+        }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        out: &mut [u8],
+        config: &Settings,
+        shared: &mut Shared,
+    ) -> Poll<Result<usize, Error>> {
+        let len = self.data.as_mut().map_or(0, |data| data.read(Some(out), config, shared));
+        self.limits_due |= len > 0 && self.data.as_ref().is_some_and(|data| data.is_update_due());
+        if len > 0 || out.is_empty() {
+            Poll::Ready(Ok(len))
+        } else if self.phase != Phase::Finished {
+            Poll::Pending
+        } else if self.error.is_some() || self.data.as_ref().is_some_and(|data| data.has_gap()) {
+            Poll::Ready(Err(self.ending()))
+        } else {
+            Poll::Ready(Ok(0))
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        if self.phase == Phase::Open {
+            self.phase = Phase::Draining;
+        }
+    }
+
+    pub(super) fn release(&mut self) {
+        self.close();
+        self.released = true;
+    }
+
+    pub(super) fn abort(&mut self, error: Error, shared: &mut Shared) {
+        if matches!(self.phase, Phase::Open | Phase::Draining) {
+            self.notice = Notice::Due;
+            self.shut(Some(error), shared);
+        }
+    }
+
+    /// Closes it now, with no word to the peer.
+    pub(super) fn shut(&mut self, error: Option<Error>, shared: &mut Shared) {
+        if self.can_receive() {
+            self.error = error.map(Box::new);
+            self.leave_sending(Phase::Closed, shared);
+        }
+    }
+
+    fn leave_sending(&mut self, phase: Phase, shared: &mut Shared) {
+        if self.can_send() {
+            self.money.stop_sending(&self.ending());
+            if let Some(data) = &mut self.data {
+                data.stop_sending(shared);
+            }
+        }
+        self.phase = phase;
+    }
+
+    /// The path has failed for good, or the connection has ended.
+    pub(super) fn give_up_sending(&mut self, error: &Error, shared: &mut Shared) {
+        self.limits_due = false;
+        if self.notice != Notice::None {
+            self.on_notice_landed(true, shared);
+        }
+        if self.can_send() {
+            self.money.fail_sending(error, shared);
+            if let Some(data) = &mut self.data {
+                data.fail_sending(error);
+            }
+        }
+    }
+
+    /// Takes in a frame that is neither money nor data. Returns whether we gained credit.
+    #[inline]
+    pub(super) fn on_frame(
+        &mut self,
+        now: Instant,
+        frame: &Frame<'_>,
+        may_be_early: bool,
+        shared: &mut Shared,
+    ) -> bool {
+        match (*frame, &mut self.data) {
+            (Frame::StreamMaxData { max_offset, .. }, Some(data)) => {
+                return data.on_limit(max_offset);
+            }
+            (Frame::StreamMaxData { max_offset, .. }, None) => {
+                self.peer_data_limit = self.peer_data_limit.max(Some(max_offset))
+            }
+            (Frame::StreamDataBlocked { .. }, Some(data)) => data.on_peer_blocked(),
+            (Frame::StreamDataBlocked { .. }, None) => {}
+            (Frame::StreamClose { code, message, .. }, _) => match Error::from_close(code, message)
+            {
+                None if may_be_early && self.can_send() => {
+                    self.leave_sending(Phase::Lingering(now + OVERTAKEN_DATA_GRACE), shared);
+                    return true;
+                }
+                // Our own close, or the peer's earlier one, explains why it has forgotten the stream.
+                _ if !self.can_send()
+                    && (may_be_early || code == CloseCode::STREAM_STATE_ERROR)
+                    && self.phase != Phase::Telling => {}
+                Some(_) if !self.can_send() && code == CloseCode::STREAM_STATE_ERROR => {
+                    self.shut(None, shared)
+                }
+                error => self.shut(error, shared),
+            },
+            _ => return self.money.on_frame(frame),
+        }
+        false
+    }
+
+    pub(super) fn admit_data(
+        &mut self,
+        offset: u64,
+        len: usize,
+        gaps: &mut usize,
+        config: &Settings,
+        shared: &mut Shared,
+    ) -> Result<Result<(), Refusal>, Error> {
+        self.data(config, shared).admit(offset, len, gaps, config, shared)
+    }
+
+    pub(super) fn insert_data(&mut self, offset: u64, bytes: &[u8]) {
+        if let Some(data) = &mut self.data {
+            data.insert(offset, bytes);
+        }
+    }
+
+    pub(super) fn fill_data(
+        &mut self,
+        draft: &mut Draft,
+        is_empty: bool,
+        shared: &mut Shared,
+    ) -> Option<Span> {
+        let can_send = self.can_send();
+        self.data.as_mut().filter(|_| can_send)?.fill(self.id, draft, is_empty, shared)
+    }
+
+    pub(super) fn has_lost_data(&self) -> bool {
+        self.can_send() && self.data.as_ref().is_some_and(|data| data.has_lost())
+    }
+
+    pub(super) fn on_data_landed(&mut self, span: Span, acknowledged: bool) {
+        if let Some(data) = &mut self.data {
+            data.on_landing(span, acknowledged);
+        }
+    }
+
+    pub(super) fn data_limit_frame(&mut self, config: &Settings) -> Frame<'static> {
+        let max_offset =
+            self.data.as_mut().map_or(Data::initial_limit(config), |data| data.advertise());
+        Frame::StreamMaxData { stream: self.id, max_offset }
+    }
+
+    /// What to tell a peer that still uses the stream, once it takes nothing more.
+    pub(super) fn close_frame(&self) -> Frame<'_> {
+        let (code, message) = match self.error.as_deref() {
+            Some(Error::ClosedByPeer { .. }) => CLOSED_BEFORE,
+            Some(error) => error.as_close(),
+            None => (CloseCode::NO_ERROR, ""),
+        };
+        Frame::StreamClose { stream: self.id, code, message }
+    }
+
+    pub(super) fn has_room_for_control(draft: &Draft) -> bool {
+        draft.has_room(5, CONTROL_LEN + MAX_REASON_LEN)
+    }
+
+    /// Adds its limits and what else is due. Returns `None` if nothing was, or else whether
+    /// that included its close.
+    pub(super) fn fill_control(&mut self, draft: &mut Draft, config: &Settings) -> Option<bool> {
+        if !self.owes_control() {
+            return None;
+        }
+        self.limits_due = false;
+        draft.push(self.money.limit_frame());
+        draft.push(self.data_limit_frame(config));
+        let data_blocked = self.data.as_ref().and_then(|data| data.blocked_frame(self.id));
+        if self.can_send() {
+            self.money
+                .blocked_frame()
+                .into_iter()
+                .chain(data_blocked)
+                .for_each(|frame| draft.push(frame));
+        }
+        let closes = self.notice == Notice::Due;
+        if closes {
+            draft.push(self.close_frame());
+            self.notice = Notice::Sent;
+        }
+        Some(closes)
+    }
+
+    #[inline]
+    fn owes_control(&self) -> bool {
+        self.notice == Notice::Due
+            || (self.can_receive() && (self.limits_due || self.money.owes_blocked_frame()))
+    }
+
+    pub(super) fn on_notice_landed(&mut self, delivered: bool, shared: &mut Shared) {
+        if delivered {
+            self.notice = Notice::Delivered;
+            self.shut(None, shared);
+        } else if self.notice == Notice::Sent {
+            self.notice = Notice::Due;
+        }
+    }
+
+    /// The periodic look at a stream that waits for its peer.
+    pub(super) fn on_poll(&mut self, now: Instant, config: &Settings, shared: &mut Shared) {
+        if matches!(self.phase, Phase::Lingering(until) if until <= now) {
+            self.shut(None, shared);
+        }
+        self.money.on_poll(now, config);
+        let is_draining = self.phase == Phase::Draining;
+        let blocked = self.data.as_mut().filter(|data| data.is_blocked(shared));
+        self.limits_due |= blocked.is_some() || self.money.is_starved();
+        if blocked.is_some_and(|data| is_draining && data.has_stalled(now, config)) {
+            self.abort(
+                Error::Stalled(Arc::new(Error::TooMany("bytes are waiting for the peer to read"))),
+                shared,
+            );
+        }
+    }
+
+    #[inline]
+    pub(super) fn leave(&mut self, queue: Queue) {
+        self.queued &= !queue.bit();
+    }
+
+    #[inline]
+    fn join(&mut self, queue: Queue, shared: &mut Shared) {
+        if self.queued & queue.bit() == 0 {
+            self.queued |= queue.bit();
+            shared.enqueue(queue, self.id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_news(&mut self) -> Option<Event> {
+        let event = self.money.take_news().or_else(|| self.data.as_mut()?.take_news(self.id));
+        self.has_news_queued = self.has_news();
+        event
+    }
+
+    #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        self.money.has_news() || self.data.as_ref().is_some_and(|data| data.has_news())
+    }
+
+    /// Draws the consequences of any change: events, the next step of a close, and work.
+    #[inline]
+    pub(super) fn review(&mut self, config: &Settings, shared: &mut Shared) {
+        if !self.has_news_queued && self.has_news() {
+            self.has_news_queued = true;
+            shared.emit_news(self.id);
+        }
+        if self.phase != Phase::Open {
+            self.advance_close(config, shared);
+        }
+        self.money.end_calls(shared);
+        if self.can_send() {
+            self.queue_sending(shared);
+        }
+        if shared.has_route && self.owes_control() {
+            self.join(Queue::Control, shared);
+        }
+    }
+
+    #[inline]
+    fn queue_sending(&mut self, shared: &mut Shared) {
+        if self.money.wants_to_send() {
+            self.join(Queue::Money, shared);
+        }
+        if self.money.is_starved() {
+            self.join(Queue::Waiting, shared);
+        }
+        let Some(data) = &self.data else { return };
+        let (has_lost, has_new, is_blocked) =
+            (data.has_lost(), data.has_new(), data.is_blocked(shared));
+        if has_lost || (has_new && !is_blocked) {
+            self.join(Queue::Data, shared);
+        } else if has_new {
+            self.join(Queue::Credit, shared);
+        }
+        if is_blocked {
+            self.join(Queue::Waiting, shared);
+        }
+    }
+
+    fn advance_close(&mut self, config: &Settings, shared: &mut Shared) {
+        self.money.end_calls(shared);
+        if let Some(data) = self.data.as_mut().filter(|_| self.released) {
+            self.limits_due |= data.read(None, config, shared) > 0 && data.is_update_due();
+        }
+        if self.phase == Phase::Draining && self.money.is_drained(shared.has_route) {
+            match self
+                .data
+                .as_ref()
+                .filter(|data| data.unacknowledged() > 0)
+                .map(|data| data.send_error().cloned())
+            {
+                None => {
+                    self.notice = Notice::Due;
+                    self.leave_sending(Phase::Telling, shared);
+                }
+                Some(Some(error)) => self.abort(error, shared),
+                Some(None) => {}
+            }
+        }
+        if !shared.has_route && matches!(self.notice, Notice::Due | Notice::Sent) {
+            self.on_notice_landed(true, shared);
+        }
+        if let Phase::Lingering(_) = self.phase {
+            self.join(Queue::Waiting, shared);
+        }
+        // After a normal close the last bytes may well have arrived, so their replies are awaited.
+        let awaits_data =
+            self.error.is_none() && self.data.as_ref().is_some_and(|data| data.has_in_flight());
+        if self.phase == Phase::Closed
+            && self.tickets == 0
+            && self.money.totals().in_flight == 0
+            && !awaits_data
+        {
+            self.phase = Phase::Finished;
+            self.money.end_calls(shared);
+            self.money.fail_charges(&self.ending(), shared);
+            shared.on_stream_finished(self.id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_disposable(&self) -> bool {
+        self.released
+            && self.phase == Phase::Finished
+            && matches!(self.notice, Notice::None | Notice::Delivered)
+    }
+
+    /// The bytes that it holds in either direction.
+    pub(super) fn buffered(&self) -> (u64, usize) {
+        self.data.as_ref().map_or((0, 0), |data| (data.held(), data.unacknowledged()))
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.money.trim();
+        if let Some(data) = &mut self.data {
+            data.trim();
+        }
+    }
+}
+
+/// The close for a stream whose ending is no longer known.
+pub(super) const CLOSED_BEFORE: (CloseCode, &str) =
+    (CloseCode::STREAM_STATE_ERROR, "the stream is closed");

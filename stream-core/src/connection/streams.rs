@@ -1,0 +1,138 @@
+//! The table of a connection's streams.
+
+use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
+
+use super::{
+    credit::{Absent, Side, StreamIds},
+    shared::{Queue, Queued, Shared},
+    stream::Stream,
+};
+use crate::{Config, Error, Event, StreamId, config::Settings};
+
+pub(super) struct Streams {
+    table: BTreeMap<StreamId, Box<Stream>>,
+    pub(super) ids: StreamIds,
+    pub(super) shared: Shared,
+    config: Config,
+}
+
+impl Streams {
+    pub(super) fn new(side: Side, config: Config) -> Self {
+        Self {
+            table: BTreeMap::new(),
+            ids: StreamIds::new(side, &config.0),
+            shared: Shared::new(side == Side::Client),
+            config,
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: StreamId) -> Option<&Stream> {
+        self.table.get(&id).map(|stream| &**stream)
+    }
+
+    /// For changes that cannot give the stream work, events or an end.
+    #[inline]
+    pub(super) fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
+        self.table.get_mut(&id).map(|stream| &mut **stream)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Stream> {
+        self.table.values().map(|stream| &**stream)
+    }
+
+    /// Changes a stream, and then lets it draw the consequences.
+    #[inline]
+    pub(super) fn with<T>(
+        &mut self,
+        id: StreamId,
+        change: impl FnOnce(&mut Stream, &Settings, &mut Shared) -> T,
+    ) -> Option<T> {
+        let stream = self.table.get_mut(&id)?;
+        let result = change(stream, &self.config.0, &mut self.shared);
+        stream.review(&self.config.0, &mut self.shared);
+        if stream.is_disposable() {
+            self.dispose(id);
+        }
+        Some(result)
+    }
+
+    /// Gives the first stream in `queue` its turn. It joins the back again if it has more to do.
+    #[inline]
+    pub(super) fn with_next<T>(
+        &mut self,
+        queue: Queue,
+        turn: impl FnOnce(&mut Stream, &Settings, &mut Shared) -> Option<T>,
+    ) -> Option<T> {
+        let id = self.shared.dequeue(queue)?;
+        self.with(id, |stream, config, shared| {
+            stream.leave(queue);
+            turn(stream, config, shared)
+        })?
+    }
+
+    pub(super) fn with_all(&mut self, mut change: impl FnMut(&mut Stream, &mut Shared)) {
+        for id in self.table.keys().copied().collect::<Vec<_>>() {
+            self.with(id, |stream, _, shared| change(stream, shared));
+        }
+    }
+
+    /// Takes every stream out of `queue` that has nothing to do there.
+    pub(super) fn sift(&mut self, queue: Queue) {
+        for _ in 0..self.shared.queue_len(queue) {
+            self.with_next(queue, |_, _, _| None::<()>);
+        }
+    }
+
+    fn dispose(&mut self, id: StreamId) {
+        if let Some(stream) = self.table.remove(&id) {
+            self.shared.limits_due |=
+                self.shared.receive_credit.consume(stream.buffered().0) | self.ids.retire(id);
+        }
+    }
+
+    pub(super) fn open_local(&mut self, peer_was_heard: bool) -> Option<StreamId> {
+        let id = self.ids.open(peer_was_heard)?;
+        self.insert(id);
+        // Its limits announce it, so that the peer can be the first to pay or write.
+        self.with(id, |stream, _, _| stream.limits_due = true);
+        Some(id)
+    }
+
+    /// Opens a stream that is not in the table, if the peer's frame is its first.
+    pub(super) fn admit(&mut self, id: StreamId) -> Result<Absent, Error> {
+        let absent = self.ids.admit(id)?;
+        if let Absent::New = absent {
+            self.insert(id);
+            self.shared.emit(Event::StreamOpened(id));
+        }
+        Ok(absent)
+    }
+
+    fn insert(&mut self, id: StreamId) {
+        self.table.insert(id, Stream::new(id, &self.config.0));
+        self.shared.unfinished_streams += 1;
+    }
+
+    #[inline]
+    pub(super) fn poll_event(&mut self) -> Option<Event> {
+        loop {
+            let id = match self.shared.events.pop_front()? {
+                Queued::Event(event) => return Some(event),
+                Queued::News(id) => id,
+            };
+            let Some(stream) = self.table.get_mut(&id) else { continue };
+            if let Some(event) = stream.take_news() {
+                if stream.has_news() {
+                    self.shared.events.push_front(Queued::News(id));
+                }
+                return Some(event);
+            }
+        }
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.table.values_mut().for_each(|stream| stream.trim());
+        self.shared.trim();
+    }
+}

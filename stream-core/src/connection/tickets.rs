@@ -1,0 +1,86 @@
+//! Packets with money that await the application's decision.
+
+use alloc::{
+    boxed::Box,
+    collections::{BTreeMap, VecDeque},
+    vec::Vec,
+};
+
+use ilpv4_packet::Condition;
+
+use super::{ReplyToken, incoming::Accepted};
+use crate::{Instant, StreamId, Ticket, TicketId, receive::Request};
+
+/// All that is needed to commit a packet later.
+pub(super) struct Held {
+    pub(super) token: ReplyToken,
+    pub(super) packet: Accepted,
+    pub(super) data: Vec<(StreamId, u64, Vec<u8>)>,
+    /// Copies of the Prepare, which are answered after it.
+    pub(super) repeats: Vec<(ReplyToken, Request)>,
+}
+
+#[derive(Default)]
+pub(super) struct Tickets {
+    open: BTreeMap<TicketId, Held>,
+    by_condition: BTreeMap<Condition, TicketId>,
+    unannounced: VecDeque<Box<Ticket>>,
+    /// Open tickets and their repeats.
+    unanswered: usize,
+    next_serial: u64,
+}
+
+impl Tickets {
+    pub(super) fn count(&self) -> usize {
+        self.unanswered
+    }
+
+    pub(super) fn is_full(&self, limit: usize) -> bool {
+        self.unanswered.max(self.unannounced.len()) >= limit
+    }
+
+    pub(super) fn next_id(&mut self, deadline: Instant) -> TicketId {
+        self.next_serial += 1;
+        TicketId { deadline, serial: self.next_serial }
+    }
+
+    pub(super) fn insert(&mut self, ticket: Ticket, held: Held) {
+        self.unanswered += 1;
+        self.by_condition.insert(ticket.condition, ticket.id);
+        self.open.insert(ticket.id, held);
+        self.unannounced.push_back(Box::new(ticket));
+    }
+
+    /// Queues a Prepare behind the open ticket with its condition, if there is one.
+    pub(super) fn follow(
+        &mut self,
+        condition: &Condition,
+        token: ReplyToken,
+        request: Request,
+    ) -> bool {
+        let Some(held) = self.by_condition.get(condition).and_then(|id| self.open.get_mut(id))
+        else {
+            return false;
+        };
+        held.repeats.push((token, request));
+        self.unanswered += 1;
+        true
+    }
+
+    pub(super) fn take(&mut self, id: TicketId) -> Option<Held> {
+        let held = self.open.remove(&id)?;
+        self.by_condition.remove(&held.packet.condition);
+        self.unanswered -= 1 + held.repeats.len();
+        Some(held)
+    }
+
+    /// The ticket that lapses first.
+    pub(super) fn first(&self) -> Option<TicketId> {
+        self.open.keys().next().copied()
+    }
+
+    pub(super) fn announce(&mut self) -> Option<(ReplyToken, Box<Ticket>)> {
+        core::iter::from_fn(|| self.unannounced.pop_front())
+            .find_map(|ticket| Some((self.open.get(&ticket.id)?.token, ticket)))
+    }
+}

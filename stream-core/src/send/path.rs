@@ -1,0 +1,207 @@
+//! What is known about the path, and what it allows the next packet to carry.
+
+use alloc::{boxed::Box, vec, vec::Vec};
+
+use super::{
+    probe::{self, Round},
+    rate::RateBounds,
+    size::PacketSize,
+    split::{Portion, Splitter, Tail, least_demanding},
+};
+use crate::{Error, Ratio};
+
+/// The most rounds of probes between one Fulfill and the next, once something has arrived.
+const MAX_ROUNDS: u8 = 24;
+
+/// Money that is waiting to leave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Want {
+    pub(crate) amount: u64,
+    pub(crate) tail: Tail,
+    /// What the receiver still takes, in its units, if it has a limit.
+    pub(crate) room: Option<u64>,
+}
+
+/// Why no packet can be planned.
+#[derive(Debug)]
+pub(crate) enum Obstacle {
+    /// Probes must come back first.
+    Probing,
+    /// No valid packet fits in the receiver's room.
+    NoRoom,
+    Impossible(Error),
+}
+
+pub(crate) struct Path {
+    pub(super) size: PacketSize,
+    pub(super) round: Option<Box<Round>>,
+    rate: Option<RateBounds>,
+    splitter: Option<Splitter>,
+    pub(super) refused: Option<u64>,
+    /// The sequence of the next packet, which is where a new round starts.
+    pub(super) next_sequence: u64,
+    pub(super) rounds: u8,
+    pub(super) surveyed: bool,
+    /// The bounds rest on one packet that contradicted the earlier ones.
+    unconfirmed: bool,
+}
+
+impl Path {
+    pub(super) fn new() -> Self {
+        Self {
+            size: PacketSize::new(),
+            round: None,
+            rate: None,
+            splitter: None,
+            refused: None,
+            next_sequence: 1,
+            rounds: 0,
+            surveyed: false,
+            unconfirmed: false,
+        }
+    }
+
+    /// The most that one packet can carry, as far as is known.
+    #[inline]
+    pub(crate) fn packet_limit(&self) -> u64 {
+        // Beyond this, what arrives would not fit in 64 bits.
+        match self.rate.filter(|rate| rate.high.mul_overflows(self.size.limit())) {
+            Some(rate) => rate.high.div_floor(u64::MAX).max(self.size.passed),
+            None => self.size.limit(),
+        }
+    }
+
+    /// The path's own limit, or `u64::MAX` if none has shown.
+    pub(crate) fn stated_limit(&self) -> u64 {
+        self.size.limit()
+    }
+
+    /// The size that liquidity allows, or a larger one if that would not meet `floor`.
+    pub(crate) fn packet_size(&mut self, rate: RateBounds, floor: Ratio) -> u64 {
+        let limit = self.packet_limit();
+        let mut size = self.size.preferred().min(limit);
+        while size < limit && self.splitter(rate.low, floor).part(size).is_none() {
+            size = size.saturating_mul(2).min(limit);
+        }
+        size
+    }
+
+    #[inline]
+    pub(super) fn on_arrival(&mut self, sent: u64, arrived: u64, is_probe: bool) {
+        let sample = RateBounds::from_sample(sent, arrived);
+        // A small probe that was rounded at several hops must not unseat a larger one.
+        let is_minor = is_probe && !self.unconfirmed && sent < self.size.passed;
+        self.size.on_arrival(sent);
+        let rate = self.rate.get_or_insert(sample);
+        if is_minor && sample.high <= rate.low {
+            return;
+        }
+        let agrees = rate.narrow(sample);
+        self.unconfirmed = !is_probe && (self.unconfirmed || !agrees);
+    }
+
+    /// Gives the rate once the path has been probed well enough, and starts probes until then.
+    #[inline]
+    pub(crate) fn survey(&mut self) -> Result<RateBounds, Obstacle> {
+        match self.rate {
+            _ if self.round.is_some() => Err(Obstacle::Probing),
+            Some(rate) if self.surveyed && self.size.limit() > 0 => Ok(rate),
+            _ => self.continue_survey(),
+        }
+    }
+
+    fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
+        if self.size.ceiling == 0 {
+            // A later attempt starts afresh, in case the limit has been lifted.
+            self.size = PacketSize::new();
+            self.surveyed = false;
+            return Err(Obstacle::Impossible(Error::PacketLimitTooLow { max_packet: 0 }));
+        }
+        let amounts = probe::next_amounts(&self.size, self.rate, self.refused);
+        match self.rate {
+            Some(rate)
+                if self.size.passed > 0
+                    && (amounts.is_empty() || self.rounds >= MAX_ROUNDS / 2) =>
+            {
+                (self.surveyed, self.rounds) = (true, 0);
+                Ok(rate)
+            }
+            _ => Err(self.probe(amounts)),
+        }
+    }
+
+    pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
+        self.round = Some(Box::new(Round::new(amounts, self.next_sequence)));
+        Obstacle::Probing
+    }
+
+    pub(crate) fn is_probing(&self) -> bool {
+        self.round.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn splitter(&mut self, rate: Ratio, floor: Ratio) -> &mut Splitter {
+        self.splitter.take_if(|splitter| !splitter.is_for(rate, floor));
+        self.splitter.get_or_insert_with(|| Splitter::new(rate, floor))
+    }
+
+    /// Chooses the next packet.
+    #[inline]
+    pub(crate) fn plan(
+        &mut self,
+        rate: RateBounds,
+        floor: Ratio,
+        want: Want,
+    ) -> Result<Portion, Obstacle> {
+        let limit = self.packet_limit();
+        let mut size = self.size.preferred().min(limit);
+        let splitter = self.splitter(rate.low, floor);
+        let portion = loop {
+            match splitter.next(want.amount, size, want.tail) {
+                Some(portion) if rate.high > floor => break portion,
+                None if size < limit.min(want.amount) => size = size.saturating_mul(2).min(limit),
+                _ => return Err(self.explain(rate, floor, want)),
+            }
+        };
+        match want.room {
+            Some(room) if rate.low.mul_floor(portion.amount) > room => {
+                splitter.part(rate.low.div_ceil(room + 1) - 1).ok_or(Obstacle::NoRoom)
+            }
+            _ => Ok(portion),
+        }
+    }
+
+    /// No packet is known to work. Probes for one that might, or says why none can.
+    pub(crate) fn explain(&mut self, rate: RateBounds, floor: Ratio, want: Want) -> Obstacle {
+        let max_packet = self.packet_limit();
+        let minimum = rate.low.div_ceil(1);
+        let as_last = Ratio::of(floor.mul_floor(want.amount).max(1), want.amount);
+        let hope = if self.unconfirmed {
+            Some(self.size.passed.min(self.size.preferred()).max(1))
+        } else if rate.high <= floor {
+            None
+        } else if want.amount <= max_packet && want.tail == Tail::RoundDown {
+            Some(want.amount).filter(|_| as_last < rate.high)
+        } else {
+            let best = least_demanding(floor, want.amount.min(max_packet));
+            best.filter(|&(_, needed)| needed > rate.low && needed < rate.high)
+                .map(|(amount, _)| amount)
+        };
+        if let Some(amount) = hope.filter(|_| self.rounds < MAX_ROUNDS) {
+            return self.probe(vec![amount]);
+        }
+        // A later attempt must look at the rate again before it fails for the same reason.
+        let is_rate = rate.high <= floor || (rate.low < floor && want.amount >= minimum);
+        (self.rounds, self.unconfirmed) = (0, is_rate);
+        Obstacle::Impossible(if is_rate {
+            Error::RateTooLow { rate: rate.low, floor }
+        } else if want.amount <= max_packet && !rate.low.is_zero() {
+            Error::AmountTooSmall {
+                amount: want.amount,
+                minimum: minimum.max(want.amount.saturating_add(1)),
+            }
+        } else {
+            Error::PacketLimitTooLow { max_packet }
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Rounds of unfulfillable packets that find the rate and the packet limit.
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+use super::{rate::RateBounds, size::PacketSize};
+use crate::{Error, Instant};
+
+/// Enough, with those below, to show a rate between any two scales that 64 bits can span.
+const FIRST_AMOUNTS: [u64; 5] = [1, 1_000, 1_000_000, 1_000_000_000, 1_000_000_000_000];
+const HUGE_AMOUNTS: [u64; 3] = [1_000_000_000_000_000, 1_000_000_000_000_000_000, u64::MAX];
+/// A probe that delivers this much gives the rate to 0.01%.
+const PRECISE: u64 = 10_000;
+const PROBES_A_ROUND: u64 = 8;
+/// How long a round waits for its first answer. A lost probe must not cost a whole expiry.
+pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+
+/// One volley of probes.
+pub(super) struct Round {
+    unsent: Vec<u64>,
+    unanswered: usize,
+    first_sequence: u64,
+    pub(super) deadline: Option<Instant>,
+    /// A final Reject, which counts only if nothing arrives and nothing else went wrong.
+    pub(super) refusal: Option<Error>,
+    pub(super) may_pass_later: bool,
+    pub(super) answered: bool,
+}
+
+impl Round {
+    pub(super) fn new(mut amounts: Vec<u64>, first_sequence: u64) -> Self {
+        // Sent from the back, so the smallest goes first and takes the least liquidity.
+        amounts.sort_unstable_by(|a, b| b.cmp(a));
+        amounts.dedup();
+        Self {
+            unsent: amounts,
+            unanswered: 0,
+            first_sequence,
+            deadline: None,
+            refusal: None,
+            may_pass_later: false,
+            answered: false,
+        }
+    }
+
+    pub(super) fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub(super) fn is_under_way(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    pub(super) fn next_amount(&mut self, now: Instant, round_trip_nanos: u64) -> Option<u64> {
+        let amount = self.unsent.pop()?;
+        self.unanswered += 1;
+        self.deadline = Some((now + PATIENCE).plus_nanos(round_trip_nanos.saturating_mul(2)));
+        Some(amount)
+    }
+
+    pub(super) fn includes(&self, sequence: u64) -> bool {
+        sequence >= self.first_sequence
+    }
+
+    pub(super) fn on_landing(&mut self, now: Instant, arrived: bool, round_trip_nanos: u64) {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        self.answered |= arrived;
+        if arrived {
+            let stragglers =
+                (now + Duration::from_millis(250)).plus_nanos(round_trip_nanos.saturating_mul(2));
+            self.deadline = self.deadline.min(Some(stragglers));
+        }
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.unsent.is_empty() && self.unanswered == 0
+    }
+}
+
+/// The amounts that would teach the most. None at all means that enough is known.
+/// `refused` is the least amount above `size.passed` that failed for a reason other than F08.
+pub(super) fn next_amounts(
+    size: &PacketSize,
+    rate: Option<RateBounds>,
+    refused: Option<u64>,
+) -> Vec<u64> {
+    let passed = size.passed;
+    let refused = refused.filter(|&refused| passed > 0 && refused > passed);
+    let top = refused.map_or(size.ceiling, |refused| size.ceiling.min(refused - 1));
+    let precise = rate.is_some_and(|rate| rate.low.mul_floor(passed) >= PRECISE);
+    let untried = |amounts: &[u64]| {
+        amounts
+            .iter()
+            .copied()
+            .filter(|&amount| amount > passed && amount <= top)
+            .collect::<Vec<_>>()
+    };
+    let gap_is_wide = top.saturating_sub(passed) > passed / 16;
+    let amounts = if top == u64::MAX {
+        let first = untried(&FIRST_AMOUNTS);
+        if first.is_empty() && !precise { untried(&HUGE_AMOUNTS) } else { first }
+    } else if top == size.ceiling && size.stated {
+        [untried(&FIRST_AMOUNTS), untried(&[top])].concat()
+    } else if gap_is_wide && (top == size.ceiling || !precise) {
+        spread(passed, top)
+    } else {
+        Vec::new()
+    };
+    match rate {
+        Some(rate) if amounts.is_empty() && !precise => rounding_steps(rate, passed),
+        _ => amounts,
+    }
+}
+
+/// Amounts above `low` and up to `high`: evenly apart, or by ratio if the range is wide.
+pub(crate) fn spread(low: u64, high: u64) -> Vec<u64> {
+    let bits = u64::from(high.ilog2() - low.max(1).ilog2());
+    let point = |step: u64| {
+        if bits >= 4 {
+            high >> (bits * step / PROBES_A_ROUND)
+        } else {
+            high - crate::Ratio::of(step, PROBES_A_ROUND).mul_floor(high - low)
+        }
+    };
+    (0..PROBES_A_ROUND).map(point).filter(|&amount| amount > low).collect()
+}
+
+/// Where packets deliver only a few units, looks for the least amounts that deliver as many.
+/// Otherwise 30 would be paid for the one unit that 20 buys.
+fn rounding_steps(rate: RateBounds, passed: u64) -> Vec<u64> {
+    let best = rate.low.mul_floor(passed);
+    let point = |step: u64| {
+        let units = best - step % best;
+        let (may, does) = (rate.high.div_floor(units), rate.low.div_ceil(units));
+        let unknown =
+            does.checked_sub(may)?.checked_sub(1).filter(|&unknown| unknown > does / 500)?;
+        Some(may + crate::Ratio::of(step + 1, PROBES_A_ROUND + 1).mul_ceil(unknown))
+    };
+    if best == 0 { Vec::new() } else { (0..PROBES_A_ROUND).filter_map(point).collect() }
+}
