@@ -12,3 +12,5 @@ pub use ilp_stream_io::*;
 pub fn runtime() -> Arc<dyn Runtime> {
     Arc::new(adapter::AsyncStd)
 }
+
+ilp_stream_io::adapter_functions!();

@@ -24,3 +24,5 @@ pub fn runtime() -> Arc<dyn Runtime> {
 pub fn runtime_on(handle: tokio::runtime::Handle) -> Arc<dyn Runtime> {
     Arc::new(adapter::Tokio(handle))
 }
+
+ilp_stream_io::adapter_functions!();

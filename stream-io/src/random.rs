@@ -48,3 +48,9 @@ pub(crate) fn bytes<const N: usize>() -> [u8; N] {
     ThreadRng.fill_bytes(&mut bytes);
     bytes
 }
+
+/// A generator seeded by the operating system, for [`ServerSecret::generate`](crate::ServerSecret::generate),
+/// [`ReceiptKey::generate`](crate::ReceiptKey::generate) and the sans-IO core.
+pub fn rng() -> impl rand_core::CryptoRng + Copy + Send + Sync + 'static {
+    ThreadRng
+}

@@ -1,0 +1,197 @@
+//! The handles to a connection and its streams.
+
+mod call;
+mod shared;
+mod stream;
+mod stream_io;
+
+use std::{fmt, sync::Arc, task::Poll};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+pub use call::Call;
+use ilp_stream_core::{
+    self as core, Credentials, Doubt, Error as StreamError, PrepareId, Ratio, Settlement, Totals,
+};
+use ilpv4_packet::{Address, Asset};
+pub(crate) use shared::{Owner, Shared};
+pub use stream::{MoneyEvent, Stream};
+
+use crate::{
+    Client, Error, Link, Ticket, driver,
+    random::{self, ThreadRng},
+    ticket::Hook,
+    wait,
+};
+
+/// The span of a connection to `destination`. Both ends see that address, so their logs can be
+/// joined on the id, which is also the one that `ilp-protocol-stream` logs.
+pub(crate) fn span_for(destination: &Address) -> tracing::Span {
+    let id = || {
+        destination
+            .last_segment()
+            .chars()
+            .filter(|c| !matches!(c, '-' | '_'))
+            .take(8)
+            .collect::<String>()
+    };
+    tracing::info_span!("connection", id = %id())
+}
+
+/// A STREAM connection. Clones refer to the same one.
+///
+/// When the last clone and the last of its streams are dropped, it closes in the background.
+/// Await [`close`](Self::close) before the program exits.
+#[derive(Clone)]
+pub struct Connection(Arc<CloseOnDrop>);
+
+struct CloseOnDrop(Arc<Shared>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.update(|state, now| state.core.close(now));
+    }
+}
+
+impl Connection {
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self(Arc::new(CloseOnDrop(shared)))
+    }
+
+    pub(crate) async fn dial(client: &Client, credentials: &Credentials) -> Result<Self, Error> {
+        let connection = Self::start(client, credentials);
+        let shared = connection.shared();
+        wait::until(&shared.changed, || {
+            let state = shared.state.lock();
+            match state.core.outcome() {
+                Poll::Ready(outcome) => Poll::Ready(outcome.and(Err(StreamError::Closed))),
+                Poll::Pending if state.core.is_connected() => Poll::Ready(Ok(())),
+                Poll::Pending => Poll::Pending,
+            }
+        })
+        .await?;
+        Ok(connection)
+    }
+
+    fn start(client: &Client, credentials: &Credentials) -> Self {
+        let node = &client.node;
+        let segment = URL_SAFE_NO_PAD.encode(random::bytes::<12>());
+        let key = std::array::from_fn(|at| segment.as_bytes()[at]);
+        let address =
+            client.address().with_suffix(&segment).ok().filter(|_| node.link.can_receive());
+        let core = core::Connection::client(
+            node.now(),
+            client.config.clone(),
+            credentials,
+            client.asset().clone(),
+            address,
+            ThreadRng,
+        );
+        let span = span_for(credentials.address());
+        let shared = Shared::new(node.clone(), core, Owner::Client(key), None, span.clone());
+        node.routes.lock().clients.insert(key, shared.clone());
+        driver::spawn(shared.clone(), client.config.packet_lifetime(), span);
+        Self::new(shared)
+    }
+
+    fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    /// Opens a stream, waiting until the peer allows another. Cancel safe: no id is used up.
+    pub async fn open_stream(&self) -> Result<Stream, Error> {
+        let shared = self.shared();
+        let id =
+            wait::until(&shared.changed, || shared.update(|state, _| state.core.open_stream()))
+                .await?;
+        Ok(Stream::new(self.clone(), id))
+    }
+
+    /// Waits for a stream that the peer opened. `None` means that the connection has closed;
+    /// [`closed`](Self::closed) says why. Cancel safe: no stream is lost.
+    pub async fn accept_stream(&self) -> Option<Stream> {
+        let shared = self.shared();
+        let id = wait::until(&shared.changed, || {
+            let mut state = shared.state.lock();
+            state
+                .unaccepted
+                .pop_front()
+                .map_or_else(|| state.core.outcome().map(|_| None), |id| Poll::Ready(Some(id)))
+        });
+        Some(Stream::new(self.clone(), id.await?))
+    }
+
+    /// Calls `hook` for each packet with money on this connection, in place of the server's.
+    /// See [`ServerBuilder::should_fulfill`](crate::ServerBuilder::should_fulfill).
+    pub fn should_fulfill<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
+    ) {
+        let hook = Hook::new(hook);
+        // The old hook is the application's, so it is dropped outside the lock.
+        drop(self.shared().update(|state, _| {
+            state.core.set_approval(true);
+            state.hook.replace(hook)
+        }));
+    }
+
+    /// Closes every stream as [`Stream::close`] does, and then the connection. That starts at once;
+    /// the future waits as [`closed`](Self::closed) does. Cancel safe.
+    pub fn close(&self) -> impl Future<Output = Result<Totals, Error>> + Send + '_ {
+        self.shared().update(|state, now| state.core.close(now));
+        self.closed()
+    }
+
+    /// Drops what is unsent, and tells the peer `reason`. Money in flight is still accounted for.
+    pub fn abort(&self, reason: &str) {
+        self.shared().update(|state, now| state.core.abort(now, reason));
+    }
+
+    /// Waits until the connection has closed and the link has written its replies. The
+    /// [`totals`](Self::totals) stay readable after an error too. Cancel safe.
+    pub async fn closed(&self) -> Result<Totals, Error> {
+        let outcome = self.shared().closed().await;
+        self.shared().node.link.flush().await;
+        Ok(outcome.map(|()| self.totals())?)
+    }
+
+    /// The money of all streams, past and present.
+    pub fn totals(&self) -> Totals {
+        self.shared().state.lock().core.totals()
+    }
+
+    /// The tag that a server's connection was issued with.
+    pub fn tag(&self) -> Option<String> {
+        self.shared().state.lock().core.tag().map(str::to_owned)
+    }
+
+    /// The peer's asset, once it has told us.
+    pub fn peer_asset(&self) -> Option<Asset> {
+        self.shared().state.lock().core.peer_asset().cloned()
+    }
+
+    /// Where our Prepares go. A client that only sends has no address.
+    pub fn peer_address(&self) -> Option<Address> {
+        self.shared().state.lock().core.peer_address().cloned()
+    }
+
+    /// The rate floor in base units, once money has been sent.
+    pub fn rate_floor(&self) -> Option<Ratio> {
+        self.shared().state.lock().core.rate_floor()
+    }
+
+    /// The Prepares whose money is in doubt.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        self.shared().state.lock().core.doubts().collect()
+    }
+
+    /// Settles money in doubt from what the application has learnt elsewhere.
+    pub fn settle(&self, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
+        Ok(self.shared().update(|state, now| state.core.settle(now, id, settlement))?)
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("totals", &self.totals()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,304 @@
+//! A connection's core behind its lock. Whatever must wake, spawn or reach the link is collected
+//! under the lock as [`Effects`], and done after it.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    task::Waker,
+};
+
+use event_listener::Event as Signal;
+use futures_channel::oneshot;
+use ilp_stream_core::{
+    self as core, CallId, ConnectionId, Error as StreamError, Event, Handling, Now, ReplyToken,
+    Report, StreamId, TicketId, Verdict,
+};
+use ilpv4_packet::{Prepare, Reply};
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use crate::{
+    Ticket,
+    driver::{Driven, Status, Turn},
+    link::Responder,
+    node::{ClientKey, Node},
+    server::Receiver,
+    ticket::{Acceptance, Decider, Hook},
+};
+
+/// Whose routing table the connection is in.
+pub(crate) enum Owner {
+    Client(ClientKey),
+    Server(Arc<Receiver>, ConnectionId),
+}
+
+pub(crate) struct Shared {
+    pub(super) node: Arc<Node>,
+    pub(super) state: Mutex<State>,
+    /// Notified when it connects or closes, and when a stream can be opened or accepted.
+    pub(super) changed: Signal,
+    pub(super) span: tracing::Span,
+    owner: Owner,
+}
+
+pub(crate) struct State {
+    pub(crate) core: core::Connection,
+    pub(super) hook: Option<Hook>,
+    pub(super) unaccepted: VecDeque<StreamId>,
+    pub(super) watches: BTreeMap<StreamId, Arc<Watch>>,
+    pub(super) calls: BTreeMap<CallId, oneshot::Sender<Report>>,
+    unanswered: BTreeMap<ReplyToken, Unanswered>,
+    next_token: u64,
+    driver: Option<Waker>,
+    is_finished: bool,
+}
+
+/// What the handles of one stream wait on.
+#[derive(Default)]
+pub(super) struct Watch {
+    pub(super) changed: Signal,
+    pub(super) allowance_failure: Mutex<Option<Box<StreamError>>>,
+}
+
+struct Unanswered {
+    responder: Responder,
+    amount: u64,
+}
+
+#[derive(Default)]
+struct Effects {
+    replies: Vec<(ReplyToken, Reply, Unanswered)>,
+    tickets: Vec<(ReplyToken, Box<core::Ticket>, Option<Hook>)>,
+    calls: Vec<(oneshot::Sender<Report>, Box<Report>)>,
+    watches: Vec<Arc<Watch>>,
+    driver: Option<Waker>,
+    connection_changed: bool,
+    has_closed: bool,
+    has_finished: bool,
+}
+
+impl Shared {
+    pub(crate) fn new(
+        node: Arc<Node>,
+        core: core::Connection,
+        owner: Owner,
+        hook: Option<Hook>,
+        span: tracing::Span,
+    ) -> Arc<Self> {
+        let state = State {
+            core,
+            hook,
+            unaccepted: VecDeque::new(),
+            watches: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            unanswered: BTreeMap::new(),
+            next_token: 0,
+            driver: None,
+            is_finished: false,
+        };
+        span.in_scope(|| tracing::debug!(tag = ?state.core.tag(), "opened"));
+        Arc::new(Self { node, state: Mutex::new(state), changed: Signal::new(), span, owner })
+    }
+
+    /// Changes the core, and does all that follows from that.
+    pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, Now) -> T) -> T {
+        let (result, effects) = self.run(|state, now, _| change(state, now));
+        self.apply(effects);
+        result
+    }
+
+    /// Gives the responder back if the Prepare belongs to a new connection.
+    pub(crate) fn receive(
+        self: &Arc<Self>,
+        prepare: &Prepare,
+        responder: Responder,
+    ) -> Option<Responder> {
+        let (returned, effects) = self.run(|state, now, effects| {
+            let token = ReplyToken(state.next_token);
+            state.next_token += 1;
+            if state.core.handle_prepare(now, token, prepare) == Handling::Reroute {
+                return Some(responder);
+            }
+            // Most replies are immediate, and never need a place in the table.
+            let mut current = Some((token, Unanswered { responder, amount: prepare.amount }));
+            state.collect_replies(&mut current, effects);
+            state.unanswered.extend(current);
+            None
+        });
+        self.apply(effects);
+        returned
+    }
+
+    pub(crate) fn decide(
+        self: &Arc<Self>,
+        ticket: TicketId,
+        token: ReplyToken,
+        verdict: &Verdict,
+    ) -> Acceptance {
+        let (result, mut effects) =
+            self.run(|state, now, _| state.core.decide(now, ticket, verdict));
+        let position = effects
+            .replies
+            .iter()
+            .position(|(other, ..)| *other == token)
+            .filter(|_| result.is_ok());
+        let acceptance = position.map(|position| {
+            let (_, reply, Unanswered { responder, amount }) = effects.replies.remove(position);
+            self.count(&reply, amount);
+            Box::pin(responder.respond_confirmed(reply)) as _
+        });
+        self.apply(effects);
+        acceptance
+    }
+
+    fn run<T>(&self, change: impl FnOnce(&mut State, Now, &mut Effects) -> T) -> (T, Effects) {
+        let (now, mut effects) = (self.node.now(), Effects::default());
+        let mut state = self.state.lock();
+        // Taken first, so that the driver's own turn, which puts it back, does not wake it.
+        effects.driver = state.driver.take();
+        let result = change(&mut state, now, &mut effects);
+        state.collect_replies(&mut None, &mut effects);
+        state.collect_events(&mut effects);
+        (result, effects)
+    }
+
+    /// Replies go first: whoever is then woken may close the link.
+    fn apply(self: &Arc<Self>, effects: Effects) {
+        for (_, reply, Unanswered { responder, amount }) in effects.replies {
+            self.count(&reply, amount);
+            responder.respond(reply);
+        }
+        for (token, details, hook) in effects.tickets {
+            let open = if let Owner::Server(server, _) = &self.owner {
+                Some(server.unanswered.enter())
+            } else {
+                None
+            };
+            let ticket = Ticket::new(
+                *details,
+                self.node.clone(),
+                Decider::Connection(self.clone(), token),
+                open,
+            );
+            if let Some((running, hook)) = hook.and_then(|hook| Some((hook.reserve()?, hook))) {
+                self.node
+                    .runtime
+                    .spawn(Box::pin(hook.run(ticket, running).instrument(self.span.clone())));
+            }
+        }
+        for (call, report) in effects.calls {
+            // Whoever made the call may have stopped waiting.
+            let _ = call.send(*report);
+        }
+        for watch in effects.watches {
+            watch.changed.notify(usize::MAX);
+        }
+        if effects.has_closed {
+            let (totals, outcome) = {
+                let state = self.state.lock();
+                (state.core.totals(), state.core.outcome())
+            };
+            self.span.in_scope(|| tracing::debug!(?totals, ?outcome, "closed"));
+        }
+        if effects.has_finished {
+            match &self.owner {
+                Owner::Client(key) => drop(self.node.routes.lock().clients.remove(key)),
+                Owner::Server(server, id) => server.forget(*id),
+            }
+        }
+        if effects.connection_changed {
+            self.changed.notify(usize::MAX);
+        }
+        effects.driver.into_iter().for_each(Waker::wake);
+    }
+
+    fn count(&self, reply: &Reply, amount: u64) {
+        if let Owner::Server(server, _) = &self.owner {
+            server.count(reply, amount);
+        }
+    }
+
+    /// Cancel safe.
+    pub(crate) async fn closed(&self) -> Result<(), StreamError> {
+        crate::wait::until(&self.changed, || self.state.lock().core.outcome()).await
+    }
+}
+
+impl State {
+    fn collect_replies(
+        &mut self,
+        current: &mut Option<(ReplyToken, Unanswered)>,
+        effects: &mut Effects,
+    ) {
+        while let Some((token, reply)) = self.core.poll_reply() {
+            let unanswered = current
+                .take_if(|(current, _)| *current == token)
+                .or_else(|| self.unanswered.remove_entry(&token));
+            effects.replies.extend(unanswered.map(|(_, unanswered)| (token, reply, unanswered)));
+        }
+    }
+
+    fn collect_events(&mut self, effects: &mut Effects) {
+        while let Some(event) = self.core.poll_event() {
+            match event {
+                Event::Readable(id)
+                | Event::Writable(id)
+                | Event::StreamClosed(id)
+                | Event::MoneyReceived(id, _)
+                | Event::MoneySent(id, _) => {
+                    effects.watches.extend(self.watches.get(&id).cloned());
+                }
+                Event::AllowanceFailed(id, error) => {
+                    if let Some(watch) = self.watches.get(&id) {
+                        *watch.allowance_failure.lock() = Some(error);
+                        effects.watches.push(watch.clone());
+                    }
+                }
+                Event::CallEnded(id, report) => {
+                    effects.calls.extend(self.calls.remove(&id).map(|call| (call, report)))
+                }
+                Event::Ticket(token, ticket) => {
+                    effects.tickets.push((token, ticket, self.hook.clone()))
+                }
+                Event::StreamOpened(id) => {
+                    self.unaccepted.push_back(id);
+                    effects.connection_changed = true;
+                }
+                Event::Closed => (effects.has_closed, effects.connection_changed) = (true, true),
+                Event::Finished => (self.is_finished, effects.has_finished) = (true, true),
+                _ => effects.connection_changed = true,
+            }
+        }
+    }
+}
+
+impl Driven for Shared {
+    fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn take_turn(self: &Arc<Self>, turn: &mut Turn, waker: &Waker) -> Status {
+        let (status, effects) = self.run(|state, now, effects| {
+            turn.run(&mut state.core, now);
+            state.collect_events(effects);
+            state.driver = Some(
+                effects
+                    .driver
+                    .take()
+                    .filter(|known| known.will_wake(waker))
+                    .unwrap_or_else(|| waker.clone()),
+            );
+            Status::of(state.is_finished, state.core.totals())
+        });
+        self.apply(effects);
+        status
+    }
+
+    fn abandon(self: &Arc<Self>) {
+        self.update(|state, now| {
+            state
+                .core
+                .terminate(now, StreamError::Aborted("the connection's task has stopped".into()))
+        });
+    }
+}

@@ -1,0 +1,249 @@
+//! The task that moves one connection's or payment's Prepares and runs its timer.
+
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use ilp_stream_core::{Instant, Now, Outcome, PrepareId, Totals};
+use ilpv4_packet::{Prepare, Reply};
+
+use crate::{Link, link::SendError, node::Node};
+
+/// The most Prepares that are built before the task yields.
+const BATCH: usize = 64;
+/// How long after its expiry a Prepare's reply is still listened for, at least.
+const LATE_REPLY_TIME: Duration = Duration::from_secs(60);
+
+/// The calls that the core's `Connection` and `Payment` have in common.
+pub(crate) trait Machine {
+    fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome);
+    fn handle_timeout(&mut self, now: Now);
+    fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)>;
+    fn next_deadline(&self) -> Option<Instant>;
+}
+
+macro_rules! machine {
+    ($($type:ty),*) => {$(
+        impl Machine for $type {
+            fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome) {
+                self.handle_reply(now, id, outcome);
+            }
+
+            fn handle_timeout(&mut self, now: Now) {
+                self.handle_timeout(now);
+            }
+
+            fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
+                self.poll_prepare(now)
+            }
+
+            fn next_deadline(&self) -> Option<Instant> {
+                self.next_deadline()
+            }
+        }
+    )*};
+}
+
+machine!(ilp_stream_core::Connection, ilp_stream_core::Payment);
+
+/// One turn's inputs and outputs.
+#[derive(Default)]
+pub(crate) struct Turn {
+    landed: Vec<(PrepareId, Outcome)>,
+    link_has_room: bool,
+    prepares: Vec<(PrepareId, Prepare)>,
+    deadline: Option<Instant>,
+}
+
+impl Turn {
+    pub(crate) fn run(&mut self, machine: &mut impl Machine, now: Now) {
+        for (id, outcome) in &self.landed {
+            machine.handle_reply(now, *id, outcome);
+        }
+        // The clock decides, so that a busy task cannot hide an overdue timer.
+        if machine.next_deadline().is_some_and(|deadline| deadline <= now.instant()) {
+            machine.handle_timeout(now);
+        }
+        if self.link_has_room {
+            self.prepares.extend(std::iter::from_fn(|| machine.poll_prepare(now)).take(BATCH));
+        }
+        self.deadline = machine.next_deadline();
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Status {
+    Running,
+    /// It is over, but a late reply could still settle money.
+    InDoubt,
+    Finished,
+}
+
+impl Status {
+    pub(crate) fn of(is_over: bool, totals: Totals) -> Self {
+        match is_over {
+            false => Self::Running,
+            true if totals.in_doubt > 0 => Self::InDoubt,
+            true => Self::Finished,
+        }
+    }
+}
+
+/// A state machine behind its lock.
+pub(crate) trait Driven: Send + Sync + 'static {
+    fn node(&self) -> &Node;
+
+    /// Runs `turn`, and keeps `waker` for when the application or the link has changed something.
+    fn take_turn(self: &Arc<Self>, turn: &mut Turn, waker: &Waker) -> Status;
+
+    /// The task has gone, so whoever still waits must be told.
+    fn abandon(self: &Arc<Self>);
+}
+
+struct AbandonOnDrop<D: Driven>(Arc<D>);
+
+impl<D: Driven> Drop for AbandonOnDrop<D> {
+    fn drop(&mut self) {
+        self.0.abandon();
+    }
+}
+
+pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_lifetime: Duration, span: tracing::Span) {
+    let runtime = driven.node().runtime.clone();
+    let guard = AbandonOnDrop(driven);
+    let task = async move {
+        let (driven, node) = (&guard.0, guard.0.node());
+        let send = |(id, prepare)| node.link.send(prepare).map(move |result| (id, outcome(result)));
+        let mut driver = Driver {
+            node,
+            flights: Flights::new(packet_lifetime),
+            landed: Vec::new(),
+            link_ready: None,
+            timer: None,
+            gives_up_at: None,
+        };
+        poll_fn(|cx| driver.poll(cx, driven, send)).await;
+    };
+    runtime.spawn(Box::pin(tracing::Instrument::instrument(task, span)));
+}
+
+fn outcome(result: Result<Reply, SendError>) -> Outcome {
+    match &result {
+        Ok(Reply::Fulfill(_)) => {}
+        Ok(Reply::Reject(reject)) => tracing::trace!(%reject, "a Prepare was rejected"),
+        Err(error) => tracing::debug!(%error, "a Prepare got no reply"),
+    }
+    match result {
+        Ok(reply) => Outcome::Reply(reply),
+        Err(error) if error.is_in_doubt() => Outcome::Lost(error.to_string()),
+        Err(error) if error.is_retryable() => Outcome::NotSent(error.to_string()),
+        Err(error) => Outcome::Refused(error.to_string()),
+    }
+}
+
+struct Driver<'a, F> {
+    node: &'a Node,
+    flights: Flights<F>,
+    landed: Vec<(PrepareId, Outcome)>,
+    /// `None` while the link is known to have room.
+    link_ready: Option<BoxFuture<'a, ()>>,
+    timer: Option<(Instant, BoxFuture<'static, ()>)>,
+    gives_up_at: Option<Instant>,
+}
+
+impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        driven: &Arc<impl Driven>,
+        send: impl Fn((PrepareId, Prepare)) -> F,
+    ) -> Poll<()> {
+        self.flights.poll_landed(cx, &mut self.landed);
+        self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
+        let mut turn = Turn {
+            landed: std::mem::take(&mut self.landed),
+            link_has_room: self.link_ready.is_none(),
+            ..Turn::default()
+        };
+        let status = driven.take_turn(&mut turn, cx.waker());
+        let mut has_more = turn.prepares.len() == BATCH;
+        if !turn.prepares.is_empty() {
+            self.flights.add(self.node.instant(), turn.prepares.into_iter().map(send));
+            // A first poll hands each Prepare to the link, which may answer at once.
+            self.flights.poll_landed(cx, &mut self.landed);
+            self.link_ready = Some(Box::pin(self.node.link.ready()));
+            self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
+            has_more |= !self.landed.is_empty();
+        }
+        let deadline = match status {
+            Status::Running => turn.deadline,
+            Status::InDoubt if has_more || !self.flights.is_empty() => {
+                let now = self.node.instant();
+                Some(*self.gives_up_at.get_or_insert(now + LATE_REPLY_TIME)).filter(|&at| at > now)
+            }
+            _ => None,
+        };
+        if status != Status::Running && deadline.is_none() {
+            return Poll::Ready(());
+        }
+        if has_more || self.poll_timer(cx, deadline).is_ready() {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Deadlines mostly move later, so a timer is left to fire early rather than replaced.
+    fn poll_timer(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> Poll<()> {
+        let Some(deadline) = deadline else {
+            self.timer = None;
+            return Poll::Pending;
+        };
+        self.timer.take_if(|(armed, _)| *armed > deadline);
+        let (_, timer) =
+            self.timer.get_or_insert_with(|| (deadline, self.node.sleep_until(deadline)));
+        Pin::new(timer).poll(cx).map(|()| self.timer = None)
+    }
+}
+
+/// The link's futures, in two generations. Dropping the older one now and then frees those that
+/// will never be answered, with no timer for each.
+struct Flights<F> {
+    generations: [Option<FuturesUnordered<F>>; 2],
+    generation_time: Duration,
+    next_generation_at: Instant,
+}
+
+impl<F: Future> Flights<F> {
+    fn new(packet_lifetime: Duration) -> Self {
+        Self {
+            generations: [None, None],
+            generation_time: packet_lifetime.saturating_add(LATE_REPLY_TIME),
+            next_generation_at: Instant::START,
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.generations.iter().flatten().all(FuturesUnordered::is_empty)
+    }
+
+    fn add(&mut self, now: Instant, futures: impl Iterator<Item = F>) {
+        if now >= self.next_generation_at {
+            self.generations = [None, self.generations[0].take()];
+            self.next_generation_at = now + self.generation_time;
+        }
+        self.generations[0].get_or_insert_default().extend(futures);
+    }
+
+    fn poll_landed(&mut self, cx: &mut Context<'_>, landed: &mut Vec<F::Output>) {
+        for generation in self.generations.iter_mut().flatten() {
+            while let Poll::Ready(Some(output)) = generation.poll_next_unpin(cx) {
+                landed.push(output);
+            }
+        }
+    }
+}

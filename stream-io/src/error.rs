@@ -1,0 +1,103 @@
+use std::io;
+
+use ilp_stream_core::{Error as StreamError, Report, Totals};
+use ilpv4_packet::{DecodeError, Reject};
+
+use crate::link::{LinkError, SendError};
+
+/// Why a call failed. Its text is safe to print, and holds no secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A pay, a charge or a payment ended short. Money may have moved: the report says how much.
+    #[error("{}", .0.error().unwrap_or(&StreamError::Closed))]
+    Incomplete(Box<Report>),
+    /// A connection, a stream or a raw packet failed.
+    #[error(transparent)]
+    Stream(#[from] StreamError),
+    /// The link could not be opened.
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    /// A raw packet got no reply.
+    #[error(transparent)]
+    Send(#[from] SendError),
+    /// The link did not tell us our address and asset.
+    #[error("the link gave no address and asset over ILDCP, so they must be given: {0}")]
+    Ildcp(Box<Error>),
+    /// A reply's data is malformed.
+    #[error(transparent)]
+    Decode(#[from] DecodeError),
+    /// An environment variable is malformed.
+    #[error("{0}")]
+    Environment(&'static str),
+    /// The link cannot take a server.
+    #[error("cannot listen: {0}")]
+    Listen(&'static str),
+    /// An SPSP query failed.
+    #[cfg(feature = "spsp")]
+    #[error(transparent)]
+    Spsp(#[from] crate::spsp::SpspError),
+}
+
+impl Error {
+    /// Whether trying again later, with what remains unsent, could succeed.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Link(error) => error.is_retryable(),
+            Self::Send(error) => error.is_retryable() && !error.is_in_doubt(),
+            Self::Ildcp(cause) => {
+                matches!(&**cause, Self::Send(error) if error.is_retryable())
+                    || cause.is_retryable()
+            }
+            #[cfg(feature = "spsp")]
+            Self::Spsp(error) => error.is_retryable(),
+            _ => self.stream_error().is_some_and(StreamError::is_retryable),
+        }
+    }
+
+    /// Whether money may have left without our knowing.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self, Self::Send(error) if error.is_in_doubt())
+            || self.totals().is_some_and(|totals| totals.in_doubt > 0)
+    }
+
+    /// The protocol's reason, to match on.
+    pub fn stream_error(&self) -> Option<&StreamError> {
+        match self {
+            Self::Incomplete(report) => report.error(),
+            Self::Stream(error) => Some(error),
+            Self::Ildcp(cause) => cause.stream_error(),
+            _ => None,
+        }
+    }
+
+    /// The Reject behind this error, if there is one.
+    pub fn reject(&self) -> Option<&Reject> {
+        self.stream_error()?.reject()
+    }
+
+    /// What a pay, a charge or a payment had moved when it ended. `None` if it never began.
+    pub fn totals(&self) -> Option<Totals> {
+        if let Self::Incomplete(report) = self { Some(report.totals()) } else { None }
+    }
+
+    pub(crate) fn unless_complete(report: Report) -> Result<Report, Self> {
+        if report.error().is_some() { Err(Self::Incomplete(Box::new(report))) } else { Ok(report) }
+    }
+}
+
+/// The original can be had back with [`io::Error::downcast`].
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.stream_error() {
+            Some(StreamError::Closed) => io::ErrorKind::BrokenPipe,
+            Some(StreamError::ClosedByPeer { .. } | StreamError::PeerRestarted) => {
+                io::ErrorKind::ConnectionReset
+            }
+            Some(StreamError::Aborted(_)) => io::ErrorKind::ConnectionAborted,
+            Some(StreamError::IdleTimeout | StreamError::Stalled(_)) => io::ErrorKind::TimedOut,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}

@@ -1,0 +1,202 @@
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Poll, Waker},
+};
+
+use event_listener::Event;
+use ilp_stream_core::{
+    self as core, Credentials, Doubt, Now, Order, PaymentEvent, PrepareId, Quote, Report,
+    Settlement, Totals,
+};
+use ilpv4_packet::Asset;
+use parking_lot::Mutex;
+
+use crate::{
+    Client, Error,
+    connection::span_for,
+    driver::{self, Driven, Status, Turn},
+    node::Node,
+    random::ThreadRng,
+    runtime::BoxFuture,
+    wait,
+};
+
+/// A one-shot payment under way. Await it for its report.
+///
+/// Dropping it cancels the payment and loses the totals. To stop early and keep them,
+/// [`cancel`](Self::cancel) it and then await it.
+#[must_use = "dropping a payment cancels it"]
+pub struct Payment(Arc<Shared>);
+
+struct Shared {
+    node: Arc<Node>,
+    state: Mutex<State>,
+    changed: Event,
+}
+
+struct State {
+    core: core::Payment,
+    driver: Option<Waker>,
+    has_progressed: bool,
+    has_ended: bool,
+}
+
+impl Payment {
+    pub(crate) fn start(
+        client: &Client,
+        credentials: &Credentials,
+        order: Order,
+        adapt: impl FnOnce(core::Payment) -> core::Payment,
+    ) -> Self {
+        let core = adapt(core::Payment::new(
+            client.node.now(),
+            client.config.clone(),
+            credentials,
+            client.asset().clone(),
+            order,
+            ThreadRng,
+        ));
+        let state =
+            Mutex::new(State { core, driver: None, has_progressed: false, has_ended: false });
+        let shared = Arc::new(Shared { node: client.node.clone(), state, changed: Event::new() });
+        driver::spawn(
+            shared.clone(),
+            client.config.packet_lifetime(),
+            span_for(credentials.address()),
+        );
+        Self(shared)
+    }
+
+    /// Waits for the end. The error has the totals too. Cancel safe: the payment goes on.
+    pub async fn finished(&self) -> Result<Report, Error> {
+        let report = wait::until(&self.0.changed, || {
+            let state = self.0.state.lock();
+            if state.has_ended { Poll::Ready(state.core.report()) } else { Poll::Pending }
+        });
+        Error::unless_complete(report.await)
+    }
+
+    /// Waits until the payment is quoted or its totals change, and gives the latest totals.
+    /// `None` means that it has ended. Cancel safe.
+    pub async fn progress(&self) -> Option<Totals> {
+        wait::until(&self.0.changed, || {
+            let mut state = self.0.state.lock();
+            match std::mem::take(&mut state.has_progressed) {
+                true => Poll::Ready(Some(state.core.totals())),
+                false if state.has_ended => Poll::Ready(None),
+                false => Poll::Pending,
+            }
+        })
+        .await
+    }
+
+    /// Stops sending. The payment ends once the packets in flight have landed or expired.
+    pub fn cancel(&self) {
+        self.0.command(core::Payment::cancel);
+    }
+
+    /// The money so far. A late reply can still settle money in doubt after the end.
+    pub fn totals(&self) -> Totals {
+        self.0.state.lock().core.totals()
+    }
+
+    /// The terms, once the path has been probed.
+    pub fn quote(&self) -> Option<Quote> {
+        self.0.state.lock().core.quote().cloned()
+    }
+
+    /// The receiver's asset, once it is known.
+    pub fn receiver_asset(&self) -> Option<Asset> {
+        self.0.state.lock().core.receiver_asset().cloned()
+    }
+
+    /// The number of Prepares that await a reply.
+    pub fn packets_in_flight(&self) -> usize {
+        self.0.state.lock().core.packets_in_flight()
+    }
+
+    /// The Prepares whose money is in doubt.
+    pub fn doubts(&self) -> Vec<Doubt> {
+        self.0.state.lock().core.doubts().collect()
+    }
+
+    /// Settles money in doubt from what the application has learnt elsewhere.
+    pub fn settle(&self, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
+        Ok(self.0.command(|payment, now| payment.settle(now, id, settlement))?)
+    }
+}
+
+impl IntoFuture for Payment {
+    type Output = Result<Report, Error>;
+    type IntoFuture = BoxFuture<Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.finished().await })
+    }
+}
+
+impl Drop for Payment {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
+
+impl fmt::Debug for Payment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Payment").field("totals", &self.totals()).finish_non_exhaustive()
+    }
+}
+
+impl Shared {
+    fn update<T>(&self, change: impl FnOnce(&mut State, Now) -> T) -> T {
+        let now = self.node.now();
+        let mut state = self.state.lock();
+        let result = change(&mut state, now);
+        let mut has_news = false;
+        while let Some(event) = state.core.poll_event() {
+            has_news = true;
+            match event {
+                PaymentEvent::Ended(_) => state.has_ended = true,
+                _ => state.has_progressed = true,
+            }
+        }
+        drop(state);
+        if has_news {
+            self.changed.notify(usize::MAX);
+        }
+        result
+    }
+
+    fn command<T>(&self, command: impl FnOnce(&mut core::Payment, Now) -> T) -> T {
+        let (result, driver) =
+            self.update(|state, now| (command(&mut state.core, now), state.driver.take()));
+        driver.into_iter().for_each(Waker::wake);
+        result
+    }
+}
+
+impl Driven for Shared {
+    fn node(&self) -> &Node {
+        &self.node
+    }
+
+    fn take_turn(self: &Arc<Self>, turn: &mut Turn, waker: &Waker) -> Status {
+        self.update(|state, now| {
+            turn.run(&mut state.core, now);
+            state.driver.get_or_insert_with(|| waker.clone()).clone_from(waker);
+        });
+        let state = self.state.lock();
+        Status::of(state.has_ended, state.core.totals())
+    }
+
+    fn abandon(self: &Arc<Self>) {
+        // With no task, nothing more can land: the core is shown the end of time.
+        self.update(|state, now| {
+            state.core.cancel(now);
+            state
+                .core
+                .handle_timeout(Now::new(now.instant() + std::time::Duration::MAX, now.wall()));
+        });
+    }
+}

@@ -1,0 +1,290 @@
+//! A server on a link: its set-up, its handle and its shutdown.
+
+mod receiver;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_channel::oneshot;
+use futures_util::{FutureExt, future::Shared};
+use ilp_stream_core::{
+    Config, CredentialOptions, Credentials, Error as StreamError, Issuer, ServerSecret,
+};
+use parking_lot::Mutex;
+pub(crate) use receiver::Receiver;
+
+use crate::{Client, Connection, Error, Link, Ticket, node::Node, random::ThreadRng, ticket::Hook};
+
+/// The most of a shutdown that goes to telling clients, who may have gone.
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
+
+/// Sets up a [`Server`].
+#[must_use]
+pub struct ServerBuilder {
+    client: Client,
+    secret: Option<ServerSecret>,
+    retired_secrets: Vec<ServerSecret>,
+    hook: Option<Hook>,
+    is_stateless: bool,
+    timing: Timing,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Timing {
+    close_timeout: Duration,
+    linger: Duration,
+}
+
+impl ServerBuilder {
+    pub(crate) fn new(client: Client) -> Self {
+        let timing =
+            Timing { close_timeout: Duration::from_secs(10), linger: Duration::from_millis(100) };
+        Self {
+            client,
+            secret: None,
+            retired_secrets: Vec::new(),
+            hook: None,
+            is_stateless: false,
+            timing,
+        }
+    }
+
+    /// The settings of its connections. Default: the client's.
+    pub fn config(mut self, config: Config) -> Self {
+        self.client.config = config;
+        self
+    }
+
+    /// The secret that credentials derive from. Default: a random one, which ends with the server.
+    pub fn secret(mut self, secret: ServerSecret) -> Self {
+        self.secret = Some(secret);
+        self
+    }
+
+    /// Also honours the credentials that were issued under an earlier secret.
+    pub fn retired_secret(mut self, secret: ServerSecret) -> Self {
+        self.retired_secrets.push(secret);
+        self
+    }
+
+    /// Calls `hook` last before any packet with money is fulfilled, so that the application can
+    /// book it or refuse it. The amount is already held against every limit.
+    ///
+    /// Each call owns its [`Ticket`], runs in its own task and is never cancelled. A call that
+    /// drops its ticket, misses its deadline or panics rejects the packet with T99.
+    pub fn should_fulfill<F: Future<Output = ()> + Send + 'static>(
+        mut self,
+        hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.hook = Some(Hook::new(hook));
+        self
+    }
+
+    /// Keeps no connections, so that any number of machines can serve one secret. All money goes
+    /// to the hook; there are no streams, no limits and no check for replays.
+    pub fn stateless(mut self) -> Self {
+        self.is_stateless = true;
+        self
+    }
+
+    /// The longest that [`Server::close`] takes. Default: 10 s.
+    pub fn close_timeout(mut self, timeout: Duration) -> Self {
+        self.timing.close_timeout = timeout;
+        self
+    }
+
+    /// The pause after the last reply is flushed, for links that cannot confirm it. Default: 100 ms.
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.timing.linger = linger;
+        self
+    }
+
+    /// Starts taking the link's Prepares. A link has one server at a time.
+    pub fn listen(self) -> Result<Server, Error> {
+        let Client { node, config } = self.client;
+        if !node.link.can_receive() {
+            return Err(Error::Listen("the link only sends"));
+        }
+        let issuer = Issuer::new(
+            node.account.clone(),
+            &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut ThreadRng)),
+        );
+        let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
+        let receiver = Receiver::new(config, &issuer, self.hook, self.is_stateless);
+        if !Arc::ptr_eq(
+            node.routes.lock().server.get_or_insert_with(|| receiver.clone()),
+            &receiver,
+        ) {
+            return Err(Error::Listen("the link already has a server"));
+        }
+        let server = Server(Arc::new(Inner {
+            node,
+            receiver,
+            issuer,
+            timing: self.timing,
+            closing: Mutex::new(None),
+        }));
+        if server.0.node.is_down() { Err(Error::Listen("the link has closed")) } else { Ok(server) }
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerBuilder").field("client", &self.client).finish_non_exhaustive()
+    }
+}
+
+/// All that a [`Server`] has fulfilled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServerTotals {
+    /// The money, in base units of the link's asset.
+    pub received: u128,
+    /// The packets that carried it.
+    pub packets: u64,
+}
+
+/// Receives on a link. Clones refer to the same server.
+///
+/// Dropping the last clone shuts it down in the background and leaves the link open. Await
+/// [`close`](Self::close) before the program exits.
+#[derive(Clone)]
+pub struct Server(Arc<Inner>);
+
+struct Inner {
+    node: Arc<Node>,
+    receiver: Arc<Receiver>,
+    issuer: Issuer,
+    timing: Timing,
+    /// Ends when the shutdown has.
+    closing: Mutex<Option<Shared<oneshot::Receiver<()>>>>,
+}
+
+impl Server {
+    /// New credentials, for one connection. Give them to the sender over an encrypted channel.
+    pub fn credentials(&self, options: &CredentialOptions) -> Result<Credentials, Error> {
+        Ok(self.0.issuer.issue(options, &mut ThreadRng)?)
+    }
+
+    /// Its address and asset, and the way to read a tag from an address.
+    pub fn issuer(&self) -> &Issuer {
+        &self.0.issuer
+    }
+
+    /// Waits for a new connection. `None` means that the server or its link has closed.
+    /// Cancel safe.
+    ///
+    /// Connections are served before they are accepted, so an application that has a hook and a
+    /// [`Config::receive_max`] need never call this. A stateless server has no connections.
+    pub async fn accept(&self) -> Option<Connection> {
+        self.0.receiver.accept().await.map(Connection::new)
+    }
+
+    /// What it has fulfilled so far.
+    pub fn totals(&self) -> ServerTotals {
+        *self.0.receiver.totals.lock()
+    }
+
+    /// The number of connections that it holds.
+    pub fn connection_count(&self) -> usize {
+        self.0.receiver.connection_count()
+    }
+
+    /// Shuts down without losing a Fulfill. It answers new Prepares with T99, lets open tickets
+    /// finish, waits until the link has written every reply, closes the connections, and then
+    /// closes the link. Neither a silent client nor a stuck hook delays it past the
+    /// [`close_timeout`](ServerBuilder::close_timeout).
+    ///
+    /// The shutdown starts at once and runs in its own task, so the future is cancel safe.
+    pub fn close(&self) -> impl Future<Output = ServerTotals> + Send + '_ {
+        self.0.shut_down(LinkFate::Close).map(|_| self.totals())
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("issuer", &self.0.issuer)
+            .field("totals", &self.totals())
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LinkFate {
+    Close,
+    Keep,
+}
+
+impl Inner {
+    fn shut_down(&self, link_fate: LinkFate) -> Shared<oneshot::Receiver<()>> {
+        let (done, closing) = oneshot::channel();
+        let ours = closing.shared();
+        let closing = self.closing.lock().get_or_insert_with(|| ours.clone()).clone();
+        if closing.ptr_eq(&ours) {
+            self.receiver.stop_accepting();
+            let (node, receiver, timing) = (self.node.clone(), self.receiver.clone(), self.timing);
+            self.node.runtime.spawn(Box::pin(async move {
+                shut_down(&node, &receiver, timing, link_fate).await;
+                let _ = done.send(());
+            }));
+        }
+        closing
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        drop(self.shut_down(LinkFate::Keep));
+        self.receiver.drop_unaccepted();
+    }
+}
+
+/// Each step may run until its own share of the timeout, so a stuck one leaves time for the rest.
+async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: LinkFate) {
+    let (runtime, began) = (&node.runtime, node.instant());
+    let until = |tenths: u32| {
+        (began + timing.close_timeout / 10 * tenths).saturating_duration_since(node.instant())
+    };
+    let terminate = |connection: &Arc<crate::connection::Shared>| {
+        connection.update(|state, now| {
+            state.core.terminate(now, StreamError::Aborted("the server has shut down".into()))
+        });
+    };
+    if runtime.timeout(until(6), receiver.unanswered.emptied()).await.is_none() {
+        receiver.lapse_stateless_tickets();
+        receiver
+            .stop_accepting()
+            .iter()
+            .filter(|connection| connection.update(|state, _| state.core.open_tickets() > 0))
+            .for_each(terminate);
+        runtime
+            .timeout(until(7).min(Duration::from_millis(50)), receiver.unanswered.emptied())
+            .await;
+    }
+    runtime.timeout(until(8), node.link.flush()).await;
+    runtime.sleep(timing.linger.min(until(8))).await;
+
+    let connections = receiver.stop_accepting();
+    for connection in &connections {
+        connection.update(|state, now| state.core.close(now));
+    }
+    let all_closed = async {
+        for connection in &connections {
+            // How each one ended is for its own handles to tell.
+            let _ = connection.closed().await;
+        }
+    };
+    runtime.timeout(until(9).min(FAREWELL_TIME), all_closed).await;
+    connections.iter().for_each(terminate);
+
+    if link_fate == LinkFate::Close {
+        runtime.timeout(until(10), node.link.close()).await;
+        node.go_down();
+    }
+    let unrouted = node.routes.lock().server.take();
+    drop(unrouted);
+    // A hook may still be recording what became of its Fulfill.
+    if let Some(hook) = &receiver.hook {
+        runtime.timeout(until(10), hook.running.emptied()).await;
+    }
+}

@@ -1,0 +1,279 @@
+//! What a server does with each incoming Prepare, and the connections that it holds.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+};
+
+use event_listener::Event;
+use futures_channel::oneshot;
+use futures_util::future::{Either, join, select};
+use ilp_stream_core::{
+    self as core, Config, ConnectionId, Issuer, Received, Route, StatelessReceiver, Verdict,
+};
+use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
+use parking_lot::Mutex;
+use tracing::Instrument;
+
+use super::ServerTotals;
+use crate::{
+    Ticket,
+    connection::{Owner, Shared, span_for},
+    driver,
+    link::Responder,
+    node::Node,
+    random::ThreadRng,
+    ticket::{Decider, Hook},
+    wait::{self, Counted, Gauge},
+};
+
+/// The most connections that are kept for `accept` after they have finished.
+const MAX_FINISHED_UNACCEPTED: usize = 1024;
+
+pub(crate) struct Receiver {
+    config: Config,
+    pub(super) hook: Option<Hook>,
+    stateless: Option<StatelessReceiver>,
+    state: Mutex<State>,
+    pub(super) totals: Mutex<ServerTotals>,
+    /// Prepares that were let in and whose replies the link does not have yet.
+    pub(crate) unanswered: Arc<Gauge>,
+    /// Notified when there is a connection to accept, and at each step of a shutdown.
+    changed: Event,
+    shutting_down: Event,
+}
+
+struct State {
+    router: core::Server,
+    connections: BTreeMap<ConnectionId, Arc<Shared>>,
+    /// Ids sort by age.
+    unaccepted: BTreeMap<ConnectionId, Arc<Shared>>,
+    finished_unaccepted: VecDeque<ConnectionId>,
+    is_accepting: bool,
+    tickets_have_lapsed: bool,
+}
+
+impl Receiver {
+    pub(super) fn new(
+        config: Config,
+        issuer: &Issuer,
+        hook: Option<Hook>,
+        is_stateless: bool,
+    ) -> Arc<Self> {
+        let config = config.approval(hook.is_some());
+        let state = State {
+            router: core::Server::new(config.clone(), issuer.clone()),
+            connections: BTreeMap::new(),
+            unaccepted: BTreeMap::new(),
+            finished_unaccepted: VecDeque::new(),
+            is_accepting: true,
+            tickets_have_lapsed: false,
+        };
+        Arc::new(Self {
+            stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
+            config,
+            hook,
+            state: Mutex::new(state),
+            totals: Mutex::default(),
+            unanswered: Arc::default(),
+            changed: Event::new(),
+            shutting_down: Event::new(),
+        })
+    }
+
+    pub(crate) fn receive(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        prepare: Prepare,
+        mut responder: Responder,
+    ) {
+        // Counted before the check for a shutdown, which therefore either sees it or stops it.
+        let unanswered = self.unanswered.enter();
+        if self.stateless.is_some() && self.state.lock().is_accepting {
+            return self.receive_stateless(node, prepare, responder, unanswered);
+        }
+        loop {
+            let (id, connection) = match self.route(node, &prepare) {
+                Ok(found) => found,
+                Err(reply) => return responder.respond(reply),
+            };
+            let Some(returned) = connection.receive(&prepare, responder) else { return };
+            responder = returned;
+            self.state.lock().router.remove(id);
+        }
+    }
+
+    fn route(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        prepare: &Prepare,
+    ) -> Result<(ConnectionId, Arc<Shared>), Reply> {
+        let now = node.now();
+        let mut state = self.state.lock();
+        let (id, core) = match state.router.route(now, prepare, || ThreadRng) {
+            Route::Existing(id) => return Ok((id, state.connections[&id].clone())),
+            Route::Refused(reply) => return Err(reply),
+            Route::New(id, core) => (id, core),
+        };
+        drop(state);
+        let span = span_for(&prepare.destination);
+        let connection = Shared::new(
+            node.clone(),
+            *core,
+            Owner::Server(self.clone(), id),
+            self.hook.clone(),
+            span.clone(),
+        );
+        let mut state = self.state.lock();
+        state.connections.insert(id, connection.clone());
+        state.unaccepted.insert(id, connection.clone());
+        drop(state);
+        driver::spawn(connection.clone(), self.config.packet_lifetime(), span);
+        self.changed.notify(usize::MAX);
+        Ok((id, connection))
+    }
+
+    fn receive_stateless(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        prepare: Prepare,
+        responder: Responder,
+        unanswered: Counted,
+    ) {
+        let Some(hook) = self.hook.clone().filter(|_| prepare.amount > 0) else {
+            let Some(receiver) = &self.stateless else { return };
+            let now = node.now();
+            let reply = match receiver.receive(now, &prepare, &mut ThreadRng) {
+                Received::Reply(reply) => reply,
+                Received::Money(money) => money.decide(now, &Verdict::Accept, &mut ThreadRng),
+            };
+            self.count(&reply, prepare.amount);
+            return responder.respond(reply);
+        };
+        let Some(running) = hook.reserve() else {
+            let reject = Reject::new(
+                ErrorCode::T99_APPLICATION_ERROR,
+                "too many packets await the application",
+            );
+            return responder
+                .respond(reject.with_triggered_by(node.account.address().clone()).into());
+        };
+        let (this, task_node, span) = (self.clone(), node.clone(), span_for(&prepare.destination));
+        let task = async move {
+            this.ask_hook(&task_node, prepare, responder, (hook, running), unanswered).await
+        };
+        node.runtime.spawn(Box::pin(task.instrument(span)));
+    }
+
+    /// Decrypts in the hook's task, which spreads that work over the runtime's threads.
+    async fn ask_hook(
+        &self,
+        node: &Arc<Node>,
+        prepare: Prepare,
+        responder: Responder,
+        (hook, running): (Hook, Counted),
+        unanswered: Counted,
+    ) {
+        let Some(receiver) = &self.stateless else { return };
+        let money = match receiver.receive(node.now(), &prepare, &mut ThreadRng) {
+            Received::Reply(reply) => return responder.respond(reply),
+            Received::Money(money) => money,
+        };
+        let (decider, decided) = oneshot::channel();
+        let ticket =
+            Ticket::new(money.ticket().clone(), node.clone(), Decider::Stateless(decider), None);
+        let answer = async move {
+            let shut_down = pin!(wait::until(&self.shutting_down, || ready_if(
+                self.state.lock().tickets_have_lapsed
+            )));
+            let (verdict, acceptance) = match select(
+                decided,
+                select(node.sleep_until(money.ticket().deadline()), shut_down),
+            )
+            .await
+            {
+                Either::Left((Ok((verdict, acceptance)), _)) => (verdict, Some(acceptance)),
+                _ => (Verdict::Defer, None),
+            };
+            let reply = money.decide(node.now(), &verdict, &mut ThreadRng);
+            self.count(&reply, prepare.amount);
+            match acceptance.filter(|_| matches!(reply, Reply::Fulfill(_))) {
+                Some(acceptance) => {
+                    drop(acceptance.send(Some(Box::pin(responder.respond_confirmed(reply)))))
+                }
+                None => responder.respond(reply),
+            }
+            drop(unanswered);
+        };
+        join(hook.run(ticket, running), answer).await;
+    }
+
+    pub(crate) fn count(&self, reply: &Reply, amount: u64) {
+        if amount > 0 && matches!(reply, Reply::Fulfill(_)) {
+            let mut totals = self.totals.lock();
+            totals.received += u128::from(amount);
+            totals.packets += 1;
+        }
+    }
+
+    pub(crate) fn forget(&self, id: ConnectionId) {
+        let mut state = self.state.lock();
+        state.router.remove(id);
+        // Dropping a connection can drop the application's hook, so that waits for the unlock.
+        let mut dropped = [state.connections.remove(&id), None];
+        if state.unaccepted.contains_key(&id) {
+            state.finished_unaccepted.push_back(id);
+        }
+        if state.finished_unaccepted.len() > MAX_FINISHED_UNACCEPTED {
+            dropped[1] = state
+                .finished_unaccepted
+                .pop_front()
+                .and_then(|oldest| state.unaccepted.remove(&oldest));
+        }
+        drop(state);
+        drop(dropped);
+    }
+
+    pub(super) async fn accept(&self) -> Option<Arc<Shared>> {
+        wait::until(&self.changed, || {
+            let mut state = self.state.lock();
+            match state.unaccepted.pop_first() {
+                Some((_, connection)) => Poll::Ready(Some(connection)),
+                None => ready_if(!state.is_accepting).map(|()| None),
+            }
+        })
+        .await
+    }
+
+    pub(super) fn connection_count(&self) -> usize {
+        self.state.lock().connections.len()
+    }
+
+    /// Answers new Prepares with T99 from now on, and gives the connections that are left.
+    pub(crate) fn stop_accepting(&self) -> Vec<Arc<Shared>> {
+        let mut state = self.state.lock();
+        state.is_accepting = false;
+        state.router.stop_accepting();
+        let connections = state.connections.values().cloned().collect();
+        drop(state);
+        self.changed.notify(usize::MAX);
+        connections
+    }
+
+    pub(super) fn lapse_stateless_tickets(&self) {
+        self.state.lock().tickets_have_lapsed = true;
+        self.shutting_down.notify(usize::MAX);
+    }
+
+    /// Connections point back at their server, so those that nobody will accept must be let go.
+    pub(super) fn drop_unaccepted(&self) {
+        let unaccepted = std::mem::take(&mut self.state.lock().unaccepted);
+        drop(unaccepted);
+    }
+}
+
+fn ready_if(is_ready: bool) -> Poll<()> {
+    if is_ready { Poll::Ready(()) } else { Poll::Pending }
+}

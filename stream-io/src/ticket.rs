@@ -1,0 +1,175 @@
+//! The `should_fulfill` hook, and the ticket that it is given.
+
+use std::{fmt, ops::Deref, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use ilp_stream_core::{self as core, ReplyToken, StreamId, Verdict};
+
+use crate::{
+    connection::Shared,
+    link::Handover,
+    node::Node,
+    runtime::BoxFuture,
+    wait::{Counted, Gauge},
+};
+
+/// The most calls of one hook that run at once. A hook is never cancelled, so without a limit
+/// stuck calls would pile up for ever.
+const MAX_RUNNING_HOOKS: usize = 65_536;
+
+#[derive(Clone)]
+pub(crate) struct Hook {
+    call: Arc<dyn Fn(Ticket) -> BoxFuture<()> + Send + Sync>,
+    pub(crate) running: Arc<Gauge>,
+}
+
+impl Hook {
+    pub(crate) fn new<F: Future<Output = ()> + Send + 'static>(
+        hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self { call: Arc::new(move |ticket| Box::pin(hook(ticket))), running: Arc::default() }
+    }
+
+    pub(crate) fn reserve(&self) -> Option<Counted> {
+        (self.running.count() < MAX_RUNNING_HOOKS).then(|| self.running.enter())
+    }
+
+    /// A panic drops the ticket, which answers T99, and goes no further.
+    pub(crate) async fn run(self, ticket: Ticket, _running: Counted) {
+        if AssertUnwindSafe(async { (self.call)(ticket).await }).catch_unwind().await.is_err() {
+            tracing::error!("the should_fulfill hook panicked");
+        }
+    }
+}
+
+/// What an accept gives: `None` if it came too late, or else what became of the Fulfill.
+pub(crate) type Acceptance = Option<BoxFuture<Handover>>;
+
+/// Where a verdict goes.
+pub(crate) enum Decider {
+    Connection(Arc<Shared>, ReplyToken),
+    Stateless(oneshot::Sender<(Verdict, oneshot::Sender<Acceptance>)>),
+}
+
+/// Money that has passed every check, and is held until the application decides.
+///
+/// Its details are those of [`sans_io::Ticket`](core::Ticket), to which it dereferences.
+/// Dropping it, or missing its deadline, is the same as [`defer`](Self::defer).
+#[must_use = "dropping a ticket rejects its packet"]
+pub struct Ticket {
+    details: core::Ticket,
+    node: Arc<Node>,
+    decider: Option<Decider>,
+    /// Keeps a closing server waiting.
+    _open: Option<Counted>,
+}
+
+impl Ticket {
+    pub(crate) fn new(
+        details: core::Ticket,
+        node: Arc<Node>,
+        decider: Decider,
+        open: Option<Counted>,
+    ) -> Self {
+        Self { details, node, decider: Some(decider), _open: open }
+    }
+
+    /// How long there still is to decide.
+    pub fn time_left(&self) -> Duration {
+        self.details.deadline().saturating_duration_since(self.node.instant())
+    }
+
+    /// Fulfils the packet. This takes effect at once; the future only says whether the Fulfill
+    /// reached the link, which an application that has booked the money must hear. Cancel safe.
+    pub fn accept(self) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
+        self.confirm(Verdict::Accept)
+    }
+
+    /// As [`accept`](Self::accept), and signs receipts for these totals from the application's own
+    /// books, this packet included. A stateless server signs no receipt otherwise.
+    pub fn accept_with_totals(
+        self,
+        totals: Vec<(StreamId, u64)>,
+    ) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
+        self.confirm(Verdict::AcceptWithTotals(totals))
+    }
+
+    /// Rejects the packet with T99. The sender backs off and tries again.
+    pub fn defer(self) {}
+
+    /// Rejects the packet and closes its connection. The sender is told `reason`.
+    pub fn refuse(mut self, reason: &str) {
+        drop(self.decide(Verdict::Refuse(reason.to_owned())));
+    }
+
+    fn confirm(
+        mut self,
+        verdict: Verdict,
+    ) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
+        let acceptance = self.decide(verdict);
+        async move {
+            match acceptance.await.ok_or(AcceptError::TooLate)?.await {
+                Handover::Sent => Ok(()),
+                Handover::NotSent => Err(AcceptError::NotSent),
+                Handover::Unknown => Err(AcceptError::Unknown),
+            }
+        }
+    }
+
+    fn decide(&mut self, verdict: Verdict) -> impl Future<Output = Acceptance> + Send + use<> {
+        let (sender, receiver) = oneshot::channel();
+        match self.decider.take() {
+            Some(Decider::Connection(connection, token)) => {
+                drop(sender.send(connection.decide(self.details.id(), token, &verdict)))
+            }
+            Some(Decider::Stateless(task)) => drop(task.send((verdict, sender))),
+            None => {}
+        }
+        receiver.map(|acceptance| acceptance.ok().flatten())
+    }
+}
+
+impl Deref for Ticket {
+    type Target = core::Ticket;
+
+    fn deref(&self) -> &core::Ticket {
+        &self.details
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if self.decider.is_some() {
+            drop(self.decide(Verdict::Defer));
+        }
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.details.fmt(f)
+    }
+}
+
+/// An accepted packet's Fulfill may not have reached the link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AcceptError {
+    /// The ticket had lapsed, and its packet was rejected.
+    #[error("the ticket had lapsed, so its packet was rejected")]
+    TooLate,
+    /// The link was gone. The stream's totals include the money all the same.
+    #[error("the link was gone, so the Fulfill never left")]
+    NotSent,
+    /// The link failed while writing the Fulfill.
+    #[error("the link failed while writing the Fulfill")]
+    Unknown,
+}
+
+impl AcceptError {
+    /// Whether the Fulfill is known not to have left, so that a booking of it is void.
+    pub fn is_void(self) -> bool {
+        self != Self::Unknown
+    }
+}
