@@ -1,3 +1,5 @@
-//! The command line.
+//! The `ilp-stream` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ilp_stream::main()
+}

@@ -1,0 +1,194 @@
+//! How a command fails: a message, what to try, the `error` event and the exit code.
+
+use std::{fmt::Display, process::ExitCode};
+
+use ilp_stream_tokio::{
+    Error, ErrorCode, StreamError, Totals,
+    link::{LinkError, LinkErrorKind},
+    packet::ErrorClass,
+    spsp::{SpspError, SpspErrorKind},
+};
+use serde_json::{Map, Value};
+
+use crate::output::Output;
+
+/// The library's errors convert with `?`.
+#[derive(Debug)]
+#[must_use]
+pub struct Failure {
+    message: String,
+    hint: Option<String>,
+    exit: Exit,
+    is_retryable: bool,
+    fields: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Failed = 1,
+    Usage = 2,
+    InDoubt = 3,
+}
+
+impl Failure {
+    /// Exit code 1.
+    pub fn new(message: impl Display) -> Self {
+        let message = message.to_string();
+        Self { message, hint: None, exit: Exit::Failed, is_retryable: false, fields: Map::new() }
+    }
+
+    /// Exit code 2: the command was given wrongly, and did nothing.
+    pub fn usage(message: impl Display) -> Self {
+        Self { exit: Exit::Usage, ..Self::new(message) }
+    }
+
+    /// What to try, as a sentence that starts in lower case.
+    pub fn hint(self, hint: impl Display) -> Self {
+        Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    /// Whether the same command could succeed later.
+    pub fn retryable(self, is_retryable: bool) -> Self {
+        Self { is_retryable, ..self }
+    }
+
+    /// Exit code 3.
+    pub fn in_doubt(self) -> Self {
+        Self { exit: Exit::InDoubt, ..self }
+    }
+
+    /// Adds a field to the `error` event.
+    pub fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.fields.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds what a payment had moved. Money still in flight at the exit is in doubt.
+    pub fn totals(self, totals: Totals) -> Self {
+        let in_doubt = totals.in_doubt.saturating_add(totals.in_flight);
+        let failure = if in_doubt > 0 { self.in_doubt() } else { self };
+        failure
+            .field("sent", totals.sent.to_string())
+            .field("delivered", totals.delivered.to_string())
+            .field("in_doubt", in_doubt.to_string())
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub(crate) fn report(mut self, output: Output) -> ExitCode {
+        output.note(format_args!("error: {}", self.message));
+        if let Some(hint) = self.hint {
+            output.note(format_args!("hint: {hint}"));
+            self.fields.insert("hint".into(), hint.into());
+        }
+        match (self.exit, self.is_retryable) {
+            (Exit::InDoubt, _) => output.note(
+                "note: money in doubt may have arrived, so ask the receiver before sending it again",
+            ),
+            (Exit::Failed, true) => output.note("note: a retry could help"),
+            _ if self.fields.contains_key("code") => output.note("note: a retry will not help"),
+            _ => {}
+        }
+        self.fields.insert("message".into(), self.message.into());
+        self.fields.insert("retryable".into(), self.is_retryable.into());
+        output.event("error", self.fields.into());
+        ExitCode::from(self.exit as u8)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let hint = match &error {
+            Error::Link(error) => return error.clone().into(),
+            Error::Spsp(error) => return error.clone().into(),
+            Error::Send(error) => error.get_ref().downcast_ref().and_then(link_hint),
+            Error::Ildcp(_) => Some("give --address and --asset CODE:SCALE"),
+            Error::Listen(_) => Some("an HTTP link takes incoming packets on --listen HOST:PORT"),
+            _ => error.stream_error().and_then(stream_hint),
+        };
+        let mut failure = Self::new(&error).retryable(error.is_retryable());
+        failure.hint = hint.map(String::from);
+        if let Some(reject) = error.reject() {
+            let origin = reject.triggered_by().map_or("", |address| address.as_str());
+            failure = failure.field("code", reject.code().as_str()).field("triggered_by", origin);
+        }
+        match error.totals() {
+            Some(totals) => failure.totals(totals),
+            None => failure,
+        }
+    }
+}
+
+impl From<StreamError> for Failure {
+    fn from(error: StreamError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<LinkError> for Failure {
+    fn from(error: LinkError) -> Self {
+        let failure = match error.kind() {
+            LinkErrorKind::InvalidConfig => Self::usage(&error),
+            _ => Self::new(&error).retryable(error.is_retryable()),
+        };
+        Self { hint: link_hint(&error).map(String::from), ..failure }
+    }
+}
+
+impl From<SpspError> for Failure {
+    fn from(error: SpspError) -> Self {
+        let failure = Self::new(&error).retryable(error.is_retryable());
+        match error.kind() {
+            SpspErrorKind::InvalidPointer => Self::usage(&error),
+            SpspErrorKind::Insecure => failure.hint("use an https URL"),
+            SpspErrorKind::UntrustedCertificate => failure.hint(TRUST_HINT),
+            _ => failure.hint("check the payment pointer or URL with the receiver"),
+        }
+    }
+}
+
+const TRUST_HINT: &str = "name the certificate's authority with --tls-ca FILE";
+
+fn link_hint(error: &LinkError) -> Option<&'static str> {
+    Some(match error.kind() {
+        LinkErrorKind::Unreachable | LinkErrorKind::TimedOut => {
+            "check --link, and that the connector is running"
+        }
+        LinkErrorKind::TokenRefused => "check --token or ILP_STREAM_TOKEN",
+        LinkErrorKind::UntrustedCertificate => TRUST_HINT,
+        LinkErrorKind::Protocol => "check the scheme, port and path of --link",
+        LinkErrorKind::Listen => "choose another port, or port 0 for any free one",
+        _ => return None,
+    })
+}
+
+fn stream_hint(error: &StreamError) -> Option<&'static str> {
+    Some(match error {
+        StreamError::Stalled(cause) => {
+            stream_hint(cause).unwrap_or("try later, or wait longer with --timeout SECONDS")
+        }
+        StreamError::WrongSecret(_) => "check --secret, and that it was issued with this address",
+        StreamError::Expired(_) => "give packets longer with --expiry SECONDS",
+        StreamError::LinkFailed(_) => "check --link, and that the connector is running",
+        StreamError::LinkRefused(_) => "check --link and --token",
+        StreamError::FloorNeeded { .. } => {
+            "see the rate with `ilp-stream quote`, then give --price, --min-rate or --any-rate"
+        }
+        StreamError::RateTooLow { .. } => {
+            "to accept this rate, raise --slippage, or lower --price or --min-rate"
+        }
+        StreamError::AmountTooSmall { .. } => "send more at once",
+        StreamError::PacketLimitTooLow { .. } => "allow more rounding loss with --slippage",
+        StreamError::ReceiverLimit { .. } => "send less, or ask the receiver to raise its limit",
+        StreamError::Rejected(reject) => match reject.code() {
+            ErrorCode::F02_UNREACHABLE => {
+                "check the address, and that the receiver is running on the same network"
+            }
+            code if code.class() == ErrorClass::Final => "ask whoever runs the rejecting node",
+            _ => return None,
+        },
+        _ => return None,
+    })
+}

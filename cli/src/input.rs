@@ -1,0 +1,83 @@
+//! Small values, read as people type and paste them.
+
+use std::{
+    convert::Infallible,
+    fmt::{self, Display},
+    net::{Ipv4Addr, SocketAddr},
+    str::FromStr,
+    time::Duration,
+};
+
+use ilp_stream_tokio::Asset;
+
+use crate::failure::Failure;
+
+const MAX_SECONDS: f64 = 366.0 * 86_400.0;
+
+/// Drops the whitespace, byte order marks and zero-width spaces around pasted text.
+pub fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+}
+
+/// An argument that may hold a secret. clap repeats a value that it cannot parse, so this takes
+/// any text, and is parsed later. Give its flag `hide_env_values` and `allow_hyphen_values`.
+#[derive(Clone)]
+pub struct Hidden(String);
+
+impl Hidden {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Parses the value of `flag` with an error that must not repeat it.
+    pub fn parse<T: FromStr<Err: Display>>(&self, flag: &str) -> Result<T, Failure> {
+        self.0.parse().map_err(|error| Failure::usage(format_args!("{flag}: {error}")))
+    }
+}
+
+impl FromStr for Hidden {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self(trim(text).into()))
+    }
+}
+
+impl fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// Reads `IP:PORT`, `localhost:PORT`, or a port alone, which is on loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = trim(text).to_ascii_lowercase();
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(&text);
+    let address = match port.parse::<u16>() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.parse(),
+    };
+    address.map_err(|_| "expected an IP address or localhost, and a port, as in 127.0.0.1:7770")
+}
+
+/// Reads `CODE:SCALE`.
+pub fn asset(text: &str) -> Result<Asset, &'static str> {
+    let parts = trim(text).rsplit_once(':');
+    let is_code = |code: &str| !code.is_empty() && code.chars().all(|c| c.is_ascii_graphic());
+    parts
+        .filter(|(code, _)| is_code(trim(code)))
+        .and_then(|(code, scale)| Some(Asset::new(trim(code), trim(scale).parse().ok()?)))
+        .ok_or("expected an asset code and a scale from 0 to 255, as in USD:2")
+}
+
+/// Reads a number of seconds, which may have a fraction.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = trim(text).parse().ok().filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds, as in 30 or 0.5, up to a year")
+}
+
+/// As [`seconds`], for a time limit that nothing could meet if it were zero.
+pub fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = seconds(text)?;
+    if duration.as_millis() == 0 { Err("expected at least 0.001 seconds") } else { Ok(duration) }
+}

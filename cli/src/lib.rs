@@ -1,0 +1,28 @@
+//! The `ilp-stream` command: pay, receive and keep books over Interledger STREAM.
+//!
+//! ```text
+//! cargo install ilp-stream
+//! ilp-stream demo
+//! ```
+//!
+//! This crate has no stable Rust API. Programs use `ilp-stream-tokio`, `ilp-stream-smol` or
+//! `ilp-stream-async-std`.
+
+#[doc(hidden)]
+pub mod amount;
+#[doc(hidden)]
+pub mod failure;
+#[doc(hidden)]
+pub mod input;
+#[doc(hidden)]
+pub mod link;
+#[doc(hidden)]
+pub mod output;
+#[doc(hidden)]
+pub mod signals;
+
+mod command;
+mod logging;
+
+#[doc(hidden)]
+pub use command::main;

@@ -1,0 +1,175 @@
+//! The flags that choose a link, and the client that they open.
+
+use std::{
+    fs::File,
+    io::Read,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use ilp_stream_tokio::{
+    Address, Asset, Client, Config,
+    link::{LinkConfig, LinkErrorKind},
+    runtime,
+    tls::{TlsClientConfig, TlsServerConfig},
+};
+
+use crate::{
+    failure::Failure,
+    input::{self, Hidden},
+};
+
+/// Where moneyd and `ilp-stream net` listen.
+const DEFAULT_LINK: &str = "btp+ws://localhost:7768";
+const MAX_PEM_LEN: u64 = 4 << 20;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Link")]
+pub struct LinkArgs {
+    /// The connector, as a btp+ws, btp+wss, http or https URL [default: btp+ws://localhost:7768]
+    #[arg(long, value_name = "URL", env = "ILP_STREAM_LINK", hide_env_values = true)]
+    pub link: Option<Hidden>,
+    /// The token to show the connector [default for BTP: a random one]
+    #[arg(long, env = "ILP_STREAM_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
+    pub token: Option<Hidden>,
+    /// HTTP: take incoming packets here. Without --link, the link only receives
+    #[arg(long, value_name = "HOST:PORT", env = "ILP_STREAM_LISTEN", hide_env_values = true)]
+    #[arg(value_parser = input::listen_address)]
+    pub listen: Option<SocketAddr>,
+    /// HTTP: the token that incoming packets must show [default: --token]
+    #[arg(long, value_name = "TOKEN", env = "ILP_STREAM_INCOMING_TOKEN", hide_env_values = true)]
+    #[arg(allow_hyphen_values = true)]
+    pub incoming_token: Option<Hidden>,
+    /// Our ILP address, on a link without ILDCP
+    #[arg(long, env = "ILP_STREAM_ADDRESS", hide_env_values = true, requires = "asset")]
+    #[arg(value_parser = |text: &str| input::trim(text).parse::<Address>())]
+    pub address: Option<Address>,
+    /// Our asset, as in USD:2, on a link without ILDCP
+    #[arg(long, value_name = "CODE:SCALE", env = "ILP_STREAM_ASSET", hide_env_values = true)]
+    #[arg(value_parser = input::asset, requires = "address")]
+    pub asset: Option<Asset>,
+    /// HTTP: use callback mode, and post our replies to the peer here
+    #[arg(long, value_name = "URL", env = "ILP_STREAM_CALLBACK_URL", hide_env_values = true)]
+    pub callback_url: Option<Hidden>,
+    /// HTTP: the public URL of --listen, told to the peer in callback mode
+    #[arg(long, value_name = "URL", env = "ILP_STREAM_OWN_CALLBACK_URL", hide_env_values = true)]
+    pub own_callback_url: Option<Hidden>,
+    /// Trust only the authorities in this PEM file
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CA", hide_env_values = true)]
+    pub tls_ca: Option<PathBuf>,
+    /// Serve https with this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CERT", hide_env_values = true)]
+    #[arg(requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_KEY", hide_env_values = true)]
+    #[arg(requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+}
+
+/// An open link.
+#[derive(Debug)]
+pub struct Opened {
+    pub client: Client,
+    /// Where an HTTP link listens, with the port that was picked for port 0.
+    pub listen: Option<SocketAddr>,
+}
+
+impl LinkArgs {
+    /// Opens the link, and learns our address and asset from it unless they were given.
+    pub async fn open(&self, config: Config) -> Result<Opened, Failure> {
+        self.open_or(DEFAULT_LINK, config).await
+    }
+
+    async fn open_or(&self, default_link: &str, config: Config) -> Result<Opened, Failure> {
+        let opened = self.link_config(default_link)?.open_with_local_addr(runtime()).await;
+        let (link, listen) = opened.map_err(|error| match error.kind() {
+            LinkErrorKind::Unreachable if self.link.is_none() => Failure::from(error).hint(
+                "start a local network with `ilp-stream net`, or name a connector with --link URL",
+            ),
+            _ => error.into(),
+        })?;
+        let mut builder = Client::builder(runtime()).config(config);
+        if let (Some(address), Some(asset)) = (&self.address, &self.asset) {
+            builder = builder.account(address.clone(), asset.clone());
+        }
+        Ok(Opened { client: builder.open(link).await?, listen })
+    }
+
+    /// What `--tls-ca` trusts.
+    pub fn client_tls(&self) -> Result<Option<TlsClientConfig>, Failure> {
+        let Some(path) = &self.tls_ca else { return Ok(None) };
+        Ok(Some(TlsClientConfig::from_ca_pem(read_pem("--tls-ca", path)?)?))
+    }
+
+    /// The certificate of `--tls-cert` and `--tls-key`.
+    pub fn server_tls(&self) -> Result<Option<TlsServerConfig>, Failure> {
+        let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
+        let (chain, key) = (read_pem("--tls-cert", chain)?, read_pem("--tls-key", key)?);
+        Ok(Some(TlsServerConfig::from_pem(chain, key)?))
+    }
+
+    fn link_config(&self, default_link: &str) -> Result<LinkConfig, Failure> {
+        let mut config = match (&self.link, self.listen) {
+            (Some(url), _) => LinkConfig::new(url.expose())?,
+            (None, None) => LinkConfig::new(default_link)?,
+            (None, Some(_)) if self.address.is_none() => {
+                return Err(Failure::usage("a link that only listens cannot ask for its address")
+                    .hint("give --address and --asset CODE:SCALE, or a --link to ask"));
+            }
+            (None, Some(address)) => LinkConfig::receive_only(address),
+        };
+        if let Some(address) = self.listen {
+            config = config.listen(address);
+        }
+        if let Some(token) = &self.token {
+            config = config.token(token.expose());
+        }
+        if let Some(token) = &self.incoming_token {
+            config = config.incoming_token(token.expose());
+        }
+        if let Some(url) = &self.callback_url {
+            config = config.callback_url(url.expose())?;
+        }
+        if let Some(url) = &self.own_callback_url {
+            config = config.own_callback_url(url.expose())?;
+        }
+        if let Some(tls) = self.client_tls()? {
+            config = config.tls(tls);
+        }
+        // Without a listener of the link's, the certificate may still be for SPSP.
+        if let Some(tls) = self.server_tls()?.filter(|_| self.listen.is_some()) {
+            config = config.server_tls(tls);
+        }
+        Ok(config)
+    }
+}
+
+/// The error leaves out the path, in case the key itself was given for one.
+fn read_pem(flag: &str, path: &Path) -> Result<Vec<u8>, Failure> {
+    let mut pem = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_PEM_LEN).read_to_end(&mut pem))
+        .map_err(|error| Failure::usage(format_args!("cannot read the file of {flag}: {error}")))?;
+    Ok(pem)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_missing_default_link_points_to_net() {
+        // Bound but not listening, so the port stays ours and refuses connections.
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let url = format!("btp+ws://{}", socket.local_addr().unwrap());
+
+        let given = LinkArgs { link: url.parse().ok(), ..LinkArgs::default() };
+        for (args, points_to_net) in [(LinkArgs::default(), true), (given, false)] {
+            let failure = args.open_or(&url, Config::new()).await.unwrap_err();
+            assert!(failure.message().starts_with("cannot reach"), "{failure:?}");
+            assert_eq!(format!("{failure:?}").contains("`ilp-stream net`"), points_to_net);
+        }
+    }
+}

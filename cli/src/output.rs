@@ -1,0 +1,106 @@
+//! Results go to stdout, as plain lines or as JSON. Everything else goes to stderr.
+
+use std::{
+    fmt::{Display, Write as _},
+    io::{self, IsTerminal, Write},
+};
+
+use ilp_stream_tokio::packet::Printable;
+use serde_json::Value;
+
+/// Where a command prints. No method panics on a closed pipe, and none lets a control character
+/// through.
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    is_json: bool,
+}
+
+impl Output {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json }
+    }
+
+    pub fn is_json(self) -> bool {
+        self.is_json
+    }
+
+    /// Whether a person is watching both stdout and stderr.
+    pub fn is_terminal(self) -> bool {
+        !self.is_json && io::stdout().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// With `--json`, prints the object `fields` as the event `name`. Amounts go in as strings.
+    pub fn event(self, name: &str, fields: Value) {
+        if self.is_json {
+            self.write(json_line(name, &fields).as_bytes());
+        }
+    }
+
+    /// Without `--json`, prints one line.
+    pub fn line(self, text: impl Display) {
+        if !self.is_json {
+            self.write(printable_line(text).as_bytes());
+        }
+    }
+
+    /// Without `--json`, prints one row of a two-column summary.
+    pub fn row(self, label: &str, value: impl Display) {
+        self.line(format_args!("{label:<10} {value}"));
+    }
+
+    /// Prints one line on stderr.
+    pub fn note(self, text: impl Display) {
+        io::stderr().write_all(printable_line(text).as_bytes()).ok();
+    }
+
+    /// A failed write does not fail the command: its money has moved all the same, and a script
+    /// would take the exit code as a reason to pay again.
+    pub(crate) fn write(self, bytes: &[u8]) {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                self.note(format_args!("warning: cannot write to stdout: {error}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn printable_line(text: impl Display) -> String {
+    format!("{}\n", Printable(&text.to_string()))
+}
+
+fn json_line(name: &str, fields: &Value) -> String {
+    let mut json = format!(r#"{{"event":{}"#, Value::from(name));
+    for (key, value) in fields.as_object().into_iter().flatten() {
+        write!(json, ",{}:{value}", Value::from(key.as_str())).ok();
+    }
+    // JSON lets C1 controls and bidirectional overrides stand, and a terminal obeys them.
+    let mut line = String::with_capacity(json.len() + 2);
+    for c in json.chars() {
+        if c.is_ascii() && c != '\x7f' {
+            line.push(c);
+        } else {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                write!(line, "\\u{unit:04x}").ok();
+            }
+        }
+    }
+    line + "}\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_json_line_is_printable_ascii_and_loses_nothing() {
+        let text = "\x1b[2J\u{9b}\x7f\n\u{202e}é💸";
+        let line = json_line("note", &json!({ "text": text }));
+        assert!(line.trim_end().bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{line}");
+        let parsed: Value = serde_json::from_str(&line).unwrap();
+        assert_eq!(parsed, json!({ "event": "note", "text": text }));
+    }
+}
