@@ -1,7 +1,7 @@
 //! BTP 2.0 (RFC 23): the framing that carries ILP packets over a WebSocket.
 
 use alloc::{string::String, vec, vec::Vec};
-use core::fmt;
+use core::{fmt, time::Duration};
 
 use bytes::Bytes;
 
@@ -237,7 +237,12 @@ fn parse_generalized_time(text: &[u8]) -> Option<Timestamp> {
     let mut digits = [b'0'; 17];
     digits[..14].copy_from_slice(seconds);
     digits[14..14 + fraction.len()].copy_from_slice(fraction);
-    Timestamp::from_digits(&digits)
+    // Unlike an expiry, this form may name a leap second. It reads as the second that follows.
+    let is_leap = digits[12..14] == *b"60";
+    if is_leap {
+        digits[12..14].copy_from_slice(b"59");
+    }
+    Some(Timestamp::from_digits(&digits)?.saturating_add(Duration::from_secs(is_leap.into())))
 }
 
 fn generalized_time(time: Timestamp) -> Vec<u8> {

@@ -39,7 +39,7 @@ impl Timestamp {
         Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
     }
 
-    /// Reads `YYYYMMDDHHmmssSSS`. A leap second reads as the second that follows it.
+    /// Reads `YYYYMMDDHHmmssSSS`, in which leap seconds are smeared and so never appear.
     pub(crate) fn from_digits(digits: &[u8; 17]) -> Option<Self> {
         if !digits.iter().fold(true, |valid, digit| valid & digit.is_ascii_digit()) {
             return None;
@@ -47,7 +47,7 @@ impl Timestamp {
         let pair = |at: usize| u32::from(digits[at] - b'0') * 10 + u32::from(digits[at + 1] - b'0');
         let (year, month, day) = (pair(0) * 100 + pair(2), pair(4), pair(6));
         let (hour, minute, second) = (pair(8), pair(10), pair(12));
-        if day == 0 || day > days_in_month(year, month) || hour > 23 || minute > 59 || second > 60 {
+        if day == 0 || day > days_in_month(year, month) || hour > 23 || minute > 59 || second > 59 {
             return None;
         }
         let millis = ((hour * 60 + minute) * 60 + second) * 1000
