@@ -1,0 +1,20 @@
+//! The core through its public API: the wire format, credentials, and a scripted peer that tries
+//! each rule of RFC 29 and each limit. `docs/conformance.md` maps the rules to these tests.
+
+mod addresses;
+mod closing;
+mod credentials;
+mod data;
+mod doubts;
+mod limits;
+mod money;
+mod packets;
+mod peer;
+mod quote;
+mod ratio;
+mod stateless;
+mod streams;
+mod tickets;
+mod vectors;
+mod wire;
+mod world;

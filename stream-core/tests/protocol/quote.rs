@@ -1,0 +1,74 @@
+//! The stored form of a quote, which later releases must still read.
+#![cfg(feature = "serde")]
+
+use ilp_stream_core::{packet::Asset, *};
+
+use crate::{peer::Forge, world::*};
+
+/// Frozen. Add a constant for a new version, and leave this one as it is.
+const VERSION_1: &str = concat!(
+    r#"{"version":1,"goal":{"deliver":"9007199254740993"},"#,
+    r#""sender_asset":{"code":"USD","scale":2},"receiver_asset":{"code":"EUR","scale":6},"#,
+    r#""low_rate":"9000/1","high_rate":"90001/10","rate_floor":"8910/1","max_packet":"500"}"#,
+);
+
+fn run(mut payment: Payment) -> Payment {
+    let mut forge = Forge::issued(&CredentialOptions::new());
+    while let Some(prepare) = payment.poll_prepare(start()) {
+        let sent = forge.receive(prepare);
+        payment.handle_reply(start(), sent.id, &forge.honest_reply(&sent, &[USD]).into());
+    }
+    payment
+}
+
+fn payment(order: Order, seed: u64) -> Payment {
+    let credentials = Forge::issued(&CredentialOptions::new()).credentials;
+    Payment::new(start(), Config::new(), &credentials, usd(), order, rng(seed))
+}
+
+#[test]
+fn a_quote_is_stored_and_paid_later() {
+    for order in [Order::send(1250), Order::deliver(1250)] {
+        let quoted = run(payment(order, 1).quote_only());
+        let stored = serde_json::to_string(quoted.quote().unwrap()).unwrap();
+        let quote: Quote = serde_json::from_str(&stored).unwrap();
+        assert_eq!((Some(&quote), quoted.totals().sent), (quoted.quote(), 0));
+        let report = run(payment(quote.into(), 2)).report();
+        assert_eq!((report.error(), report.totals().delivered), (None, 1250));
+    }
+}
+
+#[test]
+fn version_1_is_read_and_written_unchanged() {
+    let quote: Quote = serde_json::from_str(VERSION_1).unwrap();
+    assert_eq!(quote.goal(), Goal::Deliver((1 << 53) + 1));
+    assert_eq!(
+        (quote.sender_asset(), quote.receiver_asset()),
+        (&usd(), Some(&Asset::new("EUR", 6)))
+    );
+    assert_eq!((quote.low_rate(), quote.rate_floor()), (9000.into(), 8910.into()));
+    assert_eq!((Some(quote.high_rate()), quote.max_packet()), (Ratio::new(90_001, 10), Some(500)));
+    assert_eq!(serde_json::to_string(&quote).unwrap(), VERSION_1);
+}
+
+fn refusal(text: &str) -> String {
+    serde_json::from_str::<Quote>(text).unwrap_err().to_string()
+}
+
+#[test]
+fn a_newer_version_is_refused_as_such() {
+    assert!(refusal(&VERSION_1.replace(":1,", ":2,")).contains("format version 2"));
+}
+
+#[test]
+fn a_newer_version_with_other_fields_is_refused_as_such() {
+    let error = refusal(r#"{"version":2,"terms":{}}"#);
+    assert!(error.contains("format version 2"), "{error}");
+}
+
+#[test]
+fn a_damaged_quote_is_refused() {
+    assert!(refusal(&VERSION_1.replace("9000/1", "9000/0")).contains("low_rate"));
+    assert!(refusal(&VERSION_1.replace("9007199254740993", "-1")).contains("goal"));
+    assert!(refusal(&VERSION_1.replace("8910/1", "0")).contains("no rate floor"));
+}
