@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use ilp_stream_tokio::{Asset, packet::Printable};
+use ilp_stream_tokio::{Asset, Ratio, packet::Printable};
 
 use crate::{failure::Failure, input::trim};
 
@@ -21,6 +21,15 @@ pub enum Amount {
 }
 
 impl Amount {
+    pub fn is_zero(&self) -> bool {
+        match self {
+            Self::BaseUnits(units) => *units == 0,
+            Self::Real { whole, fraction, .. } => {
+                whole.chars().chain(fraction.chars()).all(|digit| digit == '0')
+            }
+        }
+    }
+
     /// The amount in base units of `asset`, exactly, or a usage failure.
     pub fn in_base_units(&self, asset: &Asset) -> Result<u64, Failure> {
         let (whole, fraction, code) = match self {
@@ -116,6 +125,20 @@ pub fn real_units(units: impl Into<u128>, asset: &Asset) -> String {
     let fraction = &fraction[..fraction.trim_end_matches('0').len().max(scale.min(2))];
     let point = if fraction.is_empty() { "" } else { "." };
     format!("{whole}{point}{fraction} {}", Printable(asset.code()))
+}
+
+/// As [`real_units`], for an asset that may be unknown.
+pub fn units_of(units: u64, asset: Option<&Asset>) -> String {
+    asset.map_or_else(|| format!("{units} base units"), |asset| real_units(units, asset))
+}
+
+/// Writes a rate between base units as one between whole units, to six digits.
+pub fn real_rate(rate: Ratio, ours: &Asset, theirs: Option<&Asset>) -> String {
+    let Some(theirs) = theirs else { return format!("{rate} per base unit") };
+    let shift = i32::from(ours.scale()) - i32::from(theirs.scale());
+    let rate = rate.numerator() as f64 / rate.denominator() as f64 * 10_f64.powi(shift);
+    let rounded: f64 = format!("{rate:.5e}").parse().unwrap_or(rate);
+    format!("{rounded} {} per {}", Printable(theirs.code()), Printable(ours.code()))
 }
 
 #[cfg(test)]

@@ -2,13 +2,27 @@
 
 use std::{env, process::ExitCode};
 
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{failure::Failure, logging, output::Output};
+use crate::{decode, demo, failure::Failure, input, logging, net, output::Output, pay, pipe, sim};
+
+const EXAMPLES: &str = "\
+Examples:
+  ilp-stream demo                      a whole payment, with nothing else running
+  ilp-stream net                       a local network; then, in other terminals:
+  ilp-stream receive --spsp 8080
+  ilp-stream pay http://127.0.0.1:8080/bob --send 12.50USD
+
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 ended with money in doubt.";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  ilp-stream completions bash > ~/.local/share/bash-completion/completions/ilp-stream
+  ilp-stream completions fish > ~/.config/fish/completions/ilp-stream.fish";
 
 /// Pay, receive and keep books over Interledger STREAM.
 #[derive(Debug, Parser)]
-#[command(name = "ilp-stream", version, max_term_width = 100)]
+#[command(name = "ilp-stream", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -22,7 +36,29 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Pay a local receiver over a local network, and show both ends' totals
+    #[command(after_help = "Examples:\n  ilp-stream demo\n  ilp-stream demo --send 250USD")]
+    Demo(demo::Args),
+    /// Pay a receiver
+    #[command(after_help = pay::EXAMPLES)]
+    Pay(pay::Args),
+    /// Show what a payment would cost and deliver, moving no money
+    #[command(after_help = pay::quote::EXAMPLES)]
+    Quote(pay::Args),
+    /// Copy stdin to a stream, and the stream to stdout
+    #[command(after_help = pipe::EXAMPLES)]
+    Pipe(pipe::Args),
+    /// Run a local development network, where any token gets an address
+    #[command(after_help = net::EXAMPLES)]
+    Net(net::Args),
+    /// Explain an ILP or BTP packet
+    #[command(after_help = decode::EXAMPLES)]
+    Decode(decode::Args),
+    /// Run seeded simulations of the protocol under faults
+    #[command(after_help = sim::EXAMPLES)]
+    Sim(sim::Args),
     /// Print a completion script for a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
@@ -32,6 +68,13 @@ enum Command {
 impl Command {
     async fn run(self, output: Output) -> Result<(), Failure> {
         match self {
+            Self::Demo(args) => demo::run(args, output).await,
+            Self::Pay(args) => pay::run(args, output).await,
+            Self::Quote(args) => pay::quote::run(args, output).await,
+            Self::Pipe(args) => pipe::run(args, output).await,
+            Self::Net(args) => net::run(args, output).await,
+            Self::Decode(args) => decode::run(&args, output),
+            Self::Sim(args) => sim::run(&args, output),
             Self::Completions { shell } => print_completions(shell, output),
         }
     }
@@ -39,7 +82,7 @@ impl Command {
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match parse() {
         Ok(cli) => cli,
         Err(error) => return explain_usage(&error),
     };
@@ -49,6 +92,16 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(output),
     }
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    // An empty variable counts as unset, as it does in the library.
+    let unless_empty = |arg: clap::Arg| match arg.get_env().map(env::var) {
+        Some(Ok(value)) if input::trim(&value).is_empty() => arg.env(None),
+        _ => arg,
+    };
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(unless_empty));
+    Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
 fn run(command: Command, output: Output) -> Result<(), Failure> {
@@ -67,8 +120,13 @@ fn explain_usage(error: &clap::Error) -> ExitCode {
         let summary = summary.split_whitespace().collect::<Vec<_>>().join(" ");
         return Failure::usage(summary).report(Output::new(true));
     }
-    // Nobody is left to tell if this fails.
-    error.print().ok();
+    if error.use_stderr() {
+        // It quotes arguments, which may have been pasted from anywhere.
+        error.to_string().lines().for_each(|line| Output::new(false).note(line));
+    } else {
+        // Nobody is left to tell if this fails.
+        error.print().ok();
+    }
     ExitCode::from(if error.use_stderr() { 2 } else { 0 })
 }
 

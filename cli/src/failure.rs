@@ -63,6 +63,14 @@ impl Failure {
         self
     }
 
+    /// Adds the members of the object `fields` to the `error` event.
+    pub fn fields(mut self, fields: Value) -> Self {
+        if let Value::Object(fields) = fields {
+            self.fields.extend(fields);
+        }
+        self
+    }
+
     /// Adds what a payment had moved. Money still in flight at the exit is in doubt.
     pub fn totals(self, totals: Totals) -> Self {
         let in_doubt = totals.in_doubt.saturating_add(totals.in_flight);

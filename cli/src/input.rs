@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_tokio::Asset;
+use ilp_stream_tokio::{Address, Asset, Ratio, packet::AddressError};
 
 use crate::failure::Failure;
 
@@ -16,7 +16,11 @@ const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 
 /// Drops the whitespace, byte order marks and zero-width spaces around pasted text.
 pub fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+    text.trim_matches(is_blank)
+}
+
+pub(crate) fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
 
 /// An argument that may hold a secret. clap repeats a value that it cannot parse, so this takes
@@ -70,10 +74,42 @@ pub fn asset(text: &str) -> Result<Asset, &'static str> {
         .ok_or("expected an asset code and a scale from 0 to 255, as in USD:2")
 }
 
-/// Reads a number of seconds, which may have a fraction.
+pub fn address(text: &str) -> Result<Address, AddressError> {
+    trim(text).parse()
+}
+
+/// Reads a decimal or a fraction, exactly.
+pub fn ratio(text: &str) -> Result<Ratio, &'static str> {
+    trim(text).parse().map_err(|_| {
+        "expected a decimal with a point, as in 0.92, or a fraction, as in 1/3, of at most 19 digits"
+    })
+}
+
+pub fn positive_ratio(text: &str) -> Result<Ratio, &'static str> {
+    Some(ratio(text)?).filter(|ratio| *ratio > Ratio::ZERO).ok_or("expected more than zero")
+}
+
+/// Reads a part of a whole, as `0.05` or `5%`.
+pub fn share(text: &str) -> Result<Ratio, &'static str> {
+    let (number, whole) = trim(text).strip_suffix('%').map_or((text, 1), |number| (number, 100));
+    let number = ratio(number)?;
+    (number.denominator().checked_mul(whole))
+        .and_then(|denominator| Ratio::new(number.numerator(), denominator))
+        .filter(|share| *share <= Ratio::ONE)
+        .ok_or("expected a share from 0 to 1, as in 0.05, or a percentage, as in 5%")
+}
+
+/// Reads seconds, as `30`, `0.5`, `2s` or `50ms`.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = trim(text).parse().ok().filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected seconds, as in 30 or 0.5, up to a year")
+    let text = trim(text);
+    let (number, per_second) = match text.strip_suffix("ms") {
+        Some(number) => (number, 1000.0),
+        None => (text.strip_suffix('s').unwrap_or(text), 1.0),
+    };
+    (trim(number).parse::<f64>().ok().map(|number| number / per_second))
+        .filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or("expected seconds, as in 30, 0.5 or 50ms, up to a year")
 }
 
 /// As [`seconds`], for a time limit that nothing could meet if it were zero.

@@ -22,7 +22,14 @@ pub mod output;
 pub mod signals;
 
 mod command;
+mod decode;
+mod demo;
+mod destination;
 mod logging;
+mod net;
+mod pay;
+mod pipe;
+mod sim;
 
 #[doc(hidden)]
 pub use command::main;

@@ -5,6 +5,7 @@ use std::{
     io::Read,
     net::SocketAddr,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use ilp_stream_tokio::{
@@ -21,6 +22,7 @@ use crate::{
 
 /// Where moneyd and `ilp-stream net` listen.
 const DEFAULT_LINK: &str = "btp+ws://localhost:7768";
+const CLOSE_TIME: Duration = Duration::from_secs(1);
 const MAX_PEM_LEN: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -42,7 +44,7 @@ pub struct LinkArgs {
     pub incoming_token: Option<Hidden>,
     /// Our ILP address, on a link without ILDCP
     #[arg(long, env = "ILP_STREAM_ADDRESS", hide_env_values = true, requires = "asset")]
-    #[arg(value_parser = |text: &str| input::trim(text).parse::<Address>())]
+    #[arg(value_parser = input::address)]
     pub address: Option<Address>,
     /// Our asset, as in USD:2, on a link without ILDCP
     #[arg(long, value_name = "CODE:SCALE", env = "ILP_STREAM_ASSET", hide_env_values = true)]
@@ -143,6 +145,11 @@ impl LinkArgs {
         }
         Ok(config)
     }
+}
+
+/// Closes the link of a command that is done, without letting a silent connector delay the exit.
+pub(crate) async fn close(client: &Client) {
+    tokio::time::timeout(CLOSE_TIME, client.close()).await.ok();
 }
 
 /// The error leaves out the path, in case the key itself was given for one.

@@ -70,7 +70,7 @@ fn printable_line(text: impl Display) -> String {
     format!("{}\n", Printable(&text.to_string()))
 }
 
-fn json_line(name: &str, fields: &Value) -> String {
+pub(crate) fn json_line(name: &str, fields: &Value) -> String {
     let mut json = format!(r#"{{"event":{}"#, Value::from(name));
     for (key, value) in fields.as_object().into_iter().flatten() {
         write!(json, ",{}:{value}", Value::from(key.as_str())).ok();

@@ -1,0 +1,75 @@
+//! A payment's progress: a bar on a terminal, and otherwise a line a second on stderr.
+
+use std::time::{Duration, Instant};
+
+use ilp_stream_tokio::{Asset, Goal, Payment, Ratio};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::{
+    amount::{real_rate, units_of},
+    output::Output,
+};
+
+const LINE_INTERVAL: Duration = Duration::from_secs(1);
+const TEMPLATE: &str = "{wide_bar:.cyan/blue} {percent:>3}% {prefix:<14}\n{wide_msg}";
+
+pub(super) struct Progress {
+    output: Output,
+    goal: Goal,
+    asset: Asset,
+    bar: Option<ProgressBar>,
+    next_line_at: Instant,
+}
+
+impl Progress {
+    pub(super) fn new(output: Output, goal: Goal, asset: Asset) -> Self {
+        let (Goal::Send(target) | Goal::Deliver(target)) = goal;
+        let style = ProgressStyle::with_template(TEMPLATE).ok().filter(|_| output.is_terminal());
+        let bar = style.map(|style| {
+            ProgressBar::new(target).with_style(style).with_finish(ProgressFinish::AndClear)
+        });
+        // A dumb terminal hides the bar.
+        let bar = bar.filter(|bar| !bar.is_hidden());
+        Self { output, goal, asset, bar, next_line_at: Instant::now() + LINE_INTERVAL }
+    }
+
+    pub(super) fn show(&mut self, payment: &Payment) {
+        if let Some(bar) = &self.bar {
+            let (done, status) = self.status(payment);
+            bar.set_position(done);
+            if done > 0 {
+                bar.set_prefix(format!("{:#} left", indicatif::HumanDuration(bar.eta())));
+            }
+            bar.set_message(status);
+        } else if Instant::now() >= self.next_line_at {
+            self.next_line_at = Instant::now() + LINE_INTERVAL;
+            self.output.note(self.status(payment).1);
+        }
+    }
+
+    pub(super) fn note(&self, text: &str) {
+        match &self.bar {
+            Some(bar) => bar.suspend(|| self.output.note(text)),
+            None => self.output.note(text),
+        }
+    }
+
+    /// How much of the goal is done, and that in words.
+    fn status(&self, payment: &Payment) -> (u64, String) {
+        let Some(quote) = payment.quote() else { return (0, "probing the path".into()) };
+        let (totals, theirs) = (payment.totals(), quote.receiver_asset());
+        let (verb, done, target, asset) = match self.goal {
+            Goal::Send(target) => ("sent", totals.sent, target, Some(&self.asset)),
+            Goal::Deliver(target) => ("delivered", totals.delivered, target, theirs),
+        };
+        let rate = Ratio::new(totals.delivered, totals.sent).unwrap_or(quote.low_rate());
+        let status = format!(
+            "{verb} {} of {} at {}, {} packets in flight",
+            units_of(done, asset),
+            units_of(target, asset),
+            real_rate(rate, &self.asset, theirs),
+            payment.packets_in_flight(),
+        );
+        (done, status)
+    }
+}

@@ -1,0 +1,207 @@
+//! `pipe`: stdin to a stream, and the stream to stdout.
+
+use std::{
+    cell::Cell,
+    io::{self, IsTerminal},
+    time::Duration,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use ilp_stream_tokio::{Stream, packet::Printable};
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    destination::DestinationArgs,
+    failure::Failure,
+    input,
+    link::{self, LinkArgs},
+    output::Output,
+    signals::Signals,
+};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  echo hello | ilp-stream pipe http://127.0.0.1:8080/bob
+  ilp-stream pipe '$files.example/bob' --linger 5 < request.bin > response.bin";
+
+const CHUNK_LEN: usize = 256 << 10;
+/// Well within the minute after which peers give up on a silent connection.
+const KEEPALIVE: Duration = Duration::from_secs(20);
+/// How long an interrupted pipe spends on telling its peer.
+const ABORT_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    destination: DestinationArgs,
+    /// After stdin ends, stay until this long passes in silence
+    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = input::seconds)]
+    linger: Duration,
+    #[command(flatten)]
+    link: LinkArgs,
+}
+
+struct Pipe {
+    stream: Stream,
+    output: Output,
+    bytes_sent: Cell<u64>,
+    bytes_received: Cell<u64>,
+    /// Whether stdin has ended and the peer has acknowledged all of it.
+    is_sent: watch::Sender<bool>,
+}
+
+pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
+    let receiver = args.destination.parse()?.resolve(&args.link, None).await?;
+    let config = args.destination.config().keepalive(Some(KEEPALIVE));
+    let client = args.link.open(config).await?.client;
+    let connection = client.open_connection(&receiver.credentials).await?;
+    let pipe = Pipe {
+        stream: connection.open_stream().await?,
+        output,
+        bytes_sent: Cell::new(0),
+        bytes_received: Cell::new(0),
+        is_sent: watch::Sender::new(false),
+    };
+    let result = Signals::catch()?.or_interrupted(pipe.copy(args.linger)).await;
+    if result.is_err() {
+        connection.abort("the pipe was stopped");
+    }
+    // Every byte is accounted for by now, so a farewell that gets lost is no failure.
+    timeout(ABORT_TIME, connection.close()).await.ok();
+    link::close(&client).await;
+    result?;
+    let (sent, received) = (pipe.bytes_sent.get(), pipe.bytes_received.get());
+    output.event("done", json!({ "bytes_sent": sent, "bytes_received": received }));
+    Ok(())
+}
+
+impl Pipe {
+    async fn copy(&self, linger: Duration) -> Result<(), Failure> {
+        let receiving = self.receive(linger);
+        tokio::pin!(receiving);
+        tokio::select! {
+            received = &mut receiving => received,
+            sent = self.send() => {
+                // What has arrived is still written out after a failure.
+                self.is_sent.send_replace(true);
+                if sent.is_err() {
+                    self.stream.abort("the pipe was stopped");
+                }
+                let received = receiving.await;
+                sent.and(received)
+            }
+        }
+    }
+
+    async fn send(&self) -> Result<(), Failure> {
+        let (mut stdin, mut buffer) = (tokio::io::stdin(), vec![0; CHUNK_LEN]);
+        loop {
+            let len = (stdin.read(&mut buffer).await)
+                .map_err(|error| Failure::new(format_args!("cannot read stdin: {error}")))?;
+            if len == 0 {
+                return Ok(self.stream.flush().await?);
+            }
+            self.stream.write_all(&buffer[..len]).await?;
+            self.bytes_sent.set(self.bytes_sent.get() + len as u64);
+        }
+    }
+
+    /// Ends with the stream, with stdout, or in silence after stdin has ended.
+    async fn receive(&self, linger: Duration) -> Result<(), Failure> {
+        let (mut sink, mut buffer) = (Sink::new(self.output), vec![0; CHUNK_LEN]);
+        let mut is_sent = self.is_sent.subscribe();
+        loop {
+            let silence = async {
+                is_sent.wait_for(|is_sent| *is_sent).await.ok();
+                sleep(linger).await;
+            };
+            let len = tokio::select! {
+                biased;
+                len = self.stream.read(&mut buffer) => len?,
+                () = silence => return Ok(()),
+            };
+            if len == 0 {
+                // It is a failure only if the peer left bytes of ours unacknowledged.
+                return Ok(self.stream.flush().await?);
+            }
+            self.bytes_received.set(self.bytes_received.get() + len as u64);
+            match sink.write(&buffer[..len]).await {
+                Ok(()) => {}
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                Err(error) => {
+                    return Err(Failure::new(format_args!("cannot write to stdout: {error}")));
+                }
+            }
+        }
+    }
+}
+
+/// The form in which the peer's bytes reach stdout.
+enum Sink {
+    Raw(tokio::io::Stdout),
+    /// With the start of a character that the next bytes may finish.
+    Terminal(tokio::io::Stdout, Vec<u8>),
+    Json(tokio::io::Stdout),
+}
+
+impl Sink {
+    fn new(output: Output) -> Self {
+        match tokio::io::stdout() {
+            stdout if output.is_json() => Self::Json(stdout),
+            stdout if io::stdout().is_terminal() => Self::Terminal(stdout, Vec::new()),
+            stdout => Self::Raw(stdout),
+        }
+    }
+
+    async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let (stdout, text) = match self {
+            Self::Raw(stdout) => (stdout, None),
+            Self::Terminal(stdout, pending) => (stdout, Some(for_terminal(pending, bytes))),
+            Self::Json(stdout) => {
+                let fields = json!({ "base64": STANDARD.encode(bytes) });
+                (stdout, Some(crate::output::json_line("data", &fields)))
+            }
+        };
+        stdout.write_all(text.as_ref().map_or(bytes, String::as_bytes)).await?;
+        stdout.flush().await
+    }
+}
+
+/// Keeps text, newlines and tabs, and escapes the rest.
+fn for_terminal(pending: &mut Vec<u8>, bytes: &[u8]) -> String {
+    pending.extend_from_slice(bytes);
+    let tail = pending.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    let is_unfinished = str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
+    let rest = pending.split_off(pending.len() - if is_unfinished { tail.len() } else { 0 });
+    let text = String::from_utf8_lossy(pending).replace("\r\n", "\n");
+    *pending = rest;
+    let mut safe = String::with_capacity(text.len());
+    for piece in text.split_inclusive(['\n', '\t']) {
+        let (words, ending) = piece.split_at(piece.trim_end_matches(['\n', '\t']).len());
+        safe += &Printable(words).to_string();
+        safe += ending;
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_text_but_no_control_codes_however_the_bytes_are_split() {
+        let bytes = "é\t💸\x1b]0;x\x07\u{9b}2J\rz\n".as_bytes();
+        for at in 0..=bytes.len() {
+            let mut pending = Vec::new();
+            let (head, tail) = bytes.split_at(at);
+            let text = for_terminal(&mut pending, head) + &for_terminal(&mut pending, tail);
+            assert_eq!(text, "é\t💸\\u{1b}]0;x\\u{7}\\u{9b}2J\\rz\n");
+        }
+        assert_eq!(for_terminal(&mut Vec::new(), b"\x9b\xff"), "\u{fffd}\u{fffd}");
+    }
+}

@@ -1,0 +1,180 @@
+//! `sim`: seeded simulations of the STREAM core.
+
+use std::{
+    num::NonZero,
+    ops::Range,
+    panic::{self, AssertUnwindSafe},
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+    time::Instant,
+};
+
+use ilp_stream_sim::{Summary, run_seed, trace_seed};
+use serde_json::{Map, Value, json};
+
+use crate::{failure::Failure, output::Output, pay::milliseconds};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  ilp-stream sim --seeds 2000
+  ilp-stream sim --seeds 100000 --first 2000 --json
+  ilp-stream sim --seed 1234 | less";
+
+/// The seeds whose results are held at once, to be added up in order.
+const BATCH_LEN: u64 = 2048;
+/// How much of a failed seed's trace is shown among many seeds.
+const SHOWN_LINES: usize = 40;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Replay this seed, and print its trace
+    #[arg(long, value_name = "N", required_unless_present = "seeds")]
+    #[arg(conflicts_with_all = ["seeds", "first", "threads"])]
+    seed: Option<u64>,
+    /// Run this many seeds, and count their faults and endings
+    #[arg(long, value_name = "N")]
+    seeds: Option<NonZero<u64>>,
+    /// The first of those seeds
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    first: u64,
+    /// The threads to use, which do not change the result [default: one a core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+/// A seed that broke a rule or panicked.
+struct Broken {
+    seed: u64,
+    reason: String,
+    last_lines: Vec<String>,
+}
+
+pub(crate) fn run(args: &Args, output: Output) -> Result<(), Failure> {
+    let started = Instant::now();
+    let summary = match args.seed {
+        Some(seed) => replay(seed, output)?,
+        None => run_many(args, output)?,
+    };
+    summary.to_string().lines().for_each(|line| output.line(line));
+    let counts = |counts: &mut dyn Iterator<Item = (&str, u64)>| -> Map<String, Value> {
+        counts.map(|(name, count)| (name.into(), count.into())).collect()
+    };
+    let fields = json!({
+        "seeds": summary.seeds(),
+        "recoverable_seeds": summary.recoverable_seeds(),
+        "steps": summary.steps(),
+        "digest": summary.digest().to_string(),
+        "faults": counts(&mut summary.faults()),
+        "endings": counts(&mut summary.endings()),
+        "ms": milliseconds(started.elapsed()),
+    });
+    output.event("done", fields);
+    Ok(())
+}
+
+fn replay(seed: u64, output: Output) -> Result<Summary, Failure> {
+    let print = |line: &str| {
+        output.line(line);
+        output.event("trace", json!({ "line": line }));
+    };
+    guarded(seed, || trace_seed(seed, print)).map_err(|broken| broken.failure())
+}
+
+fn run_many(args: &Args, output: Output) -> Result<Summary, Failure> {
+    let end = args.first.checked_add(args.seeds.map_or(0, NonZero::get));
+    let end = end.ok_or_else(|| Failure::usage("--first and --seeds add up to over 64 bits"))?;
+    let cores = || thread::available_parallelism().map_or(1, NonZero::get);
+    let threads = args.threads.map_or_else(cores, usize::from);
+    let (mut all, mut next) = (Summary::default(), args.first);
+    while next < end {
+        let batch = next..end.min(next.saturating_add(BATCH_LEN));
+        next = batch.end;
+        for result in run_batch(batch, threads, |seed| guarded(seed, || run_seed(seed))) {
+            all.add(&result.map_err(|broken| {
+                broken.last_lines.iter().for_each(|line| output.note(line));
+                let hint = format_args!("replay it with `ilp-stream sim --seed {}`", broken.seed);
+                broken.failure().hint(hint)
+            })?);
+        }
+        if next < end {
+            output.note(format_args!("{} of {} seeds passed", all.seeds(), end - args.first));
+        }
+    }
+    Ok(all)
+}
+
+/// Gives the results in the order of their seeds, up to the first failure at least.
+fn run_batch<T: Send, E: Send>(
+    seeds: Range<u64>,
+    threads: usize,
+    run: impl Fn(u64) -> Result<T, E> + Sync,
+) -> impl Iterator<Item = Result<T, E>> {
+    let (taken, len) = (AtomicU64::new(0), seeds.end - seeds.start);
+    let work = || {
+        let mut results = Vec::new();
+        loop {
+            let index = taken.fetch_add(1, Ordering::Relaxed);
+            if index >= len {
+                return results;
+            }
+            let result = run(seeds.start + index);
+            if result.is_err() {
+                // Every earlier seed has been taken, so the lowest failure is still found.
+                taken.store(len, Ordering::Relaxed);
+            }
+            results.push((index, result));
+        }
+    };
+    let mut results = thread::scope(|scope| {
+        // A thread that cannot start leaves its share to the others.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut results = work();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result)
+}
+
+/// A panic is a finding too, and needs its seed.
+fn guarded(
+    seed: u64,
+    run: impl FnOnce() -> Result<Summary, ilp_stream_sim::Failure>,
+) -> Result<Summary, Broken> {
+    let panicked = |_| Broken { seed, reason: "it panicked".into(), last_lines: Vec::new() };
+    panic::catch_unwind(AssertUnwindSafe(run)).map_err(panicked)?.map_err(|failure| {
+        let last_lines =
+            failure.trace()[failure.trace().len().saturating_sub(SHOWN_LINES)..].into();
+        Broken { seed, reason: failure.reason().into(), last_lines }
+    })
+}
+
+impl Broken {
+    fn failure(&self) -> Failure {
+        Failure::new(format_args!("seed {} failed: {}", self.seed, self.reason))
+            .field("seed", self.seed.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lowest_failure_comes_first_whatever_the_threads() {
+        for threads in [1, 7] {
+            let run = |seed| if seed % 100 == 77 { Err(seed) } else { Ok(seed) };
+            let results: Vec<_> = run_batch(5..900, threads, run).take(73).collect();
+            assert_eq!(results, (5..=77).map(run).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn a_panic_names_its_seed() {
+        let broken = guarded(41, || panic!("a planted bug")).err().unwrap();
+        assert_eq!(broken.failure().message(), "seed 41 failed: it panicked");
+    }
+}
