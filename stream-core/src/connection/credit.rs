@@ -130,6 +130,14 @@ pub(super) enum Side {
     Server,
 }
 
+impl Side {
+    /// Both directions share one key, so only the sequence tells a server's packet from a client's.
+    /// A client stops by 2^31, and a connector cannot pass off either end's reply as its peer's.
+    pub(super) fn first_sequence(self) -> u64 {
+        crate::send::FIRST_SEQUENCE + if self == Self::Server { 1 << 31 } else { 0 }
+    }
+}
+
 /// What a stream id that is not in the table stands for.
 pub(super) enum Absent {
     /// The peer has just opened it.

@@ -51,7 +51,8 @@ impl Connection {
     #[inline]
     pub(super) fn receive(&mut self, now: Now, token: ReplyToken, prepare: &Prepare) -> Handling {
         let mut scratch = Scratch::new();
-        let packet = match authenticate(&self.sealer.keys, now, prepare, &mut scratch) {
+        let opened = authenticate(&self.sealer.keys, now, prepare, &mut scratch);
+        let packet = match opened.and_then(|packet| self.refuse_echo(packet)) {
             Ok(packet) => packet,
             Err(refusal) => {
                 self.replies
@@ -76,6 +77,13 @@ impl Connection {
             end.goodbye.on_landing(false);
         }
         Handling::Taken
+    }
+
+    /// A server's own Prepare decrypts too, if a connector turns it round.
+    #[inline]
+    fn refuse_echo<'a>(&self, packet: StreamPacket<'a>) -> Result<StreamPacket<'a>, Refusal> {
+        let ours = Side::Server.first_sequence()..self.streams.shared.next_sequence;
+        if ours.contains(&packet.sequence()) { Err(Refusal::UNREADABLE) } else { Ok(packet) }
     }
 
     /// Credentials may be used again: after a close, or by a client that has lost its state.
@@ -311,9 +319,17 @@ impl Connection {
             });
         }
         let mut gaps = 0;
-        for (id, offset, bytes) in data_frames(packet) {
+        let mut frames = data_frames(packet).peekable();
+        while let Some((id, offset, bytes)) = frames.next() {
+            // Frames that follow on from each other leave no gap between them.
+            let mut len = bytes.len();
+            while let Some((.., more)) = frames
+                .next_if(|&(next, at, _)| next == id && offset.checked_add(len as u64) == Some(at))
+            {
+                len += more.len();
+            }
             let admitted = self.streams.with(id, |stream, config, shared| {
-                stream.admit_data(offset, bytes.len(), &mut gaps, config, shared)
+                stream.admit_data(offset, len, &mut gaps, config, shared)
             });
             if let Err(refusal) = admitted.unwrap_or(Ok(Err(STREAM_CLOSED)))? {
                 return Ok(Err(refusal));
@@ -444,13 +460,12 @@ impl Connection {
         match (&self.phase, verdict) {
             (_, Some(Verdict::Refuse(reason))) => reply.push_final_refusal(reason),
             (Phase::Ended(end), _) if decision.is_err() => {
-                let (code, message) = match &end.error {
-                    Some(error) if end.is_ours => error.as_close(),
+                let (code, message) = match end.close_reason() {
                     // After a normal close `ilp-protocol-stream` would resend its money forever.
-                    _ if request.amount > 0 => {
+                    (CloseCode::NO_ERROR, _) if request.amount > 0 => {
                         (CloseCode::APPLICATION_ERROR, Refusal::CLOSED.message)
                     }
-                    _ => (CloseCode::NO_ERROR, ""),
+                    reason => reason,
                 };
                 reply.draft.push(Frame::ConnectionClose { code, message });
             }

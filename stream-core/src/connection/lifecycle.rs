@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::time::Duration;
 
-use crate::{Error, Instant, config::Settings, time::earliest};
+use crate::{CloseCode, Error, Instant, config::Settings, time::earliest};
 
 /// How long packets in flight get to land before the goodbye, which could overtake them.
 const LANDING_TIME: Duration = Duration::from_secs(1);
@@ -28,6 +28,8 @@ pub(super) struct End {
     pub(super) error: Option<Error>,
     /// Whether this end closed it, so that the peer may not know.
     pub(super) is_ours: bool,
+    /// Whether a stream was aborted without the peer hearing of it.
+    pub(super) has_hidden_abort: bool,
     pub(super) stage: Stage,
     pub(super) goodbye: Goodbye,
 }
@@ -40,6 +42,16 @@ pub(super) enum Stage {
 }
 
 impl End {
+    /// What to tell the peer. It takes a normal close to mean that its streams are whole.
+    pub(super) fn close_reason(&self) -> (CloseCode, &str) {
+        match &self.error {
+            Some(Error::ClosedByPeer { .. }) => (CloseCode::NO_ERROR, ""),
+            Some(error) => error.as_close(),
+            None if self.has_hidden_abort => (CloseCode::APPLICATION_ERROR, "a stream was aborted"),
+            None => (CloseCode::NO_ERROR, ""),
+        }
+    }
+
     pub(super) fn linger(&mut self, now: Instant) {
         self.stage = Stage::LingeringUntil(now + LINGER_TIME);
     }

@@ -84,6 +84,8 @@ pub struct Connection {
     next_call: u64,
     is_connected: bool,
     wants_stream: bool,
+    /// An opener was waiting at the last poll, and the peer is yet to be told.
+    owes_id_blocked: bool,
     money_went_last: bool,
 }
 
@@ -195,6 +197,7 @@ impl Connection {
             next_call: 0,
             is_connected: side == Side::Server,
             wants_stream: false,
+            owes_id_blocked: false,
             money_went_last: false,
         }
     }
@@ -254,7 +257,10 @@ impl Connection {
             return if was_ended { None } else { self.next_prepare(now) };
         }
         if self.wants_stream || self.streams.shared.queue_len(Queue::Waiting) > 0 {
-            let round_trip = self.sender.get_or_insert_with(Sender::new).round_trip_nanos();
+            let round_trip = self
+                .sender
+                .get_or_insert_with(|| Sender::new(self.side.first_sequence()))
+                .round_trip_nanos();
             self.timers.arm_poll(now.instant, round_trip, &self.config.0);
         }
         None
@@ -464,6 +470,7 @@ impl Connection {
             }
             self.streams.shared.limits_due |=
                 self.wants_stream || self.streams.shared.queue_len(Queue::Credit) > 0;
+            self.owes_id_blocked |= self.wants_stream;
             // An opener that still waits asks again. One that has gone is polled for no longer.
             self.wake_opener();
         }
@@ -491,6 +498,7 @@ impl Connection {
         self.phase = Phase::Ended(Box::new(End {
             error,
             is_ours,
+            has_hidden_abort: self.streams.shared.has_hidden_abort,
             stage: Stage::Settling,
             goodbye: Goodbye::new(now, is_ours && can_tell),
         }));
@@ -509,7 +517,7 @@ impl Connection {
     fn advance(&mut self, now: Instant) {
         self.check_packet_count(now);
         match self.phase {
-            Phase::Closing if self.streams.shared.unfinished_streams == 0 => {
+            Phase::Closing if self.streams.shared.is_ready_to_close() => {
                 self.end(now, None, Ender::Us)
             }
             Phase::Open | Phase::Closing => return self.rest_idle_lanes(),

@@ -13,7 +13,7 @@ use super::{
     stream::{Source, Span, Stream},
 };
 use crate::{
-    CloseCode, Error, Event, Instant, Now, PrepareId, RateFloor, Ratio, StreamId,
+    Error, Event, Instant, Now, PrepareId, RateFloor, Ratio, StreamId,
     config::Settings,
     send::{Answer, Departure, Flight, Heard, Lane, Load, Obstacle, RateBounds, Sender},
     time::earliest,
@@ -46,7 +46,7 @@ impl Connection {
         if !self.has_work(Lane::Money) && !self.has_work(Lane::Frames) {
             return None;
         }
-        let sender = self.sender.get_or_insert_with(Sender::new);
+        let sender = self.sender.get_or_insert_with(|| Sender::new(self.side.first_sequence()));
         if !self.streams.shared.has_route {
             sender.note(Lane::Frames, now.instant, Error::NoAddress);
             return None;
@@ -137,14 +137,18 @@ impl Connection {
     }
 
     fn next_goodbye(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
+        let is_exhausted = self.packets_left() == 0;
         let Phase::Ended(end) = &mut self.phase else { return None };
+        if is_exhausted {
+            end.goodbye.give_up();
+        }
         let open_flights = self.sender.as_ref().map_or(0, |sender| sender.flights.open_count());
         if !end.goodbye.take_attempt(open_flights) {
             return None;
         }
-        let sender = self.sender.get_or_insert_with(Sender::new);
+        let sender = self.sender.get_or_insert_with(|| Sender::new(self.side.first_sequence()));
         let mut draft = sender.draft(Load::Frames, self.peer.address.as_ref()?, &self.config.0);
-        let (code, message) = end.error.as_ref().map_or((CloseCode::NO_ERROR, ""), Error::as_close);
+        let (code, message) = end.close_reason();
         draft.push(Frame::ConnectionClose { code, message });
         self.launch(now, &mut draft, Load::Frames, Cargo::Goodbye)
     }
@@ -156,7 +160,7 @@ impl Connection {
         if shared.queue_len(Queue::Credit) > 0 && shared.send_credit.room() == 0 {
             draft.push(Frame::ConnectionDataBlocked { max_offset: shared.send_credit.used() + 1 });
         }
-        if self.wants_stream {
+        if core::mem::take(&mut self.owes_id_blocked) || self.wants_stream {
             draft.push(Frame::ConnectionStreamIdBlocked { max_stream_id: ids.next_local() });
         }
     }

@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use super::credit::{ReceiveCredit, SendCredit};
+use super::credit::{ReceiveCredit, SendCredit, Side};
 use crate::{Event, StreamId, Totals};
 
 /// Streams take turns, first come first served, in each of these.
@@ -43,6 +43,10 @@ pub(super) struct Shared {
     /// The sequence of our next Prepare.
     pub(super) next_sequence: u64,
     pub(super) unfinished_streams: usize,
+    /// Aborted streams that the peer is still to hear of.
+    pub(super) untold_aborts: u32,
+    /// Whether bytes were cut short by an abort that could not be told.
+    pub(super) has_hidden_abort: bool,
     /// Whether Prepares can be sent at all.
     pub(super) has_route: bool,
     /// Whether the connection's limits are worth a packet of their own.
@@ -51,16 +55,18 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(has_route: bool) -> Self {
+    pub(super) fn new(side: Side) -> Self {
         Self {
             totals: Totals::default(),
             send_credit: SendCredit::new(),
             receive_credit: ReceiveCredit::new(),
             events: VecDeque::new(),
             queues: None,
-            next_sequence: 1,
+            next_sequence: side.first_sequence(),
             unfinished_streams: 0,
-            has_route,
+            untold_aborts: 0,
+            has_hidden_abort: false,
+            has_route: side == Side::Client,
             limits_due: false,
             has_carried_data: false,
         }
@@ -73,6 +79,11 @@ impl Shared {
     #[inline]
     pub(super) fn emit_news(&mut self, stream: StreamId) {
         self.events.push_back(Queued::News(stream));
+    }
+
+    /// A goodbye that overtook an abort would pass the stream off as whole.
+    pub(super) fn is_ready_to_close(&self) -> bool {
+        self.unfinished_streams == 0 && self.untold_aborts == 0
     }
 
     pub(super) fn on_stream_finished(&mut self, stream: StreamId) {

@@ -21,7 +21,7 @@ impl Streams {
         Self {
             table: BTreeMap::new(),
             ids: StreamIds::new(side, &config.0),
-            shared: Shared::new(side == Side::Client),
+            shared: Shared::new(side),
             config,
         }
     }

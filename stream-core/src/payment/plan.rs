@@ -37,7 +37,9 @@ struct Search {
     too_little: u64,
     /// An amount that is enough, and what it delivers.
     enough: Option<(u64, u64)>,
+    /// Only rounds that taught something count: the stall timeout bounds the others.
     rounds: u8,
+    was_answered: bool,
 }
 
 impl Plan {
@@ -53,6 +55,7 @@ impl Plan {
 
     pub(super) fn on_probe(&mut self, sent: u64, arrived: u64) {
         let Some(search) = &mut self.last_packet else { return };
+        search.was_answered = true;
         if arrived < search.missing {
             search.too_little = search.too_little.max(sent);
             search.enough.take_if(|&mut (amount, _)| amount <= sent);
@@ -202,7 +205,11 @@ impl Plan {
                 .as_ref()
                 .is_some_and(|search| search.missing == missing && search.too_little >= size)
         {
-            return self.last_of_delivery(missing, budget.min(size), floor, path, rate);
+            return match self.last_of_delivery(missing, budget.min(size), floor, path, rate) {
+                // What is missing is only a guess until the doubts are settled, and may be mere rounding.
+                Err(Obstacle::Impossible(_)) if self.totals.in_doubt > 0 => Ok(Step::Done),
+                planned => planned,
+            };
         }
         // An eighth is kept back, so that a rate that rises under packets in flight does not overshoot.
         let open = missing.saturating_sub(
@@ -253,9 +260,10 @@ impl Plan {
             too_little: 0,
             enough: None,
             rounds: 0,
+            was_answered: false,
         });
         let guess = rate.low.div_ceil(missing).min(most);
-        search.rounds += 1;
+        search.rounds += u8::from(core::mem::take(&mut search.was_answered));
         let amounts = match search.enough {
             Some((amount, arrives))
                 if arrives == missing
@@ -285,6 +293,8 @@ impl Plan {
                     Error::BudgetSpent
                 }));
             }
+            // The path may have liquidity for only one of the two.
+            None if search.too_little + 1 == guess => vec![guess],
             None if search.too_little < guess => vec![guess, (guess - 1).max(1)],
             None => spread(search.too_little, search.too_little.saturating_mul(2).min(most)),
         };

@@ -95,6 +95,7 @@ mod stored {
     /// Amounts are strings because JSON readers commonly round integers above 2^53.
     #[derive(serde::Serialize, serde::Deserialize)]
     pub(super) struct Stored {
+        #[serde(deserialize_with = "known_version")]
         version: u32,
         goal: StoredGoal,
         sender_asset: StoredAsset,
@@ -116,6 +117,16 @@ mod stored {
     struct StoredAsset {
         code: String,
         scale: u8,
+    }
+
+    /// The version is written first, so this fails before another version's fields can.
+    fn known_version<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+        match serde::Deserialize::deserialize(input)? {
+            VERSION => Ok(VERSION),
+            other => Err(serde::de::Error::custom(format_args!(
+                "the quote has format version {other}, and this release reads version {VERSION}"
+            ))),
+        }
     }
 
     impl From<Quote> for Stored {
@@ -147,12 +158,6 @@ mod stored {
                 text: &str,
             ) -> Result<T, String> {
                 text.parse().map_err(|error| format!("the quote's {field} is invalid: {error}"))
-            }
-            if stored.version != VERSION {
-                return Err(format!(
-                    "the quote has format version {}, and this release reads version {VERSION}",
-                    stored.version
-                ));
             }
             let asset = |asset: StoredAsset| Asset::new(&asset.code, asset.scale);
             let quote = Self {

@@ -38,6 +38,9 @@ const EXPIRY_GRACE: Duration = Duration::from_secs(1);
 const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
 /// After this many failed rounds, expiries or shortfalls are no longer bad luck.
 const PERSISTENT_ROUNDS: u32 = 5;
+/// After this many failed rounds of probes, the liquidity that was once there has gone.
+const STARVED_ROUNDS: u32 = 3;
+pub(crate) const FIRST_SEQUENCE: u64 = 1;
 pub(crate) const GREETING_PATIENCE: Duration = probe::PATIENCE;
 
 /// Money and frames are throttled apart, so that a path that has run dry still carries data.
@@ -78,13 +81,18 @@ pub(crate) struct Sender<C> {
 }
 
 impl<C> Sender<C> {
-    pub(crate) fn new() -> Box<Self> {
+    pub(crate) fn new(first_sequence: u64) -> Box<Self> {
         let lanes = core::array::from_fn(|_| Throttle {
             congestion: Congestion::new(),
             retry: Retry::default(),
             strikes: 0,
         });
-        Box::new(Self { flights: Flights::new(), path: Path::new(), lanes, round_trip_nanos: None })
+        Box::new(Self {
+            flights: Flights::new(),
+            path: Path::new(first_sequence),
+            lanes,
+            round_trip_nanos: None,
+        })
     }
 
     #[inline]
@@ -278,6 +286,12 @@ impl<C> Sender<C> {
         match failure {
             Some((Setback::TooLarge(details), _)) => {
                 self.path.surveyed &= !self.path.size.on_too_large(amount, details)
+            }
+            // After the survey a probe tries out a real packet, which must shrink as that would.
+            Some((Setback::NoLiquidity, _)) if self.path.surveyed => {
+                let lane = &self.lanes[Lane::Money as usize];
+                let is_starved = lane.retry.rounds() >= STARVED_ROUNDS;
+                self.path.size.on_no_liquidity(amount, lane.congestion.window(), is_starved);
             }
             Some((Setback::NoLiquidity | Setback::Final, _)) if amount > self.path.size.passed => {
                 self.path.refused = Some(

@@ -44,20 +44,23 @@ pub(crate) struct Path {
     pub(super) surveyed: bool,
     /// The bounds rest on one packet that contradicted the earlier ones.
     unconfirmed: bool,
+    /// The amount of that packet, and what a probe of the same amount has delivered since.
+    suspect: Option<(u64, Option<u64>)>,
 }
 
 impl Path {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(next_sequence: u64) -> Self {
         Self {
             size: PacketSize::new(),
             round: None,
             rate: None,
             splitter: None,
             refused: None,
-            next_sequence: 1,
+            next_sequence,
             rounds: 0,
             surveyed: false,
             unconfirmed: false,
+            suspect: None,
         }
     }
 
@@ -92,12 +95,28 @@ impl Path {
         // A small probe that was rounded at several hops must not unseat a larger one.
         let is_minor = is_probe && !self.unconfirmed && sent < self.size.passed;
         self.size.on_arrival(sent);
+        if let Some((_, probed)) =
+            self.suspect.as_mut().filter(|(amount, _)| is_probe && *amount == sent)
+        {
+            *probed = Some(arrived);
+        }
+        if is_probe && self.unconfirmed && sent < self.confirming_amount() {
+            return;
+        }
         let rate = self.rate.get_or_insert(sample);
         if is_minor && sample.high <= rate.low {
             return;
         }
+        if !is_probe && sample.high <= rate.low {
+            self.suspect = Some((sent, None));
+        }
         let agrees = rate.narrow(sample);
         self.unconfirmed = !is_probe && (self.unconfirmed || !agrees);
+    }
+
+    /// The probe that settles whether the rate has really changed.
+    fn confirming_amount(&self) -> u64 {
+        self.size.passed.min(self.size.preferred()).max(1)
     }
 
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
@@ -145,6 +164,20 @@ impl Path {
         self.splitter.get_or_insert_with(|| Splitter::new(rate, floor))
     }
 
+    /// The amount up to which packets miss `floor` although larger ones meet it. Where several
+    /// connectors round, small amounts lose more than any bounds on the rate can show.
+    #[inline]
+    fn dust(&self, rate: RateBounds, floor: Ratio) -> u64 {
+        match self.suspect {
+            Some((sent, Some(arrived)))
+                if arrived < rate.low.mul_floor(sent).min(floor.mul_ceil(sent)) =>
+            {
+                sent
+            }
+            _ => 0,
+        }
+    }
+
     /// Chooses the next packet.
     #[inline]
     pub(crate) fn plan(
@@ -155,18 +188,27 @@ impl Path {
     ) -> Result<Portion, Obstacle> {
         let limit = self.packet_limit();
         let mut size = self.size.preferred().min(limit);
+        let dust = self.dust(rate, floor);
         let splitter = self.splitter(rate.low, floor);
         let portion = loop {
             match splitter.next(want.amount, size, want.tail) {
-                Some(portion) if rate.high > floor => break portion,
-                None if size < limit.min(want.amount) => size = size.saturating_mul(2).min(limit),
-                _ => return Err(self.explain(rate, floor, want)),
+                Some(portion) if rate.high > floor && portion.amount > dust => break portion,
+                _ if rate.high <= floor => return Err(self.explain(rate, floor, want)),
+                _ if size < limit.min(want.amount) => size = size.saturating_mul(2).min(limit),
+                Some(_) => {
+                    // A later attempt finds out afresh.
+                    self.suspect = None;
+                    let (amount, minimum) = (want.amount, want.amount.max(dust).saturating_add(1));
+                    return Err(Obstacle::Impossible(Error::AmountTooSmall { amount, minimum }));
+                }
+                None => return Err(self.explain(rate, floor, want)),
             }
         };
         match want.room {
-            Some(room) if rate.low.mul_floor(portion.amount) > room => {
-                splitter.part(rate.low.div_ceil(room + 1) - 1).ok_or(Obstacle::NoRoom)
-            }
+            Some(room) if rate.low.mul_floor(portion.amount) > room => splitter
+                .part(rate.low.div_ceil(room + 1) - 1)
+                .filter(|part| part.amount > dust)
+                .ok_or(Obstacle::NoRoom),
             _ => Ok(portion),
         }
     }
@@ -177,7 +219,7 @@ impl Path {
         let minimum = rate.low.div_ceil(1);
         let as_last = Ratio::of(floor.mul_floor(want.amount).max(1), want.amount);
         let hope = if self.unconfirmed {
-            Some(self.size.passed.min(self.size.preferred()).max(1))
+            Some(self.confirming_amount())
         } else if rate.high <= floor {
             None
         } else if want.amount <= max_packet && want.tail == Tail::RoundDown {
@@ -188,7 +230,8 @@ impl Path {
                 .map(|(amount, _)| amount)
         };
         if let Some(amount) = hope.filter(|_| self.rounds < MAX_ROUNDS) {
-            return self.probe(vec![amount]);
+            let suspect = self.suspect.filter(|&(suspect, _)| self.unconfirmed && suspect < amount);
+            return self.probe(suspect.map_or(vec![amount], |(suspect, _)| vec![suspect, amount]));
         }
         // A later attempt must look at the rate again before it fails for the same reason.
         let is_rate = rate.high <= floor || (rate.low < floor && want.amount >= minimum);

@@ -65,6 +65,10 @@ impl Data {
         self.outgoing.len()
     }
 
+    pub(super) fn was_written(&self) -> bool {
+        self.outgoing.written() > 0
+    }
+
     pub(super) fn has_in_flight(&self) -> bool {
         self.outgoing.has_in_flight()
     }

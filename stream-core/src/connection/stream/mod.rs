@@ -62,6 +62,8 @@ pub(super) struct Stream {
     data: Option<Box<Data>>,
     /// The peer's data limit, until there is data to apply it to.
     peer_data_limit: Option<u64>,
+    /// Likewise. The frame that says so can come in the packet with the first bytes.
+    peer_was_blocked: bool,
     phase: Phase,
     error: Option<Box<Error>>,
     notice: Notice,
@@ -72,6 +74,7 @@ pub(super) struct Stream {
     has_news_queued: bool,
     pub(super) limits_due: bool,
     released: bool,
+    has_untold_abort: bool,
 }
 
 impl Stream {
@@ -81,6 +84,7 @@ impl Stream {
             money: Money::new(id, config),
             data: None,
             peer_data_limit: None,
+            peer_was_blocked: false,
             phase: Phase::Open,
             error: None,
             notice: Notice::None,
@@ -89,6 +93,7 @@ impl Stream {
             has_news_queued: false,
             limits_due: false,
             released: false,
+            has_untold_abort: false,
         })
     }
 
@@ -120,7 +125,11 @@ impl Stream {
     }
 
     fn data(&mut self, config: &Settings, shared: &mut Shared) -> &mut Data {
-        self.data.get_or_insert_with(|| Data::new(config, self.peer_data_limit, shared))
+        let data = self.data.get_or_insert_with(|| Data::new(config, self.peer_data_limit, shared));
+        if core::mem::take(&mut self.peer_was_blocked) {
+            data.on_peer_blocked();
+        }
+        data
     }
 
     pub(super) fn write(
@@ -186,7 +195,8 @@ impl Stream {
 
     pub(super) fn abort(&mut self, error: Error, shared: &mut Shared) {
         if matches!(self.phase, Phase::Open | Phase::Draining) {
-            self.notice = Notice::Due;
+            (self.notice, self.has_untold_abort) = (Notice::Due, true);
+            shared.untold_aborts += 1;
             self.shut(Some(error), shared);
         }
     }
@@ -213,7 +223,7 @@ impl Stream {
     pub(super) fn give_up_sending(&mut self, error: &Error, shared: &mut Shared) {
         self.limits_due = false;
         if self.notice != Notice::None {
-            self.on_notice_landed(true, shared);
+            self.give_up_notice(shared);
         }
         if self.can_send() {
             self.money.fail_sending(error, shared);
@@ -240,7 +250,7 @@ impl Stream {
                 self.peer_data_limit = self.peer_data_limit.max(Some(max_offset))
             }
             (Frame::StreamDataBlocked { .. }, Some(data)) => data.on_peer_blocked(),
-            (Frame::StreamDataBlocked { .. }, None) => {}
+            (Frame::StreamDataBlocked { .. }, None) => self.peer_was_blocked = true,
             (Frame::StreamClose { code, message, .. }, _) => match Error::from_close(code, message)
             {
                 None if may_be_early && self.can_send() => {
@@ -349,8 +359,15 @@ impl Stream {
             || (self.can_receive() && (self.limits_due || self.money.owes_blocked_frame()))
     }
 
+    fn give_up_notice(&mut self, shared: &mut Shared) {
+        shared.has_hidden_abort |=
+            self.has_untold_abort && self.data.as_ref().is_some_and(|data| data.was_written());
+        self.on_notice_landed(true, shared);
+    }
+
     pub(super) fn on_notice_landed(&mut self, delivered: bool, shared: &mut Shared) {
         if delivered {
+            shared.untold_aborts -= u32::from(core::mem::take(&mut self.has_untold_abort));
             self.notice = Notice::Delivered;
             self.shut(None, shared);
         } else if self.notice == Notice::Sent {
@@ -461,7 +478,7 @@ impl Stream {
             }
         }
         if !shared.has_route && matches!(self.notice, Notice::Due | Notice::Sent) {
-            self.on_notice_landed(true, shared);
+            self.give_up_notice(shared);
         }
         if let Phase::Lingering(_) = self.phase {
             self.join(Queue::Waiting, shared);
