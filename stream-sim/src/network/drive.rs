@@ -87,6 +87,11 @@ impl Network {
         self.events.is_empty() && self.stirred.is_empty() && self.agenda.is_empty()
     }
 
+    /// Whether some end has had input whose output is still to come.
+    pub(crate) fn has_unpolled_ends(&self) -> bool {
+        !self.stirred.is_empty()
+    }
+
     fn run_next_task(&mut self, limit: Instant) -> bool {
         let before = self.agenda.now;
         let Some(task) = self.agenda.next(limit) else { return false };

@@ -1,0 +1,3 @@
+//! The simulator's own behaviour, and the core's under it.
+
+mod seeds;

@@ -1,0 +1,35 @@
+use ilp_stream_sim::{Summary, run_seed, trace_seed};
+
+fn run(seeds: std::ops::Range<u64>) -> Summary {
+    seeds.map(|seed| run_seed(seed).unwrap()).collect::<Vec<_>>().iter().sum()
+}
+
+#[test]
+fn the_first_seeds_pass() {
+    let summary = run(0..300);
+    assert!(summary.recoverable_seeds() * 2 >= summary.seeds(), "{summary}");
+}
+
+#[test]
+fn a_seed_replays_byte_for_byte_with_or_without_its_trace() {
+    let mut digests = Vec::new();
+    for seed in 0..20 {
+        let mut traces = [Vec::new(), Vec::new()];
+        for trace in &mut traces {
+            let traced = trace_seed(seed, |line| trace.push(line.to_owned())).unwrap();
+            assert_eq!(traced, run_seed(seed).unwrap());
+        }
+        assert!(!traces[0].is_empty() && traces[0] == traces[1]);
+        let digest = run_seed(seed).unwrap().digest();
+        assert!(!digests.contains(&digest));
+        digests.push(digest);
+    }
+}
+
+#[test]
+#[ignore = "takes some seconds even in release"]
+fn two_thousand_seeds_meet_every_fault_and_every_ending() {
+    let summary = run(0..2000);
+    assert!(summary.recoverable_seeds() * 2 >= summary.seeds(), "{summary}");
+    assert!(summary.faults().chain(summary.endings()).all(|(_, count)| count > 0), "{summary}");
+}
