@@ -8,22 +8,25 @@ use ilp_stream_tokio::Runtime;
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 
 /// Makes three tests of each named `async fn(Arc<dyn Runtime>)`: `name::tokio`, `name::smol` and
-/// `name::async_std`.
+/// `name::async_std`. Attributes before a name go on all three.
 #[macro_export]
 macro_rules! on_every_runtime {
-    ($($test:ident),+ $(,)?) => {$(
+    ($($(#[$attribute:meta])* $test:ident),+ $(,)?) => {$(
         mod $test {
             #[test]
+            $(#[$attribute])*
             fn tokio() {
                 $crate::on_tokio(super::$test);
             }
 
             #[test]
+            $(#[$attribute])*
             fn smol() {
                 $crate::on_smol(super::$test);
             }
 
             #[test]
+            $(#[$attribute])*
             fn async_std() {
                 $crate::on_async_std(super::$test);
             }
