@@ -122,13 +122,13 @@ fn our_data_limits_never_fall_and_windows_grow_only_to_their_cap() {
         limits.push(all);
         one
     };
-    let windows = [(); 4].map(|()| {
+    let windows = [(); 5].map(|()| {
         let window = ask(&mut peer, ONE) - offset;
         peer.send(0, &[data(1, offset, &[0; 1000])]);
         offset += peer.read(ONE).len() as u64;
         window
     });
-    assert_eq!(windows, [65_536, 131_072, 200_000, 200_000]);
+    assert_eq!(windows, [65_536, 65_536, 131_072, 200_000, 200_000]);
     peer.send(0, &[stream_close(1)]);
     peer.ours.release_stream(ONE);
     ask(&mut peer, THREE);
