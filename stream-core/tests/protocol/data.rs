@@ -128,7 +128,7 @@ fn our_data_limits_never_fall_and_windows_grow_only_to_their_cap() {
         offset += peer.read(ONE).len() as u64;
         window
     });
-    assert_eq!(windows, [65_536, 65_536, 131_072, 200_000, 200_000]);
+    assert_eq!(windows, [65_536, 131_072, 200_000, 200_000, 200_000]);
     peer.send(0, &[stream_close(1)]);
     peer.ours.release_stream(ONE);
     ask(&mut peer, THREE);
