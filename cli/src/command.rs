@@ -57,6 +57,10 @@ enum Command {
     /// Run seeded simulations of the protocol under faults
     #[command(after_help = sim::EXAMPLES)]
     Sim(sim::Args),
+    /// Take money until SIGINT or SIGTERM, and keep books of it
+    Receive(Box<crate::receive::Args>),
+    /// Show a ledger's totals by tag, or export its packets
+    Ledger(crate::ledger::command::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -75,6 +79,8 @@ impl Command {
             Self::Net(args) => net::run(args, output).await,
             Self::Decode(args) => decode::run(&args, output),
             Self::Sim(args) => sim::run(&args, output),
+            Self::Receive(args) => crate::receive::run(*args, output).await,
+            Self::Ledger(args) => crate::ledger::command::run(args, output).await,
             Self::Completions { shell } => print_completions(shell, output),
         }
     }

@@ -25,10 +25,12 @@ mod command;
 mod decode;
 mod demo;
 mod destination;
+mod ledger;
 mod logging;
 mod net;
 mod pay;
 mod pipe;
+mod receive;
 mod sim;
 
 #[doc(hidden)]

@@ -1,0 +1,94 @@
+//! The flags of `ilp-stream receive`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::value_parser;
+use ilp_stream_tokio::{Asset, Config};
+
+use crate::{
+    amount::Amount,
+    failure::Failure,
+    input::{self, Hidden},
+    ledger::command::LedgerArg,
+    link::LinkArgs,
+};
+
+/// The library's default, which a larger `--window` raises.
+const CONNECTION_WINDOW: u64 = 16 << 20;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Serve SPSP here. The path of a query becomes the payment's tag
+    #[arg(long, value_name = "HOST:PORT", value_parser = input::listen_address)]
+    pub(super) spsp: Option<SocketAddr>,
+    /// Tag the credentials that are printed at the start
+    #[arg(long)]
+    pub(super) tag: Option<String>,
+    /// Keep no connections, so that many receivers can share one secret. Takes money only
+    #[arg(long, conflicts_with_all = ["receive_max", "window", "echo"])]
+    pub(super) stateless: bool,
+    /// The most that one stream may receive [default: no limit]
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
+    receive_max: Option<Amount>,
+    /// The most unread bytes of one stream [default: 4194304]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(16_384..=1 << 30))]
+    window: Option<u64>,
+    /// Send each stream's data back
+    #[arg(long)]
+    pub(super) echo: bool,
+    /// Serve /health and Prometheus /metrics here
+    #[arg(long, value_name = "HOST:PORT", value_parser = input::listen_address)]
+    pub(super) metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    pub(super) books: BookArgs,
+    #[command(flatten)]
+    pub(super) secrets: SecretArgs,
+    #[command(flatten)]
+    pub(super) link: LinkArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Books")]
+pub(super) struct BookArgs {
+    /// Commit each packet to this SQLite file or postgres:// URL before fulfilling it
+    #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
+    pub(super) ledger: Option<LedgerArg>,
+    /// The most packets in one commit
+    #[arg(long, value_name = "PACKETS", default_value_t = 1024)]
+    #[arg(value_parser = value_parser!(u16).range(1..=16_384))]
+    pub(super) max_batch: u16,
+    /// How long a shutdown keeps trying to store voids in a ledger that is down
+    #[arg(long, value_name = "SECONDS", default_value = "15", value_parser = input::seconds)]
+    pub(super) void_timeout: Duration,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Secrets")]
+pub(super) struct SecretArgs {
+    /// The 32 bytes that credentials derive from [default: from --secret-file, or else random]
+    #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SERVER_SECRET")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    pub(super) server_secret: Option<Hidden>,
+    /// Read the server secret from this file, or generate it there
+    /// [default with a ledger: PATH.secret, or ./ilp-stream.secret for PostgreSQL]
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_SECRET_FILE", hide_env_values = true)]
+    #[arg(conflicts_with = "server_secret")]
+    pub(super) secret_file: Option<PathBuf>,
+    /// Also honour credentials issued under this secret. May be repeated
+    #[arg(long, value_name = "BASE64", env = "ILP_STREAM_RETIRED_SECRETS", value_delimiter = ',')]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    pub(super) retired_secret: Vec<Hidden>,
+}
+
+impl Args {
+    pub(super) fn config(&self, asset: &Asset) -> Result<Config, Failure> {
+        let limit = self.receive_max.as_ref().map(|amount| amount.in_base_units(asset));
+        let config = Config::new().receive_max(limit.transpose()?.unwrap_or(u64::MAX));
+        Ok(match self.window {
+            Some(bytes) => {
+                config.stream_window(bytes).connection_window(bytes.max(CONNECTION_WINDOW))
+            }
+            None => config,
+        })
+    }
+}

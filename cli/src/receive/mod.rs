@@ -1,0 +1,169 @@
+//! `ilp-stream receive`: takes money until a signal, and books it first if there is a ledger.
+
+mod args;
+mod hook;
+mod memory;
+mod metrics;
+mod monitor;
+mod secret;
+mod shutdown;
+mod streams;
+
+use std::{net::SocketAddr, sync::Arc};
+
+pub(crate) use args::Args;
+use hook::{Books, Hook};
+use ilp_stream_tokio::{
+    Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
+    spsp::{Refusal, SpspListener, SpspListenerConfig},
+};
+use monitor::Monitor;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::{
+    failure::Failure,
+    ledger::{Ledger, LedgerTask, command::cannot_use},
+    output::Output,
+    signals::Signals,
+};
+
+/// A receiver that is taking packets.
+struct Receiver {
+    server: Server,
+    monitor: Arc<Monitor>,
+    ledger_task: Option<LedgerTask>,
+    /// Whether packets go through the hook, which then has the best count of them.
+    has_hook: bool,
+    listeners: Listeners,
+}
+
+struct Listeners {
+    link: Option<SocketAddr>,
+    spsp: Option<SpspListener>,
+    metrics: Option<SocketAddr>,
+}
+
+pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
+    let mut signals = Signals::catch()?;
+    let prepared = signals.or_interrupted(prepare(&args, output)).await?;
+    let mut receiver = prepared.listen(&args)?;
+    // Money may be arriving already, so even a failure from here on ends in a safe shutdown.
+    let served = async {
+        let credentials = receiver.open_spsp(&args).await?;
+        receiver.announce(&credentials, output);
+        Ok(())
+    };
+    let started = served.await;
+    receiver.serve_and_stop(started, &args, &mut signals, output).await
+}
+
+/// All that can be set up before the first packet is taken.
+struct Prepared {
+    builder: ServerBuilder,
+    ledger: Option<(Ledger, LedgerTask)>,
+    link: Option<SocketAddr>,
+    metrics: Option<TcpListener>,
+}
+
+async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
+    let (given, retired) = (args.secrets.given()?, args.secrets.retired()?);
+    let location = args.books.ledger.as_ref().map(|ledger| ledger.locate()).transpose()?;
+    let mut ledger = None;
+    if let Some(location) = &location {
+        let opened = Ledger::open(location, args.books.max_batch.into()).await;
+        ledger = Some(opened.map_err(|error| cannot_use(location, &error))?);
+    }
+    let secret = given.map_or_else(|| args.secrets.stored(location.as_ref(), output), Ok)?;
+    let mut metrics = None;
+    if let Some(address) = args.metrics {
+        metrics = Some(TcpListener::bind(address).await.map_err(|error| {
+            Failure::new(format_args!("cannot listen on {address} for --metrics: {error}"))
+        })?);
+    }
+    let opened = args.link.open(Config::new()).await?;
+    let link = &args.link;
+    let has_login = link.link.as_ref().is_some_and(|url| url.expose().contains('@'));
+    if ledger.is_none() {
+        output.note("note: this receiver keeps no records; give --ledger to book each packet");
+    } else if link.token.is_none() && link.address.is_none() && !has_login {
+        output.note("warning: without --token a restart may change the address, and so void all credentials");
+    }
+    let builder = opened.client.server().config(args.config(opened.client.asset())?).secret(secret);
+    let builder = retired.into_iter().fold(builder, ServerBuilder::retired_secret);
+    Ok(Prepared { builder, ledger, link: opened.listen, metrics })
+}
+
+impl Prepared {
+    fn listen(self, args: &Args) -> Result<Receiver, Failure> {
+        let (ledger, ledger_task) = self.ledger.unzip();
+        let mut builder = if args.stateless { self.builder.stateless() } else { self.builder };
+        let books = match &ledger {
+            Some(ledger) => Books::Ledger(ledger.clone()),
+            None if args.stateless => Books::Memory(Default::default()),
+            None => Books::None,
+        };
+        let has_hook = !matches!(books, Books::None) || self.metrics.is_some();
+        let metrics = Arc::<metrics::Metrics>::default();
+        if has_hook {
+            let hook = Arc::new(Hook { books, metrics: metrics.clone(), clock: runtime() });
+            builder = builder.should_fulfill(move |ticket| hook.clone().decide(ticket));
+        }
+        let server = builder.listen()?;
+        let is_stopping = false.into();
+        let monitor = Arc::new(Monitor { server: server.clone(), ledger, metrics, is_stopping });
+        let metrics = self.metrics.and_then(|listener| {
+            let address = listener.local_addr().ok();
+            tokio::spawn(monitor.clone().serve(listener));
+            address
+        });
+        let listeners = Listeners { link: self.link, spsp: None, metrics };
+        Ok(Receiver { server, monitor, ledger_task, has_hook, listeners })
+    }
+}
+
+impl Receiver {
+    /// Starts the SPSP listener if there is to be one, and gives the credentials to print.
+    async fn open_spsp(&mut self, args: &Args) -> Result<Credentials, Failure> {
+        let options = CredentialOptions::new().tag(args.tag.as_deref().unwrap_or_default());
+        let credentials = self.server.credentials(&options)?;
+        let Some(address) = args.spsp else { return Ok(credentials) };
+        let config = match args.link.server_tls()? {
+            Some(certificate) => SpspListenerConfig::new(address).tls(certificate),
+            None => {
+                if !address.ip().is_loopback() {
+                    tracing::warn!("SPSP carries secrets: end TLS in front, or give --tls-cert");
+                }
+                SpspListenerConfig::new(address)
+            }
+        };
+        let server = self.server.clone();
+        let listener = SpspListener::bind(runtime(), config, move |request| {
+            server.credentials(&request.options()).map_err(|_| Refusal::UnknownReceiver)
+        });
+        self.listeners.spsp = Some(listener.await?);
+        Ok(credentials)
+    }
+
+    fn announce(&self, credentials: &Credentials, output: Output) {
+        let asset = self.server.issuer().account().asset();
+        let (address, secret) = (credentials.address().as_str(), credentials.secret().to_base64());
+        let mut fields = json!({
+            "address": address, "secret": secret, "asset": asset.code(), "scale": asset.scale(),
+        });
+        output.row("address", address);
+        output.row("secret", &secret);
+        output.row("asset", asset);
+        let Listeners { link, spsp, metrics } = &self.listeners;
+        let listeners = [
+            ("spsp", spsp.as_ref().map(|listener| listener.url().to_owned())),
+            ("listen", link.map(|address| address.to_string())),
+            ("metrics", metrics.map(|address| address.to_string())),
+        ];
+        for (name, address) in listeners.into_iter().filter_map(|(name, at)| Some((name, at?))) {
+            output.row(name, &address);
+            fields[name] = address.into();
+        }
+        output.event("ready", fields);
+    }
+}

@@ -1,0 +1,110 @@
+//! The health check and the metrics, on a listener of their own.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use hyper::{Method, Request, Response, StatusCode, header, server::conn::http1, service};
+use hyper_util::rt::TokioIo;
+use ilp_stream_tokio::Server;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+
+use super::metrics::{self, Metrics};
+use crate::ledger::Ledger;
+
+/// Past this many sockets the oldest is cut off, so idle ones cannot starve a health check.
+const MAX_SOCKETS: usize = 64;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEAD_LEN: usize = 16 * 1024;
+/// The pause after a failed accept, which usually means that file descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Monitor {
+    pub(super) server: Server,
+    pub(super) ledger: Option<Ledger>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) is_stopping: AtomicBool,
+}
+
+impl Monitor {
+    pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        let mut sockets = VecDeque::<JoinHandle<()>>::new();
+        loop {
+            let Ok((socket, _)) = listener.accept().await else {
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            sockets.retain(|task| !task.is_finished());
+            sockets.push_back(tokio::spawn(self.clone().serve_one(socket)));
+            sockets
+                .drain(..sockets.len().saturating_sub(MAX_SOCKETS))
+                .for_each(|task| task.abort());
+        }
+    }
+
+    async fn serve_one(self: Arc<Self>, socket: TcpStream) {
+        let service = service::service_fn(|request| {
+            std::future::ready(Ok::<_, Infallible>(self.answer(&request)))
+        });
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .max_buf_size(MAX_HEAD_LEN)
+            .serve_connection(TokioIo::new(socket), service);
+        if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, connection).await {
+            tracing::debug!(%error, "a request for health or metrics failed");
+        }
+    }
+
+    fn answer<B>(&self, request: &Request<B>) -> Response<String> {
+        let (status, body) = match (request.method(), request.uri().path()) {
+            (&Method::GET | &Method::HEAD, "/health") => match self.trouble() {
+                None => (StatusCode::OK, "ok\n".into()),
+                Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
+            },
+            (&Method::GET | &Method::HEAD, "/metrics") => match self.exposition() {
+                Ok(text) => (StatusCode::OK, text),
+                Err(fmt::Error) => (StatusCode::INTERNAL_SERVER_ERROR, String::new()),
+            },
+            _ => (StatusCode::NOT_FOUND, "GET /health or /metrics\n".into()),
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        let media_type =
+            header::HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+        response.headers_mut().insert(header::CONTENT_TYPE, media_type);
+        response
+    }
+
+    fn trouble(&self) -> Option<&'static str> {
+        if self.is_stopping.load(Relaxed) {
+            Some("the receiver is shutting down")
+        } else if self.ledger.as_ref().is_some_and(|ledger| !ledger.is_healthy()) {
+            Some("the ledger cannot be written")
+        } else {
+            None
+        }
+    }
+
+    fn exposition(&self) -> Result<String, fmt::Error> {
+        let mut out = String::new();
+        self.metrics.counts().write(&mut out, self.server.issuer().account().asset())?;
+        let connections = self.server.connection_count() as u64;
+        metrics::write_one(&mut out, "connections", "gauge", "STREAM connections.", connections)?;
+        if let Some(ledger) = &self.ledger {
+            metrics::write_ledger(&mut out, ledger)?;
+        }
+        Ok(out)
+    }
+}

@@ -1,0 +1,94 @@
+//! Serves until a signal, then stops in the order that loses no Fulfill and no void.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use super::{Args, Receiver, streams::Reader};
+use crate::{
+    amount::real_units, failure::Failure, ledger::Unsettled, output::Output, signals::Signals,
+};
+
+/// The time to count the bytes that closed streams still hold.
+const DRAIN_TIME: Duration = Duration::from_secs(2);
+
+impl Receiver {
+    pub(super) async fn serve_and_stop(
+        self,
+        started: Result<(), Failure>,
+        args: &Args,
+        signals: &mut Signals,
+        output: Output,
+    ) -> Result<(), Failure> {
+        let bytes = Arc::default();
+        let reader = Reader { echoes: args.echo, bytes: Arc::clone(&bytes) };
+        let mut serving = tokio::spawn(reader.serve(self.server.clone()));
+        let (ending, readers) = match started {
+            Err(failure) => (Err(failure), None),
+            Ok(()) => tokio::select! {
+                () = signals.next() => (Ok(()), None),
+                readers = &mut serving => {
+                    (Err(Failure::new("the link has closed for good")), Some(readers))
+                }
+            },
+        };
+
+        self.monitor.is_stopping.store(true, Relaxed);
+        drop(self.listeners.spsp);
+        let totals = self.server.close().await;
+        let mut settled = Ok(());
+        if let Some(task) = self.ledger_task {
+            let give_up = async {
+                tokio::select! {
+                    () = sleep(args.books.void_timeout) => {}
+                    () = signals.next() => {}
+                }
+            };
+            settled = task.close(give_up).await;
+        }
+        let drained = async {
+            let readers = match readers {
+                Some(readers) => readers,
+                None => serving.await,
+            };
+            let mut readers = readers.unwrap_or_default();
+            while readers.join_next().await.is_some() {}
+        };
+        timeout(DRAIN_TIME, drained).await.ok();
+
+        let (received, packets) = match self.has_hook {
+            true => self.monitor.metrics.counts().received(),
+            false => (totals.received, totals.packets),
+        };
+        let bytes = bytes.load(Relaxed);
+        let money = real_units(received, self.server.issuer().account().asset());
+        output.row("received", format_args!("{money} in {packets} packets, and {bytes} bytes"));
+        let fields =
+            json!({ "received": received.to_string(), "packets": packets, "bytes": bytes });
+        match settled.map_err(|unsettled| explain(&unsettled, output)).and(ending) {
+            Ok(()) => output.event("stopped", fields),
+            Err(failure) => {
+                let fields = fields.as_object().into_iter().flatten();
+                return Err(
+                    fields.fold(failure, |all, (name, value)| all.field(name, value.clone()))
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn explain(unsettled: &Unsettled, output: Output) -> Failure {
+    let conditions = unsettled.names();
+    for condition in &conditions {
+        output.note(format_args!("unsettled: {condition}"));
+    }
+    Failure::new("the ledger could not be written, and may hold packets that were rejected")
+        .hint("when it is back, give the unsettled ones to `ilp-stream ledger --void`")
+        .field("unsettled", Value::from(conditions))
+        .in_doubt()
+}
