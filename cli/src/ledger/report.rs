@@ -1,6 +1,9 @@
 //! A ledger's contents as a table, as CSV and as JSON events.
 
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::BTreeMap,
+    io::{self, BufWriter, Stdout, Write},
+};
 
 use ilp_stream_tokio::Asset;
 use serde_json::{Value, json};
@@ -10,7 +13,10 @@ use super::{
     store::{ReadError, Store},
     text::{printable, to_cell},
 };
-use crate::{amount::real_units, output::Output};
+use crate::{
+    amount::real_units,
+    output::{Output, json_line},
+};
 
 /// The tag comes first and is quoted, so that it stays one cell under any list separator.
 const COLUMNS: [&str; 10] = [
@@ -26,49 +32,79 @@ const COLUMNS: [&str; 10] = [
     "receipt_nonce",
 ];
 
-pub(super) async fn totals(store: &mut Store, output: Output) -> Result<(), ReadError> {
-    let mut overall = Overall::default();
-    output.line(format_args!("{:>24} {:>10}  TAG", "RECEIVED", "PACKETS"));
-    let mut show = |TagTotal { tag, asset, sums }| {
-        overall.add(&asset, sums);
-        let label = tag.as_deref().map_or("(none)".into(), |tag| format!("\"{}\"", printable(tag)));
-        print_row(output, &label, &asset, sums);
-        let mut fields = sums_json(&asset, sums);
-        fields["tag"] = tag.into();
-        output.event("total", fields);
-        Ok(())
-    };
-    store.totals(&mut show).await?;
-    for (asset, sums) in overall.iter() {
-        print_row(output, "(all)", &asset, sums);
-    }
-    output.event("done", overall.json());
-    Ok(())
+/// Stdout for a report, which unlike a payment has failed if it cannot be written.
+struct Page {
+    out: BufWriter<Stdout>,
+    is_json: bool,
+    overall: Overall,
 }
 
-fn print_row(output: Output, label: &str, asset: &Asset, sums: Sums) {
-    let received = real_units(sums.received, asset);
-    output.line(format_args!("{received:>24} {:>10}  {label}", sums.packets));
-    if sums.void_packets > 0 {
-        let (void, covered) = (real_units(sums.void, asset), real_units(sums.covered, asset));
-        let packets = sums.void_packets;
-        output.line(format_args!(
-            "{void:>24} {packets:>10}    void, not counted above; receipts covered {covered}"
-        ));
+impl Page {
+    fn new(output: Output) -> Self {
+        Self {
+            out: BufWriter::new(io::stdout()),
+            is_json: output.is_json(),
+            overall: Overall::default(),
+        }
     }
+
+    fn event(&mut self, name: &str, fields: &Value) -> io::Result<()> {
+        self.out.write_all(json_line(name, fields).as_bytes())
+    }
+
+    fn total(&mut self, TagTotal { tag, asset, sums }: TagTotal) -> io::Result<()> {
+        self.overall.add(&asset, sums);
+        if self.is_json {
+            let mut fields = sums_json(&asset, sums);
+            fields["tag"] = tag.into();
+            return self.event("total", &fields);
+        }
+        // Quoted, so that no tag can pass for one of the labels.
+        let label = tag.map_or("(none)".into(), |tag| format!("\"{}\"", printable(&tag)));
+        write_row(&mut self.out, &label, &asset, sums)
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.is_json {
+            self.event("done", &self.overall.json())?;
+        } else {
+            for (asset, sums) in self.overall.iter() {
+                write_row(&mut self.out, "(all)", &asset, sums)?;
+            }
+        }
+        self.out.flush()
+    }
+}
+
+pub(super) async fn totals(store: &mut Store, output: Output) -> Result<(), ReadError> {
+    let mut page = Page::new(output);
+    if !page.is_json {
+        writeln!(page.out, "{:>24} {:>10}  TAG", "RECEIVED", "PACKETS")
+            .map_err(ReadError::Output)?;
+    }
+    store.totals(&mut |total| page.total(total)).await?;
+    page.finish().map_err(ReadError::Output)
+}
+
+fn write_row(out: &mut impl Write, label: &str, asset: &Asset, sums: Sums) -> io::Result<()> {
+    writeln!(out, "{:>24} {:>10}  {label}", real_units(sums.received, asset), sums.packets)?;
+    if sums.void_packets == 0 {
+        return Ok(());
+    }
+    let (void, covered) = (real_units(sums.void, asset), real_units(sums.covered, asset));
+    let packets = sums.void_packets;
+    writeln!(out, "{void:>24} {packets:>10}    void, not counted above; receipts covered {covered}")
 }
 
 pub(super) async fn packets(store: &mut Store, output: Output) -> Result<(), ReadError> {
     if output.is_json() {
-        let mut overall = Overall::default();
+        let mut page = Page::new(output);
         let mut show = |record: Record| {
-            overall.add(&record.asset, Sums::of(&record));
-            output.event("packet", packet_json(&record));
-            Ok(())
+            page.overall.add(&record.asset, Sums::of(&record));
+            page.event("packet", &packet_json(&record))
         };
         store.records(&mut show).await?;
-        output.event("done", overall.json());
-        return Ok(());
+        return page.finish().map_err(ReadError::Output);
     }
     let mut csv = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)

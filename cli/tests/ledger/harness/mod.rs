@@ -1,0 +1,26 @@
+//! Receivers, senders and databases for the ledger's tests and its benchmark.
+
+mod cluster;
+mod connector;
+mod payer;
+mod process;
+
+use std::time::Duration;
+
+pub(crate) use cluster::{Cluster, PASSWORD};
+pub(crate) use connector::Connector;
+pub(crate) use payer::{Payer, server_secret};
+pub(crate) use process::{Books, Receiver, command};
+
+/// Only a test that is failing waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls for a state of another process.
+pub(crate) async fn until(what: &str, mut is_reached: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        while !is_reached().await {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("never: {what}"));
+}

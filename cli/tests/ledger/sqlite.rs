@@ -1,0 +1,141 @@
+//! The contract on SQLite, and the faults of a file.
+
+use ilp_stream_tokio::Reply;
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use crate::{
+    contract,
+    harness::{Books, Payer, Receiver},
+};
+
+pub(crate) struct File {
+    pub(crate) path: String,
+    pub(crate) folder: TempDir,
+}
+
+impl File {
+    pub(crate) fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { path: folder.path().join("books.db").display().to_string(), folder }
+    }
+
+    pub(crate) fn books(&self) -> Books<'_> {
+        Books(&self.path)
+    }
+
+    /// Runs `sql` as another program, which stays connected while the result is kept.
+    pub(crate) fn run(&self, sql: &str) -> Connection {
+        let connection = Connection::open(&self.path).unwrap();
+        connection.execute_batch(sql).unwrap();
+        connection
+    }
+}
+
+macro_rules! contract {
+    ($($check:ident),*) => {$(
+        #[tokio::test]
+        async fn $check() {
+            contract::$check(File::new().books()).await;
+        }
+    )*};
+}
+
+contract!(
+    a_condition_is_booked_once_and_a_packet_id_often,
+    sums_pass_64_bits_and_receipts_stop_there,
+    tags_stay_text,
+    receipts_come_from_the_ledger_and_never_fall
+);
+
+#[tokio::test]
+async fn version_1_still_opens() {
+    let file = File::new();
+    file.run(include_str!("frozen/sqlite-v1.sql"));
+    contract::version_1_still_opens(file.books()).await;
+}
+
+#[tokio::test]
+async fn a_fulfill_that_never_left_is_void() {
+    let file = File::new();
+    let lock = async || file.run("BEGIN IMMEDIATE");
+    contract::a_fulfill_that_never_left_is_void(file.books(), lock).await;
+}
+
+#[tokio::test]
+async fn a_packet_that_lapses_in_the_queue_is_never_booked() {
+    let (file, payer) = (File::new(), Payer::tagged("alice"));
+    let flags = ["--ledger", &file.path, "--stateless", "--metrics", "0", "--max-batch", "1"];
+    let mut receiver = Receiver::start(&flags).await;
+    let lock = file.run("BEGIN IMMEDIATE");
+    let first = payer.packet(1);
+    let (is_first_taken, ()) = tokio::join!(receiver.takes(&first), async {
+        receiver.await_metric("ledger_open_bookings 1").await;
+        let reply = receiver.send(&contract::expiring(payer.packet(10))).await;
+        assert!(matches!(reply, Reply::Reject(_)));
+        drop(lock);
+    });
+    receiver.stop().await;
+    assert_eq!(file.books().events(&["--csv"]).0.len(), usize::from(is_first_taken));
+}
+
+/// Checks the whole course of a fault, from the first Reject to the first Fulfill after it.
+async fn outlast<G>(
+    file: &File,
+    mut receiver: Receiver,
+    cause: &str,
+    begin: impl FnOnce(&Receiver) -> G,
+) {
+    let payer = Payer::tagged("alice");
+    assert!(receiver.takes(&payer.packet(1)).await);
+    let fault = begin(&receiver);
+    assert!(!receiver.takes(&payer.packet(10)).await);
+    receiver.await_health(503).await;
+    assert!(!receiver.takes(&payer.packet(100)).await);
+    drop(fault);
+    receiver.await_health(200).await;
+    assert!(receiver.takes(&payer.packet(1000)).await);
+    assert_eq!(receiver.stop().await["received"], "1001");
+    assert_eq!(file.books().totals()["received"], "1001");
+    let log = receiver.log();
+    assert!(log.contains(cause) && log.contains("can be written again"), "{log}");
+}
+
+#[tokio::test]
+async fn service_resumes_after_a_locked_file() {
+    let file = File::new();
+    let receiver = Receiver::start(&["--ledger", &file.path, "--metrics", "0"]).await;
+    outlast(&file, receiver, "database is locked", |_| file.run("BEGIN IMMEDIATE")).await;
+}
+
+/// A limit on file size stands in for the disk, since filling a real one takes privileges.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn service_resumes_after_a_full_disk() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    struct Full(Pid);
+    impl Drop for Full {
+        fn drop(&mut self) {
+            prlimit(Some(self.0), Resource::Fsize, getrlimit(Resource::Fsize)).ok();
+        }
+    }
+
+    let file = File::new();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.env_clear().args([
+        "-c",
+        r#"trap '' XFSZ; exec "$0" "$@""#,
+        env!("CARGO_BIN_EXE_ilp-stream"),
+    ]);
+    let secret = crate::harness::server_secret().to_base64();
+    let flags = ["--ledger", &file.path, "--metrics", "0", "--server-secret", &secret];
+    let receiver = Receiver::start_from(shell, &flags).await;
+    let fill = |receiver: &Receiver| {
+        let used = std::fs::metadata(format!("{}-wal", file.path)).unwrap().len();
+        let limit = Rlimit { current: Some(used + 1000), ..getrlimit(Resource::Fsize) };
+        prlimit(Some(receiver.pid()), Resource::Fsize, limit).unwrap();
+        Full(receiver.pid())
+    };
+    outlast(&file, receiver, "full", fill).await;
+}
