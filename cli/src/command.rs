@@ -4,7 +4,7 @@ use std::{env, process::ExitCode};
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{decode, demo, failure::Failure, input, logging, net, output::Output, pay, pipe, sim};
+use crate::{decode, demo, failure::Failure, input, ledger, receive, logging, net, output::Output, pay, pipe, sim};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -14,6 +14,17 @@ Examples:
   ilp-stream pay http://127.0.0.1:8080/bob --send 12.50USD
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 ended with money in doubt.";
+
+const RECEIVE_EXAMPLES: &str = "\
+Examples:
+  ilp-stream receive --spsp 8080 --echo
+  ilp-stream receive --spsp 8080 --ledger books.db --token shop
+  ilp-stream receive --stateless --listen 7770 --address test.shop --asset USD:9 --token ...";
+
+const LEDGER_EXAMPLES: &str = "\
+Examples:
+  ilp-stream ledger --ledger books.db
+  ilp-stream ledger --ledger postgres://localhost/shop --csv > packets.csv";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -45,6 +56,12 @@ enum Command {
     /// Show what a payment would cost and deliver, moving no money
     #[command(after_help = pay::quote::EXAMPLES)]
     Quote(pay::Args),
+    /// Take money until SIGINT or SIGTERM, and keep books of it
+    #[command(after_help = RECEIVE_EXAMPLES)]
+    Receive(Box<receive::Args>),
+    /// Show a ledger's totals by tag, or export its packets
+    #[command(after_help = LEDGER_EXAMPLES)]
+    Ledger(ledger::command::Args),
     /// Copy stdin to a stream, and the stream to stdout
     #[command(after_help = pipe::EXAMPLES)]
     Pipe(pipe::Args),
@@ -57,10 +74,6 @@ enum Command {
     /// Run seeded simulations of the protocol under faults
     #[command(after_help = sim::EXAMPLES)]
     Sim(sim::Args),
-    /// Take money until SIGINT or SIGTERM, and keep books of it
-    Receive(Box<crate::receive::Args>),
-    /// Show a ledger's totals by tag, or export its packets
-    Ledger(crate::ledger::command::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -79,8 +92,8 @@ impl Command {
             Self::Net(args) => net::run(args, output).await,
             Self::Decode(args) => decode::run(&args, output),
             Self::Sim(args) => sim::run(&args, output),
-            Self::Receive(args) => crate::receive::run(*args, output).await,
-            Self::Ledger(args) => crate::ledger::command::run(args, output).await,
+            Self::Receive(args) => receive::run(*args, output).await,
+            Self::Ledger(args) => ledger::command::run(args, output).await,
             Self::Completions { shell } => print_completions(shell, output),
         }
     }
@@ -143,6 +156,8 @@ fn print_completions(shell: clap_complete::Shell, output: Output) -> Result<(), 
     // The generator panics when a write fails, so it gets a buffer.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "ilp-stream", &mut script);
-    output.write(&script);
+    // Its bash script spells our hyphen in two ways, and so completes no command's flags.
+    let script = String::from_utf8_lossy(&script).replace("ilp__subcmd__stream", "ilp__stream");
+    output.write(script.as_bytes());
     Ok(())
 }

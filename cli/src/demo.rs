@@ -37,9 +37,11 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let network = start_network(&usd, &eur).await?;
     let (alice, bob) = (join(&network, "alice").await?, join(&network, "bob").await?);
     let server = bob.server().config(Config::new().receive_max(u64::MAX)).listen()?;
-    let terms =
-        format_args!("{PRICE} EUR for 1 USD less 0.5%, 0.01 USD a packet, {DELAY:?} each way");
-    output.row("network", format_args!("{}: {terms}", network.url()));
+    output.row("network", network.url());
+    output.row(
+        "path",
+        format_args!("{PRICE} EUR per USD less 0.5%, a cent a packet, {DELAY:?} each way"),
+    );
     output.row("from", format_args!("{} in {usd}", alice.address()));
     output.row("to", format_args!("{} in {eur}", bob.address()));
     output.line("");

@@ -95,12 +95,17 @@ impl Failure {
             (Exit::InDoubt, _) => output.note(
                 "note: money in doubt may have arrived, so ask the receiver before sending it again",
             ),
+            (Exit::Failed, true) if self.fields.get("sent").is_some_and(|sent| sent != "0") => {
+                output.note("note: a retry could help; leave out the part that was sent");
+            }
             (Exit::Failed, true) => output.note("note: a retry could help"),
             _ if self.fields.contains_key("code") => output.note("note: a retry will not help"),
             _ => {}
         }
         self.fields.insert("message".into(), self.message.into());
-        self.fields.insert("retryable".into(), self.is_retryable.into());
+        // A script that retried by itself could pay the money in doubt twice.
+        let is_retryable = self.is_retryable && self.exit != Exit::InDoubt;
+        self.fields.insert("retryable".into(), is_retryable.into());
         output.event("error", self.fields.into());
         ExitCode::from(self.exit as u8)
     }

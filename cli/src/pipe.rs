@@ -3,6 +3,7 @@
 use std::{
     cell::Cell,
     io::{self, IsTerminal},
+    pin::pin,
     time::Duration,
 };
 
@@ -32,8 +33,8 @@ Examples:
 const CHUNK_LEN: usize = 256 << 10;
 /// Well within the minute after which peers give up on a silent connection.
 const KEEPALIVE: Duration = Duration::from_secs(20);
-/// How long an interrupted pipe spends on telling its peer.
-const ABORT_TIME: Duration = Duration::from_secs(1);
+/// The longest that a finished pipe spends on telling its peer.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -55,6 +56,13 @@ struct Pipe {
     is_sent: watch::Sender<bool>,
 }
 
+/// Why there is nothing more to write to stdout.
+enum Ending {
+    StreamClosed,
+    StdoutClosed,
+    Silence,
+}
+
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let receiver = args.destination.parse()?.resolve(&args.link, None).await?;
     let config = args.destination.config().keepalive(Some(KEEPALIVE));
@@ -72,7 +80,7 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         connection.abort("the pipe was stopped");
     }
     // Every byte is accounted for by now, so a farewell that gets lost is no failure.
-    timeout(ABORT_TIME, connection.close()).await.ok();
+    timeout(FAREWELL_TIME, connection.close()).await.ok();
     link::close(&client).await;
     result?;
     let (sent, received) = (pipe.bytes_sent.get(), pipe.bytes_received.get());
@@ -82,18 +90,23 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 
 impl Pipe {
     async fn copy(&self, linger: Duration) -> Result<(), Failure> {
-        let receiving = self.receive(linger);
-        tokio::pin!(receiving);
+        let (mut sending, mut receiving) = (pin!(self.send()), pin!(self.receive(linger)));
         tokio::select! {
-            received = &mut receiving => received,
-            sent = self.send() => {
+            ending = &mut receiving => match ending? {
+                // More input would be lost, and that must not pass for success.
+                Ending::StreamClosed => match timeout(linger, sending).await {
+                    Ok(sent) => sent,
+                    Err(_) => Ok(self.stream.flush().await?),
+                },
+                Ending::StdoutClosed | Ending::Silence => Ok(()),
+            },
+            sent = &mut sending => {
                 // What has arrived is still written out after a failure.
                 self.is_sent.send_replace(true);
                 if sent.is_err() {
                     self.stream.abort("the pipe was stopped");
                 }
-                let received = receiving.await;
-                sent.and(received)
+                sent.and(receiving.await.map(drop))
             }
         }
     }
@@ -111,8 +124,7 @@ impl Pipe {
         }
     }
 
-    /// Ends with the stream, with stdout, or in silence after stdin has ended.
-    async fn receive(&self, linger: Duration) -> Result<(), Failure> {
+    async fn receive(&self, linger: Duration) -> Result<Ending, Failure> {
         let (mut sink, mut buffer) = (Sink::new(self.output), vec![0; CHUNK_LEN]);
         let mut is_sent = self.is_sent.subscribe();
         loop {
@@ -123,16 +135,17 @@ impl Pipe {
             let len = tokio::select! {
                 biased;
                 len = self.stream.read(&mut buffer) => len?,
-                () = silence => return Ok(()),
+                () = silence => return Ok(Ending::Silence),
             };
             if len == 0 {
-                // It is a failure only if the peer left bytes of ours unacknowledged.
-                return Ok(self.stream.flush().await?);
+                return Ok(Ending::StreamClosed);
             }
             self.bytes_received.set(self.bytes_received.get() + len as u64);
             match sink.write(&buffer[..len]).await {
                 Ok(()) => {}
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                    return Ok(Ending::StdoutClosed);
+                }
                 Err(error) => {
                     return Err(Failure::new(format_args!("cannot write to stdout: {error}")));
                 }

@@ -17,7 +17,7 @@ use crate::{failure::Failure, input::Hidden, output::Output};
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
-  ilp-stream decode 0e0d46303206746573742e610000
+  ilp-stream decode 0e0c46303206746573742e610000
   ilp-stream decode --secret \"$SECRET\" < prepare.bin
   pbpaste | ilp-stream decode --json";
 

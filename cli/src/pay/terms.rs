@@ -33,10 +33,10 @@ pub(crate) struct Args {
 #[group(required = true, multiple = false)]
 struct GoalArgs {
     /// Send exactly this: base units (1250), or a decimal with our asset's code (12.50USD)
-    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     send: Option<Amount>,
     /// Deliver this, in the receiver's asset
-    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     deliver: Option<Amount>,
 }
 
