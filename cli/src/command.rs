@@ -4,7 +4,10 @@ use std::{env, process::ExitCode};
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{decode, demo, failure::Failure, input, ledger, receive, logging, net, output::Output, pay, pipe, sim};
+use crate::{
+    decode, demo, failure::Failure, input, ledger, logging, net, output::Output, pay, pipe,
+    receive, sim,
+};
 
 const EXAMPLES: &str = "\
 Examples:
