@@ -9,6 +9,7 @@ use super::{
     Connection, Ender, Handling, Phase, ReplyToken, Side,
     control::{Carrier, peer_close, stream_of},
     credit::Absent,
+    replay::{fingerprint, nonce_fingerprint},
     stream::CLOSED_BEFORE,
     tickets::Held,
 };
@@ -52,7 +53,7 @@ impl Connection {
     pub(super) fn receive(&mut self, now: Now, token: ReplyToken, prepare: &Prepare) -> Handling {
         let mut scratch = Scratch::new();
         let opened = authenticate(&self.sealer.keys, now, prepare, &mut scratch);
-        let packet = match opened.and_then(|packet| self.refuse_echo(packet)) {
+        let packet = match opened.and_then(|packet| self.refuse_echo(prepare, packet)) {
             Ok(packet) => packet,
             Err(refusal) => {
                 self.replies
@@ -79,11 +80,18 @@ impl Connection {
         Handling::Taken
     }
 
-    /// A server's own Prepare decrypts too, if a connector turns it round.
+    /// Our own Prepare decrypts too, if a connector turns it round. A server knows its own by
+    /// their sequence. Other servers count from 1 as a client does, so a client goes by nonces.
     #[inline]
-    fn refuse_echo<'a>(&self, packet: StreamPacket<'a>) -> Result<StreamPacket<'a>, Refusal> {
+    fn refuse_echo<'a>(
+        &self,
+        prepare: &Prepare,
+        packet: StreamPacket<'a>,
+    ) -> Result<StreamPacket<'a>, Refusal> {
         let ours = Side::Server.first_sequence()..self.streams.shared.next_sequence;
-        if ours.contains(&packet.sequence()) { Err(Refusal::UNREADABLE) } else { Ok(packet) }
+        let is_echo = ours.contains(&packet.sequence())
+            || self.own_nonces.as_ref().is_some_and(|own| own.contains(nonce_fingerprint(prepare)));
+        if is_echo { Err(Refusal::UNREADABLE) } else { Ok(packet) }
     }
 
     /// Credentials may be used again: after a close, or by a client that has lost its state.
@@ -238,7 +246,7 @@ impl Connection {
                     Ok(Some((fulfillment, Shares::default())))
                 };
             }
-            if self.replays.contains(&prepare.condition) {
+            if self.replays.contains(fingerprint(&prepare.condition)) {
                 return Err(REPLAYED);
             }
             if let Some(tickets) = &mut self.tickets {
@@ -419,7 +427,7 @@ impl Connection {
     ) {
         if packet.request.amount > 0 {
             self.streams.shared.totals.received += packet.request.amount;
-            self.replays.insert(&packet.condition, self.config.0.replay_memory);
+            self.replays.insert(fingerprint(&packet.condition), self.config.0.replay_memory);
         }
         for share in &packet.shares.0 {
             self.streams.with(share.stream, |stream, _, _| stream.money.credit(share.amount));

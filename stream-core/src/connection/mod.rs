@@ -76,6 +76,8 @@ pub struct Connection {
     /// The money that tickets hold.
     held: u64,
     replays: ReplayMemory,
+    /// Of a client's latest packets with frames, if it can be sent to.
+    own_nonces: Option<Box<ReplayMemory>>,
     replies: VecDeque<(ReplyToken, Reply)>,
     phase: Phase,
     timers: Timers,
@@ -190,6 +192,7 @@ impl Connection {
             tickets: None,
             held: 0,
             replays: ReplayMemory::default(),
+            own_nonces: None,
             replies: VecDeque::new(),
             phase: Phase::Open,
             timers: Timers::new(now.instant),

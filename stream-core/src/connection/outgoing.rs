@@ -9,6 +9,7 @@ use ilpv4_packet::Prepare;
 use super::{
     Announcement, Connection, Ender, Phase, Side, Streams,
     control::Carrier,
+    replay::nonce_fingerprint,
     shared::Queue,
     stream::{Source, Span, Stream},
 };
@@ -115,7 +116,13 @@ impl Connection {
             destination: self.peer.address.as_ref()?,
         };
         self.streams.shared.next_sequence += 1;
-        Some(self.sender.as_mut()?.launch(departure, draft, load, cargo))
+        let (id, prepare) = self.sender.as_mut()?.launch(departure, draft, load, cargo);
+        if load == Load::Frames && self.side == Side::Client && self.local.address.is_some() {
+            self.own_nonces
+                .get_or_insert_default()
+                .insert(nonce_fingerprint(&prepare), self.config.0.replay_memory);
+        }
+        Some((id, prepare))
     }
 
     fn next_greeting(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {

@@ -33,6 +33,8 @@ pub(super) struct Plan {
 /// The search for the least amount that completes a delivery. Bounds on the rate cannot settle
 /// it where several connectors each round, so the amount itself is probed.
 struct Search {
+    /// What was delivered and in doubt when it began.
+    basis: (u64, u64),
     missing: u64,
     too_little: u64,
     /// An amount that is enough, and what it delivers.
@@ -122,6 +124,12 @@ impl Plan {
 
     /// What a delivery still lacks, if all that is in doubt arrived.
     fn missing(&self, total: u64, rate: RateBounds) -> u64 {
+        // A search's own probes move the rate's bounds, which must not move its target.
+        if let Some(search) = &self.last_packet
+            && search.basis == (self.totals.delivered, self.totals.in_doubt)
+        {
+            return search.missing;
+        }
         total
             .saturating_sub(self.totals.delivered)
             .saturating_sub(rate.most_from(self.totals.in_doubt))
@@ -256,6 +264,7 @@ impl Plan {
         self.last_packet.take_if(|search| search.missing != missing);
         let room = self.room();
         let search = self.last_packet.get_or_insert(Search {
+            basis: (self.totals.delivered, self.totals.in_doubt),
             missing,
             too_little: 0,
             enough: None,
@@ -268,6 +277,8 @@ impl Plan {
             Some((amount, arrives))
                 if arrives == missing
                     || amount == search.too_little + 1
+// Between amounts this close there is only the one step in what arrives.
+|| rate.high.mul_floor(amount - search.too_little) == 0
                     || search.rounds > MAX_SEARCH_ROUNDS =>
             {
                 self.last_packet = None;

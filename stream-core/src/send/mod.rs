@@ -225,8 +225,7 @@ impl<C> Sender<C> {
         lane.retry.clear();
         lane.strikes = 0;
         if amount > 0 {
-            self.path.size.on_fulfill(amount);
-            self.path.rounds = 0;
+            self.path.on_fulfill(amount);
         }
         Ok(())
     }
@@ -292,15 +291,9 @@ impl<C> Sender<C> {
                 let lane = &self.lanes[Lane::Money as usize];
                 let is_starved = lane.retry.rounds() >= STARVED_ROUNDS;
                 self.path.size.on_no_liquidity(amount, lane.congestion.window(), is_starved);
+                self.path.on_refusal(amount);
             }
-            Some((Setback::NoLiquidity | Setback::Final, _)) if amount > self.path.size.passed => {
-                self.path.refused = Some(
-                    self.path
-                        .refused
-                        .filter(|&refused| refused > self.path.size.passed)
-                        .map_or(amount, |refused| refused.min(amount)),
-                );
-            }
+            Some((Setback::NoLiquidity | Setback::Final, _)) => self.path.on_refusal(amount),
             _ => {}
         }
         let Some(round) = self.path.round.as_mut().filter(|round| round.includes(flight.sequence))
@@ -329,6 +322,9 @@ impl<C> Sender<C> {
 
     fn end_round(&mut self) -> Result<(), Error> {
         let Some(round) = self.path.round.take() else { return Ok(()) };
+        if round.answered {
+            self.lanes[Lane::Money as usize].retry.ease();
+        }
         // A round that the path merely dropped uses up no attempt: the stall timeout bounds those.
         if self.path.size.passed > 0
             && (round.answered || !round.may_pass_later || !self.path.surveyed)

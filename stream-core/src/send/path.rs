@@ -12,6 +12,7 @@ use crate::{Error, Ratio};
 
 /// The most rounds of probes between one Fulfill and the next, once something has arrived.
 const MAX_ROUNDS: u8 = 24;
+const CRAMPED_FULFILLS: u64 = 32;
 
 /// Money that is waiting to leave.
 #[derive(Clone, Copy, Debug)]
@@ -37,11 +38,14 @@ pub(crate) struct Path {
     pub(super) round: Option<Box<Round>>,
     rate: Option<RateBounds>,
     splitter: Option<Splitter>,
-    pub(super) refused: Option<u64>,
+    /// The least amount that a probe was refused for, other than by an F08.
+    refused: Option<u64>,
     /// The sequence of the next packet, which is where a new round starts.
     pub(super) next_sequence: u64,
     pub(super) rounds: u8,
     pub(super) surveyed: bool,
+    /// Packets that were as large as is known to pass, where the limit may be far higher.
+    cramped_fulfills: u64,
     /// The bounds rest on one packet that contradicted the earlier ones.
     unconfirmed: bool,
     /// The amount of that packet, and what a probe of the same amount has delivered since.
@@ -61,6 +65,7 @@ impl Path {
             surveyed: false,
             unconfirmed: false,
             suspect: None,
+            cramped_fulfills: 0,
         }
     }
 
@@ -112,6 +117,30 @@ impl Path {
         }
         let agrees = rate.narrow(sample);
         self.unconfirmed = !is_probe && (self.unconfirmed || !agrees);
+    }
+
+    #[inline]
+    pub(super) fn on_fulfill(&mut self, amount: u64) {
+        self.size.on_fulfill(amount);
+        self.rounds = 0;
+        // A passing shortage can cut the search for an unstated limit short. It resumes ever less often.
+        if self.size.limit() < self.size.ceiling / 2 && amount > self.size.limit() / 2 {
+            self.cramped_fulfills += 1;
+            if self.cramped_fulfills >= CRAMPED_FULFILLS && self.cramped_fulfills.is_power_of_two()
+            {
+                (self.surveyed, self.refused) = (false, None);
+            }
+        }
+    }
+
+    pub(super) fn on_refusal(&mut self, amount: u64) {
+        if amount > self.size.passed {
+            self.refused = Some(
+                self.refused
+                    .filter(|&refused| refused > self.size.passed)
+                    .map_or(amount, |refused| refused.min(amount)),
+            );
+        }
     }
 
     /// The probe that settles whether the rate has really changed.
@@ -232,6 +261,11 @@ impl Path {
         if let Some(amount) = hope.filter(|_| self.rounds < MAX_ROUNDS) {
             let suspect = self.suspect.filter(|&(suspect, _)| self.unconfirmed && suspect < amount);
             return self.probe(suspect.map_or(vec![amount], |(suspect, _)| vec![suspect, amount]));
+        }
+        // Rounding at several connectors can make a good rate look bad to a small probe.
+        let larger = probe::larger_amounts(&self.size, self.refused);
+        if rate.low < floor && !larger.is_empty() && self.rounds < MAX_ROUNDS {
+            return self.probe(larger);
         }
         // A later attempt must look at the rate again before it fails for the same reason.
         let is_rate = rate.high <= floor || (rate.low < floor && want.amount >= minimum);

@@ -101,7 +101,7 @@ pub(super) fn next_amounts(
         if first.is_empty() && !precise { untried(&HUGE_AMOUNTS) } else { first }
     } else if top == size.ceiling && size.stated {
         [untried(&FIRST_AMOUNTS), untried(&[top])].concat()
-    } else if gap_is_wide && (top == size.ceiling || !precise) {
+    } else if gap_is_wide && (top == size.ceiling || !precise || !size.stated) {
         spread(passed, top)
     } else {
         Vec::new()
@@ -110,6 +110,14 @@ pub(super) fn next_amounts(
         Some(rate) if amounts.is_empty() && !precise => rounding_steps(rate, passed),
         _ => amounts,
     }
+}
+
+/// Amounts well above any that has passed, which the path may yet carry.
+pub(super) fn larger_amounts(size: &PacketSize, refused: Option<u64>) -> Vec<u64> {
+    let top = refused
+        .filter(|&refused| refused > size.passed)
+        .map(|refused| size.ceiling.min(refused - 1));
+    top.filter(|&top| top / 4 > size.passed).map_or(Vec::new(), |top| spread(size.passed, top))
 }
 
 /// Amounts above `low` and up to `high`: evenly apart, or by ratio if the range is wide.

@@ -74,6 +74,13 @@ impl Retry {
         }
     }
 
+    /// Some packets are getting through, so the delay stops growing. The stall clock runs on.
+    pub(super) fn ease(&mut self) {
+        if let Some(trouble) = &mut self.trouble {
+            trouble.rounds = trouble.rounds.min(2);
+        }
+    }
+
     #[inline]
     pub(super) fn clear(&mut self) {
         self.trouble = None;

@@ -61,8 +61,13 @@ impl Splitter {
                 .or_else(|| self.part(remaining).filter(|_| tail == Tail::Keep));
         }
         // A tiny last packet would lose the most to rounding, so the last two share evenly.
-        let comfortable =
-            self.smallest.saturating_mul(COMFORTABLE).min(remaining / 2).max(self.smallest);
+        // Only the limit hints at how coarsely the connectors in between round.
+        let comfortable = self
+            .smallest
+            .saturating_mul(COMFORTABLE)
+            .max(limit / 2)
+            .min(remaining / 2)
+            .max(self.smallest);
         let spare = remaining.saturating_sub(self.smallest);
         let Some(step) = self
             .step(limit.min(remaining.saturating_sub(comfortable)))
