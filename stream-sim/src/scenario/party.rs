@@ -101,7 +101,8 @@ impl<'a> Parties<'a> {
             Event::StreamOpened(id) => {
                 let plan = self.plans.get(&id).filter(|_| plays);
                 let role = plan.map_or(self.idle_role, |plan| &plan.roles[party.site as usize]);
-                let actor = Actor::start(stage, (end, id), role, party.terms)?;
+                let mut actor = Actor::start(stage, (end, id), role, party.terms)?;
+                actor.has_closed |= party.has_closed;
                 ensure!(
                     party.actors.insert(id, actor).is_none(),
                     "endings: stream {id} opened twice"

@@ -10,6 +10,18 @@ fn the_first_seeds_pass() {
     assert!(summary.recoverable_seeds() * 2 >= summary.seeds(), "{summary}");
 }
 
+/// A change to what seeds draw gives these other scenarios, so prefer a directed test.
+#[test]
+fn seeds_that_once_failed_pass() {
+    let seeds = [
+        63, 177, 297, 595, 2602, 4980, 5322, 7044, 10_500, 10_737, 14_485, 14_897, 15_362, 16_147,
+        25_508, 28_912,
+    ];
+    for seed in seeds {
+        run_seed(seed).unwrap();
+    }
+}
+
 #[test]
 fn a_seed_replays_byte_for_byte_with_or_without_its_trace() {
     let mut digests = Vec::new();
