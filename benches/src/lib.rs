@@ -1,1 +1,12 @@
-//! Interledger STREAM.
+//! The workloads behind the benchmarks. Each checks the amounts or bytes that it delivers.
+
+pub mod floor;
+pub mod measure;
+pub mod memory;
+pub mod pair;
+pub mod paths;
+#[cfg(feature = "peers")]
+pub mod peers;
+#[cfg(feature = "sockets")]
+pub mod sockets;
+pub mod stateless;

@@ -1,0 +1,10 @@
+//! Faults that users of other STREAM implementations have reported, each with its right outcome.
+//! The ones that need sockets or tasks are in the `conformance` crate.
+
+mod accounting;
+mod closing;
+mod flow_control;
+mod one_way;
+mod retrying;
+mod sizing;
+mod story;

@@ -1,0 +1,62 @@
+//! Peers that can only send or only receive, and the handshake.
+
+use ilp_stream_sim::{
+    Action, Direction, Event, Reach,
+    stream::{
+        self, Config, StreamId,
+        packet::{Asset, ErrorCode},
+    },
+};
+
+use crate::story::*;
+
+#[test]
+fn a_receiver_with_no_credit_never_probes() {
+    let mut story = Story::new(hop(), Config::new());
+    story.intercept(|sighting| match (sighting.direction(), sighting.prepare().amount) {
+        (Direction::Backward, 1..) => reject(ErrorCode::T04_INSUFFICIENT_LIQUIDITY),
+        _ => Action::Pass,
+    });
+    let (client, server) = story.connected(Config::new(), Reach::Addressed);
+    story.at(server).charge(STREAM, 500).unwrap();
+    assert_paid(&story.pay(client, 500), 500, 500);
+    assert!(
+        story.seen().iter().all(|seen| seen.direction == Direction::Forward || seen.amount == 0)
+    );
+}
+
+#[test]
+fn limits_and_assets_reach_an_unreachable_client_in_replies() {
+    for reach in [Reach::SendOnly, Reach::Addressed] {
+        let mut story = Story::new(hop(), Config::new());
+        story.intercept(|sighting| {
+            if sighting.direction() == Direction::Backward {
+                reject(ErrorCode::F02_UNREACHABLE)
+            } else {
+                Action::Pass
+            }
+        });
+        let (client, server) = story.connected(Config::new(), reach);
+        let call = story.at(client).pay(STREAM, 500).unwrap();
+        story.run(secs(3));
+        story.at(server).charge(STREAM, 500).unwrap();
+        assert_paid(&story.finish(client, call), 500, 500);
+        assert_eq!(story.at(client).peer_asset(), Some(&Asset::new("USD", 2)));
+    }
+}
+
+#[test]
+fn money_queued_on_accept_is_sent_with_no_further_call() {
+    let mut story = Story::new(hop(), Config::new());
+    let client = story.network.connect(Config::new().receive_max(100));
+    let arrived = story.network.run_until(secs(1), |network, event| match event {
+        Event::Accepted(server) => {
+            assert!(network.connection(server).open_stream().is_ready());
+            network.connection(server).pay(StreamId::new(2), 100).unwrap();
+            None
+        }
+        Event::Connection(end, stream::Event::MoneyReceived(_, amount)) => Some((end, amount)),
+        _ => None,
+    });
+    assert_eq!(arrived.unwrap(), (client, 100));
+}
