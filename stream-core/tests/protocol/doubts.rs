@@ -125,3 +125,11 @@ fn an_abort_waits_for_money_in_flight_and_a_termination_doubts_it() {
     peer.ours.terminate(peer.now(), Error::Cancelled);
     assert_eq!(books(peer.report(call).unwrap().totals()), [0, 0, 100]);
 }
+
+#[test]
+fn a_resumed_payment_leaves_out_what_is_in_doubt() {
+    let mut earlier = Totals::default();
+    (earlier.sent, earlier.delivered, earlier.in_doubt) = (100, 100, 300);
+    let report = pay_honestly(payment(Order::send(1000).resume(earlier), 1)).report();
+    assert_eq!((report.error(), books(report.totals())), (Some(&Error::InDoubt), [700, 0, 300]));
+}

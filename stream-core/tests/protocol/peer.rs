@@ -354,3 +354,18 @@ pub(crate) fn ready<T>(poll: Poll<T>) -> T {
 pub(crate) fn unlimited(config: Config) -> Peer {
     Peer::of_client(config, &[max_data(1, PLENTY), connection_max_data(PLENTY)])
 }
+
+/// Runs `payment` against an honest receiver at par.
+pub(crate) fn pay_honestly(mut payment: Payment) -> Payment {
+    let mut forge = Forge::issued(&CredentialOptions::new());
+    while let Some(prepare) = payment.poll_prepare(start()) {
+        let sent = forge.receive(prepare);
+        payment.handle_reply(start(), sent.id, &forge.honest_reply(&sent, &[USD]).into());
+    }
+    payment
+}
+
+pub(crate) fn payment(order: Order, seed: u64) -> Payment {
+    let credentials = Forge::issued(&CredentialOptions::new()).credentials;
+    Payment::new(start(), Config::new(), &credentials, usd(), order, rng(seed))
+}

@@ -3,7 +3,10 @@
 
 use ilp_stream_core::{packet::Asset, *};
 
-use crate::{peer::Forge, world::*};
+use crate::{
+    peer::{pay_honestly, payment},
+    world::*,
+};
 
 /// Frozen. Add a constant for a new version, and leave this one as it is.
 const VERSION_1: &str = concat!(
@@ -12,28 +15,14 @@ const VERSION_1: &str = concat!(
     r#""low_rate":"9000/1","high_rate":"90001/10","rate_floor":"8910/1","max_packet":"500"}"#,
 );
 
-fn run(mut payment: Payment) -> Payment {
-    let mut forge = Forge::issued(&CredentialOptions::new());
-    while let Some(prepare) = payment.poll_prepare(start()) {
-        let sent = forge.receive(prepare);
-        payment.handle_reply(start(), sent.id, &forge.honest_reply(&sent, &[USD]).into());
-    }
-    payment
-}
-
-fn payment(order: Order, seed: u64) -> Payment {
-    let credentials = Forge::issued(&CredentialOptions::new()).credentials;
-    Payment::new(start(), Config::new(), &credentials, usd(), order, rng(seed))
-}
-
 #[test]
 fn a_quote_is_stored_and_paid_later() {
     for order in [Order::send(1250), Order::deliver(1250)] {
-        let quoted = run(payment(order, 1).quote_only());
+        let quoted = pay_honestly(payment(order, 1).quote_only());
         let stored = serde_json::to_string(quoted.quote().unwrap()).unwrap();
         let quote: Quote = serde_json::from_str(&stored).unwrap();
         assert_eq!((Some(&quote), quoted.totals().sent), (quoted.quote(), 0));
-        let report = run(payment(quote.into(), 2)).report();
+        let report = pay_honestly(payment(quote.into(), 2)).report();
         assert_eq!((report.error(), report.totals().delivered), (None, 1250));
     }
 }

@@ -73,6 +73,10 @@ impl Books {
         self.streams.entry(id).or_insert_with(|| self.fresh.clone())
     }
 
+    pub(super) fn stream_ids(&self) -> Vec<StreamId> {
+        self.streams.keys().copied().collect()
+    }
+
     pub(super) fn next_token(&mut self) -> ReplyToken {
         self.tokens += 1;
         ReplyToken(self.tokens)
@@ -92,7 +96,7 @@ impl Books {
         let packet = StreamPacket::decode(&plaintext).ok();
         let packet = packet.filter(|packet| packet.packet_type() == PacketType::Prepare);
         for frame in packet.iter().flat_map(StreamPacket::frames) {
-            if let Frame::StreamMoney { stream, .. } = *frame {
+            if let Frame::StreamMoney { stream, .. } | Frame::StreamData { stream, .. } = *frame {
                 self.stream(stream);
             }
         }

@@ -196,6 +196,19 @@ impl Endpoint {
         panic!("its deadline spins");
     }
 
+    /// Takes all that the connection holds, so that wrong holds and wrong bytes come to light.
+    pub(super) fn take_everything(&mut self) {
+        self.take_events();
+        while !self.tickets.is_empty() {
+            self.decide(0, 0);
+            self.tickets.pop();
+        }
+        for id in self.books.stream_ids() {
+            self.call(id, &Call::Read(Number(u64::MAX)));
+        }
+        self.audit();
+    }
+
     /// With a silent peer and an idle application, everything must come to an end.
     pub(super) fn wind_down(&mut self) {
         for _ in 0..MAX_WAKEUPS {

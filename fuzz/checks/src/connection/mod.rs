@@ -60,6 +60,7 @@ pub fn connection(input: &[u8]) {
         run.step(step);
     }
     if let Some(endpoint) = &mut run.endpoint {
+        endpoint.take_everything();
         endpoint.wind_down();
     }
 }
