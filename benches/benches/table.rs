@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use ilp_stream_benches::{
-    floor,
+    floor, growth,
     measure::{Effort, Workload, interleaved},
     memory,
     pair::Pair,
@@ -144,6 +144,27 @@ fn memory(effort: Effort) {
         "| The same with its driver, mean of both ends | {} B | at most 4,096 B |",
         memory::idle_driven_bytes(_connections)
     );
+}
+
+fn growth(effort: Effort) {
+    heading(&["Ten times as many", "From", "Time", "Memory"]);
+    for (name, usual, build) in growth::CASES {
+        let sizes = [1, 10].map(|factor| factor * effort.pick(usual, 2));
+        let repeated = |size: usize| -> (u64, Workload<'_>) {
+            (1, Box::new(move |times| (0..times).for_each(|_| drop(build(size)))))
+        };
+        let times = interleaved(effort, &mut sizes.map(repeated));
+        let bytes = sizes.map(|size| {
+            let mut kept = None;
+            allocation_counter::measure(|| kept = Some(build(size))).bytes_current as f64
+        });
+        println!(
+            "| {name} | {} | {:.1} x | {:.1} x |",
+            sizes[0],
+            times[1] / times[0],
+            bytes[1] / bytes[0]
+        );
+    }
 }
 
 fn delay(effort: Effort) {
@@ -295,6 +316,7 @@ fn main() {
     let sections = [
         ("cpu", cpu as fn(Effort)),
         ("memory", memory),
+        ("growth", growth),
         ("delay", delay),
         ("manners", manners),
         ("btp", real::btp),

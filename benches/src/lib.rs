@@ -1,6 +1,7 @@
 //! The workloads behind the benchmarks. Each checks the amounts or bytes that it delivers.
 
 pub mod floor;
+pub mod growth;
 pub mod measure;
 pub mod memory;
 pub mod pair;

@@ -109,6 +109,11 @@ impl Receiver {
         self.wire.carry(|out| reply.encode(out))
     }
 
+    /// Drops its socket buffer, which would hide the size of its connections.
+    pub fn without_wire(self) -> Self {
+        Self { wire: Wire::default(), ..self }
+    }
+
     /// Lets every connection fall silent for long enough to give back its buffers.
     pub fn rest(&mut self) {
         self.connections.values_mut().for_each(|connection| rest(connection));
