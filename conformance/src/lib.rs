@@ -1,5 +1,7 @@
 //! What the conformance tests share.
 
+#[cfg(doctest)]
+mod docs;
 mod runtimes;
 
 #[doc(hidden)]
