@@ -42,6 +42,10 @@ impl Failure {
         Self { exit: Exit::Usage, ..Self::new(message) }
     }
 
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
+    }
+
     /// What to try, as a sentence that starts in lower case.
     pub fn hint(self, hint: impl Display) -> Self {
         Self { hint: Some(hint.to_string()), ..self }

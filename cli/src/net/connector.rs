@@ -1,7 +1,7 @@
 //! Gives each socket an address, and forwards packets between them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -26,6 +26,8 @@ use crate::failure::Failure;
 
 /// The sockets that may be logged in. One more is closed at once.
 const MAX_CLIENTS: usize = 1024;
+/// How many of the clients that left are remembered, to be answered for with T01 and not F02.
+const MAX_DEPARTED: usize = 1024;
 /// The packets that may be under way. One more gets T03.
 const MAX_IN_FLIGHT: usize = 4096;
 /// The same for one socket, so that it cannot crowd out the rest.
@@ -64,6 +66,7 @@ pub(super) struct Connector {
     faults: Faults,
     /// By the segment that follows `address`.
     routes: Mutex<HashMap<Vec<u8>, Route>>,
+    departed: Mutex<VecDeque<Vec<u8>>>,
     room: Arc<Semaphore>,
     books: Mutex<Books>,
 }
@@ -89,6 +92,7 @@ impl Connector {
             delay,
             faults: Faults::new(faults),
             routes: Mutex::default(),
+            departed: Mutex::default(),
             room: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             books: Mutex::default(),
         })
@@ -124,7 +128,7 @@ impl Connector {
                 });
             }
         }
-        lock(&self.routes).remove(address.last_segment().as_bytes());
+        self.dismiss(address.last_segment().as_bytes());
         tracing::info!(%address, "a client left");
     }
 
@@ -140,6 +144,23 @@ impl Connector {
         let address = self.address.with_suffix(&segment).ok()?;
         routes.insert(segment.into_bytes(), route);
         Some(address)
+    }
+
+    fn dismiss(&self, segment: &[u8]) {
+        let mut departed = lock(&self.departed);
+        departed.truncate(MAX_DEPARTED - 1);
+        departed.push_front(segment.into());
+        lock(&self.routes).remove(segment);
+    }
+
+    /// A receiver that has left may only be restarting, so its senders are told to keep trying.
+    fn route_to(&self, destination: &Address) -> Result<Route, Reject> {
+        let segment = destination.segment_after(&self.address).unwrap_or_default();
+        let route = lock(&self.routes).get(segment).cloned();
+        route.ok_or_else(|| match lock(&self.departed).iter().any(|known| known == segment) {
+            true => self.receiver_left(),
+            false => self.refuse(ErrorCode::F02_UNREACHABLE, "no client has this address"),
+        })
     }
 
     /// Takes a Prepare there and its reply back, with the delays and faults of the path.
@@ -165,10 +186,7 @@ impl Connector {
     }
 
     async fn forward(&self, prepare: Prepare, from: Denomination) -> Result<Reply, Reject> {
-        let segment = prepare.destination.segment_after(&self.address);
-        let route = segment.and_then(|segment| lock(&self.routes).get(segment).cloned());
-        let route = route
-            .ok_or_else(|| self.refuse(ErrorCode::F02_UNREACHABLE, "no client has this address"))?;
+        let route = self.route_to(&prepare.destination)?;
         let (sent, condition) = (prepare.amount, prepare.condition);
         let amount = (self.rates.convert(sent, from, route.denomination))
             .map_err(|limit| Reject::from(limit).with_triggered_by(self.address.clone()))?;
@@ -190,7 +208,7 @@ impl Connector {
                 Err(self.refuse(ErrorCode::F05_WRONG_CONDITION, "the fulfillment was wrong"))
             }
             Ok(Reply::Reject(reject)) => Err(reject),
-            Err(_) => Err(self.refuse(ErrorCode::T01_PEER_UNREACHABLE, "the receiver has left")),
+            Err(_) => Err(self.receiver_left()),
         }
     }
 
@@ -209,6 +227,10 @@ impl Connector {
     fn onward_time(&self, prepare: &Prepare) -> Duration {
         let left = self.time_left(prepare).saturating_sub(self.delay);
         left - EXPIRY_MARGIN.min(left / 4)
+    }
+
+    fn receiver_left(&self) -> Reject {
+        self.refuse(ErrorCode::T01_PEER_UNREACHABLE, "the receiver has left")
     }
 
     fn timed_out(&self) -> Reject {

@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ilp_stream_tokio::{
-    Asset, Client, Credentials, Goal, Order, Ratio, Receipt, ReceiptKey, StreamError, Totals, rng,
+    Asset, Client, Credentials, Error, Goal, Order, Ratio, Receipt, ReceiptKey, StreamError,
+    Totals, rng,
 };
 use serde_json::{Value, json};
 
 pub(crate) use self::terms::Args;
 use self::{progress::Progress, terms::Prepared};
 use crate::{
-    amount::{real_rate, units_of},
+    amount::{real_rate, real_units, units_of},
     failure::Failure,
     link,
     output::Output,
@@ -95,7 +96,7 @@ pub(crate) async fn watch(
     drop(progress);
     let report = match &ending {
         Some(Ok(report)) => Some(report),
-        Some(Err(ilp_stream_tokio::Error::Incomplete(report))) => Some(&**report),
+        Some(Err(Error::Incomplete(report))) => Some(&**report),
         _ => None,
     };
     Outcome {
@@ -107,13 +108,32 @@ pub(crate) async fn watch(
         elapsed: started.elapsed(),
         failure: match ending {
             Some(Ok(_)) => None,
-            Some(Err(error)) if error.stream_error() == Some(&StreamError::Cancelled) => {
-                Some(Failure::new("interrupted"))
-            }
-            Some(Err(error)) => Some(error.into()),
+            Some(Err(error)) => Some(explain(error, client.asset(), payment.receiver_asset())),
             None => Some(Failure::new("interrupted again, without waiting for the last replies")),
         },
     }
+}
+
+/// The library speaks of base units, and people of whole ones.
+fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
+    let rate = |rate: &Ratio| real_rate(*rate, ours, theirs.as_ref());
+    let message = match error.stream_error() {
+        Some(StreamError::Cancelled) => "interrupted".into(),
+        Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
+            format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))
+        }
+        Some(StreamError::ReceiverLimit { room, .. }) => {
+            let room = units_of(*room, theirs.as_ref());
+            format!("the receiver's limit leaves room for only {room} more")
+        }
+        Some(StreamError::AmountTooSmall { amount, minimum, .. }) => format!(
+            "{} is too small to deliver at this rate; the least that can be sent is {}",
+            real_units(*amount, ours),
+            real_units(*minimum, ours),
+        ),
+        _ => return error.into(),
+    };
+    Failure::from(error).reworded(message)
 }
 
 impl Outcome {

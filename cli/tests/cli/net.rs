@@ -82,6 +82,18 @@ fn it_converts_shortens_the_expiry_and_checks_the_fulfillment() {
 }
 
 #[test]
+fn a_receiver_that_left_is_only_temporarily_unreachable() {
+    let net = Net::start("-v");
+    let address = block_on(async { join(&net, "bob").await.1 });
+    net.process.wait_for_stderr("a client left");
+    block_on(async {
+        let late = prepare(&address, 1, Duration::from_secs(60));
+        let code = refusal(&join(&net, "alice").await.0, late).await;
+        assert_eq!(code, ErrorCode::T01_PEER_UNREACHABLE);
+    });
+}
+
+#[test]
 fn a_dropped_packet_expires() {
     let net = Net::start("--drop 1");
     block_on(async {

@@ -45,7 +45,7 @@ fn another_asset_needs_a_floor_and_keeps_it() {
         |terms| net.command(&format!("pay {} --json --send 1USD {terms}", bob.destination())).run();
     for (terms, cause) in [
         ("", "--any-rate"),
-        ("--price 0.81", "below the floor"),
+        ("--price 0.81", "0.8 EUR per USD is below the floor of 0.8019 EUR per USD"),
         ("--min-rate 0.0081", "below the floor"),
     ] {
         let ended = pay(terms);

@@ -48,7 +48,7 @@ fn a_receive_limit_is_named_and_kept() {
     let (mut receiver, ready) = receive(&net, "--receive-max 700");
     let ended = net.command(&format!("pay {} --send 1000 --json", destination(&ready))).run();
     let [_, delivered, in_doubt] = totals(&ended.last("error", 1));
-    assert_says(&ended.stderr, &["receiver's limit"]);
+    assert_says(&ended.stderr, &["receiver's limit", " USD more"]);
     assert!(delivered <= 700 && in_doubt == 0, "{ended:?}");
     assert_eq!(amount(&receiver.stop()["received"]), delivered);
 }

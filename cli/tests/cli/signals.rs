@@ -13,7 +13,10 @@ use crate::{
 fn interrupted(net: &Net) -> (Peer, Process, Ticket, Receiver<Ticket>) {
     let (sender, tickets) = mpsc::channel();
     let bob = Peer::start_with(net, |server| {
-        server.should_fulfill(move |ticket| std::future::ready(drop(sender.send(ticket))))
+        server.should_fulfill(move |ticket| {
+            sender.send(ticket).ok();
+            async {}
+        })
     });
     let pay = net.command(&format!("pay {} --send 1000000 --json", bob.destination())).start();
     let first = tickets.recv_timeout(PATIENCE).unwrap();
