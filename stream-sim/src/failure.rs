@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 /// How many of a trace's last lines a [`Failure`] displays.
 const DISPLAYED_LINES: usize = 60;
@@ -9,6 +9,7 @@ const DISPLAYED_LINES: usize = 60;
 pub struct Failure {
     pub(crate) seed: u64,
     pub(crate) reason: String,
+    pub(crate) elapsed: Duration,
     pub(crate) trace: Vec<String>,
 }
 
@@ -18,9 +19,14 @@ impl Failure {
         self.seed
     }
 
-    /// What went wrong, and when.
+    /// What went wrong.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// The virtual time at which it did.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
     }
 
     /// What led up to it. A [`Network`](crate::Network) keeps this only if it is
@@ -32,7 +38,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "seed {} failed: {}", self.seed, self.reason)?;
+        write!(f, "seed {} failed: {} (at {:?})", self.seed, self.reason, self.elapsed)?;
         let skipped = self.trace.len().saturating_sub(DISPLAYED_LINES);
         if skipped > 0 {
             write!(f, "\n  ({skipped} earlier lines)")?;

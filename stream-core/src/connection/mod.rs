@@ -468,7 +468,8 @@ impl Connection {
         if self.timers.take_poll(now) {
             for _ in 0..self.streams.shared.queue_len(Queue::Waiting) {
                 self.streams.with_next(Queue::Waiting, |stream, config, shared| {
-                    Some(stream.on_poll(now, config, shared))
+                    stream.on_poll(now, config, shared);
+                    None::<()>
                 });
             }
             self.streams.shared.limits_due |=

@@ -414,7 +414,8 @@ impl Network {
     pub fn failure(&self, reason: impl fmt::Display) -> Failure {
         Failure {
             seed: self.seed,
-            reason: format!("{reason} (at {:?})", self.elapsed()),
+            reason: reason.to_string(),
+            elapsed: self.elapsed(),
             trace: self.trace().map(String::from).collect(),
         }
     }
