@@ -1,0 +1,52 @@
+//! What `tracing` shows of a connection.
+
+use std::{
+    io,
+    sync::{LazyLock, Mutex},
+};
+
+use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_tokio::CredentialOptions;
+
+use crate::{Rt, ends::Ends};
+
+on_every_runtime!(both_ends_and_the_hook_log_the_same_id);
+
+/// The log of the whole process, since tasks run on any thread.
+static LOG: LazyLock<Mutex<Vec<u8>>> = LazyLock::new(|| {
+    tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| Log).init();
+    Mutex::default()
+});
+
+struct Log;
+
+impl io::Write for Log {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LOG.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+async fn both_ends_and_the_hook_log_the_same_id(runtime: Rt) {
+    LazyLock::force(&LOG);
+    let ends = Ends::new(&runtime).await;
+    let server = ends.open_server().should_fulfill(async |ticket| {
+        tracing::info!("booking");
+        ticket.accept().await.unwrap();
+    });
+    let server = server.listen().unwrap();
+    let to = server.credentials(&CredentialOptions::new().tag("spans")).unwrap();
+    let connection = ends.alice.open_connection(&to).await.unwrap();
+    connection.open_stream().await.unwrap().pay(5).await.unwrap();
+
+    let token = to.address().last_segment().replace(['-', '_'], "");
+    let span = format!("connection{{id={}}}", &token[..8]);
+    let log = String::from_utf8(LOG.lock().unwrap().clone()).unwrap();
+    for event in ["opened tag=None", "opened tag=Some(\"spans\")", "booking"] {
+        assert!(log.lines().any(|line| line.contains(&span) && line.contains(event)), "{event}");
+    }
+    assert!(!log.contains(&to.secret().to_base64()));
+}
