@@ -4,7 +4,7 @@ use std::{
     future::poll_fn,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll, Waker, ready},
     time::Duration,
 };
 
@@ -18,6 +18,8 @@ use crate::{Link, link::SendError, node::Node};
 const BATCH: usize = 64;
 /// How long after its expiry a Prepare's reply is still listened for, at least.
 const LATE_REPLY_TIME: Duration = Duration::from_secs(60);
+const MIN_TIMER_SLACK: Duration = Duration::from_millis(1);
+const MAX_TIMER_SLACK: Duration = Duration::from_millis(50);
 
 /// The calls that the core's `Connection` and `Payment` have in common.
 pub(crate) trait Machine {
@@ -125,6 +127,7 @@ pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_lifetime: Duration, span: 
             landed: Vec::new(),
             link_ready: None,
             timer: None,
+            timer_slack: Duration::ZERO,
             gives_up_at: None,
         };
         poll_fn(|cx| driver.poll(cx, driven, send)).await;
@@ -153,6 +156,8 @@ struct Driver<'a, F> {
     /// `None` while the link is known to have room.
     link_ready: Option<BoxFuture<'a, ()>>,
     timer: Option<(Instant, BoxFuture<'static, ()>)>,
+    /// What the next timer adds to its deadline, after one that fired early.
+    timer_slack: Duration,
     gives_up_at: Option<Instant>,
 }
 
@@ -204,9 +209,17 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
             return Poll::Pending;
         };
         self.timer.take_if(|(armed, _)| *armed > deadline);
-        let (_, timer) =
-            self.timer.get_or_insert_with(|| (deadline, self.node.sleep_until(deadline)));
-        Pin::new(timer).poll(cx).map(|()| self.timer = None)
+        let (armed, timer) = self
+            .timer
+            .get_or_insert_with(|| (deadline, self.node.sleep_until(deadline + self.timer_slack)));
+        ready!(Pin::new(timer).poll(cx));
+        // A runtime whose timers run ahead of its clock would otherwise be asked again and again.
+        self.timer_slack = match armed.saturating_duration_since(self.node.instant()) {
+            Duration::ZERO => Duration::ZERO,
+            early => (self.timer_slack + early).clamp(MIN_TIMER_SLACK, MAX_TIMER_SLACK),
+        };
+        self.timer = None;
+        Poll::Ready(())
     }
 }
 

@@ -68,11 +68,11 @@ impl Node {
         });
         let owner = DownOnDrop(Arc::downgrade(&node));
         node.runtime.spawn(Box::pin(async move {
+            // A link that only sends has nothing to read, and is not down for that.
             if let Either::Left(((), dropped)) = select(pin!(read(&link, &owner.0)), dropped).await
+                && !link.can_receive()
             {
-                if !link.can_receive() {
-                    let _ = dropped.await;
-                }
+                let _ = dropped.await;
             }
         }));
         node

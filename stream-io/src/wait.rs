@@ -1,22 +1,37 @@
 //! Waiting on state that lives behind a lock. A dropped wait leaves no waker behind.
 
 use std::{
-    pin::Pin,
+    pin::{Pin, pin},
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     task::{Context, Poll, ready},
 };
 
-use event_listener::{Event, EventListener};
+use event_listener::{Event, EventListener, listener};
+use futures_util::future::{Either, select};
 
 /// Repeats `attempt` each time `changed` is notified, until it is ready.
 pub(crate) async fn until<T>(changed: &Event, mut attempt: impl FnMut() -> Poll<T>) -> T {
-    let mut listener = None;
-    std::future::poll_fn(|cx| poll_until(changed, &mut listener, cx, &mut attempt)).await
+    loop {
+        if let Poll::Ready(value) = attempt() {
+            return value;
+        }
+        listener!(changed => notified);
+        // The change may have come before the listener.
+        if let Poll::Ready(value) = attempt() {
+            return value;
+        }
+        notified.await;
+    }
 }
 
+pub(crate) fn ready_if(is_ready: bool) -> Poll<()> {
+    if is_ready { Poll::Ready(()) } else { Poll::Pending }
+}
+
+/// As [`until`], for a `poll` method, whose owner keeps the listener.
 pub(crate) fn poll_until<T>(
     changed: &Event,
     listener: &mut Option<EventListener>,
@@ -39,7 +54,34 @@ pub(crate) fn poll_until<T>(
     }
 }
 
-/// Counts work that is under way.
+/// A flag that is set once. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Latch(Arc<(AtomicBool, Event)>);
+
+impl Latch {
+    pub(crate) fn set(&self) {
+        self.0.0.store(true, Ordering::SeqCst);
+        self.0.1.notify(usize::MAX);
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.0.load(Ordering::SeqCst)
+    }
+
+    pub(crate) async fn wait(&self) {
+        until(&self.0.1, || ready_if(self.is_set())).await;
+    }
+
+    /// Gives `future`'s output, or drops it and gives `None` once the latch is set.
+    pub(crate) async fn unless_set<F: Future>(&self, future: F) -> Option<F::Output> {
+        match select(pin!(self.wait()), pin!(future)).await {
+            Either::Left(_) => None,
+            Either::Right((output, _)) => Some(output),
+        }
+    }
+}
+
+/// Counts work that is under way, with no lock.
 #[derive(Debug, Default)]
 pub(crate) struct Gauge {
     count: AtomicUsize,
@@ -61,8 +103,7 @@ impl Gauge {
     }
 
     pub(crate) async fn emptied(&self) {
-        until(&self.emptied, || if self.count() == 0 { Poll::Ready(()) } else { Poll::Pending })
-            .await;
+        until(&self.emptied, || ready_if(self.count() == 0)).await;
     }
 }
 

@@ -8,14 +8,12 @@ use std::{
 use futures_util::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
 
-use super::{
-    signal::Latch,
-    tls::{self, TlsServerConfig},
-};
+use super::tls::{self, TlsServerConfig};
 use crate::{
     Runtime,
     link::{LinkError, LinkErrorKind},
     runtime::{Listener, Socket},
+    wait::Latch,
 };
 
 /// The default limit on sockets that have not yet shown a token.

@@ -23,9 +23,9 @@ use parking_lot::Mutex;
 use super::{
     acceptor::{Acceptor, Arrival, MAX_STRANGERS, Stranger},
     hyper_io::{BodyError, HyperIo, MAX_BUFFER_LEN, read_body},
-    signal::{Job, Jobs, Latch},
+    jobs::{Job, Jobs},
 };
-use crate::{Runtime, link::Handover, runtime::Socket};
+use crate::{Runtime, link::Handover, runtime::Socket, wait::Latch};
 
 /// The default time for a client to send a request's head, and again its body.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Sockets, TLS and HTTP/1.1, as BTP, ILP over HTTP and SPSP share them.
 
 pub(crate) mod acceptor;
-pub(crate) mod signal;
+pub(crate) mod jobs;
 pub(crate) mod target;
 #[cfg_attr(not(feature = "tls"), path = "tls_off.rs")]
 pub(crate) mod tls;

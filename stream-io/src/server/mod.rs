@@ -98,7 +98,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Starts taking the link's Prepares. A link has one server at a time.
+    /// Starts taking the link's Prepares. A link has one server at a time; one that was dropped
+    /// makes way at once.
     pub fn listen(self) -> Result<Server, Error> {
         let Client { node, config } = self.client;
         if !node.link.can_receive() {
@@ -110,12 +111,13 @@ impl ServerBuilder {
         );
         let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
         let receiver = Receiver::new(config, &issuer, self.hook, self.is_stateless);
-        if !Arc::ptr_eq(
-            node.routes.lock().server.get_or_insert_with(|| receiver.clone()),
-            &receiver,
-        ) {
+        let mut routes = node.routes.lock();
+        if routes.server.as_ref().is_some_and(|server| server.is_accepting()) {
             return Err(Error::Listen("the link already has a server"));
         }
+        let replaced = routes.server.replace(receiver.clone());
+        drop(routes);
+        drop(replaced);
         let server = Server(Arc::new(Inner {
             node,
             receiver,
@@ -174,7 +176,9 @@ impl Server {
     /// Cancel safe.
     ///
     /// Connections are served before they are accepted, so an application that has a hook and a
-    /// [`Config::receive_max`] need never call this. A stateless server has no connections.
+    /// [`Config::receive_max`] need never call this. A client can then open only
+    /// [`Config::max_streams`] streams in all, and nothing reads its bytes. A stateless server has
+    /// no connections.
     pub async fn accept(&self) -> Option<Connection> {
         self.0.receiver.accept().await.map(Connection::new)
     }
@@ -251,7 +255,7 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
         });
     };
     if runtime.timeout(until(6), receiver.unanswered.emptied()).await.is_none() {
-        receiver.lapse_stateless_tickets();
+        receiver.stateless_tickets_lapsed.set();
         receiver
             .stop_accepting()
             .iter()
@@ -281,7 +285,7 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
         runtime.timeout(until(10), node.link.close()).await;
         node.go_down();
     }
-    let unrouted = node.routes.lock().server.take();
+    let unrouted = node.routes.lock().server.take_if(|routed| std::ptr::eq(&**routed, receiver));
     drop(unrouted);
     // A hook may still be recording what became of its Fulfill.
     if let Some(hook) = &receiver.hook {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    pin::pin,
     sync::Arc,
     task::Poll,
 };
@@ -26,7 +25,7 @@ use crate::{
     node::Node,
     random::ThreadRng,
     ticket::{Decider, Hook},
-    wait::{self, Counted, Gauge},
+    wait::{self, Counted, Gauge, Latch, ready_if},
 };
 
 /// The most connections that are kept for `accept` after they have finished.
@@ -40,9 +39,10 @@ pub(crate) struct Receiver {
     pub(super) totals: Mutex<ServerTotals>,
     /// Prepares that were let in and whose replies the link does not have yet.
     pub(crate) unanswered: Arc<Gauge>,
-    /// Notified when there is a connection to accept, and at each step of a shutdown.
+    /// Notified when there is a connection to accept, and when a shutdown begins.
     changed: Event,
-    shutting_down: Event,
+    /// Set when a shutdown can wait for the hook no longer.
+    pub(super) stateless_tickets_lapsed: Latch,
 }
 
 struct State {
@@ -52,7 +52,6 @@ struct State {
     unaccepted: BTreeMap<ConnectionId, Arc<Shared>>,
     finished_unaccepted: VecDeque<ConnectionId>,
     is_accepting: bool,
-    tickets_have_lapsed: bool,
 }
 
 impl Receiver {
@@ -69,7 +68,6 @@ impl Receiver {
             unaccepted: BTreeMap::new(),
             finished_unaccepted: VecDeque::new(),
             is_accepting: true,
-            tickets_have_lapsed: false,
         };
         Arc::new(Self {
             stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
@@ -79,7 +77,7 @@ impl Receiver {
             totals: Mutex::default(),
             unanswered: Arc::default(),
             changed: Event::new(),
-            shutting_down: Event::new(),
+            stateless_tickets_lapsed: Latch::default(),
         })
     }
 
@@ -91,7 +89,7 @@ impl Receiver {
     ) {
         // Counted before the check for a shutdown, which therefore either sees it or stops it.
         let unanswered = self.unanswered.enter();
-        if self.stateless.is_some() && self.state.lock().is_accepting {
+        if self.stateless.is_some() && self.is_accepting() {
             return self.receive_stateless(node, prepare, responder, unanswered);
         }
         loop {
@@ -185,18 +183,14 @@ impl Receiver {
         let ticket =
             Ticket::new(money.ticket().clone(), node.clone(), Decider::Stateless(decider), None);
         let answer = async move {
-            let shut_down = pin!(wait::until(&self.shutting_down, || ready_if(
-                self.state.lock().tickets_have_lapsed
-            )));
-            let (verdict, acceptance) = match select(
-                decided,
-                select(node.sleep_until(money.ticket().deadline()), shut_down),
-            )
-            .await
-            {
-                Either::Left((Ok((verdict, acceptance)), _)) => (verdict, Some(acceptance)),
-                _ => (Verdict::Defer, None),
-            };
+            let in_time = select(decided, node.sleep_until(money.ticket().deadline()));
+            let (verdict, acceptance) =
+                match self.stateless_tickets_lapsed.unless_set(in_time).await {
+                    Some(Either::Left((Ok((verdict, acceptance)), _))) => {
+                        (verdict, Some(acceptance))
+                    }
+                    _ => (Verdict::Defer, None),
+                };
             let reply = money.decide(node.now(), &verdict, &mut ThreadRng);
             self.count(&reply, prepare.amount);
             match acceptance.filter(|_| matches!(reply, Reply::Fulfill(_))) {
@@ -262,9 +256,8 @@ impl Receiver {
         connections
     }
 
-    pub(super) fn lapse_stateless_tickets(&self) {
-        self.state.lock().tickets_have_lapsed = true;
-        self.shutting_down.notify(usize::MAX);
+    pub(super) fn is_accepting(&self) -> bool {
+        self.state.lock().is_accepting
     }
 
     /// Connections point back at their server, so those that nobody will accept must be let go.
@@ -272,8 +265,4 @@ impl Receiver {
         let unaccepted = std::mem::take(&mut self.state.lock().unaccepted);
         drop(unaccepted);
     }
-}
-
-fn ready_if(is_ready: bool) -> Poll<()> {
-    if is_ready { Poll::Ready(()) } else { Poll::Pending }
 }

@@ -17,11 +17,11 @@ use crate::{
     link::{LinkError, LinkErrorKind},
     net::{
         acceptor::{Acceptor, Arrival, MAX_STRANGERS},
-        signal::Latch,
         target::{CONNECT_TIMEOUT, disconnected},
         tls::TlsServerConfig,
         token::Token,
     },
+    wait::Latch,
 };
 
 /// The links that may wait for `accept`. Past it a login waits, within its own time limit.

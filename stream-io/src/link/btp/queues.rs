@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, memory::turned_away},
-    net::signal::{Latch, wait_for},
+    wait::{Latch, ready_if, until},
 };
 
 /// The Prepares that may wait to be received. Past it they get T99.
@@ -130,10 +130,10 @@ impl Queues {
     }
 
     pub(super) async fn receive(self: &Arc<Self>) -> Option<Incoming> {
-        let next = wait_for(&self.arrived, || {
+        let next = until(&self.arrived, || {
             let mut state = self.state.lock();
             let next = state.inbox.pop_front().map(|request| (state.socket, request));
-            (next.is_some() || state.shut).then_some(next)
+            ready_if(next.is_some() || state.shut).map(|()| next)
         });
         let (socket, (id, prepare)) = next.await?;
         let queues = self.clone();
@@ -159,13 +159,13 @@ impl Queues {
     }
 
     pub(super) async fn ready(&self) {
-        wait_for(&self.progressed, || self.state.lock().requests.has_room().then_some(())).await;
+        until(&self.progressed, || ready_if(self.state.lock().requests.has_room())).await;
     }
 
     pub(super) async fn flush(&self) {
         let given = self.state.lock().replies.given;
         let settled = || self.state.lock().replies.settled >= given;
-        wait_for(&self.progressed, || settled().then_some(())).await;
+        until(&self.progressed, || ready_if(settled())).await;
     }
 
     pub(super) fn begin_close(&self) {

@@ -15,10 +15,8 @@ use super::pool::Pool;
 use crate::{
     Runtime,
     link::{Handover, Incoming},
-    net::{
-        http_client::Unanswered,
-        signal::{Jobs, Latch},
-    },
+    net::{http_client::Unanswered, jobs::Jobs},
+    wait::Latch,
 };
 
 /// The accepted Prepares whose reply has yet to be delivered. Past it, new ones get 429.

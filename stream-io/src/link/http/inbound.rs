@@ -21,7 +21,7 @@ use crate::{
     link::{Incoming, memory::turned_away},
     net::{
         http_server::{Admission, Answer, Service},
-        signal::Jobs,
+        jobs::Jobs,
         token::Token,
     },
 };

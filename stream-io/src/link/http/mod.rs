@@ -23,8 +23,9 @@ use crate::{
     net::{
         acceptor::Acceptor,
         http_server::{CLOSE_TIMEOUT, HttpServer},
-        signal::{Jobs, Latch},
+        jobs::Jobs,
     },
+    wait::Latch,
 };
 
 const OCTET_STREAM: &str = "application/octet-stream";

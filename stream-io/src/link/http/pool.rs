@@ -22,10 +22,10 @@ use crate::{
     link::LinkError,
     net::{
         http_client::{self, Answered, Connection, Unanswered},
-        signal::Latch,
         target::Target,
         tls::TlsClientConfig,
     },
+    wait::Latch,
 };
 
 /// An older idle connection is not used again. Node closes its end after 5 seconds, and a request
