@@ -74,7 +74,8 @@ async fn timers_ignore_a_step_of_the_wall_clock(runtime: Rt) {
     let (stepping, (near, far)) = (Faulty::new(&runtime), MemoryLink::pair());
     let config = Config::new().packet_expiry(3 * FIVE_MINUTES).max_in_flight(1);
     let alice = client(&stepping.runtime(), "test.alice", capped(near, 100)).await;
-    let ends = Ends { alice: alice.with_config(config), bob: client(&runtime, "test.bob", far).await };
+    let ends =
+        Ends { alice: alice.with_config(config), bob: client(&runtime, "test.bob", far).await };
     let (server, mut desk) = Desk::listen(ends.open_server());
     let stream = ends.connect(&server).await;
     let pay = stream.pay(200);

@@ -90,7 +90,8 @@ async fn neither_a_stuck_hook_nor_a_silent_client_holds_it_up(runtime: Rt) {
         let (near, far) = MemoryLink::pair();
         let ends = Ends::over(&runtime, (near, tap(far, |_, _| pending()))).await;
         let builder = ends.open_server().close_timeout(Duration::from_millis(200));
-        let (server, mut desk) = Desk::listen(if stateless { builder.stateless() } else { builder });
+        let (server, mut desk) =
+            Desk::listen(if stateless { builder.stateless() } else { builder });
         let _silent = ends.connect(&server).await;
         let reply = send(&runtime, &ends.alice, money(&runtime, &credentials(&server), 1, 100));
         let stuck = desk.next().await;
@@ -134,7 +135,8 @@ async fn close_under_load(runtime: &Rt, run: usize, set_up: fn(ServerBuilder) ->
         let t99 = t99.clone();
         async move {
             let reply = link.send(prepare).await?;
-            if matches!(&reply, Reply::Reject(it) if it.code() == ErrorCode::T99_APPLICATION_ERROR) {
+            if matches!(&reply, Reply::Reject(it) if it.code() == ErrorCode::T99_APPLICATION_ERROR)
+            {
                 let _ = t99.unbounded_send(());
             }
             Ok(reply)

@@ -125,7 +125,11 @@ where
 }
 
 /// Sends a raw packet in the background, and gives "fulfilled" or its Reject's code.
-pub(crate) fn send(runtime: &Rt, from: &Client, prepare: Prepare) -> impl Future<Output = String> + use<> {
+pub(crate) fn send(
+    runtime: &Rt,
+    from: &Client,
+    prepare: Prepare,
+) -> impl Future<Output = String> + use<> {
     let from = from.clone();
     spawn(runtime, async move {
         match from.send_packet(prepare).await {

@@ -59,7 +59,8 @@ async fn three_overlapping_packets_credit_exactly_the_limit(runtime: Rt) {
     let ends = Ends::new(&runtime).await;
     let (server, mut desk) = Desk::listen(ends.server().config(Config::new().receive_max(100)));
     let to = credentials(&server);
-    let replies = [1, 2, 3].map(|at| Box::pin(send(&runtime, &ends.alice, money(&runtime, &to, at, 100))));
+    let replies =
+        [1, 2, 3].map(|at| Box::pin(send(&runtime, &ends.alice, money(&runtime, &to, at, 100))));
     let slow = desk.next().await;
     let (first, _, others) = select_all(replies).await;
     let (second, _, last) = select_all(others).await;
@@ -101,7 +102,10 @@ async fn a_dropped_deferred_or_panicked_ticket_is_t99(runtime: Rt) {
         let server = server.listen().unwrap();
         let to = credentials(&server);
         for (amount, expected) in (1..).zip(["T99", "T99", "T99", "T99", "fulfilled"]) {
-            assert_eq!(send(&runtime, &ends.alice, money(&runtime, &to, amount, amount)).await, expected);
+            assert_eq!(
+                send(&runtime, &ends.alice, money(&runtime, &to, amount, amount)).await,
+                expected
+            );
         }
         assert_eq!(server.close().await.received, 5);
     }

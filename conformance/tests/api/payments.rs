@@ -45,7 +45,10 @@ async fn a_payment_is_watched_cancelled_and_resumed(runtime: Rt) {
     let fourth = desk.next().await;
     assert_eq!(payment.progress().await.map(|totals| totals.sent), Some(300));
     assert_eq!((payment.totals().in_flight, payment.packets_in_flight()), (100, 1));
-    assert_eq!((payment.quote().unwrap().max_send(), payment.receiver_asset()), (1000, Some(usd())));
+    assert_eq!(
+        (payment.quote().unwrap().max_send(), payment.receiver_asset()),
+        (1000, Some(usd()))
+    );
 
     payment.cancel();
     fourth.accept().await.unwrap();
@@ -62,10 +65,11 @@ async fn a_payment_is_watched_cancelled_and_resumed(runtime: Rt) {
 
 async fn a_lost_reply_is_in_doubt_until_it_is_settled(runtime: Rt) {
     let (near, far) = MemoryLink::pair();
-    let lossy = tap(near, async |prepare, link| match (prepare.amount, link.send(prepare).await?) {
-        (1.., Reply::Fulfill(_)) => Err(SendError::lost("the cable was cut")),
-        (_, reply) => Ok(reply),
-    });
+    let lossy =
+        tap(near, async |prepare, link| match (prepare.amount, link.send(prepare).await?) {
+            (1.., Reply::Fulfill(_)) => Err(SendError::lost("the cable was cut")),
+            (_, reply) => Ok(reply),
+        });
     let ends = Ends::over(&runtime, (lossy, far)).await;
     let server = ends.server().stateless().listen().unwrap();
     let payment = ends.alice.pay(&credentials(&server), Order::send(100));
@@ -92,11 +96,12 @@ async fn a_link_that_panics_ends_the_payment_in_doubt(runtime: Rt) {
 
 async fn any_stateless_server_with_the_secret_takes_the_money(runtime: Rt) {
     let [old, new] = [(); 2].map(|()| ServerSecret::generate(&mut rng()));
-    let issuing = Ends::new(&runtime).await.server().stateless().secret(old.clone());
-    let to = credentials(&issuing.listen().unwrap());
+    let issuing = Ends::new(&runtime).await;
+    let to = credentials(&issuing.server().stateless().secret(old.clone()).listen().unwrap());
 
     let ends = Ends::new(&runtime).await;
-    let server = ends.server().stateless().secret(new.clone()).retired_secret(old).listen().unwrap();
+    let server =
+        ends.server().stateless().secret(new.clone()).retired_secret(old).listen().unwrap();
     ends.alice.pay(&to, Order::send(900)).await.unwrap();
     assert_eq!((server.connection_count(), server.close().await.received), (0, 900));
     assert!(server.accept().await.is_none());
@@ -156,7 +161,8 @@ fn advertise(keys: &Keys, envelope: &[u8]) -> Vec<u8> {
     let asset = Frame::ConnectionAssetDetails { code: "USD", scale: 2 };
     let filler = Frame::ConnectionMaxData { max_offset: 0 };
     let frames = [asset, filler];
-    let mut bytes = StreamPacket::new(reply.packet_type(), reply.sequence(), reply.amount(), &frames).to_vec();
+    let mut bytes =
+        StreamPacket::new(reply.packet_type(), reply.sequence(), reply.amount(), &frames).to_vec();
     // Our encoder cannot write nine bytes, so this StreamMaxMoney replaces the filler's four.
     bytes.truncate(bytes.len() - 4);
     bytes.extend([0x12, 14, 1, 1, 9, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0]);

@@ -36,7 +36,12 @@ pub(crate) fn pong() -> Fulfill {
     Fulfill { fulfillment: PREIMAGE, data: "pong".into() }
 }
 
-async fn exchange(runtime: &Rt, alice: &Client, far: &MemoryLink, reply: Reply) -> Result<Fulfill, Error> {
+async fn exchange(
+    runtime: &Rt,
+    alice: &Client,
+    far: &MemoryLink,
+    reply: Reply,
+) -> Result<Fulfill, Error> {
     let sent = prepare(runtime, Duration::from_secs(60));
     let answer = async {
         let (arrived, responder) = far.receive().await.unwrap().into_parts();
@@ -55,11 +60,16 @@ async fn a_fulfillment_is_checked_and_a_reject_is_given(runtime: Rt) {
     let answer = exchange(&runtime, &alice, &far, wrong.into()).await;
     assert_eq!(cause(answer), StreamError::WrongFulfillment);
 
-    let reject = Reject::new(ErrorCode::T04_INSUFFICIENT_LIQUIDITY, "later").with_data("why".into());
+    let reject =
+        Reject::new(ErrorCode::T04_INSUFFICIENT_LIQUIDITY, "later").with_data("why".into());
     let error = exchange(&runtime, &alice, &far, reject.clone().into()).await.unwrap_err();
-    assert_eq!((error.reject(), error.is_retryable(), error.is_in_doubt()), (Some(&reject), true, false));
+    assert_eq!(
+        (error.reject(), error.is_retryable(), error.is_in_doubt()),
+        (Some(&reject), true, false)
+    );
 
-    let huge = Prepare { data: vec![0; 32_768].into(), ..prepare(&runtime, Duration::from_secs(60)) };
+    let huge =
+        Prepare { data: vec![0; 32_768].into(), ..prepare(&runtime, Duration::from_secs(60)) };
     assert!(matches!(cause(alice.send_packet(huge).await), StreamError::TooLarge(_)));
 }
 

@@ -220,10 +220,11 @@ async fn a_wrong_secret_or_address_is_named(runtime: Rt) {
 
 async fn money_in_doubt_waits_to_be_settled(runtime: Rt) {
     let (near, far) = MemoryLink::pair();
-    let lossy = tap(near, async |prepare, link| match (prepare.amount, link.send(prepare).await?) {
-        (77, ilp_stream_tokio::Reply::Fulfill(_)) => Err(SendError::lost("the cable was cut")),
-        (_, reply) => Ok(reply),
-    });
+    let lossy =
+        tap(near, async |prepare, link| match (prepare.amount, link.send(prepare).await?) {
+            (77, ilp_stream_tokio::Reply::Fulfill(_)) => Err(SendError::lost("the cable was cut")),
+            (_, reply) => Ok(reply),
+        });
     let (alice, bob, _server) = Ends::over(&runtime, (lossy, far)).await.streams().await;
     bob.charge_up_to(1000).unwrap();
     let error = alice.pay(77).await.unwrap_err();
