@@ -164,17 +164,10 @@ impl Link for Conditioned {
         if !self.conditions.delay.is_zero() {
             self.runtime.sleep(self.conditions.delay).await;
         }
+        // A condition is a hash, and so as good as a die.
+        let die = u32::from_le_bytes(std::array::from_fn(|at| prepare.condition.as_bytes()[at]));
         match self.conditions.reject {
-            // A condition is a hash, and so as good as a die.
-            Some(code)
-                if u16::from_le_bytes([
-                    prepare.condition.as_bytes()[0],
-                    prepare.condition.as_bytes()[1],
-                ]) % 20
-                    == 0 =>
-            {
-                Ok(Reject::new(code, "").into())
-            }
+            Some(code) if die.is_multiple_of(20) => Ok(Reject::new(code, "").into()),
             _ if prepare.amount > PACKET_AMOUNT => Ok(Reject::from(AmountTooLarge {
                 received: prepare.amount,
                 maximum: PACKET_AMOUNT,
