@@ -10,12 +10,12 @@ const { resolve, serveSpsp } = require('./spsp')
 
 const NO_LIMIT = '18446744073709551615'
 
-// Reads a stream from its first byte, and takes any money.
-function watchStream (stream, connection) {
+// Reads a stream from its first byte.
+function watchStream (stream, connection, receiveMax = NO_LIMIT) {
   const watched = { stream, connection, chunks: [], length: 0, changes: new EventEmitter() }
   const changed = () => watched.changes.emit('change')
   const fail = (error) => { watched.error ??= error; changed() }
-  stream.setReceiveMax(NO_LIMIT)
+  stream.setReceiveMax(receiveMax)
   stream.on('data', (chunk) => { watched.chunks.push(chunk); watched.length += chunk.length; changed() })
   stream.on('end', () => { watched.ended = true; changed() })
   stream.on('error', fail)
@@ -36,7 +36,7 @@ function watchConnection (connection, extras) {
   watched.closed = new Promise((done) => connection.once('close', done))
   connection.setMaxListeners(0)
   connection.on('error', (error) => { watched.error ??= error.message })
-  connection.on('stream', (stream) => arrivals.emit('stream', watchStream(stream, connection)))
+  connection.on('stream', (stream) => arrivals.emit('stream', watchStream(stream, connection, watched.receiveMax)))
   return keep(watched)
 }
 
@@ -60,11 +60,16 @@ function recordPayments (plugin) {
 }
 
 const methods = {
-  async streamServer ({ account }) {
+  async streamServer ({ account, receiveMax, declineEvery }) {
     const packets = []
-    const server = await createServer({ plugin: await openLink(account), shouldFulfill: noteIn(packets) })
+    let offered = 0
+    async function shouldFulfill (...packet) {
+      if (++offered % declineEvery === 0) throw new Error('declined')
+      await noteIn(packets)(...packet)
+    }
+    const server = await createServer({ plugin: await openLink(account), shouldFulfill })
     const arrivals = new EventEmitter()
-    server.on('connection', (connection) => arrivals.emit('connection', watchConnection(connection)))
+    server.on('connection', (connection) => arrivals.emit('connection', watchConnection(connection, { receiveMax })))
     const spsp = await serveSpsp((connectionTag, receipts) => {
       const options = { connectionTag, receiptNonce: receipts?.nonce, receiptSecret: receipts?.secret }
       const { destinationAccount, sharedSecret } = server.generateAddressAndSecret(options)
@@ -117,6 +122,11 @@ const methods = {
     if (!Buffer.concat(watched.chunks.splice(0)).equals(pattern(seed, length))) {
       throw new Error(`the ${watched.length} bytes that arrived are not the ${length} that were sent`)
     }
+  },
+
+  setLimits ({ stream: handle, sendMax, receiveMax }) {
+    if (sendMax) find(handle).stream.setSendMax(sendMax)
+    if (receiveMax) find(handle).stream.setReceiveMax(receiveMax)
   },
 
   endStream ({ stream }) {

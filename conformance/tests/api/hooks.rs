@@ -8,7 +8,7 @@ use std::{
 use futures_util::future::{join, select_all};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
-    AcceptError, Config, CredentialOptions, Link, Order, PacketId, ServerBuilder, StreamId,
+    AcceptError, Config, CredentialOptions, Link, Order, PacketId, Prepare, ServerBuilder, StreamId,
 };
 
 use crate::{
@@ -107,7 +107,11 @@ async fn a_dropped_deferred_or_panicked_ticket_is_t99(runtime: Rt) {
                 expected
             );
         }
-        assert_eq!(server.close().await.received, 5);
+        let garbled =
+            Prepare { data: vec![0; 40].into(), ..money(&runtime, &credentials(&server), 1, 9) };
+        assert_eq!(send(&runtime, &ends.alice, garbled).await, "F06");
+        let totals = server.close().await;
+        assert_eq!((totals.received, totals.packets, totals.rejected), (5, 1, 5));
     }
 }
 

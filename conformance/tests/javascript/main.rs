@@ -16,6 +16,7 @@ macro_rules! with_node {
 }
 
 mod codec;
+mod limits;
 mod network;
 mod node;
 mod paying;

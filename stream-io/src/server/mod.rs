@@ -135,14 +135,17 @@ impl fmt::Debug for ServerBuilder {
     }
 }
 
-/// All that a [`Server`] has fulfilled.
+/// All that a [`Server`] has answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ServerTotals {
-    /// The money, in base units of the link's asset.
+    /// The money that it fulfilled, in base units of the link's asset. That includes any whose
+    /// Fulfill the link then lost, which only [`Ticket::accept`] tells apart.
     pub received: u128,
     /// The packets that carried it.
     pub packets: u64,
+    /// The Prepares that it rejected, for any reason. Senders' rate probes are among them.
+    pub rejected: u64,
 }
 
 /// Receives on a link. Clones refer to the same server.
@@ -178,12 +181,12 @@ impl Server {
     /// Connections are served before they are accepted, so an application that has a hook and a
     /// [`Config::receive_max`] need never call this. A client can then open only
     /// [`Config::max_streams`] streams in all, and nothing reads its bytes. A stateless server has
-    /// no connections.
+    /// no connections, so this only waits for the close.
     pub async fn accept(&self) -> Option<Connection> {
         self.0.receiver.accept().await.map(Connection::new)
     }
 
-    /// What it has fulfilled so far.
+    /// What it has answered so far.
     pub fn totals(&self) -> ServerTotals {
         *self.0.receiver.totals.lock()
     }

@@ -95,7 +95,7 @@ impl Receiver {
         loop {
             let (id, connection) = match self.route(node, &prepare) {
                 Ok(found) => found,
-                Err(reply) => return responder.respond(reply),
+                Err(reply) => return self.answer(responder, reply, 0),
             };
             let Some(returned) = connection.receive(&prepare, responder) else { return };
             responder = returned;
@@ -147,16 +147,18 @@ impl Receiver {
                 Received::Reply(reply) => reply,
                 Received::Money(money) => money.decide(now, &Verdict::Accept, &mut ThreadRng),
             };
-            self.count(&reply, prepare.amount);
-            return responder.respond(reply);
+            return self.answer(responder, reply, prepare.amount);
         };
         let Some(running) = hook.reserve() else {
             let reject = Reject::new(
                 ErrorCode::T99_APPLICATION_ERROR,
                 "too many packets await the application",
             );
-            return responder
-                .respond(reject.with_triggered_by(node.account.address().clone()).into());
+            return self.answer(
+                responder,
+                reject.with_triggered_by(node.account.address().clone()).into(),
+                0,
+            );
         };
         let (this, task_node, span) = (self.clone(), node.clone(), span_for(&prepare.destination));
         let task = async move {
@@ -176,7 +178,7 @@ impl Receiver {
     ) {
         let Some(receiver) = &self.stateless else { return };
         let money = match receiver.receive(node.now(), &prepare, &mut ThreadRng) {
-            Received::Reply(reply) => return responder.respond(reply),
+            Received::Reply(reply) => return self.answer(responder, reply, prepare.amount),
             Received::Money(money) => money,
         };
         let (decider, decided) = oneshot::channel();
@@ -204,11 +206,20 @@ impl Receiver {
         join(hook.run(ticket, running), answer).await;
     }
 
+    fn answer(&self, responder: Responder, reply: Reply, amount: u64) {
+        self.count(&reply, amount);
+        responder.respond(reply);
+    }
+
     pub(crate) fn count(&self, reply: &Reply, amount: u64) {
-        if amount > 0 && matches!(reply, Reply::Fulfill(_)) {
-            let mut totals = self.totals.lock();
-            totals.received += u128::from(amount);
-            totals.packets += 1;
+        match reply {
+            Reply::Fulfill(_) if amount == 0 => {}
+            Reply::Fulfill(_) => {
+                let mut totals = self.totals.lock();
+                totals.received += u128::from(amount);
+                totals.packets += 1;
+            }
+            Reply::Reject(_) => self.totals.lock().rejected += 1,
         }
     }
 
