@@ -208,6 +208,7 @@ impl PendingMoney<'_> {
     pub fn decide(self, now: Now, verdict: &Verdict, rng: &mut (impl CryptoRng + ?Sized)) -> Reply {
         let decision = match verdict {
             Verdict::Refuse(_) => Err(Refusal::DECLINED),
+            Verdict::Replayed => Err(Refusal::REPLAYED),
             _ if verdict.is_accept() && now.instant < self.ticket.deadline() => {
                 Ok(self.fulfillment)
             }

@@ -247,7 +247,7 @@ impl Connection {
                 };
             }
             if self.replays.contains(fingerprint(&prepare.condition)) {
-                return Err(REPLAYED);
+                return Err(Refusal::REPLAYED);
             }
             if let Some(tickets) = &mut self.tickets {
                 if tickets.is_full(self.config.0.max_tickets) {
@@ -395,7 +395,7 @@ impl Connection {
                 Refusal::DECLINED
             }
             Verdict::Defer => Refusal::DEFERRED,
-            _ => REPLAYED,
+            _ => Refusal::REPLAYED,
         };
         if verdict.is_accept() {
             self.commit(
@@ -512,7 +512,6 @@ impl Connection {
 }
 
 const STREAM_CLOSED: Refusal = Refusal::firm("the stream is closed");
-const REPLAYED: Refusal = Refusal::firm("the packet was fulfilled before");
 
 #[inline]
 fn push_limits(

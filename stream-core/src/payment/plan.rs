@@ -199,7 +199,8 @@ impl Plan {
         rate: RateBounds,
     ) -> Result<Step, Obstacle> {
         let (missing, in_flight) = (self.missing(total, rate), self.totals.in_flight);
-        if missing == 0 {
+        // The last packet was measured to complete it, whatever the bounds on the rate say.
+        if missing == 0 || self.has_rounded_down && self.totals.in_doubt > 0 {
             return Ok(self.wait_or_done());
         }
         if budget == 0 {
@@ -277,8 +278,6 @@ impl Plan {
             Some((amount, arrives))
                 if arrives == missing
                     || amount == search.too_little + 1
-// Between amounts this close there is only the one step in what arrives.
-|| rate.high.mul_floor(amount - search.too_little) == 0
                     || search.rounds > MAX_SEARCH_ROUNDS =>
             {
                 self.last_packet = None;
@@ -290,7 +289,7 @@ impl Plan {
                         floor,
                     })),
                     Some(room) if room < missing => Err(Obstacle::NoRoom),
-                    _ => Ok(Step::Send(Portion { amount, minimum, rounds_down: false })),
+                    _ => Ok(Step::Send(Portion { amount, minimum, rounds_down: true })),
                 };
             }
             Some((amount, _)) => spread(search.too_little, amount - 1),

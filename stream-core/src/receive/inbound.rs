@@ -36,6 +36,7 @@ impl Refusal {
     pub(crate) const EXPIRED: Self =
         Self { code: ErrorCode::R00_TRANSFER_TIMED_OUT, message: "the packet has expired" };
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
+    pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");
     pub(crate) const DEFERRED: Self = Self::for_now("the receiver cannot take the money now");
 

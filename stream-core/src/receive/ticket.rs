@@ -152,8 +152,9 @@ impl Ticket {
         self.tag.as_deref()
     }
 
-    /// The nonce that receipts carry, if the credentials ask for receipts. Receipt totals run
-    /// by nonce and stream.
+    /// The nonce that receipts carry, if the credentials ask for receipts. Keep receipt totals
+    /// by tag, nonce and stream: whoever asks for credentials picks the nonce, and could
+    /// otherwise raise another tag's total by paying its own.
     pub fn receipt_nonce(&self) -> Option<&[u8; 16]> {
         self.receipt_nonce.as_ref()
     }
@@ -180,6 +181,8 @@ pub enum Verdict {
     AcceptWithTotals(Vec<(StreamId, u64)>),
     /// Reject it with T99. The sender backs off and tries again.
     Defer,
+    /// Reject it with F99, as one that the application has booked before. The connection stays.
+    Replayed,
     /// Reject it and close the connection. The sender is told this reason.
     Refuse(String),
 }

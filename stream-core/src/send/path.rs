@@ -264,7 +264,8 @@ impl Path {
         }
         // Rounding at several connectors can make a good rate look bad to a small probe.
         let larger = probe::larger_amounts(&self.size, self.refused);
-        if rate.low < floor && !larger.is_empty() && self.rounds < MAX_ROUNDS {
+        let would_help = rate.low < floor || want.amount > max_packet;
+        if would_help && !larger.is_empty() && self.rounds < MAX_ROUNDS {
             return self.probe(larger);
         }
         // A later attempt must look at the rate again before it fails for the same reason.

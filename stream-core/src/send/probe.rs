@@ -117,6 +117,8 @@ pub(super) fn larger_amounts(size: &PacketSize, refused: Option<u64>) -> Vec<u64
     let top = refused
         .filter(|&refused| refused > size.passed)
         .map(|refused| size.ceiling.min(refused - 1));
+    // A search for an unstated limit may have been cut short.
+    let top = if size.stated { top } else { Some(size.ceiling) };
     top.filter(|&top| top / 4 > size.passed).map_or(Vec::new(), |top| spread(size.passed, top))
 }
 

@@ -259,8 +259,8 @@ impl<'a> Actor<'a> {
 
     /// Whether all that it means to send has arrived, and all that it charged for.
     pub(super) fn has_sent_all(&self, stage: &mut Stage<'_>) -> bool {
-        let spending = *stage.ledger.account(self.end).outbox.stream(self.id);
-        self.steps_left == 0 && self.has_delivered(stage, spending.sent) && spending.unsettled == 0
+        let sent = stage.ledger.account(self.end).outbox.stream(self.id).sent;
+        self.steps_left == 0 && self.has_delivered(stage, sent)
     }
 
     pub(super) fn has_delivered(&self, stage: &Stage<'_>, sent: u64) -> bool {

@@ -15,7 +15,7 @@ fn the_first_seeds_pass() {
 fn seeds_that_once_failed_pass() {
     let seeds = [
         63, 177, 297, 595, 2602, 4980, 5322, 7044, 10_500, 10_737, 14_485, 14_897, 15_362, 16_147,
-        25_508, 28_912,
+        25_508, 28_912, 88_127, 111_739, 112_014, 121_477,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();
