@@ -169,6 +169,9 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         send: impl Fn((PrepareId, Prepare)) -> F,
     ) -> Poll<()> {
         self.flights.poll_landed(cx, &mut self.landed);
+        // What a link holds for an unanswered Prepare may be the very room that we wait for.
+        let woke_at = self.node.instant();
+        self.flights.expire(woke_at);
         self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
         let mut turn = Turn {
             landed: std::mem::take(&mut self.landed),
@@ -178,7 +181,7 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         let status = driven.take_turn(&mut turn, cx.waker());
         let mut has_more = turn.prepares.len() == BATCH;
         if !turn.prepares.is_empty() {
-            self.flights.add(self.node.instant(), turn.prepares.into_iter().map(send));
+            self.flights.add(turn.prepares.into_iter().map(send));
             // A first poll hands each Prepare to the link, which may answer at once.
             self.flights.poll_landed(cx, &mut self.landed);
             self.link_ready = Some(Box::pin(self.node.link.ready()));
@@ -186,10 +189,10 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
             has_more |= !self.landed.is_empty();
         }
         let deadline = match status {
-            Status::Running => turn.deadline,
+            Status::Running => turn.deadline.into_iter().chain(self.flights.next_expiry()).min(),
             Status::InDoubt if has_more || !self.flights.is_empty() => {
-                let now = self.node.instant();
-                Some(*self.gives_up_at.get_or_insert(now + LATE_REPLY_TIME)).filter(|&at| at > now)
+                Some(*self.gives_up_at.get_or_insert(woke_at + LATE_REPLY_TIME))
+                    .filter(|&at| at > woke_at)
             }
             _ => None,
         };
@@ -244,11 +247,18 @@ impl<F: Future> Flights<F> {
         self.generations.iter().flatten().all(FuturesUnordered::is_empty)
     }
 
-    fn add(&mut self, now: Instant, futures: impl Iterator<Item = F>) {
+    fn next_expiry(&self) -> Option<Instant> {
+        (!self.is_empty()).then_some(self.next_generation_at)
+    }
+
+    fn expire(&mut self, now: Instant) {
         if now >= self.next_generation_at {
             self.generations = [None, self.generations[0].take()];
             self.next_generation_at = now + self.generation_time;
         }
+    }
+
+    fn add(&mut self, futures: impl Iterator<Item = F>) {
         self.generations[0].get_or_insert_default().extend(futures);
     }
 

@@ -40,7 +40,11 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again later, with what remains unsent, could succeed.
+    /// Whether trying again later could succeed.
+    ///
+    /// Money may have moved, so do not simply repeat the call. Retry a payment with
+    /// [`Order::resume`](crate::Order::resume) and this error's [`totals`](Self::totals), and a
+    /// stream's pay with their `unsent`.
     pub fn is_retryable(&self) -> bool {
         match self {
             Self::Link(error) => error.is_retryable(),

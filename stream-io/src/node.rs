@@ -7,7 +7,6 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
-    task::Poll,
     time::Duration,
 };
 
@@ -23,6 +22,7 @@ use crate::{
     link::{Incoming, SharedLink},
     runtime::BoxFuture,
     server::Receiver,
+    wait::yield_once,
 };
 
 /// The last segment of a client connection's address. A server's tokens are all longer.
@@ -151,14 +151,6 @@ async fn read(link: &SharedLink, node: &Weak<Node>) {
             };
             node.route(incoming);
         }
-        let mut has_yielded = false;
-        std::future::poll_fn(|cx| {
-            if std::mem::replace(&mut has_yielded, true) {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        })
-        .await;
+        yield_once().await;
     }
 }

@@ -98,6 +98,12 @@ impl Ticket {
     /// Rejects the packet with T99. The sender backs off and tries again.
     pub fn defer(self) {}
 
+    /// Rejects the packet with F99, as one that the application has booked before. Its connection
+    /// stays open.
+    pub fn reject_replay(mut self) {
+        drop(self.decide(Verdict::Replayed));
+    }
+
     /// Rejects the packet and closes its connection. The sender is told `reason`.
     pub fn refuse(mut self, reason: &str) {
         drop(self.decide(Verdict::Refuse(reason.to_owned())));

@@ -5,7 +5,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-/// The version of rustls whose configurations these types wrap.
+/// The version of rustls whose configurations these types wrap. It follows rustls's releases, so
+/// it and the `From` conversions are outside this crate's promise of stability.
 pub use rustls;
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,

@@ -1,6 +1,8 @@
 //! Waiting on state that lives behind a lock. A dropped wait leaves no waker behind.
 
 use std::{
+    future::poll_fn,
+    mem,
     pin::{Pin, pin},
     sync::{
         Arc,
@@ -52,6 +54,19 @@ pub(crate) fn poll_until<T>(
             }
         }
     }
+}
+
+/// Lets other tasks run.
+pub(crate) async fn yield_once() {
+    let mut yielded = false;
+    poll_fn(|cx| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// A flag that is set once. Clones share it.

@@ -157,7 +157,7 @@ async fn close_under_load(runtime: &Rt, run: usize, set_up: fn(ServerBuilder) ->
         release.send(()).unwrap();
         closed.await.received
     };
-    let (received, ending) = if run % 3 == 0 {
+    let (received, ending) = if run.is_multiple_of(3) {
         let stream = ends.connect(&server).await;
         let mut pay = stream.pay(1_000_000_000);
         let received = close.await;

@@ -80,7 +80,10 @@ pub(crate) struct Desk(mpsc::UnboundedReceiver<Ticket>);
 impl Desk {
     pub(crate) fn listen(builder: ServerBuilder) -> (Server, Self) {
         let (sender, tickets) = mpsc::unbounded();
-        let hook = move |ticket| std::future::ready(drop(sender.unbounded_send(ticket)));
+        let hook = move |ticket| {
+            drop(sender.unbounded_send(ticket));
+            std::future::ready(())
+        };
         (builder.should_fulfill(hook).listen().unwrap(), Self(tickets))
     }
 

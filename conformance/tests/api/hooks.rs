@@ -21,7 +21,7 @@ on_every_runtime!(
     a_ticket_describes_its_packet,
     three_overlapping_packets_credit_exactly_the_limit,
     a_total_at_the_maximum_rejects_before_the_hook,
-    a_dropped_deferred_or_panicked_ticket_is_t99,
+    a_ticket_that_is_not_accepted_rejects_only_its_packet,
     a_sender_outlasts_a_hook_that_fails_at_first,
     a_refusal_closes_the_connection_with_its_reason,
     a_late_accept_is_told_so,
@@ -85,7 +85,7 @@ async fn a_total_at_the_maximum_rejects_before_the_hook(runtime: Rt) {
     assert_eq!(server.totals().received, u64::MAX.into());
 }
 
-async fn a_dropped_deferred_or_panicked_ticket_is_t99(runtime: Rt) {
+async fn a_ticket_that_is_not_accepted_rejects_only_its_packet(runtime: Rt) {
     for stateless in [false, true] {
         let ends = Ends::new(&runtime).await;
         let server = both_kinds(&ends, stateless).should_fulfill(|ticket| {
@@ -95,13 +95,14 @@ async fn a_dropped_deferred_or_panicked_ticket_is_t99(runtime: Rt) {
                     2 => panic!("a bug within the hook"),
                     3 => drop(ticket),
                     4 => ticket.defer(),
+                    5 => ticket.reject_replay(),
                     _ => ticket.accept().await.unwrap(),
                 }
             }
         });
         let server = server.listen().unwrap();
         let to = credentials(&server);
-        for (amount, expected) in (1..).zip(["T99", "T99", "T99", "T99", "fulfilled"]) {
+        for (amount, expected) in (1..).zip(["T99", "T99", "T99", "T99", "F99", "fulfilled"]) {
             assert_eq!(
                 send(&runtime, &ends.alice, money(&runtime, &to, amount, amount)).await,
                 expected
@@ -111,7 +112,7 @@ async fn a_dropped_deferred_or_panicked_ticket_is_t99(runtime: Rt) {
             Prepare { data: vec![0; 40].into(), ..money(&runtime, &credentials(&server), 1, 9) };
         assert_eq!(send(&runtime, &ends.alice, garbled).await, "F06");
         let totals = server.close().await;
-        assert_eq!((totals.received, totals.packets, totals.rejected), (5, 1, 5));
+        assert_eq!((totals.received, totals.packets, totals.rejected), (6, 1, 6));
     }
 }
 

@@ -1,12 +1,18 @@
 //! The async API, on every runtime and between them.
 
 mod cancellation;
+#[expect(dead_code, reason = "the tests of links use the rest")]
+#[path = "../links/clock.rs"]
+mod clock;
 mod clocks;
 mod closing;
 mod ends;
 mod environment;
 mod faults;
+mod flushing;
 mod hooks;
+mod leaks;
+mod link_details;
 mod memory;
 #[path = "../links/pairs.rs"]
 mod pairs;

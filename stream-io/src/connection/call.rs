@@ -10,7 +10,7 @@ use futures_channel::oneshot;
 use ilp_stream_core::{self as core, CallId, Error as StreamError, Report};
 
 use super::Shared;
-use crate::{Error, Link, runtime::BoxFuture};
+use crate::{Error, runtime::BoxFuture};
 
 /// A [`pay`](crate::Stream::pay) or a [`charge`](crate::Stream::charge), which is under way
 /// whether or not this is polled. Await it for the money of this call alone.
@@ -33,13 +33,13 @@ impl Call {
         let started = shared.update(|state, _| {
             command(&mut state.core).inspect(|&id| drop(state.calls.insert(id, sender)))
         });
-        let (id, link) = (started.as_ref().ok().copied(), shared.node.link.clone());
+        let (id, connection) = (started.as_ref().ok().copied(), shared.clone());
         let ending = async move {
             started?;
             let report = receiver.await.map_err(|_| StreamError::Closed)?;
             // The program may exit as soon as it has been paid, so its Fulfills must be out first.
             if report.totals().received > 0 {
-                link.flush().await;
+                connection.flush_replies().await;
             }
             Error::unless_complete(report)
         };

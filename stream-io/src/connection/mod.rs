@@ -129,6 +129,9 @@ impl Connection {
         let hook = Hook::new(hook);
         // The old hook is the application's, so it is dropped outside the lock.
         drop(self.shared().update(|state, _| {
+            if state.is_finished {
+                return Some(hook);
+            }
             state.core.set_approval(true);
             state.hook.replace(hook)
         }));
@@ -150,7 +153,7 @@ impl Connection {
     /// [`totals`](Self::totals) stay readable after an error too. Cancel safe.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.shared().closed().await;
-        self.shared().node.link.flush().await;
+        self.shared().flush_replies().await;
         Ok(outcome.map(|()| self.totals())?)
     }
 

@@ -18,12 +18,13 @@ use parking_lot::Mutex;
 use tracing::Instrument;
 
 use crate::{
-    Ticket,
+    Link, Ticket,
     driver::{Driven, Status, Turn},
     link::Responder,
     node::{ClientKey, Node},
     server::Receiver,
     ticket::{Acceptance, Decider, Hook},
+    wait::{self, Counted, Gauge},
 };
 
 /// Whose routing table the connection is in.
@@ -39,6 +40,8 @@ pub(crate) struct Shared {
     pub(super) changed: Signal,
     pub(super) span: tracing::Span,
     owner: Owner,
+    /// Replies that have left the core and are not yet with the link.
+    handing_over: Arc<Gauge>,
 }
 
 pub(crate) struct State {
@@ -50,7 +53,7 @@ pub(crate) struct State {
     unanswered: BTreeMap<ReplyToken, Unanswered>,
     next_token: u64,
     driver: Option<Waker>,
-    is_finished: bool,
+    pub(super) is_finished: bool,
 }
 
 /// What the handles of one stream wait on.
@@ -75,6 +78,9 @@ struct Effects {
     connection_changed: bool,
     has_closed: bool,
     has_finished: bool,
+    /// A hook may hold handles to its own connection, which would then never be freed.
+    spent_hook: Option<Hook>,
+    handing_over: Option<Counted>,
 }
 
 impl Shared {
@@ -97,7 +103,14 @@ impl Shared {
             is_finished: false,
         };
         span.in_scope(|| tracing::debug!(tag = ?state.core.tag(), "opened"));
-        Arc::new(Self { node, state: Mutex::new(state), changed: Signal::new(), span, owner })
+        Arc::new(Self {
+            node,
+            state: Mutex::new(state),
+            changed: Signal::new(),
+            span,
+            owner,
+            handing_over: Arc::default(),
+        })
     }
 
     /// Changes the core, and does all that follows from that.
@@ -159,6 +172,7 @@ impl Shared {
         let result = change(&mut state, now, &mut effects);
         state.collect_replies(&mut None, &mut effects);
         state.collect_events(&mut effects);
+        effects.handing_over = (!effects.replies.is_empty()).then(|| self.handing_over.enter());
         (result, effects)
     }
 
@@ -168,6 +182,8 @@ impl Shared {
             self.count(&reply, amount);
             responder.respond(reply);
         }
+        drop(effects.handing_over);
+        drop(effects.spent_hook);
         for (token, details, hook) in effects.tickets {
             let open = if let Owner::Server(server, _) = &self.owner {
                 Some(server.unanswered.enter())
@@ -203,7 +219,10 @@ impl Shared {
         if effects.has_finished {
             match &self.owner {
                 Owner::Client(key) => drop(self.node.routes.lock().clients.remove(key)),
-                Owner::Server(server, id) => server.forget(*id),
+                Owner::Server(server, id) => {
+                    let (unread, _) = self.state.lock().core.buffered_bytes();
+                    server.forget(*id, unread);
+                }
             }
         }
         if effects.connection_changed {
@@ -218,9 +237,15 @@ impl Shared {
         }
     }
 
+    /// Waits until every reply that the core has given is written out, so that the program may exit.
+    pub(super) async fn flush_replies(&self) {
+        self.handing_over.emptied().await;
+        self.node.link.flush().await;
+    }
+
     /// Cancel safe.
     pub(crate) async fn closed(&self) -> Result<(), StreamError> {
-        crate::wait::until(&self.changed, || self.state.lock().core.outcome()).await
+        wait::until(&self.changed, || self.state.lock().core.outcome()).await
     }
 }
 
@@ -265,7 +290,10 @@ impl State {
                     effects.connection_changed = true;
                 }
                 Event::Closed => (effects.has_closed, effects.connection_changed) = (true, true),
-                Event::Finished => (self.is_finished, effects.has_finished) = (true, true),
+                Event::Finished => {
+                    (self.is_finished, effects.has_finished) = (true, true);
+                    effects.spent_hook = self.hook.take();
+                }
                 _ => effects.connection_changed = true,
             }
         }

@@ -5,7 +5,7 @@ use ilp_stream_core::{self as core, Error as StreamError, Receipt, StreamId, Tot
 use parking_lot::Mutex;
 
 use super::{Call, Connection, shared::Watch};
-use crate::{Error, Link, wait};
+use crate::{Error, runtime::BoxFuture, wait};
 
 /// Money that moved on a [`Stream`] since its last such event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub struct Stream {
     pub(super) inner: Arc<Inner>,
     pub(super) read_listener: Option<EventListener>,
     pub(super) write_listener: Option<EventListener>,
+    /// The last step of `poll_close`. The lock only keeps the stream `Sync`.
+    pub(super) flushing: Mutex<Option<BoxFuture<()>>>,
 }
 
 pub(super) struct Inner {
@@ -67,7 +69,7 @@ impl Stream {
         let watch = Arc::new(Watch::default());
         connection.shared().state.lock().watches.insert(id, watch.clone());
         let inner = Arc::new(Inner { connection, id, watch, reported: Mutex::default() });
-        Self { inner, read_listener: None, write_listener: None }
+        Self { inner, read_listener: None, write_listener: None, flushing: Mutex::default() }
     }
 
     /// Its number on the connection.
@@ -198,7 +200,7 @@ impl Stream {
     /// close was not normal, or written bytes were never acknowledged. Cancel safe.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.wait(|| self.inner.inspect(|core, id| core.stream_outcome(id))).await;
-        self.connection().shared().node.link.flush().await;
+        self.connection().shared().flush_replies().await;
         Ok(outcome.map(|()| self.totals())?)
     }
 
@@ -209,7 +211,12 @@ impl Stream {
 
 impl Clone for Stream {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), read_listener: None, write_listener: None }
+        Self {
+            inner: self.inner.clone(),
+            read_listener: None,
+            write_listener: None,
+            flushing: Mutex::default(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     io,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use futures_util::{AsyncRead, AsyncWrite};
@@ -52,7 +52,16 @@ impl AsyncWrite for Stream {
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.inner.command(ilp_stream_core::Connection::close_stream);
-        self.poll_writing(cx, |inner| inner.inspect(|core, id| core.stream_outcome(id)))
+        let outcome = ready!(
+            self.poll_writing(cx, |inner| inner.inspect(|core, id| core.stream_outcome(id)))
+        );
+        let shared = self.connection().shared().clone();
+        let flushing = self.flushing.get_mut();
+        let flush =
+            flushing.get_or_insert_with(|| Box::pin(async move { shared.flush_replies().await }));
+        ready!(flush.as_mut().poll(cx));
+        *flushing = None;
+        Poll::Ready(outcome)
     }
 }
 

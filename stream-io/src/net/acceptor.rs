@@ -1,9 +1,6 @@
 //! The accept loop of every listener.
 
-use std::{
-    collections::BTreeMap, future::poll_fn, io, mem, net::SocketAddr, sync::Arc, task::Poll,
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
@@ -13,7 +10,7 @@ use crate::{
     Runtime,
     link::{LinkError, LinkErrorKind},
     runtime::{Listener, Socket},
-    wait::Latch,
+    wait::{Latch, yield_once},
 };
 
 /// The default limit on sockets that have not yet shown a token.
@@ -86,18 +83,6 @@ impl Acceptor {
             yield_once().await;
         }
     }
-}
-
-async fn yield_once() {
-    let mut yielded = false;
-    poll_fn(|cx| {
-        if mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// A client that has just connected.

@@ -29,7 +29,8 @@ pub(crate) enum Transport {
 pub(crate) struct LinkUrl {
     pub(crate) transport: Transport,
     pub(crate) target: Target,
-    pub(crate) username: String,
+    /// Kept like a token, which it is if the colon was forgotten.
+    pub(crate) username: Token,
     pub(crate) token: Option<Token>,
 }
 
@@ -55,7 +56,12 @@ impl LinkUrl {
         };
         let username = decode(url.username())?;
         let token = url.password().map(decode).transpose()?.map(Token::new);
-        Ok(Self { transport, target: Target::new(url), username, token })
+        if transport == Transport::Http && token.is_none() && !username.is_empty() {
+            return Err(LinkError::invalid(
+                "a token in a link's URL follows a colon, as in https://:token@host",
+            ));
+        }
+        Ok(Self { transport, target: Target::new(url), username: Token::new(username), token })
     }
 
     pub(crate) fn parse_as(transport: Transport, text: &str) -> Result<Self, LinkError> {

@@ -180,8 +180,11 @@ impl Server {
     ///
     /// Connections are served before they are accepted, so an application that has a hook and a
     /// [`Config::receive_max`] need never call this. A client can then open only
-    /// [`Config::max_streams`] streams in all, and nothing reads its bytes. A stateless server has
-    /// no connections, so this only waits for the close.
+    /// [`Config::max_streams`] streams in all, and its bytes stay unread, up to the
+    /// [`Config::connection_window`]. Of the connections that have ended, only the latest 1,024
+    /// wait here, with 16 MiB of unread bytes between them.
+    ///
+    /// A stateless server has no connections, so this waits until it or its link has closed.
     pub async fn accept(&self) -> Option<Connection> {
         self.0.receiver.accept().await.map(Connection::new)
     }

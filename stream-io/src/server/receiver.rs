@@ -30,6 +30,8 @@ use crate::{
 
 /// The most connections that are kept for `accept` after they have finished.
 const MAX_FINISHED_UNACCEPTED: usize = 1024;
+/// The most unread bytes that those may hold between them.
+const MAX_FINISHED_UNREAD: u64 = 16 << 20;
 
 pub(crate) struct Receiver {
     config: Config,
@@ -50,7 +52,9 @@ struct State {
     connections: BTreeMap<ConnectionId, Arc<Shared>>,
     /// Ids sort by age.
     unaccepted: BTreeMap<ConnectionId, Arc<Shared>>,
-    finished_unaccepted: VecDeque<ConnectionId>,
+    /// Each with its unread bytes, which add up to `finished_unread`.
+    finished_unaccepted: VecDeque<(ConnectionId, u64)>,
+    finished_unread: u64,
     is_accepting: bool,
 }
 
@@ -67,6 +71,7 @@ impl Receiver {
             connections: BTreeMap::new(),
             unaccepted: BTreeMap::new(),
             finished_unaccepted: VecDeque::new(),
+            finished_unread: 0,
             is_accepting: true,
         };
         Arc::new(Self {
@@ -223,19 +228,21 @@ impl Receiver {
         }
     }
 
-    pub(crate) fn forget(&self, id: ConnectionId) {
+    pub(crate) fn forget(&self, id: ConnectionId, unread: u64) {
         let mut state = self.state.lock();
         state.router.remove(id);
         // Dropping a connection can drop the application's hook, so that waits for the unlock.
-        let mut dropped = [state.connections.remove(&id), None];
+        let mut dropped = vec![state.connections.remove(&id)];
         if state.unaccepted.contains_key(&id) {
-            state.finished_unaccepted.push_back(id);
+            state.finished_unaccepted.push_back((id, unread));
+            state.finished_unread += unread;
         }
-        if state.finished_unaccepted.len() > MAX_FINISHED_UNACCEPTED {
-            dropped[1] = state
-                .finished_unaccepted
-                .pop_front()
-                .and_then(|oldest| state.unaccepted.remove(&oldest));
+        while (state.finished_unaccepted.len() > MAX_FINISHED_UNACCEPTED
+            || state.finished_unread > MAX_FINISHED_UNREAD)
+            && let Some((oldest, unread)) = state.finished_unaccepted.pop_front()
+        {
+            state.finished_unread -= unread;
+            dropped.push(state.unaccepted.remove(&oldest));
         }
         drop(state);
         drop(dropped);

@@ -39,7 +39,7 @@ const LOGIN_ID: u32 = 0;
 #[must_use]
 pub struct BtpConfig {
     target: Target,
-    username: String,
+    username: Token,
     token: Token,
     tls: Option<TlsClientConfig>,
     connect_timeout: Duration,
@@ -71,7 +71,7 @@ impl BtpConfig {
 
     /// The username to log in with, in place of the URL's. It is empty by default.
     pub fn username(self, username: impl Into<String>) -> Self {
-        Self { username: username.into(), ..self }
+        Self { username: Token::new(username), ..self }
     }
 
     /// Whom to trust for `btp+wss`, in place of the system's roots.
@@ -117,7 +117,7 @@ impl BtpConfig {
     }
 
     async fn authenticate(&self, mut socket: WebSocket) -> Result<WebSocket, LinkError> {
-        let auth = btp::Packet::auth(LOGIN_ID, &self.username, self.token.expose());
+        let auth = btp::Packet::auth(LOGIN_ID, self.username.expose(), self.token.expose());
         let sent = socket.send(Message::Binary(auth.to_bytes())).await;
         sent.map_err(|error| self.target.disconnected(error))?;
         while let Some(Ok(message)) = socket.next().await {

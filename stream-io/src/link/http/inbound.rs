@@ -96,13 +96,15 @@ impl Inbound {
         let id = head.headers.get(REQUEST_ID).map(HeaderValue::as_bytes);
         let id = id.filter(|id| (1..=MAX_REQUEST_ID_LEN).contains(&id.len()));
         // A copy, since the header's own bytes would pin the connection's read buffer.
-        let Some(Ok(id)) = id.map(|id| HeaderValue::from_bytes(&id.to_ascii_lowercase())) else {
+        let Some(Ok(id)) = id.map(HeaderValue::from_bytes) else {
             return bad_request("callback mode needs a UUID in Request-Id");
         };
         let prepare = match packet {
             Packet::Prepare(prepare) => prepare,
             Packet::Reply(reply) => {
-                return match mode.awaited.settle(&id, reply) {
+                // Our own ids are lower case, and the peer's go back as they came.
+                let ours = HeaderValue::from_bytes(&id.as_bytes().to_ascii_lowercase());
+                return match ours.is_ok_and(|id| mode.awaited.settle(&id, reply)) {
                     true => Answer::text(StatusCode::OK, ""),
                     false => bad_request("no Prepare awaits this Request-Id"),
                 };
