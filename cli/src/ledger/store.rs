@@ -27,7 +27,7 @@ pub(crate) enum StoreError {
     /// The call may have committed, or may yet.
     #[error("{0} (during a commit, whose outcome is unknown)")]
     InDoubt(String),
-    /// It is not a ledger that this release can use. Nothing was changed.
+    /// The call had no effect, and will not work until someone changes the set-up.
     #[error("{0}")]
     Refused(String),
 }

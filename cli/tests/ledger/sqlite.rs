@@ -108,6 +108,25 @@ async fn service_resumes_after_a_locked_file() {
     outlast(&file, receiver, "database is locked", |_| file.run("BEGIN IMMEDIATE")).await;
 }
 
+#[tokio::test]
+async fn nothing_is_booked_into_a_file_that_has_gone() {
+    struct Away<'a>(&'a str, String);
+    impl Drop for Away<'_> {
+        fn drop(&mut self) {
+            std::fs::rename(&self.1, self.0).ok();
+        }
+    }
+
+    let file = File::new();
+    let receiver = Receiver::start(&["--ledger", &file.path, "--metrics", "0"]).await;
+    let remove = |_: &Receiver| {
+        let away = Away(&file.path, format!("{}.away", file.path));
+        std::fs::rename(away.0, &away.1).unwrap();
+        away
+    };
+    outlast(&file, receiver, "moved, replaced or deleted", remove).await;
+}
+
 /// A limit on file size stands in for the disk, since filling a real one takes privileges.
 #[cfg(target_os = "linux")]
 #[tokio::test]

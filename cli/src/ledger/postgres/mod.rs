@@ -76,10 +76,13 @@ async fn within<T, E: Into<StoreError>>(
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Failed(match (error.as_db_error(), error.source()) {
-            (Some(refusal), _) => refusal.message().to_owned(),
-            (None, Some(cause)) => format!("{error}: {cause}"),
-            (None, None) => error.to_string(),
-        })
+        // The SQLSTATE classes of a wrong login, database, schema or privilege.
+        let is_lasting = |code: &str| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42"));
+        match (error.as_db_error(), error.source()) {
+            (Some(why), _) if is_lasting(why.code().code()) => Self::Refused(why.message().into()),
+            (Some(why), _) => Self::Failed(why.message().into()),
+            (None, Some(cause)) => Self::Failed(format!("{error}: {cause}")),
+            (None, None) => Self::Failed(error.to_string()),
+        }
     }
 }
