@@ -63,12 +63,19 @@ async fn batches_in_opposite_orders_neither_deadlock_nor_repeat_a_total() {
     let cluster = Cluster::start();
     let url = cluster.url();
     let (left, right) = tokio::join!(start(&url, &[]), start(&url, &[]));
+    // Slow rows make the two receivers' batches overlap.
+    let slow_down = "
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(0.002); RETURN NEW; END';
+        CREATE TRIGGER slow BEFORE INSERT ON packets FOR EACH ROW EXECUTE FUNCTION slow();
+        CREATE TRIGGER slow BEFORE INSERT ON receipt_counters FOR EACH ROW EXECUTE FUNCTION slow()";
+    cluster.connect().await.batch_execute(slow_down).await.unwrap();
     let options = |nonce| match nonce {
         0..20 => CredentialOptions::new().receipts(ReceiptKey::new([nonce; 16], [2; 32])),
         _ => CredentialOptions::new(),
     };
     let mut receipts = BTreeSet::new();
-    for nonces in [0..20, 20..40].iter().cycle().take(10) {
+    for nonces in [0..20, 20..40].iter().cycle().take(4) {
         let payers: Vec<_> = nonces.clone().map(|nonce| Payer::new(&options(nonce))).collect();
         let packets: Vec<_> =
             payers.iter().cycle().take(200).map(|payer| (payer, payer.packet(1))).collect();
@@ -76,11 +83,11 @@ async fn batches_in_opposite_orders_neither_deadlock_nor_repeat_a_total() {
         let sends = sends.flat_map(|(up, down)| [(&left, up), (&right, down)]);
         let sends = sends.map(async |(to, (payer, packet))| payer.receipts(&to.send(packet).await));
         for receipt in join_all(sends).await.concat() {
-            assert!(receipt.total() <= 50 && receipts.insert((receipt.nonce(), receipt.total())));
+            assert!(receipt.total() <= 20 && receipts.insert((receipt.nonce(), receipt.total())));
         }
     }
-    assert_eq!(receipts.len(), 1000);
-    assert_eq!(Books(&url).totals()["packets"], 2000);
+    assert_eq!(receipts.len(), 400);
+    assert_eq!(Books(&url).totals()["packets"], 800);
     assert!(!cluster.log().contains("deadlock"), "{}", cluster.log());
 }
 
