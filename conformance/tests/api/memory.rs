@@ -64,10 +64,11 @@ fn a_hundred_thousand_streams_with_abandoned_waits_leave_nothing() {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     tokio.block_on(async {
         let (alice, bob, _server) = Ends::new(&ilp_stream_tokio::runtime()).await.streams().await;
-        open_and_finish(&alice, &bob, 1000).await;
+        // Bounded tables reach their full size in about half of these.
+        open_and_finish(&alice, &bob, 30_000).await;
         let before = bytes_in_use();
-        open_and_finish(&alice, &bob, 99_000).await;
+        open_and_finish(&alice, &bob, 70_000).await;
         let after = bytes_in_use();
-        assert!(after < before + 50_000, "{before} bytes grew to {after}");
+        assert!(after < before + 10_000, "{before} bytes grew to {after}");
     });
 }
