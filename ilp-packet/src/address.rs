@@ -98,16 +98,31 @@ fn validate(text: &[u8]) -> Result<(), AddressError> {
     ) {
         return Err(AddressError::UnknownScheme);
     }
-    // Folds with no early exit, which the compiler turns into vector code.
-    if !text.iter().fold(true, |valid, &byte| valid & is_allowed(byte)) {
-        let index = text.iter().take_while(|&&byte| is_allowed(byte)).count();
-        return Err(AddressError::InvalidCharacter(index));
+    if is_well_formed(text) {
+        return Ok(());
     }
-    let pairs = text.iter().zip(&text[1..]);
-    if pairs.fold(text.ends_with(b"."), |empty, (&a, &b)| empty | (a == b'.') & (b == b'.')) {
-        return Err(AddressError::EmptySegment);
+    let invalid = text.iter().position(|&byte| !is_allowed(byte));
+    Err(invalid.map_or(AddressError::EmptySegment, AddressError::InvalidCharacter))
+}
+
+/// Checks every byte but the first, with the one before it. Blocks of a fixed size with no early
+/// exit become vector code, and the last block overlaps so that no tail is left.
+#[inline]
+fn is_well_formed(text: &[u8]) -> bool {
+    const BLOCK: usize = 16;
+    #[inline(always)]
+    fn check(block: &[u8]) -> bool {
+        let pairs = block.iter().zip(&block[1..]);
+        pairs.fold(true, |valid, (&a, &b)| valid & is_allowed(b) & ((a != b'.') | (b != b'.')))
     }
-    Ok(())
+    let blocks_pass = match text.last_chunk::<{ BLOCK + 1 }>() {
+        Some(last) => {
+            (0..text.len() - BLOCK).step_by(BLOCK).all(|at| check(&text[at..][..BLOCK + 1]))
+                && check(last)
+        }
+        None => check(text),
+    };
+    blocks_pass && !text.ends_with(b".")
 }
 
 #[inline]

@@ -94,9 +94,8 @@ impl<'a> Reader<'a> {
     /// Reads a variable-length integer. Leading zeros are accepted, as other implementations do.
     #[inline]
     pub fn var_uint(&mut self, field: &'static str) -> Result<u64, DecodeError> {
-        if let [1, value, rest @ ..] = self.rest {
-            self.rest = rest;
-            return Ok(u64::from(*value));
+        if let Some(value) = self.short_uint() {
+            return Ok(value);
         }
         let offset = self.offset();
         self.wide_uint(field)?
@@ -106,10 +105,22 @@ impl<'a> Reader<'a> {
     /// Reads a variable-length integer, taking one that needs more than 64 bits as `u64::MAX`.
     #[inline]
     pub fn saturating_var_uint(&mut self, field: &'static str) -> Result<u64, DecodeError> {
-        Ok(self.wide_uint(field)?.unwrap_or(u64::MAX))
+        self.short_uint().map_or_else(|| Ok(self.wide_uint(field)?.unwrap_or(u64::MAX)), Ok)
     }
 
-    #[inline]
+    /// The usual case: a whole integer of one to eight bytes.
+    #[inline(always)]
+    fn short_uint(&mut self) -> Option<u64> {
+        let [width @ 1..=8, rest @ ..] = self.rest else { return None };
+        let (digits, after) = rest.split_at_checked(usize::from(*width))?;
+        self.rest = after;
+        Some(match rest.first_chunk() {
+            Some(&eight) => u64::from_be_bytes(eight) >> (64 - 8 * width),
+            None => big_endian(digits),
+        })
+    }
+
+    #[cold]
     fn wide_uint(&mut self, field: &'static str) -> Result<Option<u64>, DecodeError> {
         let offset = self.offset();
         let digits = self.octets(field)?;
@@ -150,32 +161,44 @@ pub trait Writer {
     /// Appends bytes as they are.
     fn put(&mut self, bytes: &[u8]);
 
+    /// Appends the first `len` of `bytes`. A buffer with spare room can copy all of them and
+    /// count only those, which is faster than a copy of varying length.
+    #[inline(always)]
+    fn put_first(&mut self, bytes: &[u8; 9], len: usize) {
+        self.put(&bytes[..len]);
+    }
+
     /// Appends a length prefix.
-    #[inline]
+    #[inline(always)]
     fn put_length(&mut self, len: usize) {
-        if len < 0x80 {
-            return self.put(&[len as u8]);
+        match len {
+            0..0x80 => self.put(&[len as u8]),
+            0x80..0x100 => self.put(&[0x81, len as u8]),
+            _ => put_counted(self, 0x80, len as u64),
         }
-        let width = width(len as u64);
-        self.put(&[0x80 | width as u8]);
-        self.put(&(len as u64).to_be_bytes()[8 - width..]);
     }
 
     /// Appends bytes behind their length prefix.
-    #[inline]
+    #[inline(always)]
     fn put_octets(&mut self, bytes: &[u8]) {
         self.put_length(bytes.len());
         self.put(bytes);
     }
 
     /// Appends a variable-length integer.
-    #[inline]
+    #[inline(always)]
     fn put_var_uint(&mut self, value: u64) {
-        match u8::try_from(value) {
-            Ok(byte) => self.put(&[1, byte]),
-            Err(_) => self.put_octets(&value.to_be_bytes()[8 - width(value)..]),
-        }
+        put_counted(self, 0, value);
     }
+}
+
+/// Appends the number of `value`'s digits, with `flag` set in it, and then the digits.
+#[inline(always)]
+fn put_counted(out: &mut (impl Writer + ?Sized), flag: u8, value: u64) {
+    let width = width(value);
+    let mut bytes = [flag | width as u8; 9];
+    bytes[1..].copy_from_slice(&(value << (64 - 8 * width)).to_be_bytes());
+    out.put_first(&bytes, 1 + width);
 }
 
 impl Writer for Vec<u8> {
@@ -186,7 +209,7 @@ impl Writer for Vec<u8> {
 }
 
 impl Writer for BytesMut {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }

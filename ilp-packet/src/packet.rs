@@ -315,7 +315,7 @@ fn data_span(body: &mut Reader<'_>) -> Result<core::ops::Range<usize>, DecodeErr
 }
 
 /// Slices by consuming `input`, which saves touching its reference count twice.
-#[inline]
+#[inline(always)]
 fn narrow(mut input: Bytes, span: core::ops::Range<usize>) -> Bytes {
     input.truncate(span.end);
     bytes::Buf::advance(&mut input, span.start);

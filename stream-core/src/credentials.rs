@@ -1,4 +1,4 @@
-use alloc::{string::String, sync::Arc};
+use alloc::{boxed::Box, string::String, sync::Arc};
 use core::{fmt, str::FromStr};
 
 use base64::{
@@ -150,7 +150,7 @@ impl Credentials {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CredentialOptions {
     pub(crate) tag: Option<Arc<str>>,
-    pub(crate) receipts: Option<ReceiptKey>,
+    pub(crate) receipts: Option<Box<ReceiptKey>>,
     pub(crate) asset: Option<Asset>,
     pub(crate) expires_at: Option<Timestamp>,
 }
@@ -172,7 +172,7 @@ impl CredentialOptions {
     /// Signs a receipt (RFC 39) into every Fulfill with money.
     #[must_use]
     pub fn receipts(mut self, key: ReceiptKey) -> Self {
-        self.receipts = Some(key);
+        self.receipts = Some(Box::new(key));
         self
     }
 

@@ -192,7 +192,7 @@ pub struct PendingMoney<'a> {
     keys: Keys,
     fulfillment: Fulfillment,
     ticket: Ticket,
-    receipts: Option<ReceiptKey>,
+    receipts: Option<alloc::boxed::Box<ReceiptKey>>,
     greeting: Option<ilpv4_packet::Asset>,
 }
 

@@ -1,6 +1,8 @@
 //! The table of a connection's streams.
 
-use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
+use alloc::{boxed::Box, vec::Vec};
+
+use hashbrown::HashTable;
 
 use super::{
     credit::{Absent, Side, StreamIds},
@@ -10,7 +12,7 @@ use super::{
 use crate::{Config, Error, Event, StreamId, config::Settings};
 
 pub(super) struct Streams {
-    table: BTreeMap<StreamId, Box<Stream>>,
+    table: Table,
     pub(super) ids: StreamIds,
     pub(super) shared: Shared,
     config: Config,
@@ -19,7 +21,7 @@ pub(super) struct Streams {
 impl Streams {
     pub(super) fn new(side: Side, config: Config) -> Self {
         Self {
-            table: BTreeMap::new(),
+            table: Table::default(),
             ids: StreamIds::new(side, &config.0),
             shared: Shared::new(side),
             config,
@@ -28,17 +30,17 @@ impl Streams {
 
     #[inline]
     pub(super) fn get(&self, id: StreamId) -> Option<&Stream> {
-        self.table.get(&id).map(|stream| &**stream)
+        self.table.get(id)
     }
 
     /// For changes that cannot give the stream work, events or an end.
     #[inline]
     pub(super) fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
-        self.table.get_mut(&id).map(|stream| &mut **stream)
+        self.table.get_mut(id)
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Stream> {
-        self.table.values().map(|stream| &**stream)
+        self.table.0.iter().map(|stream| &**stream)
     }
 
     /// Changes a stream, and then lets it draw the consequences.
@@ -48,7 +50,7 @@ impl Streams {
         id: StreamId,
         change: impl FnOnce(&mut Stream, &Settings, &mut Shared) -> T,
     ) -> Option<T> {
-        let stream = self.table.get_mut(&id)?;
+        let stream = self.table.get_mut(id)?;
         let result = change(stream, &self.config.0, &mut self.shared);
         stream.review(&self.config.0, &mut self.shared);
         if stream.is_disposable() {
@@ -72,7 +74,7 @@ impl Streams {
     }
 
     pub(super) fn with_all(&mut self, mut change: impl FnMut(&mut Stream, &mut Shared)) {
-        for id in self.table.keys().copied().collect::<Vec<_>>() {
+        for id in self.table.ids() {
             self.with(id, |stream, _, shared| change(stream, shared));
         }
     }
@@ -85,7 +87,7 @@ impl Streams {
     }
 
     fn dispose(&mut self, id: StreamId) {
-        if let Some(stream) = self.table.remove(&id) {
+        if let Some(stream) = self.table.remove(id) {
             self.shared.limits_due |=
                 self.shared.receive_credit.consume(stream.buffered().0) | self.ids.retire(id);
         }
@@ -110,7 +112,7 @@ impl Streams {
     }
 
     fn insert(&mut self, id: StreamId) {
-        self.table.insert(id, Stream::new(id, &self.config.0));
+        self.table.insert(Stream::new(id, &self.config.0));
         self.shared.unfinished_streams += 1;
     }
 
@@ -121,7 +123,7 @@ impl Streams {
                 Queued::Event(event) => return Some(event),
                 Queued::News(id) => id,
             };
-            let Some(stream) = self.table.get_mut(&id) else { continue };
+            let Some(stream) = self.table.get_mut(id) else { continue };
             if let Some(event) = stream.take_news() {
                 if stream.has_news() {
                     self.shared.events.push_front(Queued::News(id));
@@ -132,7 +134,43 @@ impl Streams {
     }
 
     pub(super) fn trim(&mut self) {
-        self.table.values_mut().for_each(|stream| stream.trim());
+        self.table.0.iter_mut().for_each(|stream| stream.trim());
+        self.table.0.shrink_to_fit(|stream| hash(stream.id));
         self.shared.trim();
+    }
+}
+
+/// The hash is fixed, and whatever depends on order goes by [`ids`](Self::ids), so runs repeat.
+#[derive(Default)]
+struct Table(HashTable<Box<Stream>>);
+
+#[inline]
+fn hash(id: StreamId) -> u64 {
+    id.get().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
+}
+
+impl Table {
+    #[inline]
+    fn get(&self, id: StreamId) -> Option<&Stream> {
+        self.0.find(hash(id), |stream| stream.id == id).map(|stream| &**stream)
+    }
+
+    #[inline]
+    fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
+        self.0.find_mut(hash(id), |stream| stream.id == id).map(|stream| &mut **stream)
+    }
+
+    fn insert(&mut self, stream: Box<Stream>) {
+        self.0.insert_unique(hash(stream.id), stream, |stream| hash(stream.id));
+    }
+
+    fn remove(&mut self, id: StreamId) -> Option<Box<Stream>> {
+        Some(self.0.find_entry(hash(id), |stream| stream.id == id).ok()?.remove().0)
+    }
+
+    fn ids(&self) -> Vec<StreamId> {
+        let mut ids: Vec<_> = self.0.iter().map(|stream| stream.id).collect();
+        ids.sort_unstable();
+        ids
     }
 }

@@ -59,7 +59,7 @@ pub(crate) fn plain_reject(refusal: Refusal, origin: Option<&Address>) -> Reject
 }
 
 /// Decrypts a Prepare, and checks that it is one and is still good.
-#[inline]
+#[inline(always)]
 pub(crate) fn authenticate<'s>(
     keys: &Keys,
     now: Now,
@@ -107,7 +107,7 @@ impl Request {
         Ok(fulfillment)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reply<'a>(
         self,
         decision: Result<Fulfillment, Refusal>,

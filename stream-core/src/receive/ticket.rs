@@ -45,6 +45,13 @@ impl Shares {
     /// `None` if the packet names no stream, or gives none a share.
     #[inline]
     pub(crate) fn divide(amount: u64, packet: &StreamPacket<'_>) -> Option<(Self, u64)> {
+        if let [Frame::StreamMoney { stream, shares: 1.. }] = *packet.frames() {
+            return Some((Self(SmallVec::from_buf([Share { stream, amount }])), 0));
+        }
+        Self::divide_among_many(amount, packet)
+    }
+
+    fn divide_among_many(amount: u64, packet: &StreamPacket<'_>) -> Option<(Self, u64)> {
         let named = packet.frames().iter().filter_map(|frame| match *frame {
             Frame::StreamMoney { stream, shares } if shares > 0 => {
                 Some(Share { stream, amount: shares })
@@ -52,10 +59,6 @@ impl Shares {
             _ => None,
         });
         let mut shares = Self(named.collect());
-        if let [only] = &mut shares.0[..] {
-            only.amount = amount;
-            return Some((shares, 0));
-        }
         let total: u128 = shares.0.iter().map(|share| u128::from(share.amount)).sum();
         let mut left = amount;
         for share in &mut shares.0 {

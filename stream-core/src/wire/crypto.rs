@@ -97,16 +97,16 @@ impl Cipher {
     }
 }
 
-/// Room for one plaintext. Packets without stream data fit on the stack.
+/// Room for one plaintext. Packets with only money fit on the stack.
 pub(crate) struct Scratch {
-    small: [u8; 256],
+    small: [u8; 128],
     large: Vec<u8>,
 }
 
 impl Scratch {
     #[inline]
     pub(crate) fn new() -> Self {
-        Self { small: [0; 256], large: Vec::new() }
+        Self { small: [0; 128], large: Vec::new() }
     }
 
     #[inline]

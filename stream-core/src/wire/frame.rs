@@ -129,7 +129,7 @@ pub(super) const STREAM_DATA: u8 = 0x14;
 
 impl<'a> Frame<'a> {
     /// Reads one frame, or skips it if its type is unknown.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(reader: &mut Reader<'a>) -> Result<Option<Self>, DecodeError> {
         let frame_type = reader.u8("frame type")?;
         let body = &mut reader.nested("frame")?;
@@ -185,7 +185,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Appends the frame, with its type and length, to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, out: &mut impl Writer) {
         let mut len = Length(0);
         out.put(&[self.write_body(&mut len)]);
@@ -194,7 +194,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The number of bytes that [`encode`](Self::encode) appends.
-    #[inline]
+    #[inline(always)]
     pub fn encoded_len(&self) -> usize {
         let mut len = Length(0);
         self.write_body(&mut len);

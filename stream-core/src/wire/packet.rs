@@ -16,7 +16,7 @@ pub struct StreamPacket<'a> {
     packet_type: PacketType,
     sequence: u64,
     amount: u64,
-    frames: SmallVec<[Frame<'a>; 3]>,
+    frames: SmallVec<[Frame<'a>; 2]>,
 }
 
 impl<'a> StreamPacket<'a> {
@@ -26,7 +26,7 @@ impl<'a> StreamPacket<'a> {
     }
 
     /// Reads a plaintext, skipping frames of unknown types and any padding.
-    #[inline]
+    #[inline(always)]
     pub fn decode(plaintext: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(plaintext);
         let version = reader.u8("STREAM version")?;

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::SharedSecret;
 
-const INLINE_LEN: usize = 160;
+const INLINE_LEN: usize = 96;
 
 /// A packet under construction. Frames that do not fit are refused.
 pub(crate) struct Draft {
@@ -27,17 +27,19 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// `capacity` bounds the whole envelope.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         packet_type: PacketType,
         sequence: u64,
         amount: u64,
         capacity: usize,
     ) -> Self {
-        let mut buffer = Buffer { inline: [0; INLINE_LEN], len: ENVELOPE_LEN, heap: Vec::new() };
-        write_header(&mut buffer, packet_type, sequence, amount);
-        buffer.put_var_uint(0);
-        Self { count_at: buffer.len - 1, buffer, frames: 0, capacity }
+        let buffer = Buffer { inline: [0; INLINE_LEN], len: ENVELOPE_LEN, heap: Vec::new() };
+        let mut draft = Self { buffer, count_at: 0, frames: 0, capacity };
+        write_header(&mut draft.buffer, packet_type, sequence, amount);
+        draft.buffer.put_var_uint(0);
+        draft.count_at = draft.buffer.len - 1;
+        draft
     }
 
     /// Whether `frames` more frames, of `len` bytes together, fit.
@@ -102,7 +104,7 @@ impl Buffer {
     #[cold]
     fn put_on_heap(&mut self, bytes: &[u8]) {
         if self.heap.is_empty() {
-            self.heap.reserve(self.len + bytes.len() + INLINE_LEN);
+            self.heap.reserve(self.len + bytes.len() + 2 * INLINE_LEN);
             self.heap.extend_from_slice(&self.inline[..self.len]);
         }
         self.heap.extend_from_slice(bytes);
@@ -110,6 +112,17 @@ impl Buffer {
 }
 
 impl Writer for Buffer {
+    #[inline(always)]
+    fn put_first(&mut self, bytes: &[u8; 9], len: usize) {
+        match self.inline.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
+            Some(slot) => {
+                *slot = *bytes;
+                self.len += len;
+            }
+            None => self.put(&bytes[..len]),
+        }
+    }
+
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         match self.inline.get_mut(self.len..self.len + bytes.len()) {
