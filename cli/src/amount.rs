@@ -10,7 +10,7 @@ const TOO_LARGE: &str = "it is too large: an amount is at most 18446744073709551
 
 /// An AMOUNT argument: `1250`, `12.50USD` or `12.50 usd`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Amount {
+pub(crate) enum Amount {
     BaseUnits(u64),
     /// The digits on each side of the point, and the asset code.
     Real {
@@ -21,7 +21,7 @@ pub enum Amount {
 }
 
 impl Amount {
-    pub fn is_zero(&self) -> bool {
+    pub(crate) fn is_zero(&self) -> bool {
         match self {
             Self::BaseUnits(units) => *units == 0,
             Self::Real { whole, fraction, .. } => {
@@ -31,7 +31,7 @@ impl Amount {
     }
 
     /// The amount in base units of `asset`, exactly, or a usage failure.
-    pub fn in_base_units(&self, asset: &Asset) -> Result<u64, Failure> {
+    pub(crate) fn in_base_units(&self, asset: &Asset) -> Result<u64, Failure> {
         let (whole, fraction, code) = match self {
             Self::BaseUnits(units) => return Ok(*units),
             Self::Real { whole, fraction, code } => (whole, fraction, code),
@@ -118,7 +118,7 @@ impl fmt::Display for Amount {
 }
 
 /// Writes base units exactly, as `12.50 USD`. Zeros after the second decimal are left out.
-pub fn real_units(units: impl Into<u128>, asset: &Asset) -> String {
+pub(crate) fn real_units(units: impl Into<u128>, asset: &Asset) -> String {
     let scale = usize::from(asset.scale());
     let digits = format!("{:0>width$}", units.into(), width = scale + 1);
     let (whole, fraction) = digits.split_at(digits.len() - scale);
@@ -128,12 +128,12 @@ pub fn real_units(units: impl Into<u128>, asset: &Asset) -> String {
 }
 
 /// As [`real_units`], for an asset that may be unknown.
-pub fn units_of(units: u64, asset: Option<&Asset>) -> String {
+pub(crate) fn units_of(units: u64, asset: Option<&Asset>) -> String {
     asset.map_or_else(|| format!("{units} base units"), |asset| real_units(units, asset))
 }
 
 /// Writes a rate between base units as one between whole units, to six digits.
-pub fn real_rate(rate: Ratio, ours: &Asset, theirs: Option<&Asset>) -> String {
+pub(crate) fn real_rate(rate: Ratio, ours: &Asset, theirs: Option<&Asset>) -> String {
     let Some(theirs) = theirs else { return format!("{rate} per base unit") };
     let shift = i32::from(ours.scale()) - i32::from(theirs.scale());
     let rate = rate.numerator() as f64 / rate.denominator() as f64 * 10_f64.powi(shift);

@@ -15,7 +15,7 @@ use crate::output::Output;
 /// The library's errors convert with `?`.
 #[derive(Debug)]
 #[must_use]
-pub struct Failure {
+pub(crate) struct Failure {
     message: String,
     hint: Option<String>,
     exit: Exit,
@@ -32,13 +32,13 @@ enum Exit {
 
 impl Failure {
     /// Exit code 1.
-    pub fn new(message: impl Display) -> Self {
+    pub(crate) fn new(message: impl Display) -> Self {
         let message = message.to_string();
         Self { message, hint: None, exit: Exit::Failed, is_retryable: false, fields: Map::new() }
     }
 
     /// Exit code 2: the command was given wrongly, and did nothing.
-    pub fn usage(message: impl Display) -> Self {
+    pub(crate) fn usage(message: impl Display) -> Self {
         Self { exit: Exit::Usage, ..Self::new(message) }
     }
 
@@ -47,28 +47,28 @@ impl Failure {
     }
 
     /// What to try, as a sentence that starts in lower case.
-    pub fn hint(self, hint: impl Display) -> Self {
+    pub(crate) fn hint(self, hint: impl Display) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
     /// Whether the same command could succeed later.
-    pub fn retryable(self, is_retryable: bool) -> Self {
+    pub(crate) fn retryable(self, is_retryable: bool) -> Self {
         Self { is_retryable, ..self }
     }
 
     /// Exit code 3.
-    pub fn in_doubt(self) -> Self {
+    pub(crate) fn in_doubt(self) -> Self {
         Self { exit: Exit::InDoubt, ..self }
     }
 
     /// Adds a field to the `error` event.
-    pub fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
+    pub(crate) fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.fields.insert(name.into(), value.into());
         self
     }
 
     /// Adds the members of the object `fields` to the `error` event.
-    pub fn fields(mut self, fields: Value) -> Self {
+    pub(crate) fn fields(mut self, fields: Value) -> Self {
         if let Value::Object(fields) = fields {
             self.fields.extend(fields);
         }
@@ -76,7 +76,7 @@ impl Failure {
     }
 
     /// Adds what a payment had moved. Money still in flight at the exit is in doubt.
-    pub fn totals(self, totals: Totals) -> Self {
+    pub(crate) fn totals(self, totals: Totals) -> Self {
         let in_doubt = totals.in_doubt.saturating_add(totals.in_flight);
         let failure = if in_doubt > 0 { self.in_doubt() } else { self };
         failure
@@ -85,7 +85,7 @@ impl Failure {
             .field("in_doubt", in_doubt.to_string())
     }
 
-    pub fn message(&self) -> &str {
+    pub(crate) fn message(&self) -> &str {
         &self.message
     }
 

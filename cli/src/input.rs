@@ -15,7 +15,7 @@ use crate::failure::Failure;
 const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 
 /// Drops the whitespace, byte order marks and zero-width spaces around pasted text.
-pub fn trim(text: &str) -> &str {
+pub(crate) fn trim(text: &str) -> &str {
     text.trim_matches(is_blank)
 }
 
@@ -26,15 +26,15 @@ pub(crate) fn is_blank(c: char) -> bool {
 /// An argument that may hold a secret. clap repeats a value that it cannot parse, so this takes
 /// any text, and is parsed later. Give its flag `hide_env_values` and `allow_hyphen_values`.
 #[derive(Clone)]
-pub struct Hidden(String);
+pub(crate) struct Hidden(String);
 
 impl Hidden {
-    pub fn expose(&self) -> &str {
+    pub(crate) fn expose(&self) -> &str {
         &self.0
     }
 
     /// Parses the value of `flag` with an error that must not repeat it.
-    pub fn parse<T: FromStr<Err: Display>>(&self, flag: &str) -> Result<T, Failure> {
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self, flag: &str) -> Result<T, Failure> {
         self.0.parse().map_err(|error| Failure::usage(format_args!("{flag}: {error}")))
     }
 }
@@ -54,7 +54,7 @@ impl fmt::Debug for Hidden {
 }
 
 /// Reads `IP:PORT`, `localhost:PORT`, or a port alone, which is on loopback.
-pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = trim(text).to_ascii_lowercase();
     let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(&text);
     let address = match port.parse::<u16>() {
@@ -65,32 +65,27 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 /// Reads `CODE:SCALE`.
-pub fn asset(text: &str) -> Result<Asset, &'static str> {
-    let parts = trim(text).rsplit_once(':');
-    let is_code = |code: &str| !code.is_empty() && code.chars().all(|c| c.is_ascii_graphic());
-    parts
-        .filter(|(code, _)| is_code(trim(code)))
-        .and_then(|(code, scale)| Some(Asset::new(trim(code), trim(scale).parse().ok()?)))
-        .ok_or("expected an asset code and a scale from 0 to 255, as in USD:2")
+pub(crate) fn asset(text: &str) -> Result<Asset, ilp_stream_tokio::packet::ParseAssetError> {
+    trim(text).parse()
 }
 
-pub fn address(text: &str) -> Result<Address, AddressError> {
+pub(crate) fn address(text: &str) -> Result<Address, AddressError> {
     trim(text).parse()
 }
 
 /// Reads a decimal or a fraction, exactly.
-pub fn ratio(text: &str) -> Result<Ratio, &'static str> {
+pub(crate) fn ratio(text: &str) -> Result<Ratio, &'static str> {
     trim(text).parse().map_err(|_| {
         "expected a decimal with a point, as in 0.92, or a fraction, as in 1/3, of at most 19 digits"
     })
 }
 
-pub fn positive_ratio(text: &str) -> Result<Ratio, &'static str> {
+pub(crate) fn positive_ratio(text: &str) -> Result<Ratio, &'static str> {
     Some(ratio(text)?).filter(|ratio| *ratio > Ratio::ZERO).ok_or("expected more than zero")
 }
 
 /// Reads a part of a whole, as `0.05` or `5%`.
-pub fn share(text: &str) -> Result<Ratio, &'static str> {
+pub(crate) fn share(text: &str) -> Result<Ratio, &'static str> {
     let (number, whole) = trim(text).strip_suffix('%').map_or((text, 1), |number| (number, 100));
     let number = ratio(number)?;
     (number.denominator().checked_mul(whole))
@@ -100,7 +95,7 @@ pub fn share(text: &str) -> Result<Ratio, &'static str> {
 }
 
 /// Reads seconds, as `30`, `0.5`, `2s` or `50ms`.
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let text = trim(text);
     let (number, per_second) = match text.strip_suffix("ms") {
         Some(number) => (number, 1000.0),
@@ -113,7 +108,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// As [`seconds`], for a time limit that nothing could meet if it were zero.
-pub fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = seconds(text)?;
     if duration.as_millis() == 0 { Err("expected at least 0.001 seconds") } else { Ok(duration) }
 }

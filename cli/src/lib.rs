@@ -8,29 +8,22 @@
 //! This crate has no stable Rust API. Programs use `ilp-stream-tokio`, `ilp-stream-smol` or
 //! `ilp-stream-async-std`.
 
-#[doc(hidden)]
-pub mod amount;
-#[doc(hidden)]
-pub mod failure;
-#[doc(hidden)]
-pub mod input;
-#[doc(hidden)]
-pub mod link;
-#[doc(hidden)]
-pub mod output;
-#[doc(hidden)]
-pub mod signals;
-
+mod amount;
 mod command;
 mod decode;
 mod demo;
 mod destination;
+mod failure;
+mod input;
 mod ledger;
+mod link;
 mod logging;
 mod net;
+mod output;
 mod pay;
 mod pipe;
 mod receive;
+mod signals;
 mod sim;
 
 #[doc(hidden)]

@@ -27,59 +27,59 @@ const MAX_PEM_LEN: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Link")]
-pub struct LinkArgs {
+pub(crate) struct LinkArgs {
     /// The connector, as a btp+ws, btp+wss, http or https URL [default: btp+ws://localhost:7768]
     #[arg(long, value_name = "URL", env = "ILP_STREAM_LINK", hide_env_values = true)]
-    pub link: Option<Hidden>,
+    pub(crate) link: Option<Hidden>,
     /// The token to show the connector [default for BTP: a random one]
     #[arg(long, env = "ILP_STREAM_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
-    pub token: Option<Hidden>,
+    pub(crate) token: Option<Hidden>,
     /// HTTP: take incoming packets here. Without --link, the link only receives
     #[arg(long, value_name = "HOST:PORT", env = "ILP_STREAM_LISTEN", hide_env_values = true)]
     #[arg(value_parser = input::listen_address)]
-    pub listen: Option<SocketAddr>,
+    pub(crate) listen: Option<SocketAddr>,
     /// HTTP: the token that incoming packets must show [default: --token]
     #[arg(long, value_name = "TOKEN", env = "ILP_STREAM_INCOMING_TOKEN", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
-    pub incoming_token: Option<Hidden>,
+    pub(crate) incoming_token: Option<Hidden>,
     /// Our ILP address, on a link without ILDCP
     #[arg(long, env = "ILP_STREAM_ADDRESS", hide_env_values = true, requires = "asset")]
     #[arg(value_parser = input::address)]
-    pub address: Option<Address>,
+    pub(crate) address: Option<Address>,
     /// Our asset, as in USD:2, on a link without ILDCP
     #[arg(long, value_name = "CODE:SCALE", env = "ILP_STREAM_ASSET", hide_env_values = true)]
     #[arg(value_parser = input::asset, requires = "address")]
-    pub asset: Option<Asset>,
+    pub(crate) asset: Option<Asset>,
     /// HTTP: use callback mode, and post our replies to the peer here
     #[arg(long, value_name = "URL", env = "ILP_STREAM_CALLBACK_URL", hide_env_values = true)]
-    pub callback_url: Option<Hidden>,
+    pub(crate) callback_url: Option<Hidden>,
     /// HTTP: the public URL of --listen, told to the peer in callback mode
     #[arg(long, value_name = "URL", env = "ILP_STREAM_OWN_CALLBACK_URL", hide_env_values = true)]
-    pub own_callback_url: Option<Hidden>,
+    pub(crate) own_callback_url: Option<Hidden>,
     /// Trust only the authorities in this PEM file
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CA", hide_env_values = true)]
-    pub tls_ca: Option<PathBuf>,
+    pub(crate) tls_ca: Option<PathBuf>,
     /// Serve https with this PEM certificate chain
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CERT", hide_env_values = true)]
     #[arg(requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
+    pub(crate) tls_cert: Option<PathBuf>,
     /// The PEM private key of --tls-cert
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_KEY", hide_env_values = true)]
     #[arg(requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
+    pub(crate) tls_key: Option<PathBuf>,
 }
 
 /// An open link.
 #[derive(Debug)]
-pub struct Opened {
-    pub client: Client,
+pub(crate) struct Opened {
+    pub(crate) client: Client,
     /// Where an HTTP link listens, with the port that was picked for port 0.
-    pub listen: Option<SocketAddr>,
+    pub(crate) listen: Option<SocketAddr>,
 }
 
 impl LinkArgs {
     /// Opens the link, and learns our address and asset from it unless they were given.
-    pub async fn open(&self, config: Config) -> Result<Opened, Failure> {
+    pub(crate) async fn open(&self, config: Config) -> Result<Opened, Failure> {
         self.open_or(DEFAULT_LINK, config).await
     }
 
@@ -99,13 +99,13 @@ impl LinkArgs {
     }
 
     /// What `--tls-ca` trusts.
-    pub fn client_tls(&self) -> Result<Option<TlsClientConfig>, Failure> {
+    pub(crate) fn client_tls(&self) -> Result<Option<TlsClientConfig>, Failure> {
         let Some(path) = &self.tls_ca else { return Ok(None) };
         Ok(Some(TlsClientConfig::from_ca_pem(read_pem("--tls-ca", path)?)?))
     }
 
     /// The certificate of `--tls-cert` and `--tls-key`.
-    pub fn server_tls(&self) -> Result<Option<TlsServerConfig>, Failure> {
+    pub(crate) fn server_tls(&self) -> Result<Option<TlsServerConfig>, Failure> {
         let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
         let (chain, key) = (read_pem("--tls-cert", chain)?, read_pem("--tls-key", key)?);
         Ok(Some(TlsServerConfig::from_pem(chain, key)?))

@@ -11,45 +11,45 @@ use serde_json::Value;
 /// Where a command prints. No method panics on a closed pipe, and none lets a control character
 /// through.
 #[derive(Clone, Copy, Debug)]
-pub struct Output {
+pub(crate) struct Output {
     is_json: bool,
 }
 
 impl Output {
-    pub fn new(is_json: bool) -> Self {
+    pub(crate) fn new(is_json: bool) -> Self {
         Self { is_json }
     }
 
-    pub fn is_json(self) -> bool {
+    pub(crate) fn is_json(self) -> bool {
         self.is_json
     }
 
     /// Whether a person is watching both stdout and stderr.
-    pub fn is_terminal(self) -> bool {
+    pub(crate) fn is_terminal(self) -> bool {
         !self.is_json && io::stdout().is_terminal() && io::stderr().is_terminal()
     }
 
     /// With `--json`, prints the object `fields` as the event `name`. Amounts go in as strings.
-    pub fn event(self, name: &str, fields: Value) {
+    pub(crate) fn event(self, name: &str, fields: Value) {
         if self.is_json {
             self.write(json_line(name, &fields).as_bytes());
         }
     }
 
     /// Without `--json`, prints one line.
-    pub fn line(self, text: impl Display) {
+    pub(crate) fn line(self, text: impl Display) {
         if !self.is_json {
             self.write(printable_line(text).as_bytes());
         }
     }
 
     /// Without `--json`, prints one row of a two-column summary.
-    pub fn row(self, label: &str, value: impl Display) {
+    pub(crate) fn row(self, label: &str, value: impl Display) {
         self.line(format_args!("{label:<10} {value}"));
     }
 
     /// Prints one line on stderr.
-    pub fn note(self, text: impl Display) {
+    pub(crate) fn note(self, text: impl Display) {
         io::stderr().write_all(printable_line(text).as_bytes()).ok();
     }
 

@@ -9,7 +9,7 @@ use crate::failure::Failure;
 
 /// Once this exists, those signals no longer end the process. Make it before printing `ready`.
 #[derive(Debug)]
-pub struct Signals {
+pub(crate) struct Signals {
     #[cfg(unix)]
     sources: [Signal; 2],
     #[cfg(windows)]
@@ -17,7 +17,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn catch() -> Result<Self, Failure> {
+    pub(crate) fn catch() -> Result<Self, Failure> {
         Self::register()
             .map_err(|error| Failure::new(format_args!("cannot catch signals: {error}")))
     }
@@ -34,7 +34,7 @@ impl Signals {
     }
 
     /// Waits for the next signal. Cancel safe.
-    pub async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) {
         #[cfg(unix)]
         let [first, second] = &mut self.sources;
         #[cfg(windows)]
@@ -46,7 +46,7 @@ impl Signals {
     }
 
     /// Runs `work`, which must move no money, unless a signal comes first.
-    pub async fn or_interrupted<T>(
+    pub(crate) async fn or_interrupted<T>(
         &mut self,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {

@@ -34,7 +34,7 @@ mod text;
 mod timestamp;
 
 pub use address::{Address, AddressError};
-pub use asset::Asset;
+pub use asset::{Asset, ParseAssetError};
 pub use bytes::Bytes;
 pub use error::{DecodeError, DecodeErrorKind};
 pub use packet::{

@@ -153,6 +153,7 @@ settings! {
 
 impl Config {
     /// The value of [`packet_expiry`](Self::packet_expiry), for packets built elsewhere.
+    #[doc(hidden)]
     pub fn packet_lifetime(&self) -> Duration {
         self.0.packet_expiry
     }

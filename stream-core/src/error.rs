@@ -164,7 +164,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again later, with what remains unsent, could succeed.
+    /// Whether trying again later could succeed. Money may have moved: retry a payment with
+    /// [`Order::resume`](crate::Order::resume), and a stream's pay with its `unsent`.
     pub fn is_retryable(&self) -> bool {
         match self {
             Self::Rejected(reject) => reject.code().class() != ilpv4_packet::ErrorClass::Final,

@@ -1,24 +1,33 @@
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 
-use crate::{Error, Receipt, wire::Frame};
+use crate::{Doubt, Error, Receipt, wire::Frame};
 
 /// Where the money of a call, a stream, a connection or a payment stands.
 /// All but `delivered` are in base units of the local asset.
+///
+/// With the `serde` feature they can be stored, to [`resume`](crate::Order::resume) from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Totals {
     /// Paid, by the proof of valid fulfillments.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub sent: u64,
     /// What `sent` came to in the receiver's units. A Fulfill whose data was lost counts as its
     /// packet's minimum, so the receiver may hold a little more.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub delivered: u64,
     /// In packets that await a reply.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub in_flight: u64,
     /// In packets that got no reply. It may have been paid, and is never sent again.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub in_doubt: u64,
-    /// Allowed but not sent. Connections do not count this.
+    /// Allowed but not sent. It is always zero for a connection and for a fixed delivery.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub unsent: u64,
     /// Taken from the peer.
+    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub received: u64,
 }
 
@@ -49,6 +58,22 @@ impl Totals {
     }
 }
 
+/// Amounts are stored as strings, because JSON readers commonly round integers above 2^53.
+#[cfg(feature = "serde")]
+mod decimal {
+    use alloc::string::String;
+
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub(super) fn serialize<S: Serializer>(amount: &u64, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(amount)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+        String::deserialize(input)?.parse().map_err(D::Error::custom)
+    }
+}
+
 /// What became of one packet's money.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
@@ -70,9 +95,14 @@ pub struct Report {
     pub(crate) totals: Totals,
     pub(crate) error: Option<Error>,
     pub(crate) evidence: Evidence,
+    pub(crate) doubts: Vec<Doubt>,
 }
 
 impl Report {
+    pub(crate) fn new(totals: Totals, error: Option<Error>, evidence: Evidence) -> Self {
+        Self { totals, error, evidence, doubts: Vec::new() }
+    }
+
     /// The money of this call alone.
     pub fn totals(&self) -> Totals {
         self.totals
@@ -81,6 +111,11 @@ impl Report {
     /// Why it did not finish, if it did not.
     pub fn error(&self) -> Option<&Error> {
         self.error.as_ref()
+    }
+
+    /// The packets that make up `in_doubt`, but for those of an attempt that this one resumed.
+    pub fn doubts(&self) -> &[Doubt] {
+        &self.doubts
     }
 
     /// The receipt with the highest total so far on the stream.

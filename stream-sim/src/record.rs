@@ -26,12 +26,16 @@ impl fmt::Display for PacketNumber {
 #[expect(missing_docs, reason = "the variants describe their fields")]
 pub enum Record {
     /// `end` sent a Prepare, which it calls `id`.
+    #[non_exhaustive]
     Sent { end: EndId, packet: PacketNumber, id: PrepareId, prepare: Prepare },
     /// `end` took a Prepare, and owes one reply.
+    #[non_exhaustive]
     Arrived { end: EndId, packet: PacketNumber, prepare: Prepare },
     /// `end` gave that reply.
+    #[non_exhaustive]
     Answered { end: EndId, packet: PacketNumber, reply: Reply },
     /// `end` heard what became of a Prepare that it sent.
+    #[non_exhaustive]
     Heard { end: EndId, packet: PacketNumber, id: PrepareId, outcome: Outcome },
 }
 

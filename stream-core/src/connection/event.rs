@@ -39,7 +39,8 @@ pub enum Event {
     MoneyReceived(StreamId, u64),
     /// This much has been paid from the stream since its last such event.
     MoneySent(StreamId, u64),
-    /// A pay or a charge has ended, and none of its packets is in flight.
+    /// A pay or a charge has ended, and none of its packets is in flight. The id is the one that
+    /// the call returned.
     CallEnded(CallId, Box<Report>),
     /// The stream's allowance could not be sent, and was withdrawn.
     AllowanceFailed(StreamId, Box<Error>),

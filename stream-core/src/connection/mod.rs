@@ -52,7 +52,8 @@ pub enum Handling {
     /// It will get exactly one reply from [`Connection::poll_reply`].
     Taken,
     /// It starts a new connection under the same credentials. [`remove`](crate::Server::remove)
-    /// this one from its server and route the Prepare again. A client never says this.
+    /// this one from its server and route the Prepare again, but go on driving this one until
+    /// [`Event::Finished`]. A client never says this.
     Reroute,
 }
 
@@ -129,8 +130,8 @@ enum Ender {
 }
 
 impl Connection {
-    /// Starts a client. `asset` is its link's. Without an `address` it only sends, and hears
-    /// from the server in replies.
+    /// Starts a client. `asset` is its link's. Without an `address` it only sends: it learns
+    /// limits and closes from replies, and the server can neither pay it nor write to it.
     ///
     /// `rng` must have a fresh seed. Both ends share one AES-GCM key, so a repeated seed repeats
     /// nonces and breaks the cipher.
@@ -271,9 +272,18 @@ impl Connection {
 
     /// The next thing that has happened.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.streams.poll_event().or_else(|| {
-            self.tickets.as_mut()?.announce().map(|(token, ticket)| Event::Ticket(token, ticket))
-        })
+        match self.streams.poll_event() {
+            Some(Event::CallEnded(call, mut report)) if report.totals.in_doubt > 0 => {
+                let flights = &self.sender.as_ref()?.flights;
+                report.doubts = flights.doubts_with(|cargo| cargo.is_of(call)).collect();
+                Some(Event::CallEnded(call, report))
+            }
+            None => {
+                let (token, ticket) = self.tickets.as_mut()?.announce()?;
+                Some(Event::Ticket(token, ticket))
+            }
+            event => event,
+        }
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout), if nothing happens before.

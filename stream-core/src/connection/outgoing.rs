@@ -30,6 +30,12 @@ pub(super) enum Cargo {
     Goodbye,
 }
 
+impl Cargo {
+    pub(super) fn is_of(&self, call: crate::CallId) -> bool {
+        matches!(*self, Self::Money(_, Source::Pay { serial, .. }) if serial == call.serial)
+    }
+}
+
 pub(super) enum Item {
     Data(StreamId, Span),
     Control { stream: StreamId, closes: bool },

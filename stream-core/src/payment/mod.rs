@@ -250,7 +250,12 @@ impl Payment {
         }));
         let error =
             if is_complete { (totals.in_doubt > 0).then_some(Error::InDoubt) } else { error };
-        Report { totals, error, evidence: self.plan.evidence.clone() }
+        Report {
+            totals,
+            error,
+            evidence: self.plan.evidence.clone(),
+            doubts: self.doubts().collect(),
+        }
     }
 
     /// The terms, once the path has been probed.

@@ -6,6 +6,9 @@ use crate::Ratio;
 /// What a payment would cost and deliver. It holds no secret, and can be paid later through
 /// [`Order::from`](crate::Order). Rates are the receiver's base units for each of ours.
 ///
+/// It names no receiver and no date: keep it with what it was made for. Its floor and budget hold
+/// whoever is paid, and whenever.
+///
 /// With the `serde` feature it is stored under a format version, with amounts as strings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(

@@ -57,16 +57,20 @@ pub struct Doubt {
     pub id: PrepareId,
     /// Its money.
     pub amount: u64,
+    /// The least that arrived if it was paid, in the receiver's units.
+    pub min_delivery: u64,
     /// What to look it up by in the connector's or the receiver's books.
     pub condition: Condition,
 }
 
 /// What the application has found out about a [`Doubt`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Settlement {
     /// The money left. The packet's minimum counts as delivered.
     Paid,
-    /// The money stayed, and may be sent again.
+    /// The money stayed. A pay or a payment that is still running sends it again; one that has
+    /// ended does not start anew.
     Unpaid,
 }
 
@@ -282,10 +286,18 @@ impl<C> Flights<C> {
     }
 
     pub(crate) fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        self.in_doubt.values().filter_map(|flight| match flight.load {
-            Load::Money { amount, .. } => Some(Doubt {
+        self.doubts_with(|_| true)
+    }
+
+    pub(crate) fn doubts_with(
+        &self,
+        is_wanted: impl Fn(&C) -> bool,
+    ) -> impl Iterator<Item = Doubt> {
+        self.in_doubt.values().filter_map(move |flight| match flight.load {
+            Load::Money { amount, minimum } if is_wanted(&flight.cargo) => Some(Doubt {
                 id: PrepareId(flight.sequence),
                 amount,
+                min_delivery: minimum,
                 condition: condition_of(&flight.fulfillment),
             }),
             _ => None,

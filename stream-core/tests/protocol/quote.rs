@@ -61,3 +61,12 @@ fn a_damaged_quote_is_refused() {
     assert!(refusal(&VERSION_1.replace("9007199254740993", "-1")).contains("goal"));
     assert!(refusal(&VERSION_1.replace("8910/1", "0")).contains("no rate floor"));
 }
+
+#[cfg(feature = "serde")]
+#[test]
+fn stored_totals_keep_their_format() {
+    let text = r#"{"sent":"18446744073709551615","delivered":"2","in_flight":"3","in_doubt":"4","unsent":"5","received":"6"}"#;
+    let totals: ilp_stream_core::Totals = serde_json::from_str(text).unwrap();
+    assert_eq!((totals.sent, totals.delivered, totals.in_doubt), (u64::MAX, 2, 4));
+    assert_eq!(serde_json::to_string(&totals).unwrap(), text);
+}

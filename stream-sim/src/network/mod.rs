@@ -55,6 +55,7 @@ pub enum Event {
 
 /// Whether a client can be sent to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reach {
     /// It has an address.
     Addressed,

@@ -204,6 +204,8 @@ fn an_unanswered_packet_ends_once_in_doubt_and_the_connection_goes_on() {
     let report = story.pay(client, 100);
     assert_eq!((report.error(), report.totals().in_doubt), (Some(&Error::InDoubt), 100));
     assert!(story.network.elapsed() < secs(3));
+    let [doubt] = report.doubts() else { panic!("{report:?}") };
+    assert_eq!((doubt.amount, doubt.min_delivery), (100, 99));
     assert_paid(&story.pay(client, 7), 7, 7);
     assert_eq!((story.money().len(), story.at(client).doubts().count()), (2, 1));
 }

@@ -319,11 +319,11 @@ impl Money {
     }
 
     fn end_charge(&self, charge: &Charge, error: Option<Error>, shared: &mut Shared) {
-        let report = Report {
-            totals: Totals { received: charge.received, ..Totals::default() },
+        let report = Report::new(
+            Totals { received: charge.received, ..Totals::default() },
             error,
-            evidence: Evidence::default(),
-        };
+            Evidence::default(),
+        );
         shared.emit(Event::CallEnded(
             CallId { stream: self.id, serial: charge.serial },
             Box::new(report),

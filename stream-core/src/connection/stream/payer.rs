@@ -186,7 +186,7 @@ impl Payer {
         // What stopped the sending no longer matters if everything had already left.
         let error = error.filter(|_| totals.unsent > 0).map(|error| *error);
         let error = error.or((totals.in_doubt > 0).then_some(Error::InDoubt));
-        Some((serial, Report { totals, error, evidence: self.evidence.clone() }))
+        Some((serial, Report::new(totals, error, self.evidence.clone())))
     }
 
     pub(super) fn trim(&mut self) {
