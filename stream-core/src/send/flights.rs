@@ -69,6 +69,9 @@ pub struct Doubt {
 pub enum Settlement {
     /// The money left. The packet's minimum counts as delivered.
     Paid,
+    /// The money left, and this much arrived, in the receiver's units. Prefer it for a fixed
+    /// delivery, which would otherwise pay again what lay above the minimum.
+    Delivered(u64),
     /// The money stayed. A pay or a payment that is still running sends it again; one that has
     /// ended does not start anew.
     Unpaid,
@@ -105,7 +108,7 @@ impl<C> Flight<C> {
         let Load::Money { amount, minimum } = self.load else { return None };
         let fate = match answer.verdict {
             Heard::Fulfilled => {
-                Fate::Paid { delivered: answer.arrived().unwrap_or(0).max(minimum) }
+                Fate::Paid { delivered: answer.arrived().unwrap_or(answer.vouched).max(minimum) }
             }
             Heard::Lost(_) | Heard::Silence => Fate::InDoubt,
             _ => Fate::Unpaid,
@@ -131,18 +134,21 @@ pub(crate) struct Answer<'a> {
     pub(crate) verdict: Heard<'a>,
     /// Only if it is the peer's own answer to this very Prepare (RFC 29 §5.2).
     pub(crate) packet: Option<StreamPacket<'a>>,
+    /// What the application says arrived, where there is no packet to say it.
+    vouched: u64,
 }
 
 impl<'a> Answer<'a> {
     pub(crate) fn bare(verdict: Heard<'a>) -> Self {
-        Self { verdict, packet: None }
+        Self { verdict, packet: None, vouched: 0 }
     }
 
     pub(crate) fn settled(settlement: Settlement) -> Self {
-        Self::bare(match settlement {
-            Settlement::Paid => Heard::Fulfilled,
-            Settlement::Unpaid => Heard::NotSent(""),
-        })
+        match settlement {
+            Settlement::Paid => Self::bare(Heard::Fulfilled),
+            Settlement::Delivered(vouched) => Self { vouched, ..Self::bare(Heard::Fulfilled) },
+            Settlement::Unpaid => Self::bare(Heard::NotSent("")),
+        }
     }
 
     #[inline]
@@ -176,7 +182,7 @@ impl<'a> Answer<'a> {
         let packet = packet.filter(|packet| {
             packet.packet_type() == packet_type && packet.sequence() == flight.sequence
         });
-        Self { verdict, packet }
+        Self { verdict, packet, vouched: 0 }
     }
 
     #[inline]

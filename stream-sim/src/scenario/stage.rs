@@ -101,7 +101,7 @@ impl Stage<'_> {
 
     /// What an application would learn of a Prepare from the receiver's books.
     pub(super) fn look_up(&self, packet: PacketNumber) -> Settlement {
-        if self.ledger.was_fulfilled(packet) { Settlement::Paid } else { Settlement::Unpaid }
+        self.ledger.paid_unseen(packet).map_or(Settlement::Unpaid, Settlement::Delivered)
     }
 
     pub(super) fn crash(&mut self, end: EndId) {

@@ -73,8 +73,8 @@ impl Ledger {
         self.accounts.entry(end).or_insert_with(|| Account::new(&self.receiver))
     }
 
-    pub(super) fn was_fulfilled(&self, packet: PacketNumber) -> bool {
-        self.unseen.contains_key(&packet)
+    pub(super) fn paid_unseen(&self, packet: PacketNumber) -> Option<u64> {
+        self.unseen.get(&packet).copied()
     }
 
     pub(super) fn book(&mut self, network: &Network, record: &Record) -> Check {

@@ -232,7 +232,11 @@ impl Outbox {
 
     pub(in crate::scenario) fn settle(&mut self, id: PrepareId, settlement: Settlement) {
         if let Some(money) = self.take(id).and_then(|flight| flight.money) {
-            self.land(money, (settlement == Settlement::Paid).then_some(0));
+            let arrived = match settlement {
+                Settlement::Delivered(arrived) => Some(arrived),
+                other => (other == Settlement::Paid).then_some(0),
+            };
+            self.land(money, arrived);
         }
     }
 
