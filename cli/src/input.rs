@@ -65,8 +65,8 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 /// Reads `CODE:SCALE`.
-pub(crate) fn asset(text: &str) -> Result<Asset, ilp_stream_tokio::packet::ParseAssetError> {
-    trim(text).parse()
+pub(crate) fn asset(text: &str) -> Result<Asset, &'static str> {
+    trim(text).parse().map_err(|_| "expected an asset code and a scale from 0 to 255, as in USD:2")
 }
 
 pub(crate) fn address(text: &str) -> Result<Address, AddressError> {

@@ -1,10 +1,10 @@
 //! Peers that can only send or only receive, and the handshake.
 
 use ilp_stream_sim::{
-    Action, Direction, Event, Reach,
+    Action, Direction, Event, Reach, Record,
     stream::{
-        self, Config, StreamId,
-        packet::{Asset, ErrorCode},
+        self, Config, Handling, ReplyToken, StreamId,
+        packet::{Asset, ErrorCode, Reply},
     },
 };
 
@@ -59,4 +59,27 @@ fn money_queued_on_accept_is_sent_with_no_further_call() {
         _ => None,
     });
     assert_eq!(arrived.unwrap(), (client, 100));
+}
+
+#[test]
+fn an_ends_own_packets_are_not_taken_for_its_peers() {
+    let mut story = Story::new(hop(), Config::new());
+    let (client, server) = story.connected(Config::new(), Reach::Addressed);
+    story.is_reading = false;
+    story.network.take_records();
+    story.write(client, STREAM, b"from the client");
+    story.write(server, STREAM, b"from the server");
+    story.run(secs(1));
+    let now = story.network.now();
+    let mut turned_back = 0;
+    for record in story.network.take_records() {
+        let Record::Sent { end, prepare, .. } = record else { continue };
+        assert_eq!(story.at(end).handle_prepare(now, ReplyToken(0), &prepare), Handling::Taken);
+        let Some((_, Reply::Reject(reject))) = story.at(end).poll_reply() else {
+            panic!("it was taken")
+        };
+        assert_eq!(reject.code(), ErrorCode::F06_UNEXPECTED_PAYMENT);
+        turned_back += 1;
+    }
+    assert!(turned_back >= 2);
 }
