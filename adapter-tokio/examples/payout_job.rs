@@ -1,5 +1,5 @@
 //! A wallet's payout job: it quotes each payout, stores the quote as JSON and pays it later.
-//! One payout goes well, one runs out of funds and is resumed, and one leaves money in doubt.
+//! One payout goes well, one runs out of funds and is resumed, and one has a doubt to settle.
 
 use std::{
     error::Error,
@@ -8,8 +8,8 @@ use std::{
 };
 
 use ilp::{
-    Asset, Client, Config, CredentialOptions, Credentials, Doubt, ErrorCode, Link, Order, Prepare,
-    Quote, Reject, Reply, Totals,
+    Asset, Client, Condition, Config, CredentialOptions, Credentials, ErrorCode, Link, Order,
+    Prepare, Quote, Reject, Reply, Settlement, Totals,
     link::{MemoryLink, SendError},
     packet::AmountTooLarge,
 };
@@ -23,7 +23,7 @@ const MAX_ATTEMPTS: u32 = 5;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let (near, far) = MemoryLink::pair();
-    let account = Arc::new(Mutex::new(Account { funds: TOP_UP, lose_next_fulfill: false }));
+    let account = Arc::new(Mutex::new(Account { funds: TOP_UP, ..Account::default() }));
     let builder = |address| Client::builder(ilp::runtime()).account(address, Asset::new("USD", 2));
     let server = builder("test.bank".parse()?).open(far).await?.server().stateless().listen()?;
     let wallet = builder("test.wallet".parse()?).open(Connector(near, account.clone())).await?;
@@ -37,61 +37,53 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let wallet = wallet.with_config(Config::new().stall_timeout(Duration::from_millis(500)));
-    let (mut sent, mut in_doubt) = (0, 0);
+    let mut sent = 0;
     for (invoice, payee, json) in stored {
         account.lock().unwrap().lose_next_fulfill = invoice == "invoice-3";
-        let top_up = || account.lock().unwrap().funds += TOP_UP;
-        let mut doubts = Vec::new();
-        let ending =
-            pay_out(&wallet, &payee, serde_json::from_str(&json)?, &mut doubts, top_up).await;
-        for Doubt { amount, condition, .. } in doubts {
-            println!("{invoice}: {amount} is in doubt; ask the connector about {condition}");
-            in_doubt += amount;
-        }
-        let totals = ending?;
+        let totals = pay_out(&wallet, &payee, serde_json::from_str(&json)?, &account).await?;
         println!("{invoice}: delivered {}", totals.delivered);
         sent += totals.sent;
     }
 
     // The lost Fulfill was a real one, so sending its money again would have paid twice.
-    assert!(in_doubt > 0);
-    assert_eq!(sent + in_doubt, 5500);
-    assert_eq!(server.close().await.received, 5500);
+    assert!(!account.lock().unwrap().lose_next_fulfill);
+    assert_eq!((sent, server.close().await.received), (5500, 5500));
     Ok(())
 }
 
-/// Pays `quote`, resuming until only money in doubt is left. `doubts` is filled on failure too.
+/// Pays `quote`, settling doubts from the connector's books and resuming until it is complete.
 async fn pay_out(
     wallet: &Client,
     payee: &Credentials,
     quote: Quote,
-    doubts: &mut Vec<Doubt>,
-    top_up: impl Fn(),
+    account: &Mutex<Account>,
 ) -> Result<Totals, ilp::Error> {
     let (mut totals, mut attempts) = (Totals::default(), 1);
     loop {
         let payment = wallet.pay(payee, Order::from(quote.clone()).resume(totals));
-        // Awaiting the payment itself would consume it, and each attempt knows only its own doubts.
-        let ending = payment.finished().await;
-        totals = payment.totals();
-        doubts.extend(payment.doubts());
-        match ending {
-            Ok(_) => return Ok(totals),
-            Err(error) if error.stream_error() == Some(&ilp::StreamError::InDoubt) => {
-                return Ok(totals);
-            }
-            Err(error) if error.is_retryable() && attempts < MAX_ATTEMPTS => {
-                println!("topping up and resuming: {error}");
-                top_up();
-                attempts += 1;
-            }
-            Err(error) => return Err(error),
+        let Err(error) = payment.finished().await else { return Ok(payment.totals()) };
+        if attempts == MAX_ATTEMPTS || !(error.is_retryable() || error.is_in_doubt()) {
+            return Err(error);
         }
+        println!("topping up and resuming: {error}");
+        let mut account = account.lock().unwrap();
+        for doubt in payment.doubts() {
+            let settlement = match account.paid.contains(&doubt.condition) {
+                // This connector's rate is 1. `Settlement::Paid` is for when what arrived is unknown.
+                true => Settlement::Delivered(doubt.amount),
+                false => Settlement::Unpaid,
+            };
+            payment.settle(doubt.id, settlement)?;
+        }
+        account.funds += TOP_UP;
+        (totals, attempts) = (payment.totals(), attempts + 1);
     }
 }
 
+#[derive(Default)]
 struct Account {
     funds: u64,
+    paid: Vec<Condition>,
     lose_next_fulfill: bool,
 }
 
@@ -101,7 +93,7 @@ struct Connector(MemoryLink, Arc<Mutex<Account>>);
 impl Link for Connector {
     async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
         let Self(link, account) = self;
-        let amount = prepare.amount;
+        let Prepare { amount, condition, .. } = prepare;
         if amount > MAX_PACKET {
             return Ok(
                 Reject::from(AmountTooLarge { received: amount, maximum: MAX_PACKET }).into()
@@ -118,8 +110,11 @@ impl Link for Connector {
         let mut account = account.lock().unwrap();
         if let Reply::Reject(_) = reply {
             account.funds += amount;
-        } else if amount > 0 && std::mem::take(&mut account.lose_next_fulfill) {
-            return Err(SendError::lost("the socket broke"));
+        } else if amount > 0 {
+            account.paid.push(condition);
+            if std::mem::take(&mut account.lose_next_fulfill) {
+                return Err(SendError::lost("the socket broke"));
+            }
         }
         Ok(reply)
     }

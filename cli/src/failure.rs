@@ -85,6 +85,7 @@ impl Failure {
             .field("in_doubt", in_doubt.to_string())
     }
 
+    #[cfg(test)]
     pub(crate) fn message(&self) -> &str {
         &self.message
     }

@@ -65,11 +65,7 @@ impl ClientBuilder {
                     .trim()
                     .parse()
                     .map_err(|_| Error::Environment("ILP_STREAM_ADDRESS is not an ILP address"))?;
-                let asset = asset
-                    .trim()
-                    .split_once(':')
-                    .and_then(|(code, scale)| Some(Asset::new(code, scale.parse().ok()?)));
-                let asset = asset.ok_or(Error::Environment(
+                let asset = asset.parse().ok().ok_or(Error::Environment(
                     "ILP_STREAM_ASSET must be a code and a scale, such as USD:2",
                 ))?;
                 self.account.get_or_insert(Account::new(address, asset));

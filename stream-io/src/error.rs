@@ -82,7 +82,12 @@ impl Error {
 
     /// What a pay, a charge or a payment had moved when it ended. `None` if it never began.
     pub fn totals(&self) -> Option<Totals> {
-        if let Self::Incomplete(report) = self { Some(report.totals()) } else { None }
+        self.report().map(Report::totals)
+    }
+
+    /// The whole ending of a pay, a charge or a payment, with its doubts and its receipt.
+    pub fn report(&self) -> Option<&Report> {
+        if let Self::Incomplete(report) = self { Some(report) } else { None }
     }
 
     pub(crate) fn unless_complete(report: Report) -> Result<Report, Self> {

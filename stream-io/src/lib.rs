@@ -48,9 +48,9 @@ pub use connection::{Call, Connection, MoneyEvent, Stream};
 pub use error::Error;
 pub use ilp_stream_core::{
     self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Doubt,
-    Error as StreamError, Goal, Issuer, Order, PacketId, PrepareId, Quote, RateFloor, Ratio,
-    Receipt, ReceiptKey, Report, ServerSecret, Settlement, Share, SharedSecret, StreamId, Totals,
-    wire::condition_of,
+    Error as StreamError, Goal, Issuer, Order, PacketId, ParseRatioError, ParseSecretError,
+    PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, ServerSecret,
+    Settlement, Share, SharedSecret, StreamId, Totals, wire::condition_of,
 };
 pub use ilpv4_packet::{
     self as packet, Address, Asset, Bytes, Condition, ErrorCode, Fulfill, Fulfillment, Prepare,

@@ -14,7 +14,11 @@ on_every_runtime!(both_ends_and_the_hook_log_the_same_id);
 
 /// The log of the whole process, since tasks run on any thread.
 static LOG: LazyLock<Mutex<Vec<u8>>> = LazyLock::new(|| {
-    tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| Log).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::DEBUG)
+        .with_writer(|| Log)
+        .init();
     Mutex::default()
 });
 

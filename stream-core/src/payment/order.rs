@@ -63,7 +63,8 @@ impl Order {
 
     /// Continues from the totals that an earlier attempt at this order ended with. What was in
     /// flight or in doubt counts as spent; move it to `sent` and `delivered`, or zero it, once
-    /// its fate is known. The new totals include the earlier ones.
+    /// its fate is known. Until then a fixed delivery keeps its last packet back. The new totals
+    /// include the earlier ones.
     #[must_use]
     pub fn resume(mut self, earlier: Totals) -> Self {
         let in_doubt = earlier.in_doubt.saturating_add(earlier.in_flight);

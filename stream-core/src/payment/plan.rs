@@ -33,8 +33,6 @@ pub(super) struct Plan {
 /// The search for the least amount that completes a delivery. Bounds on the rate cannot settle
 /// it where several connectors each round, so the amount itself is probed.
 struct Search {
-    /// What was delivered and in doubt when it began.
-    basis: (u64, u64),
     missing: u64,
     too_little: u64,
     /// An amount that is enough, and what it delivers.
@@ -124,12 +122,6 @@ impl Plan {
 
     /// What a delivery still lacks, if all that is in doubt arrived.
     fn missing(&self, total: u64, rate: RateBounds) -> u64 {
-        // A search's own probes move the rate's bounds, which must not move its target.
-        if let Some(search) = &self.last_packet
-            && search.basis == (self.totals.delivered, self.totals.in_doubt)
-        {
-            return search.missing;
-        }
         total
             .saturating_sub(self.totals.delivered)
             .saturating_sub(rate.most_from(self.totals.in_doubt))
@@ -199,14 +191,22 @@ impl Plan {
         rate: RateBounds,
     ) -> Result<Step, Obstacle> {
         let (missing, in_flight) = (self.missing(total, rate), self.totals.in_flight);
-        // The last packet was measured to complete it, whatever the bounds on the rate say.
-        if missing == 0 || self.has_rounded_down && self.totals.in_doubt > 0 {
+        if missing == 0 {
+            return Ok(self.wait_or_done());
+        }
+        let size = path.packet_size(rate, floor);
+        // An eighth is kept back, so that a rate that rises under packets in flight does not overshoot.
+        let open = missing.saturating_sub(
+            rate.most_from(in_flight).saturating_add(rate.most_from(in_flight) / 8),
+        );
+        let safe = rate.high.div_floor(open - open / 9).min(budget);
+        // What is missing is a guess until the doubts are settled, so the end cannot be exact.
+        if self.totals.in_doubt > 0 && safe < size {
             return Ok(self.wait_or_done());
         }
         if budget == 0 {
             return Err(Obstacle::Impossible(Error::BudgetSpent));
         }
-        let size = path.packet_size(rate, floor);
         if in_flight == 0
             && rate.low.div_ceil(missing) <= size
             && !self
@@ -214,17 +214,8 @@ impl Plan {
                 .as_ref()
                 .is_some_and(|search| search.missing == missing && search.too_little >= size)
         {
-            return match self.last_of_delivery(missing, budget.min(size), floor, path, rate) {
-                // What is missing is only a guess until the doubts are settled, and may be mere rounding.
-                Err(Obstacle::Impossible(_)) if self.totals.in_doubt > 0 => Ok(Step::Done),
-                planned => planned,
-            };
+            return self.last_of_delivery(missing, budget.min(size), floor, path, rate);
         }
-        // An eighth is kept back, so that a rate that rises under packets in flight does not overshoot.
-        let open = missing.saturating_sub(
-            rate.most_from(in_flight).saturating_add(rate.most_from(in_flight) / 8),
-        );
-        let safe = rate.high.div_floor(open - open / 9).min(budget);
         if in_flight > 0 && safe < size {
             return Ok(Step::Wait);
         }
@@ -265,7 +256,6 @@ impl Plan {
         self.last_packet.take_if(|search| search.missing != missing);
         let room = self.room();
         let search = self.last_packet.get_or_insert(Search {
-            basis: (self.totals.delivered, self.totals.in_doubt),
             missing,
             too_little: 0,
             enough: None,

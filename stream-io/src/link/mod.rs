@@ -35,7 +35,7 @@ pub trait Link: Send + Sync + 'static {
     fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> + Send;
 
     /// Whether [`receive`](Self::receive) can give anything. A client on a link that cannot
-    /// receive keeps its address to itself, and its peers answer in replies only.
+    /// receive keeps its address to itself, so its peers can neither pay it nor write to it.
     fn can_receive(&self) -> bool {
         false
     }
