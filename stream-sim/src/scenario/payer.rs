@@ -151,7 +151,8 @@ impl<'a> Payer<'a> {
                 self.is_done = true;
                 return self.check_promises(stage, totals);
             }
-            Some(Error::Cancelled | Error::InDoubt) => {}
+            // `NoReply` is a doubt that a late reply settled once the payment had stopped for it.
+            Some(Error::Cancelled | Error::InDoubt | Error::NoReply) => {}
             Some(error) => {
                 ensure!(!stage.must_deliver(), "delivery: {end} failed: {error} ({totals:?})");
                 self.check_refusal(stage, error, totals)?;
