@@ -34,8 +34,13 @@ impl Address {
     #[inline]
     pub fn segment_after(&self, parent: &Self) -> Option<&[u8]> {
         let below = self.0.strip_prefix(parent.as_bytes())?.strip_prefix(b".")?;
-        // Most addresses end here, and `contains` is much the faster search.
-        if below.contains(&b'.') { below.split(|&byte| byte == b'.').next() } else { Some(below) }
+        // Most addresses end here, which whole blocks with no early exit show fastest.
+        let has_dot =
+            |block: &[u8]| block.iter().fold(false, |found, &byte| found | (byte == b'.'));
+        let is_last = below
+            .last_chunk::<16>()
+            .is_some_and(|last| !has_dot(last) && !below.chunks_exact(16).any(has_dot));
+        if is_last { Some(below) } else { below.split(|&byte| byte == b'.').next() }
     }
 
     /// The last segment.

@@ -51,6 +51,7 @@ impl StatelessReceiver {
     }
 
     /// Decrypts and checks a Prepare.
+    #[inline(always)]
     pub fn receive(
         &self,
         now: Now,

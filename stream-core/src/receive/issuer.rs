@@ -4,7 +4,7 @@
 //! A token's plaintext is a flag byte and then the fields that it flags, in order. The first
 //! three are those of `@interledger/stream-receiver`, under the same keys.
 
-use alloc::{sync::Arc, vec, vec::Vec};
+use alloc::{string::String, sync::Arc, vec, vec::Vec};
 use core::fmt;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -103,7 +103,7 @@ impl Issuer {
         address.segment_after(self.account.address()).ok_or(Refusal::UNKNOWN_ADDRESS)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn redeem(&self, address: &Address) -> Result<Grant, Refusal> {
         let text = self.token_text(address)?;
         let (mut token, mut scratch) = (Scratch::new(), Scratch::new());
@@ -155,12 +155,17 @@ fn write_options(options: &CredentialOptions, out: &mut Vec<u8>) {
 }
 
 /// Refuses unknown flags: they may stand for a restriction that this version cannot enforce.
+#[inline(always)]
 fn read_options(plaintext: &[u8]) -> Option<CredentialOptions> {
     let mut reader = Reader::new(plaintext);
     let flags = reader.u8("flags").ok().filter(|&flags| flags < 2 * HAS_EXPIRY)?;
     let mut options = CredentialOptions::new();
     if flags & HAS_TAG != 0 {
-        options = options.tag(&alloc::string::String::from_utf8_lossy(reader.octets("tag").ok()?));
+        let tag = reader.octets("tag").ok()?;
+        // `@interledger/stream-receiver` writes its tags in Latin-1.
+        let latin_1 = |_| tag.iter().copied().map(char::from).collect::<String>().into();
+        options.tag =
+            (!tag.is_empty()).then(|| str::from_utf8(tag).map_or_else(latin_1, Arc::from));
     }
     if flags & HAS_RECEIPTS != 0 {
         options = options
@@ -188,4 +193,15 @@ fn read_legacy_options(plaintext: &[u8]) -> Option<CredentialOptions> {
             _ => options,
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tags_that_are_not_utf_8_stay_distinct() {
+        let tag = |byte| read_options(&[HAS_TAG, 1, byte]).unwrap().tag.unwrap();
+        assert_eq!([&*tag(0xe8), &*tag(0xe9)], ["è", "é"]);
+    }
 }
