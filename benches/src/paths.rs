@@ -149,7 +149,7 @@ pub fn plot() -> String {
     const STEP: Duration = Duration::from_millis(10);
     let limit_at = |step: usize| if (150..300).contains(&step) { 60 } else { 160 };
     let (x, y) =
-        (|step: usize| 50.0 + step as f64 * 1.4, |packets: usize| 250.0 - packets as f64 * 1.1);
+        (|step: usize| 50.0 + step as f64 * 1.4, |packets: usize| 250.0 - packets as f64 * 0.85);
     let mut network = network(0, connector());
     let payer = network.pay(Config::new(), Order::send(10_000 * PACKET_AMOUNT));
     let (mut flights, mut limits) = (String::new(), String::new());
@@ -173,7 +173,7 @@ pub fn plot() -> String {
             x(second * 100)
         )
     });
-    let counts = (0..=4).map(|tick| {
+    let counts = (0..=5).map(|tick| {
         format!(
             r#"<text x="42" y="{:.0}" text-anchor="end">{}</text>"#,
             y(tick * 50) + 4.0,
