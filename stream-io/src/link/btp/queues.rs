@@ -169,6 +169,8 @@ impl Queues {
     }
 
     pub(super) fn begin_close(&self) {
+        // First, or the socket could finish closing and be taken for a broken one.
+        self.closing.set();
         let mut state = self.state.lock();
         if !mem::replace(&mut state.shut, true) {
             state.down = Some(LinkError::closed());
@@ -180,7 +182,6 @@ impl Queues {
         drop(state);
         writer.into_iter().for_each(Waker::wake);
         self.arrived.notify(usize::MAX);
-        self.closing.set();
     }
 }
 
