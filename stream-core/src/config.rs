@@ -135,7 +135,7 @@ settings! {
     /// The most tickets that a connection has open. Default: 1,024.
     max_tickets: usize = 1024, within 1..=usize::MAX;
     /// How many fulfilled conditions a connection remembers at least, in order to reject
-    /// repeats. Default: 3,000.
+    /// repeats. A server near [`max_memory`](Self::max_memory) remembers fewer. Default: 3,000.
     replay_memory: usize = 3000, within 1..=usize::MAX;
     /// The most streams that the peer may have open. Default: 10.
     max_streams: u64 = 10, within 1..=1 << 32;
@@ -147,8 +147,13 @@ settings! {
     send_buffer: usize = 4 << 20, within 1..=1 << 30;
     /// The most separate runs of bytes that one stream holds beyond a gap. Default: 1,024.
     max_fragments: usize = 1024, within 1..=usize::MAX;
-    /// The most connections that a server holds. Default: 100,000.
+    /// The most connections that a server holds. When it is full, idle ones that never paid make
+    /// way. Default: 100,000.
     max_connections: usize = 100_000, within 1..=usize::MAX;
+    /// The bytes that all of a server's connections may hold together: half for stream data, a
+    /// quarter for replay memory and a quarter for streams. Near it windows shrink and data gets
+    /// T99, while money still flows. Default: 256 MiB. At least 1 MiB.
+    max_memory: usize = 256 << 20, within 1 << 20..=usize::MAX;
 }
 
 impl Config {

@@ -42,6 +42,7 @@
 
 extern crate alloc;
 
+mod capacity;
 mod config;
 mod connection;
 mod credentials;
@@ -57,6 +58,7 @@ mod time;
 mod totals;
 pub mod wire;
 
+pub use capacity::Limit;
 pub use config::{Config, RateFloor};
 pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
 pub use credentials::{

@@ -1,6 +1,6 @@
 use alloc::collections::BTreeMap;
 
-/// A set of numbers that fills up from zero: bytes that arrived, or ids that were used.
+/// A set of numbers that fills up from zero: bytes that were acknowledged, or ids that were used.
 #[derive(Debug, Default)]
 pub(super) struct Coverage {
     prefix: u64,
@@ -18,10 +18,6 @@ impl Coverage {
     /// Nothing from here on is in the set.
     pub(super) fn end(&self) -> u64 {
         self.runs.last_key_value().map_or(self.prefix, |(_, &end)| end)
-    }
-
-    pub(super) fn run_count(&self) -> usize {
-        self.runs.len()
     }
 
     pub(super) fn contains(&self, number: u64) -> bool {

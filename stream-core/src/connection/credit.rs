@@ -190,6 +190,13 @@ impl StreamIds {
         rose
     }
 
+    /// Whether a frame about `id` would open a stream.
+    pub(super) fn is_new(&self, id: StreamId) -> bool {
+        (1..=self.local_max).contains(&id.get())
+            && !self.is_local(id)
+            && !self.seen.contains((id.get() - 1) / 2)
+    }
+
     pub(super) fn admit(&mut self, id: StreamId) -> Result<Absent, Error> {
         let index = id.get().wrapping_sub(1) / 2;
         if id.get() == 0 || self.is_local(id) {

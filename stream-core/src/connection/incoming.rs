@@ -10,11 +10,13 @@ use super::{
     control::{Carrier, peer_close, stream_of},
     credit::Absent,
     replay::{fingerprint, nonce_fingerprint},
-    stream::CLOSED_BEFORE,
+    shared::Shared,
+    stream::{CLOSED_BEFORE, Pending},
     tickets::Held,
 };
 use crate::{
-    CloseCode, Error, Instant, Now, StreamId, Ticket, TicketId, Verdict,
+    CloseCode, Error, Instant, Limit, Now, StreamId, Ticket, TicketId, Verdict,
+    capacity::{Need, Purpose},
     receive::{Refusal, Request, Shares, authenticate, plain_reject, ticket_deadline},
     wire::{Draft, Frame, Scratch, StreamPacket},
 };
@@ -55,16 +57,24 @@ impl Connection {
         let opened = authenticate(&self.sealer.keys, now, prepare, &mut scratch);
         let packet = match opened.and_then(|packet| self.refuse_echo(prepare, packet)) {
             Ok(packet) => packet,
-            Err(refusal) => {
-                self.replies
-                    .push_back((token, plain_reject(refusal, self.local.address.as_ref()).into()));
+            Err(refusal) => return self.refuse_plainly(token, refusal),
+        };
+        let request = Request::of(prepare, &packet);
+        // Whatever else is true of a copy, its Reject must not overtake the original's Fulfill.
+        if let Some(tickets) = self.tickets.as_mut().filter(|it| it.is_pending(&prepare.condition))
+        {
+            if tickets.follow(&prepare.condition, token, request) {
                 return Handling::Taken;
             }
-        };
+            return self.refuse_plainly(token, TOO_MANY_TICKETS);
+        }
+        if self.streams.shared.lease.is_server_closing() {
+            return self.refuse_plainly(token, Refusal::SHUTTING_DOWN);
+        }
         if self.belongs_to_successor(now, prepare, &packet) {
+            self.on_succeeded();
             return Handling::Reroute;
         }
-        let request = Request::of(prepare, &packet);
         if !matches!(self.phase, Phase::Ended(_)) {
             self.timers.on_heard(now.instant);
             match self.process(now, token, prepare, &packet) {
@@ -78,6 +88,21 @@ impl Connection {
             end.goodbye.on_landing(false);
         }
         Handling::Taken
+    }
+
+    fn refuse_plainly(&mut self, token: ReplyToken, refusal: Refusal) -> Handling {
+        refusal.limit.into_iter().for_each(|limit| self.streams.shared.lease.count_refusal(limit));
+        self.replies.push_back((token, plain_reject(refusal, self.local.address.as_ref()).into()));
+        Handling::Taken
+    }
+
+    /// The credentials have a new connection, so there is nobody left to tell that this one has
+    /// closed. Lingering would only keep its place from that successor.
+    fn on_succeeded(&mut self) {
+        if let Phase::Ended(end) = &mut self.phase {
+            end.is_ours = false;
+            end.goodbye.give_up();
+        }
     }
 
     /// Our own Prepare decrypts too, if a connector turns it round. A server knows its own by
@@ -138,11 +163,14 @@ impl Connection {
             return Err(Error::CredentialsExpired);
         }
         let request = Request::of(prepare, packet);
+        if !self.streams.can_afford(packet.frames().iter().filter_map(stream_of)) {
+            self.answer(token, request, Err(Refusal::NO_MEMORY), &Asked::default(), None);
+            return Ok(());
+        }
         let asked = self.take_frames(now.instant, packet)?;
         let has_close = asked.has_close;
-        match self.check(token, prepare, packet, &asked)? {
-            Ok(None) => {}
-            Ok(Some((fulfillment, shares))) => {
+        match self.check(prepare, packet, &asked)? {
+            Ok((fulfillment, shares)) => {
                 let accepted =
                     Accepted { request, condition: prepare.condition, fulfillment, shares, asked };
                 if self.config.0.approval && prepare.amount > 0 {
@@ -228,41 +256,43 @@ impl Connection {
         Ok(())
     }
 
-    /// `Ok(None)` is a copy of a Prepare that awaits the application, and is answered after it.
     #[inline]
     fn check(
         &mut self,
-        token: ReplyToken,
         prepare: &Prepare,
         packet: &StreamPacket<'_>,
         asked: &Asked,
-    ) -> Result<Result<Option<(Fulfillment, Shares)>, Refusal>, Error> {
+    ) -> Result<Result<(Fulfillment, Shares), Refusal>, Error> {
         let mut check_money = || {
             let fulfillment = Request::fulfillment(&self.sealer.keys, prepare, packet)?;
             if prepare.amount == 0 {
                 return if asked.uses_closed_stream {
                     Err(STREAM_CLOSED)
                 } else {
-                    Ok(Some((fulfillment, Shares::default())))
+                    Ok((fulfillment, Shares::default()))
                 };
             }
             if self.replays.contains(fingerprint(&prepare.condition)) {
                 return Err(Refusal::REPLAYED);
             }
-            if let Some(tickets) = &mut self.tickets {
-                if tickets.is_full(self.config.0.max_tickets) {
-                    return Err(Refusal::for_now("too many packets await the application"));
-                }
-                if tickets.follow(&prepare.condition, token, Request::of(prepare, packet)) {
-                    return Ok(None);
-                }
+            if self.config.0.approval {
+                self.check_room_for_ticket(packet)?;
             }
-            self.divide(prepare.amount, packet, asked).map(|shares| Some((fulfillment, shares)))
+            self.divide(prepare.amount, packet, asked).map(|shares| (fulfillment, shares))
         };
         Ok(match check_money() {
-            Ok(Some(passed)) if asked.has_data => self.admit_data(packet)?.map(|()| Some(passed)),
+            Ok(passed) if asked.has_data => self.admit_data(packet)?.map(|()| passed),
             other => other,
         })
+    }
+
+    fn check_room_for_ticket(&self, packet: &StreamPacket<'_>) -> Result<(), Refusal> {
+        if self.tickets.as_ref().is_some_and(|it| it.is_full(self.config.0.max_tickets)) {
+            return Err(TOO_MANY_TICKETS);
+        }
+        let need = if self.open_tickets() == 0 { Need::Essential } else { Need::Optional };
+        let fits = memory_to_hold(packet) <= self.streams.shared.lease.room(Purpose::Buffers, need);
+        if fits { Ok(()) } else { Err(Refusal::NO_MEMORY) }
     }
 
     /// Splits the money among its streams, within every limit.
@@ -326,7 +356,7 @@ impl Connection {
                 reason: "its data continues a connection that has ended",
             });
         }
-        let mut gaps = 0;
+        let mut pending = Pending::default();
         let mut frames = data_frames(packet).peekable();
         while let Some((id, offset, bytes)) = frames.next() {
             // Frames that follow on from each other leave no gap between them.
@@ -337,7 +367,7 @@ impl Connection {
                 len += more.len();
             }
             let admitted = self.streams.with(id, |stream, config, shared| {
-                stream.admit_data(offset, len, &mut gaps, config, shared)
+                stream.admit_data(offset, len, &mut pending, config, shared)
             });
             if let Err(refusal) = admitted.unwrap_or(Ok(Err(STREAM_CLOSED)))? {
                 return Ok(Err(refusal));
@@ -375,17 +405,24 @@ impl Connection {
             self.local.asset.clone(),
             &self.grant.options,
         );
-        tickets.insert(ticket, Held { token, packet: accepted, data, repeats: Vec::new() });
+        let memory = memory_to_hold(packet);
+        tickets.insert(ticket, Held { token, packet: accepted, data, memory, repeats: Vec::new() });
+        let lease = &mut self.streams.shared.lease;
+        lease.resize(Purpose::Buffers, 0, memory);
+        lease.set_open_tickets(tickets.count());
+        lease.on_money();
     }
 
     /// Returns whether the ticket was open.
     pub(super) fn resolve(&mut self, now: Instant, id: TicketId, verdict: &Verdict) -> bool {
-        let Some(Held { token, packet, data, repeats }) =
+        let Some(Held { token, packet, data, memory, repeats }) =
             self.tickets.as_mut().and_then(|tickets| tickets.take(id))
         else {
             return false;
         };
         self.held -= packet.request.amount;
+        self.streams.shared.lease.resize(Purpose::Buffers, memory, 0);
+        self.streams.shared.lease.set_open_tickets(self.open_tickets());
         for share in &packet.shares.0 {
             self.streams.with(share.stream, |stream, _, _| stream.money.release(share.amount));
         }
@@ -426,8 +463,10 @@ impl Connection {
         verdict: &Verdict,
     ) {
         if packet.request.amount > 0 {
-            self.streams.shared.totals.received += packet.request.amount;
-            self.replays.insert(fingerprint(&packet.condition), self.config.0.replay_memory);
+            let Shared { totals, lease, .. } = &mut self.streams.shared;
+            totals.received += packet.request.amount;
+            lease.on_money();
+            self.replays.insert(fingerprint(&packet.condition), self.config.0.replay_memory, lease);
         }
         for share in &packet.shares.0 {
             self.streams.with(share.stream, |stream, _, _| stream.money.credit(share.amount));
@@ -455,6 +494,9 @@ impl Connection {
         verdict: Option<&Verdict>,
     ) {
         let config = &*self.config.0;
+        if let Err(Refusal { limit: Some(limit), .. }) = decision {
+            self.streams.shared.lease.count_refusal(limit);
+        }
         if let (Err(refusal), true) = (decision, self.packets_left() == 0) {
             return self
                 .replies
@@ -512,6 +554,20 @@ impl Connection {
 }
 
 const STREAM_CLOSED: Refusal = Refusal::firm("the stream is closed");
+const TOO_MANY_TICKETS: Refusal =
+    Refusal::for_now("too many packets await the application").at(Limit::Tickets);
+
+/// What a ticket keeps of its packet beyond its own fixed size. Plain money takes nothing, so that
+/// it flows however short of memory the server is.
+fn memory_to_hold(packet: &StreamPacket<'_>) -> usize {
+    /// What a frame can leave in a ticket's lists of streams, shares and data.
+    const FRAME_COST: usize = 128;
+    /// The most frames that other senders put beside one stream's money.
+    const FREE_FRAMES: usize = 8;
+    let data: usize = data_frames(packet).map(|(.., bytes)| bytes.len()).sum();
+    // The application's ticket has a copy of the data too.
+    2 * data + FRAME_COST * packet.frames().len().saturating_sub(FREE_FRAMES)
+}
 
 #[inline]
 fn push_limits(

@@ -36,6 +36,7 @@ use tickets::Tickets;
 use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
     Settlement, TicketId, Totals, Verdict,
+    capacity::Lease,
     receive::Grant,
     send::{Answer, Heard, Lane, Sender},
     time::earliest,
@@ -164,13 +165,16 @@ impl Connection {
         account: &Account,
         grant: Grant,
         sealer: Sealer,
+        lease: Lease,
     ) -> Self {
         let local = Local {
             address: Some(account.address().clone()),
             asset: account.asset().clone(),
             announcement: Announcement::Done,
         };
-        Self::new(now, Side::Server, config, local, grant, sealer)
+        let mut server = Self::new(now, Side::Server, config, local, grant, sealer);
+        server.streams.shared.lease = lease;
+        server
     }
 
     fn new(
@@ -400,7 +404,7 @@ impl Connection {
         self.sender.iter().flat_map(|sender| sender.flights.doubts())
     }
 
-    /// The number of Prepares that wait on a ticket.
+    /// The number of Prepares that wait on a ticket, with the copies that wait behind them.
     pub fn open_tickets(&self) -> usize {
         self.tickets.as_ref().map_or(0, |tickets| tickets.count())
     }
@@ -569,6 +573,8 @@ impl Connection {
         if matches!(end.stage, Stage::LingeringUntil(until) if until <= now || !end.is_ours || self.side == Side::Client)
         {
             end.stage = Stage::Finished;
+            self.replays.clear(&mut self.streams.shared.lease);
+            self.streams.shared.lease.on_finished();
             self.streams.shared.emit(Event::Finished);
         }
     }

@@ -124,9 +124,11 @@ impl Connection {
         self.streams.shared.next_sequence += 1;
         let (id, prepare) = self.sender.as_mut()?.launch(departure, draft, load, cargo);
         if load == Load::Frames && self.side == Side::Client && self.local.address.is_some() {
-            self.own_nonces
-                .get_or_insert_default()
-                .insert(nonce_fingerprint(&prepare), self.config.0.replay_memory);
+            self.own_nonces.get_or_insert_default().insert(
+                nonce_fingerprint(&prepare),
+                self.config.0.replay_memory,
+                &mut self.streams.shared.lease,
+            );
         }
         Some((id, prepare))
     }
@@ -223,6 +225,7 @@ impl Connection {
             let mut draft = self.draft(load)?;
             if let Cargo::Money(stream, _) = cargo {
                 draft.push(Frame::StreamMoney { stream, shares: 1 });
+                self.streams.shared.lease.on_money();
             }
             return self.launch(now, &mut draft, load, cargo);
         }

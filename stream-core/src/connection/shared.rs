@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use super::credit::{ReceiveCredit, SendCredit, Side};
-use crate::{Event, StreamId, Totals};
+use crate::{Event, StreamId, Totals, capacity::Lease};
 
 /// Streams take turns, first come first served, in each of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,7 @@ pub(super) struct Shared {
     pub(super) totals: Totals,
     pub(super) send_credit: SendCredit,
     pub(super) receive_credit: ReceiveCredit,
+    pub(super) lease: Lease,
     pub(super) events: VecDeque<Queued>,
     /// An end that only receives never needs them.
     queues: Option<alloc::boxed::Box<[VecDeque<StreamId>; 5]>>,
@@ -60,6 +61,7 @@ impl Shared {
             totals: Totals::default(),
             send_credit: SendCredit::new(),
             receive_credit: ReceiveCredit::new(),
+            lease: Lease::default(),
             events: VecDeque::new(),
             queues: None,
             next_sequence: side.first_sequence(),

@@ -9,7 +9,19 @@ use super::{
     shared::{Queue, Queued, Shared},
     stream::Stream,
 };
-use crate::{Config, Error, Event, StreamId, config::Settings};
+use crate::{
+    Config, Error, Event, Limit, StreamId,
+    capacity::{Need, Purpose},
+    config::Settings,
+};
+
+/// What a stream counts for in its server's memory budget, apart from its buffers.
+const STREAM_COST: usize = 512;
+
+/// The first stream is part of what a connection costs, so that a payment is never short of one.
+fn cost_of_streams(count: usize) -> usize {
+    count.saturating_sub(1) * STREAM_COST
+}
 
 pub(super) struct Streams {
     table: Table,
@@ -88,6 +100,8 @@ impl Streams {
 
     fn dispose(&mut self, id: StreamId) {
         if let Some(stream) = self.table.remove(id) {
+            stream.end_lease(&mut self.shared.lease);
+            self.update_lease(self.table.0.len() + 1);
             self.shared.limits_due |=
                 self.shared.receive_credit.consume(stream.buffered().0) | self.ids.retire(id);
         }
@@ -103,7 +117,8 @@ impl Streams {
 
     /// Opens a stream that is not in the table, if the peer's frame is its first.
     pub(super) fn admit(&mut self, id: StreamId) -> Result<Absent, Error> {
-        let absent = self.ids.admit(id)?;
+        let absent =
+            self.ids.admit(id).inspect_err(|_| self.shared.lease.count_refusal(Limit::Streams))?;
         if let Absent::New = absent {
             self.insert(id);
             self.shared.emit(Event::StreamOpened(id));
@@ -114,6 +129,22 @@ impl Streams {
     fn insert(&mut self, id: StreamId) {
         self.table.insert(Stream::new(id, &self.config.0));
         self.shared.unfinished_streams += 1;
+        self.update_lease(self.table.0.len() - 1);
+    }
+
+    fn update_lease(&mut self, count_before: usize) {
+        let [before, after] = [count_before, self.table.0.len()].map(cost_of_streams);
+        self.shared.lease.resize(Purpose::Streams, before, after);
+    }
+
+    /// Whether the server has memory for the streams that a packet about `ids` would open.
+    pub(super) fn can_afford(&self, ids: impl Iterator<Item = StreamId>) -> bool {
+        let mut new: Vec<_> = ids.filter(|&id| self.ids.is_new(id)).collect();
+        new.sort_unstable();
+        new.dedup();
+        let open = self.table.0.len();
+        let cost = cost_of_streams(open + new.len()) - cost_of_streams(open);
+        cost == 0 || cost <= self.shared.lease.room(Purpose::Streams, Need::Essential)
     }
 
     #[inline]
@@ -134,7 +165,7 @@ impl Streams {
     }
 
     pub(super) fn trim(&mut self) {
-        self.table.0.iter_mut().for_each(|stream| stream.trim());
+        self.table.0.iter_mut().for_each(|stream| stream.trim(&mut self.shared.lease));
         self.table.0.shrink_to_fit(|stream| hash(stream.id));
         self.shared.trim();
     }

@@ -11,11 +11,17 @@ use ilpv4_packet::Condition;
 use super::{ReplyToken, incoming::Accepted};
 use crate::{Instant, StreamId, Ticket, TicketId, receive::Request};
 
+/// The most copies of pending Prepares that wait for their originals, on one connection. They
+/// have a limit of their own, so that a full table of tickets never lets a copy overtake.
+const MAX_REPEATS: usize = 1024;
+
 /// All that is needed to commit a packet later.
 pub(super) struct Held {
     pub(super) token: ReplyToken,
     pub(super) packet: Accepted,
     pub(super) data: Vec<(StreamId, u64, Vec<u8>)>,
+    /// What it counts for in the server's memory budget.
+    pub(super) memory: usize,
     /// Copies of the Prepare, which are answered after it.
     pub(super) repeats: Vec<(ReplyToken, Request)>,
 }
@@ -25,18 +31,18 @@ pub(super) struct Tickets {
     open: BTreeMap<TicketId, Held>,
     by_condition: BTreeMap<Condition, TicketId>,
     unannounced: VecDeque<Box<Ticket>>,
-    /// Open tickets and their repeats.
-    unanswered: usize,
+    repeats: usize,
     next_serial: u64,
 }
 
 impl Tickets {
+    /// The Prepares that wait, copies included.
     pub(super) fn count(&self) -> usize {
-        self.unanswered
+        self.open.len() + self.repeats
     }
 
     pub(super) fn is_full(&self, limit: usize) -> bool {
-        self.unanswered.max(self.unannounced.len()) >= limit
+        self.open.len().max(self.unannounced.len()) >= limit
     }
 
     pub(super) fn next_id(&mut self, deadline: Instant) -> TicketId {
@@ -45,32 +51,33 @@ impl Tickets {
     }
 
     pub(super) fn insert(&mut self, ticket: Ticket, held: Held) {
-        self.unanswered += 1;
         self.by_condition.insert(ticket.condition, ticket.id);
         self.open.insert(ticket.id, held);
         self.unannounced.push_back(Box::new(ticket));
     }
 
-    /// Queues a Prepare behind the open ticket with its condition, if there is one.
+    pub(super) fn is_pending(&self, condition: &Condition) -> bool {
+        self.by_condition.contains_key(condition)
+    }
+
+    /// Queues a copy behind the open ticket with its condition. Returns whether there was room.
     pub(super) fn follow(
         &mut self,
         condition: &Condition,
         token: ReplyToken,
         request: Request,
     ) -> bool {
-        let Some(held) = self.by_condition.get(condition).and_then(|id| self.open.get_mut(id))
-        else {
-            return false;
-        };
+        let held = self.by_condition.get(condition).and_then(|id| self.open.get_mut(id));
+        let Some(held) = held.filter(|_| self.repeats < MAX_REPEATS) else { return false };
         held.repeats.push((token, request));
-        self.unanswered += 1;
+        self.repeats += 1;
         true
     }
 
     pub(super) fn take(&mut self, id: TicketId) -> Option<Held> {
         let held = self.open.remove(&id)?;
         self.by_condition.remove(&held.packet.condition);
-        self.unanswered -= 1 + held.repeats.len();
+        self.repeats -= held.repeats.len();
         Some(held)
     }
 

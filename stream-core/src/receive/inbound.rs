@@ -4,7 +4,7 @@ use bytes::Bytes;
 use ilpv4_packet::{Address, ErrorCode, Fulfill, Fulfillment, PacketType, Prepare, Reject, Reply};
 
 use crate::{
-    CloseCode, Now, StreamId,
+    CloseCode, Limit, Now, StreamId,
     config::Settings,
     error::clip,
     wire::{Draft, Frame, Keys, Scratch, StreamPacket, condition_of},
@@ -18,35 +18,46 @@ const REPLY_OVERHEAD: usize = 128;
 pub(crate) struct Refusal {
     pub(crate) code: ErrorCode,
     pub(crate) message: &'static str,
+    /// The limit that a server counts it under.
+    pub(crate) limit: Option<Limit>,
 }
 
 impl Refusal {
-    pub(crate) const UNREADABLE: Self = Self {
-        code: ErrorCode::F06_UNEXPECTED_PAYMENT,
-        message: "the packet could not be decrypted",
-    };
+    pub(crate) const UNREADABLE: Self =
+        Self::new(ErrorCode::F06_UNEXPECTED_PAYMENT, "the packet could not be decrypted");
     pub(crate) const MALFORMED: Self =
-        Self { code: ErrorCode::F00_BAD_REQUEST, message: "the STREAM packet is malformed" };
+        Self::new(ErrorCode::F00_BAD_REQUEST, "the STREAM packet is malformed");
     pub(crate) const NO_STREAM: Self =
-        Self { code: ErrorCode::F00_BAD_REQUEST, message: "the money names no stream" };
+        Self::new(ErrorCode::F00_BAD_REQUEST, "the money names no stream");
     pub(crate) const UNKNOWN_ADDRESS: Self =
-        Self { code: ErrorCode::F02_UNREACHABLE, message: "nobody listens at this address" };
+        Self::new(ErrorCode::F02_UNREACHABLE, "nobody listens at this address");
     pub(crate) const OVERFLOW: Self =
-        Self { code: ErrorCode::F07_CANNOT_RECEIVE, message: "the total would exceed 64 bits" };
+        Self::new(ErrorCode::F07_CANNOT_RECEIVE, "the total would exceed 64 bits");
     pub(crate) const EXPIRED: Self =
-        Self { code: ErrorCode::R00_TRANSFER_TIMED_OUT, message: "the packet has expired" };
+        Self::new(ErrorCode::R00_TRANSFER_TIMED_OUT, "the packet has expired");
+    pub(crate) const SHUTTING_DOWN: Self = Self::for_now("the receiver is shutting down");
+    pub(crate) const NO_MEMORY: Self =
+        Self::for_now("the receiver is short of memory").at(Limit::Memory);
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
     pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");
     pub(crate) const DEFERRED: Self = Self::for_now("the receiver cannot take the money now");
 
+    const fn new(code: ErrorCode, message: &'static str) -> Self {
+        Self { code, message, limit: None }
+    }
+
     /// F99 is the one final code whose data every sender reads.
     pub(crate) const fn firm(message: &'static str) -> Self {
-        Self { code: ErrorCode::F99_APPLICATION_ERROR, message }
+        Self::new(ErrorCode::F99_APPLICATION_ERROR, message)
     }
 
     pub(crate) const fn for_now(message: &'static str) -> Self {
-        Self { code: ErrorCode::T99_APPLICATION_ERROR, message }
+        Self::new(ErrorCode::T99_APPLICATION_ERROR, message)
+    }
+
+    pub(crate) const fn at(self, limit: Limit) -> Self {
+        Self { limit: Some(limit), ..self }
     }
 }
 

@@ -2,6 +2,7 @@
 //! each rule of RFC 29 and each limit. `docs/conformance.md` maps the rules to these tests.
 
 mod addresses;
+mod capacity;
 mod closing;
 mod credentials;
 mod data;

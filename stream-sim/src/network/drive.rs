@@ -4,7 +4,8 @@ use std::{task::Poll, time::Duration};
 
 use chacha20::ChaCha12Rng;
 use ilp_stream_core::{
-    Handling, Instant, PaymentEvent, PrepareId, Received, ReplyToken, Report, Route, Verdict,
+    Error, Handling, Instant, PaymentEvent, PrepareId, Received, ReplyToken, Report, Route,
+    Verdict,
     packet::{ErrorCode, Prepare, Reject, Reply},
 };
 use rand_core::SeedableRng;
@@ -297,6 +298,10 @@ impl Network {
                 Route::Refused(reply) => return Some(reply),
                 Route::Existing(id) => self.accepted[&id],
                 Route::New(id, connection) => {
+                    if let Some(&idle) = server.poll_evicted().and_then(|id| self.accepted.get(&id))
+                    {
+                        self.connection(idle).terminate(now, Error::IdleTimeout);
+                    }
                     let credentials = self.credentials.get(&prepare.destination).cloned();
                     let end = self.add(Machine::Accepted(connection, id), credentials);
                     self.accepted.insert(id, end);

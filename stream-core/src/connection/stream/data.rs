@@ -7,7 +7,8 @@ use super::{
     send_buffer::{SendBuffer, Span},
 };
 use crate::{
-    CloseCode, Error, Instant, StreamId,
+    CloseCode, Error, Instant, Limit, StreamId,
+    capacity::{Lease, Need, Purpose},
     config::Settings,
     connection::shared::Shared,
     receive::Refusal,
@@ -17,6 +18,20 @@ use crate::{
 /// The most that a StreamData frame adds to its bytes, and a StreamDataBlocked frame after it.
 const FRAME_OVERHEAD: usize = (1 + 3 + 9 + 9 + 3) + (2 + 9 + 9);
 
+const TOO_MANY_GAPS: Refusal =
+    Refusal::for_now("the stream has too many gaps").at(Limit::Fragments);
+const WINDOW_FULL: Refusal = Refusal::for_now("the connection's buffer is full").at(Limit::Window);
+
+/// What a stream may always have unacknowledged, however short of memory its server is.
+const ESSENTIAL_WRITE: usize = 16 * 1024;
+
+/// What the earlier frames of a packet will take when the packet is committed.
+#[derive(Default)]
+pub(in crate::connection) struct Pending {
+    gaps: usize,
+    memory: usize,
+}
+
 pub(in crate::connection) struct Data {
     outgoing: SendBuffer,
     incoming: ReceiveBuffer,
@@ -25,6 +40,10 @@ pub(in crate::connection) struct Data {
     blocked_since: Option<Instant>,
     readable_news: bool,
     writable_news: bool,
+    /// A write found no memory. No acknowledgement is due that would wake the writer.
+    awaits_memory: bool,
+    /// The memory that the connection's lease counts for it.
+    leased: usize,
 }
 
 impl Data {
@@ -46,6 +65,8 @@ impl Data {
             blocked_since: None,
             readable_news: false,
             writable_news: false,
+            awaits_memory: false,
+            leased: 0,
         })
     }
 
@@ -53,8 +74,37 @@ impl Data {
         ReceiveBuffer::initial_window(config)
     }
 
-    pub(super) fn write(&mut self, bytes: &[u8], config: &Settings) -> usize {
-        self.outgoing.write(bytes, config.send_buffer)
+    pub(super) fn write(&mut self, bytes: &[u8], config: &Settings, lease: &Lease) -> usize {
+        let essential = ESSENTIAL_WRITE.saturating_sub(self.outgoing.footprint());
+        let memory = lease
+            .room(Purpose::Buffers, Need::Essential)
+            .min(essential)
+            .max(lease.room(Purpose::Buffers, Need::Optional));
+        let taken = self.outgoing.write(bytes, config.send_buffer, memory);
+        self.awaits_memory = self.outgoing.len() == 0 && !bytes.is_empty();
+        taken
+    }
+
+    pub(super) fn awaits_memory(&self) -> bool {
+        self.awaits_memory
+    }
+
+    /// Lets a writer that found no memory try again.
+    pub(super) fn on_poll(&mut self) {
+        self.writable_news |= core::mem::take(&mut self.awaits_memory);
+    }
+
+    /// Brings the lease up to date. Memory that others are short of is not kept for later.
+    pub(super) fn update_lease(&mut self, lease: &mut Lease) {
+        if self.leased > 0 && lease.room(Purpose::Buffers, Need::Optional) == 0 {
+            self.trim();
+        }
+        let footprint = self.outgoing.footprint() + self.incoming.footprint();
+        lease.resize(Purpose::Buffers, core::mem::replace(&mut self.leased, footprint), footprint);
+    }
+
+    pub(super) fn end_lease(&self, lease: &mut Lease) {
+        lease.resize(Purpose::Buffers, self.leased, 0);
     }
 
     pub(super) fn send_error(&self) -> Option<&Error> {
@@ -156,30 +206,41 @@ impl Data {
         );
     }
 
-    /// Sets memory aside for a frame. `gaps` counts the packet's earlier frames beyond a gap.
+    /// Checks that a frame fits every limit, and counts it against the connection's window.
     pub(super) fn admit(
         &mut self,
         offset: u64,
         len: usize,
-        gaps: &mut usize,
+        pending: &mut Pending,
         config: &Settings,
         shared: &mut Shared,
     ) -> Result<Result<(), Refusal>, Error> {
         let Some(end) = offset.checked_add(len as u64).filter(|&end| end <= self.incoming.limit())
         else {
+            shared.lease.count_refusal(Limit::Window);
             return Err(Error::Violation {
                 code: CloseCode::FLOW_CONTROL_ERROR,
                 reason: "it sent data beyond a stream's limit",
             });
         };
-        if let Some(fragments) = self.incoming.fragments_with(offset) {
-            if fragments + *gaps > config.max_fragments {
-                return Ok(Err(Refusal::for_now("the stream has too many gaps")));
+        let fragments = self.incoming.fragments_with(offset);
+        if let Some(fragments) = fragments {
+            if fragments + pending.gaps > config.max_fragments {
+                return Ok(Err(TOO_MANY_GAPS));
             }
-            *gaps += 1;
+            pending.gaps += 1;
+        }
+        // The next bytes for a reader that has none may draw on the reserve, so that a gap can
+        // always be filled and a stream that is read never stops.
+        let is_awaited = fragments.is_none() && self.incoming.readable() == 0;
+        let need = if is_awaited { Need::Essential } else { Need::Optional };
+        let cost = self.incoming.cost_of(offset, len);
+        pending.memory += cost;
+        if cost > 0 && pending.memory > shared.lease.room(Purpose::Buffers, need) {
+            return Ok(Err(Refusal::NO_MEMORY));
         }
         if !shared.receive_credit.try_reserve(self.incoming.growth_to(end), config) {
-            return Ok(Err(Refusal::for_now("the connection's buffer is full")));
+            return Ok(Err(WINDOW_FULL));
         }
         self.incoming.reserve(end);
         Ok(Ok(()))
@@ -206,7 +267,8 @@ impl Data {
             }
         };
         if len > 0 {
-            shared.receive_credit.widen(self.incoming.grow(config), config);
+            let memory = shared.lease.room(Purpose::Buffers, Need::Optional);
+            shared.receive_credit.widen(self.incoming.slide_window(config, memory), config);
             shared.limits_due |= shared.receive_credit.consume(len as u64);
         }
         len

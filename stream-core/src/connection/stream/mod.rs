@@ -7,12 +7,14 @@ mod money;
 mod payee;
 mod payer;
 mod receive_buffer;
+mod ring;
 mod send_buffer;
 
 use alloc::{boxed::Box, sync::Arc};
 use core::{task::Poll, time::Duration};
 
 use data::Data;
+pub(super) use data::Pending;
 use money::Money;
 pub(super) use payer::Source;
 pub(super) use send_buffer::Span;
@@ -20,6 +22,7 @@ pub(super) use send_buffer::Span;
 use super::shared::{Queue, Shared};
 use crate::{
     CloseCode, Error, Event, Instant, StreamId,
+    capacity::Lease,
     config::Settings,
     error::MAX_REASON_LEN,
     receive::Refusal,
@@ -143,7 +146,7 @@ impl Stream {
         if let Some(error) = data.send_error() {
             return Poll::Ready(Err(error.clone()));
         }
-        match data.write(bytes, config) {
+        match data.write(bytes, config, &shared.lease) {
             0 if !bytes.is_empty() => Poll::Pending,
             taken => Poll::Ready(Ok(taken)),
         }
@@ -275,11 +278,11 @@ impl Stream {
         &mut self,
         offset: u64,
         len: usize,
-        gaps: &mut usize,
+        pending: &mut Pending,
         config: &Settings,
         shared: &mut Shared,
     ) -> Result<Result<(), Refusal>, Error> {
-        self.data(config, shared).admit(offset, len, gaps, config, shared)
+        self.data(config, shared).admit(offset, len, pending, config, shared)
     }
 
     pub(super) fn insert_data(&mut self, offset: u64, bytes: &[u8]) {
@@ -381,6 +384,7 @@ impl Stream {
             self.shut(None, shared);
         }
         self.money.on_poll(now, config);
+        self.data.iter_mut().for_each(|data| data.on_poll());
         let is_draining = self.phase == Phase::Draining;
         let blocked = self.data.as_mut().filter(|data| data.is_blocked(shared));
         self.limits_due |= blocked.is_some() || self.money.is_starved();
@@ -428,6 +432,9 @@ impl Stream {
             self.advance_close(config, shared);
         }
         self.money.end_calls(shared);
+        if let Some(data) = &mut self.data {
+            data.update_lease(&mut shared.lease);
+        }
         if self.can_send() {
             self.queue_sending(shared);
         }
@@ -447,13 +454,13 @@ impl Stream {
         let Some(data) = &self.data else { return };
         let (has_lost, has_new, is_blocked) =
             (data.has_lost(), data.has_new(), data.is_blocked(shared));
+        if is_blocked || data.awaits_memory() {
+            self.join(Queue::Waiting, shared);
+        }
         if has_lost || (has_new && !is_blocked) {
             self.join(Queue::Data, shared);
         } else if has_new {
             self.join(Queue::Credit, shared);
-        }
-        if is_blocked {
-            self.join(Queue::Waiting, shared);
         }
     }
 
@@ -510,11 +517,16 @@ impl Stream {
         self.data.as_ref().map_or((0, 0), |data| (data.held(), data.unacknowledged()))
     }
 
-    pub(super) fn trim(&mut self) {
+    pub(super) fn trim(&mut self, lease: &mut Lease) {
         self.money.trim();
         if let Some(data) = &mut self.data {
             data.trim();
+            data.update_lease(lease);
         }
+    }
+
+    pub(super) fn end_lease(&self, lease: &mut Lease) {
+        self.data.iter().for_each(|data| data.end_lease(lease));
     }
 }
 

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use super::MAX_CALLS;
-use crate::{Error, config::Settings, receive::Refusal};
+use crate::{Error, Limit, config::Settings, receive::Refusal};
 
 pub(super) struct Charge {
     pub(super) serial: u64,
@@ -62,9 +62,9 @@ impl Payee {
         const MESSAGE: &str = "the amount exceeds the receive limit";
         let is_only_held_up = amount <= self.room_above(self.received);
         if is_only_held_up || core::mem::replace(&mut self.was_overshot, true) {
-            Refusal::for_now(MESSAGE)
+            Refusal::for_now(MESSAGE).at(Limit::ReceiveMax)
         } else {
-            Refusal::firm(MESSAGE)
+            Refusal::firm(MESSAGE).at(Limit::ReceiveMax)
         }
     }
 

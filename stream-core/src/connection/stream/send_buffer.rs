@@ -1,7 +1,8 @@
 //! Bytes that were written and are not yet acknowledged.
 
-use alloc::collections::{BTreeMap, VecDeque};
+use alloc::collections::BTreeMap;
 
+use super::ring::Ring;
 use crate::{config::ASSUMED_STREAM_WINDOW, connection::coverage::Coverage};
 
 /// The bytes of one StreamData frame.
@@ -14,7 +15,7 @@ pub(in crate::connection) struct Span {
 #[derive(Default)]
 pub(super) struct SendBuffer {
     /// Starts at the first byte that is not acknowledged.
-    ring: VecDeque<u8>,
+    ring: Ring,
     acknowledged: Coverage,
     /// From offset to length. They go again as the same frames (RFC 29 §5.3.11).
     lost: BTreeMap<u64, u64>,
@@ -61,9 +62,16 @@ impl SendBuffer {
         self.in_flight > 0
     }
 
-    pub(super) fn write(&mut self, bytes: &[u8], capacity: usize) -> usize {
-        let taken = bytes.len().min(capacity.saturating_sub(self.ring.len()));
-        self.ring.extend(&bytes[..taken]);
+    pub(super) fn footprint(&self) -> usize {
+        self.ring.footprint()
+    }
+
+    /// Takes what keeps it within `capacity` bytes, and allocates about `memory` more at most.
+    pub(super) fn write(&mut self, bytes: &[u8], capacity: usize, memory: usize) -> usize {
+        let room =
+            capacity.saturating_sub(self.len()).min(self.ring.spare().saturating_add(memory));
+        let taken = bytes.len().min(room);
+        self.ring.push(&bytes[..taken]);
         taken
     }
 
@@ -94,12 +102,7 @@ impl SendBuffer {
 
     pub(super) fn bytes(&self, span: Span) -> [&[u8]; 2] {
         let start = (span.offset - self.acknowledged.prefix()) as usize;
-        let (front, back) = self.ring.as_slices();
-        let (end, split) = (start + span.len as usize, front.len());
-        [
-            &front[start.min(split)..end.min(split)],
-            &back[start.saturating_sub(split)..end.saturating_sub(split)],
-        ]
+        self.ring.slices(start..start + span.len as usize)
     }
 
     pub(super) fn on_landing(&mut self, span: Span, acknowledged: bool) {
@@ -107,13 +110,13 @@ impl SendBuffer {
         if acknowledged {
             let before = self.acknowledged.prefix();
             self.acknowledged.insert(span.offset, span.offset + span.len);
-            self.ring.drain(..(self.acknowledged.prefix() - before) as usize);
+            self.ring.discard((self.acknowledged.prefix() - before) as usize);
         } else {
             self.lost.insert(span.offset, span.len);
         }
     }
 
     pub(super) fn trim(&mut self) {
-        self.ring.shrink_to_fit();
+        self.ring.trim();
     }
 }

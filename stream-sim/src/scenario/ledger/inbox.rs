@@ -7,7 +7,7 @@ use std::{
 
 use ilp_stream_core::{
     Connection, Receipt, ReceiptKey, StreamId,
-    packet::{Address, Condition, Prepare, Reply},
+    packet::{Address, Condition, ErrorClass, Prepare, Reply},
     wire::{Frame, Keys, StreamPacket, condition_of},
 };
 
@@ -71,6 +71,11 @@ impl Inbox {
         self.owed.len()
     }
 
+    /// Copies of a Prepare share its ticket.
+    pub(super) fn distinct_owed(&self) -> usize {
+        self.owed.values().map(|it| it.prepare.condition).collect::<BTreeSet<_>>().len()
+    }
+
     pub(super) fn destination(&self, packet: PacketNumber) -> Option<&Address> {
         Some(&self.owed.get(&packet)?.prepare.destination)
     }
@@ -105,6 +110,13 @@ impl Inbox {
         let Arrival { at, prepare, is_accepted } =
             self.owed.remove(&packet).ok_or("one reply: a Prepare got a second")?;
         let Reply::Fulfill(fulfill) = reply else {
+            let is_original = |it: &Arrival| it.at < at && it.prepare == prepare;
+            ensure!(
+                end == EndId::RECEIVER
+                    || matches!(reply, Reply::Reject(it) if it.code().class() == ErrorClass::Relative)
+                    || !self.owed.values().any(is_original),
+                "rule 4: {packet} repeats a pending Prepare, and was answered before it"
+            );
             ensure!(!is_accepted, "tickets: {packet} was accepted and not fulfilled");
             return Ok(prepare.amount);
         };

@@ -204,7 +204,7 @@ impl Account {
             unacknowledged <= self.terms.send_buffer as u64 * streams,
             "buffers: {unacknowledged} bytes await acknowledgement"
         );
-        let tickets = connection.open_tickets();
+        let tickets = self.inbox.distinct_owed().min(connection.open_tickets());
         ensure!(tickets <= self.terms.max_tickets, "buffers: {tickets} tickets are open");
         Ok(())
     }

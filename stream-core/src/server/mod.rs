@@ -1,27 +1,21 @@
 //! Routes incoming Prepares to the connections of one receiver.
 
-use alloc::{boxed::Box, collections::BTreeMap};
+mod table;
+
+use alloc::{boxed::Box, sync::Arc};
 use core::fmt;
 
 use ilpv4_packet::{Prepare, Reply};
 use rand_core::CryptoRng;
+pub use table::ConnectionId;
+use table::{Table, TokenKey};
 
 use crate::{
-    CloseCode, Config, Connection, Error, Issuer, Now,
+    CloseCode, Config, Connection, Error, Instant, Issuer, Limit, Now,
+    capacity::Capacity,
     receive::{Refusal, Request, authenticate, plain_reject},
     wire::{Frame, Keys, Scratch, Sealer},
 };
-
-/// Names a connection within its [`Server`]. It is never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId {
-    serial: u64,
-    token: TokenKey,
-}
-
-/// The base64 of a token's random nonce. However the rest of the token is spelt, one set of
-/// credentials has one connection and one set of limits.
-type TokenKey = (u64, u64);
 
 /// Where a Prepare goes.
 #[derive(Debug)]
@@ -39,15 +33,17 @@ pub enum Route {
 pub struct Server {
     config: Config,
     issuer: Issuer,
-    serials: BTreeMap<TokenKey, u64>,
-    next_serial: u64,
-    closing: bool,
+    table: Table,
+    capacity: Arc<Capacity>,
+    /// A connection that has made way, and that the caller is still to hear of.
+    evicted: Option<ConnectionId>,
 }
 
 impl Server {
     /// A server for the credentials that `issuer` issues.
     pub fn new(config: Config, issuer: Issuer) -> Self {
-        Self { config, issuer, serials: BTreeMap::new(), next_serial: 0, closing: false }
+        let capacity = Capacity::new(config.0.max_memory);
+        Self { config, issuer, table: Table::default(), capacity, evicted: None }
     }
 
     /// Issues its credentials.
@@ -57,44 +53,86 @@ impl Server {
 
     /// Finds or makes the connection for `prepare`. Nothing is kept for a Prepare that does not
     /// decrypt. `new_rng` must give a generator with a fresh seed each time it is called.
+    ///
+    /// After a [`Route::New`], call [`poll_evicted`](Self::poll_evicted).
     pub fn route<R: CryptoRng + Send + 'static>(
         &mut self,
         now: Now,
         prepare: &Prepare,
         new_rng: impl FnOnce() -> R,
     ) -> Route {
-        let routed = self.token_key(prepare).and_then(|token| match self.serials.get(&token) {
-            Some(&serial) => Ok(Route::Existing(ConnectionId { serial, token })),
-            None => self.admit(now, token, prepare, new_rng),
+        let is_closing = self.capacity.is_closing();
+        let routed = self.token_key(prepare).and_then(|token| {
+            match self.table.hear(now.instant, token) {
+                // A copy of a Prepare that awaits its ticket must be answered after it.
+                Some((id, activity)) if !is_closing || activity.has_open_tickets() => {
+                    Ok(Route::Existing(id))
+                }
+                _ if is_closing => Err(Refusal::SHUTTING_DOWN),
+                _ => self.admit(now, token, prepare, new_rng),
+            }
         });
         routed.unwrap_or_else(|refusal| {
+            let refusal = if is_closing { Refusal::SHUTTING_DOWN } else { refusal };
             Route::Refused(plain_reject(refusal, Some(self.issuer.account().address())).into())
         })
     }
 
+    /// The idle connection that the last new one has displaced, if the server was full. Prepares
+    /// no longer go to it. [`terminate`](Connection::terminate) it with [`Error::IdleTimeout`]:
+    /// until it has been polled and has finished, no other connection makes way.
+    pub fn poll_evicted(&mut self) -> Option<ConnectionId> {
+        self.evicted.take()
+    }
+
     /// Stops routing to a connection: one that is finished, or has handed a Prepare back. Its
-    /// credentials then open a new one, with new totals.
+    /// credentials then open a new one, with new totals. It counts towards
+    /// [`Config::max_connections`] until it has finished or is dropped.
     pub fn remove(&mut self, id: ConnectionId) {
-        if self.serials.get(&id.token) == Some(&id.serial) {
-            self.serials.remove(&id.token);
-        }
+        self.table.remove(id);
     }
 
     /// The number of connections that it routes to.
     pub fn connection_count(&self) -> usize {
-        self.serials.len()
+        self.table.len()
+    }
+
+    /// The bytes that its connections hold of [`Config::max_memory`].
+    pub fn memory_used(&self) -> usize {
+        self.capacity.memory_used()
+    }
+
+    /// How often it or one of its connections has turned something away at `limit`.
+    pub fn refusals(&self, limit: Limit) -> u64 {
+        self.capacity.refusals(limit)
     }
 
     /// Answers every Prepare from now on with T99. Open tickets can still be decided.
     pub fn stop_accepting(&mut self) {
-        self.closing = true;
+        self.capacity.close();
+    }
+
+    /// Makes sure of a place for one more connection.
+    fn make_room(&mut self, now: Instant) -> Result<(), Refusal> {
+        let (count, max) = (self.capacity.connections(), self.config.0.max_connections);
+        if count.max(self.table.len()) < max {
+            return Ok(());
+        }
+        // An evicted connection counts until it has finished, so the server is one over at most.
+        if count <= max
+            && self.evicted.is_none()
+            && let Some(idle) = self.table.evict(now)
+        {
+            self.evicted = Some(idle);
+            self.capacity.count_refusal(Limit::IdleConnections);
+            return Ok(());
+        }
+        self.capacity.count_refusal(Limit::Connections);
+        Err(Refusal::for_now("the receiver has too many connections"))
     }
 
     #[inline]
     fn token_key(&self, prepare: &Prepare) -> Result<TokenKey, Refusal> {
-        if self.closing {
-            return Err(Refusal::for_now("the receiver is shutting down"));
-        }
         let nonce = self
             .issuer
             .token_text(&prepare.destination)?
@@ -135,18 +173,16 @@ impl Server {
                 }),
             ));
         }
-        if self.serials.len() >= self.config.0.max_connections {
-            return Err(Refusal::for_now("the receiver has too many connections"));
-        }
-        let id = ConnectionId { serial: self.next_serial, token };
-        self.next_serial += 1;
-        self.serials.insert(token, id.serial);
+        self.make_room(now.instant)?;
+        let (lease, activity) = self.capacity.admit();
+        let id = self.table.insert(now.instant, token, activity);
         let connection = Connection::server(
             now,
             self.config.clone(),
             self.issuer.account(),
             grant,
             Sealer::new(keys, new_rng()),
+            lease,
         );
         Ok(Route::New(id, Box::new(connection)))
     }
@@ -156,7 +192,7 @@ impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Server")
             .field("issuer", &self.issuer)
-            .field("connections", &self.serials.len())
+            .field("connections", &self.table.len())
             .finish_non_exhaustive()
     }
 }
