@@ -31,9 +31,30 @@ pub enum Error {
     /// A packet got no reply.
     #[error("a packet got no reply")]
     NoReply,
-    /// A Fulfill came back that does not match its condition, so it pays nothing.
+    /// A Fulfill came back that does not match its condition. It may be the reply to another
+    /// packet, so this one's money is in doubt.
     #[error("a Fulfill did not match its condition")]
     WrongFulfillment,
+    /// The receiver fulfilled a packet and said that less than its minimum had arrived, so a
+    /// connector kept the difference. The totals have what the receiver said, and nothing more is
+    /// sent on the connection.
+    #[error(
+        "the receiver took a packet of {sent} that delivered only {delivered}, below its minimum of {minimum}"
+    )]
+    #[non_exhaustive]
+    Underdelivered {
+        /// What the packet cost, in our units.
+        sent: u64,
+        /// What the receiver said had arrived, in its units.
+        delivered: u64,
+        /// The least that the packet allowed, in the receiver's units.
+        minimum: u64,
+    },
+    /// Too many Fulfills came back without the receiver's word on what had arrived.
+    /// [`Totals::assumed`](crate::Totals::assumed) says how much is a guess, and nothing more is
+    /// sent on the connection.
+    #[error("the receiver's replies keep arriving unreadable, so what was delivered is unknown")]
+    UnreadableReplies,
     /// The peer gave no address, so nothing can be sent to it.
     #[error("the peer gave no address to send to")]
     NoAddress,

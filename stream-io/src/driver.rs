@@ -26,6 +26,7 @@ pub(crate) trait Machine {
     fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome);
     fn handle_timeout(&mut self, now: Now);
     fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)>;
+    fn handle_link_full(&mut self, now: Now);
     fn next_deadline(&self) -> Option<Instant>;
 }
 
@@ -42,6 +43,10 @@ macro_rules! machine {
 
             fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
                 self.poll_prepare(now)
+            }
+
+            fn handle_link_full(&mut self, now: Now) {
+                self.handle_link_full(now);
             }
 
             fn next_deadline(&self) -> Option<Instant> {
@@ -73,6 +78,8 @@ impl Turn {
         }
         if self.link_has_room {
             self.prepares.extend(std::iter::from_fn(|| machine.poll_prepare(now)).take(BATCH));
+        } else {
+            machine.handle_link_full(now);
         }
         self.deadline = machine.next_deadline();
     }
@@ -186,7 +193,8 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
             self.flights.poll_landed(cx, &mut self.landed);
             self.link_ready = Some(Box::pin(self.node.link.ready()));
             self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
-            has_more |= !self.landed.is_empty();
+            // The next turn tells the machine if the link has filled up.
+            has_more |= !self.landed.is_empty() || self.link_ready.is_some();
         }
         let deadline = match status {
             Status::Running => turn.deadline.into_iter().chain(self.flights.next_expiry()).min(),

@@ -79,6 +79,9 @@ impl Payment {
 
     /// Waits until the payment is quoted or its totals change, and gives the latest totals.
     /// `None` means that it has ended. Cancel safe.
+    ///
+    /// Packets do not wait for this call, so totals that are stored from it can lag behind what
+    /// has left. Resuming from them after a crash can pay that much twice.
     pub async fn progress(&self) -> Option<Totals> {
         wait::until(&self.0.changed, || {
             let mut state = self.0.state.lock();

@@ -72,6 +72,9 @@ pub enum Action {
     Reject(Reject),
     /// It gets this reply, likewise. The receiver never sees it.
     Reply(Reply),
+    /// Only this much arrives, at a receiver that fulfils it whatever its minimum and states the
+    /// amount truthfully. The network's own receiver never sees it.
+    FulfillShort(u64),
     /// It vanishes, and the sender hears nothing.
     Lose,
     /// It vanishes beyond the last connector, so the sender gets R00 when it expires.
@@ -113,6 +116,7 @@ impl fmt::Debug for Action {
             Self::Pass => f.write_str("Pass"),
             Self::Reject(reject) => write!(f, "Reject({})", reject.code()),
             Self::Reply(_) => f.write_str("Reply"),
+            Self::FulfillShort(arrived) => write!(f, "FulfillShort({arrived})"),
             Self::Lose => f.write_str("Lose"),
             Self::Expire => f.write_str("Expire"),
             Self::LoseReply => f.write_str("LoseReply"),
@@ -138,6 +142,8 @@ pub(crate) enum Fate {
     Expires,
     Vanishes,
     Answered(Reply),
+    /// It becomes `Answered` once the sender's keys are at hand.
+    FulfilledShort(u64),
     Fails(Outcome),
 }
 
@@ -169,6 +175,7 @@ impl Plan {
             Action::Pass => {}
             Action::Reject(reject) => self.fate = Fate::Answered(reject.into()),
             Action::Reply(reply) => self.fate = Fate::Answered(reply),
+            Action::FulfillShort(arrived) => self.fate = Fate::FulfilledShort(arrived),
             Action::Lose => self.fate = Fate::Vanishes,
             Action::Expire => self.fate = Fate::Expires,
             Action::LoseReply => self.way_back = Return::Silence,

@@ -149,14 +149,24 @@ impl Remote {
             }
             Response::Lost => return Outcome::Lost("lost".into()),
             Response::NotSent | Response::Refused => {
-                self.close(index, false);
+                self.close(index, None);
                 let is_final = matches!(response, Response::Refused);
                 return if is_final { Outcome::Refused } else { Outcome::NotSent }("down".into());
             }
         };
-        let is_paid =
-            matches!(&reply, Reply::Fulfill(fulfill) if Some(fulfill.fulfillment) == fulfillment);
-        self.close(index, is_paid);
+        let stated = match response {
+            Response::Honest(_) => arrived,
+            Response::Fulfill(Payload::Claim(amount, _)) => amount.0,
+            _ => minimum,
+        };
+        match &reply {
+            Reply::Fulfill(it) if Some(it.fulfillment) == fulfillment => {
+                self.close(index, Some(stated))
+            }
+            // A wrong fulfillment settles nothing.
+            Reply::Fulfill(_) => {}
+            Reply::Reject(_) => self.close(index, None),
+        }
         reply.into()
     }
 
@@ -171,11 +181,12 @@ impl Remote {
         let result = settle(if is_paid { Settlement::Paid } else { Settlement::Unpaid });
         assert_eq!(result, if is_in_doubt { Ok(()) } else { Err(Error::NotInDoubt) });
         if is_in_doubt {
-            self.close(self.index_of(id), is_paid);
+            let index = self.index_of(id);
+            self.close(index, is_paid.then_some(self.sent[index].minimum));
         }
     }
 
-    /// Money rules 2 and 3: `totals`, less what came `earlier`, must equal these books.
+    /// Money rules 2, 3 and 9: `totals`, less what came `earlier`, must equal these books.
     pub(crate) fn audit(&self, totals: Totals, earlier: Totals) {
         let open = self.sent.iter().filter(|sent| sent.is_open && sent.fulfillment.is_some());
         let unsettled: u128 = open.map(|sent| u128::from(sent.amount)).sum();
@@ -201,11 +212,14 @@ impl Remote {
         self.sent.binary_search_by_key(&id, |sent| sent.id).unwrap()
     }
 
-    fn close(&mut self, index: usize, is_paid: bool) {
+    /// `delivered` is what the sender must book, if the Prepare was paid.
+    fn close(&mut self, index: usize, delivered: Option<u64>) {
         let sent = &mut self.sent[index];
-        if std::mem::take(&mut sent.is_open) && is_paid {
+        if let (true, Some(delivered), 1..) =
+            (std::mem::take(&mut sent.is_open), delivered, sent.amount)
+        {
             self.paid += u128::from(sent.amount);
-            self.promised += u128::from(sent.minimum);
+            self.promised += u128::from(delivered);
         }
     }
 

@@ -39,7 +39,7 @@ impl Connection {
     }
 
     /// Sets the allowance so that the stream sends `total` in all. Queued pays count towards it,
-    /// and go ahead even if they exceed it.
+    /// and go ahead even if they exceed it. Later pays come on top.
     pub fn set_send_max(&mut self, stream: StreamId, total: u64) -> Result<(), Error> {
         self.command(stream, |stream| {
             stream.money.set_send_max(total);

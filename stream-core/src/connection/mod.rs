@@ -255,6 +255,7 @@ impl Connection {
 
     /// Builds the next Prepare. Call it only when the link has room, since the expiry starts now.
     pub fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
+        self.sender.iter_mut().for_each(|sender| sender.on_link_ready());
         if let Some(prepare) = self.next_prepare(now) {
             self.check_packet_count(now.instant);
             return Some(prepare);
@@ -272,6 +273,24 @@ impl Connection {
             self.timers.arm_poll(now.instant, round_trip, &self.config.0);
         }
         None
+    }
+
+    /// Call this in place of [`poll_prepare`](Self::poll_prepare) while the link has no room. If
+    /// that lasts for the stall timeout, whatever waits to be sent fails.
+    pub fn handle_link_full(&mut self, now: Now) {
+        if self.has_anything_to_send() {
+            let sender = self.sender.get_or_insert_with(|| Sender::new(self.side.first_sequence()));
+            sender.on_link_full(now.instant);
+        } else if let Some(sender) = &mut self.sender {
+            sender.on_link_ready();
+        }
+    }
+
+    fn has_anything_to_send(&self) -> bool {
+        self.has_work(Lane::Money)
+            || self.has_work(Lane::Frames)
+            || self.wants_stream
+            || self.streams.shared.queue_len(Queue::Waiting) > 0
     }
 
     /// The next thing that has happened.
@@ -306,6 +325,7 @@ impl Connection {
             flights,
             money,
             frames,
+            sender.and_then(|sender| sender.link_stalls_at(config)),
             self.peer.deadline(),
             self.timers.deadline(config),
         ])
@@ -478,6 +498,12 @@ impl Connection {
             {
                 self.fail(now, lane, error);
             }
+        }
+        if let Some(error) =
+            self.sender.as_mut().and_then(|sender| sender.take_link_stall(now, &self.config.0))
+        {
+            self.fail(now, Lane::Money, error.clone());
+            self.fail(now, Lane::Frames, error);
         }
         if self.timers.take_poll(now) {
             for _ in 0..self.streams.shared.queue_len(Queue::Waiting) {

@@ -236,6 +236,7 @@ impl Connection {
     #[inline]
     fn plan_money(&mut self, now: Instant) -> Result<Option<(Load, Cargo)>, Error> {
         let Some(sender) = &mut self.sender else { return Ok(None) };
+        sender.trust.check()?;
         if sender.path.is_probing() {
             return Ok(sender.next_probe(now, &self.config.0).map(|load| (load, Cargo::Probe)));
         }
@@ -279,6 +280,7 @@ impl Connection {
         if !self.peer.is_current(flight.sequence) {
             verdict = Ok(());
         }
+        let breach = sender.trust.judge(&flight, answer, flight.movement(answer)).err();
         let frames = answer.frames();
         let carrier = Carrier::Reply(flight.sequence);
         let mut violation = None;
@@ -287,7 +289,10 @@ impl Connection {
             violation =
                 frames.iter().try_for_each(|frame| self.apply_control(now, frame, carrier)).err();
         }
-        self.unload(flight, answer);
+        self.unload(flight, answer, breach.as_ref());
+        if let Some(breach) = breach {
+            self.fail(now, Lane::Money, breach);
+        }
         if frames
             .iter()
             .any(|frame| matches!(frame, Frame::StreamClose { .. } | Frame::ConnectionClose { .. }))
@@ -322,12 +327,14 @@ impl Connection {
     }
 
     #[inline]
-    fn unload(&mut self, flight: Flight<Cargo>, answer: &Answer<'_>) {
+    fn unload(&mut self, flight: Flight<Cargo>, answer: &Answer<'_>, breach: Option<&Error>) {
         let movement = flight.movement(answer);
         match (&flight.cargo, movement) {
             (&Cargo::Money(id, source), Some(movement)) => {
                 self.streams.shared.totals.apply(movement);
-                self.streams.with(id, |stream, _, _| stream.money.settle(source, movement));
+                self.streams.with(id, |stream, _, shared| {
+                    stream.money.settle(source, movement, breach, shared)
+                });
             }
             (Cargo::Frames(items), _) => {
                 items.iter().for_each(|item| self.unload_item(item, answer))

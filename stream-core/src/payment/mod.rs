@@ -3,6 +3,8 @@
 mod order;
 mod plan;
 mod quote;
+#[cfg(feature = "serde")]
+mod stored_quote;
 
 use alloc::{boxed::Box, sync::Arc};
 use core::fmt;
@@ -18,8 +20,8 @@ use crate::{
     Report, Settlement, StreamId, Totals,
     connection::{Goodbye, learn_asset},
     send::{
-        Answer, Departure, FIRST_SEQUENCE, Flight, GREETING_PATIENCE, Heard, Lane, Load, Obstacle,
-        RateBounds, Sender,
+        Answer, Departure, FIRST_SEQUENCE, Flight, GREETING_PATIENCE, Heard, LINK_FULL, Lane, Load,
+        Obstacle, RateBounds, Sender,
     },
     time::earliest,
     totals::Fate,
@@ -146,6 +148,7 @@ impl Payment {
     /// Builds the next Prepare. Call it only when the link has room, since the expiry starts now.
     pub fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
         self.wake_at = None;
+        self.sender.on_link_ready();
         let (load, cargo) = self.next_load(now.instant).unwrap_or_else(|error| {
             self.end(now.instant, error);
             self.next_goodbye()
@@ -159,6 +162,12 @@ impl Payment {
             destination: &self.destination,
         };
         Some(self.sender.launch(departure, &mut draft, load, cargo))
+    }
+
+    /// Call this in place of [`poll_prepare`](Self::poll_prepare) while the link has no room, so
+    /// that a stall names its cause.
+    pub fn handle_link_full(&mut self, now: Now) {
+        self.sender.on_link_full(now.instant);
     }
 
     /// Takes what became of a Prepare. A late reply still settles money in doubt after the end.
@@ -181,7 +190,11 @@ impl Payment {
         }
         if self.stalls_at().is_some_and(|at| at <= now) {
             let cause = self.sender.trouble(Lane::Money).or(self.sender.trouble(Lane::Frames));
-            self.end(now, Some(Error::Stalled(Arc::new(cause.cloned().unwrap_or(Error::NoReply)))));
+            let cause = match cause {
+                _ if self.sender.is_link_full() => Error::LinkFailed(LINK_FULL.into()),
+                cause => cause.cloned().unwrap_or(Error::NoReply),
+            };
+            self.end(now, Some(Error::Stalled(Arc::new(cause))));
         }
         if let Phase::Ending(goodbye) = &mut self.phase {
             goodbye.handle_timeout(now);
@@ -250,6 +263,8 @@ impl Payment {
         }));
         let error =
             if is_complete { (totals.in_doubt > 0).then_some(Error::InDoubt) } else { error };
+        // A breach stands even if everything was sent, and outranks an error that invites a retry.
+        let error = self.sender.trust.check().err().or(error);
         Report {
             totals,
             error,
@@ -320,6 +335,7 @@ impl Payment {
                     Step::Send(portion) if may_send => {
                         self.sender.check_doubts(&self.config.0)?;
                         self.plan.totals.in_flight += portion.amount;
+                        self.unreported.progress = true;
                         self.plan.has_rounded_down |= portion.rounds_down;
                         let load = Load::Money { amount: portion.amount, minimum: portion.minimum };
                         return Ok(Some((load, Cargo::Money { rounds_down: portion.rounds_down })));
@@ -385,6 +401,8 @@ impl Payment {
             high_rate: rate.high.reduced(),
             rate_floor,
             max_packet: self.sender.path.stated_limit(),
+            application_data: order.application_data.clone(),
+            earlier: order.earlier,
         })
     }
 
@@ -431,6 +449,7 @@ impl Payment {
         let learnt = self.sender.learn(now, &self.config.0, &flight, answer);
         let heard = self.hear(answer, flight.cargo);
         let movement = flight.movement(answer);
+        let breach = self.sender.trust.judge(&flight, answer, movement).err();
         match (flight.cargo, flight.load, movement) {
             (Cargo::Money { rounds_down }, _, Some(movement)) => {
                 self.plan.totals.apply(movement);
@@ -461,7 +480,7 @@ impl Payment {
         // The probes decide whether the receiver can be reached, so a greeting may fail.
         let learnt = learnt.err().filter(|_| flight.load != Load::Frames);
         self.sender.flights.retire(flight, movement);
-        if let Some(error) = heard.err().or(learnt) {
+        if let Some(error) = breach.or(heard.err()).or(learnt) {
             self.end(now, Some(error));
         }
         self.advance();

@@ -71,6 +71,7 @@ impl Order {
         self.earlier = Totals {
             sent: earlier.sent,
             delivered: earlier.delivered,
+            assumed: earlier.assumed,
             in_doubt,
             ..Totals::default()
         };
@@ -100,13 +101,16 @@ impl From<Goal> for Order {
     }
 }
 
-/// Pays within the quote's floor and budget, over the path as it is by then.
+/// Pays within the quote's floor and budget, over the path as it is by then. The application data
+/// and the resumed totals of the order that was quoted carry over.
 impl From<Quote> for Order {
     fn from(quote: Quote) -> Self {
         Self {
             quote: Some(quote.clone()),
             receiver_asset: quote.receiver_asset,
+            application_data: quote.application_data,
             ..quote.goal.into()
         }
+        .resume(quote.earlier)
     }
 }

@@ -67,7 +67,7 @@ pub struct Doubt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
-    /// The money left. The packet's minimum counts as delivered.
+    /// The money left. The packet's minimum counts as delivered, and as assumed.
     Paid,
     /// The money left, and this much arrived, in the receiver's units. Prefer it for a fixed
     /// delivery, which would otherwise pay again what lay above the minimum.
@@ -108,9 +108,11 @@ impl<C> Flight<C> {
         let Load::Money { amount, minimum } = self.load else { return None };
         let fate = match answer.verdict {
             Heard::Fulfilled => {
-                Fate::Paid { delivered: answer.arrived().unwrap_or(answer.vouched).max(minimum) }
+                let stated = answer.arrived().or(answer.vouched);
+                Fate::Paid { delivered: stated.unwrap_or(minimum), is_assumed: stated.is_none() }
             }
-            Heard::Lost(_) | Heard::Silence => Fate::InDoubt,
+            // A wrong fulfillment is a sign of crossed replies, so ours may still be paid.
+            Heard::Lost(_) | Heard::Silence | Heard::WrongFulfillment => Fate::InDoubt,
             _ => Fate::Unpaid,
         };
         Some(Movement { amount, was_in_doubt: self.in_doubt, fate })
@@ -135,20 +137,23 @@ pub(crate) struct Answer<'a> {
     /// Only if it is the peer's own answer to this very Prepare (RFC 29 §5.2).
     pub(crate) packet: Option<StreamPacket<'a>>,
     /// What the application says arrived, where there is no packet to say it.
-    vouched: u64,
+    vouched: Option<u64>,
+    /// Whether it is the application's word, and not a reply.
+    pub(super) is_settlement: bool,
 }
 
 impl<'a> Answer<'a> {
     pub(crate) fn bare(verdict: Heard<'a>) -> Self {
-        Self { verdict, packet: None, vouched: 0 }
+        Self { verdict, packet: None, vouched: None, is_settlement: false }
     }
 
     pub(crate) fn settled(settlement: Settlement) -> Self {
-        match settlement {
-            Settlement::Paid => Self::bare(Heard::Fulfilled),
-            Settlement::Delivered(vouched) => Self { vouched, ..Self::bare(Heard::Fulfilled) },
-            Settlement::Unpaid => Self::bare(Heard::NotSent("")),
-        }
+        let (verdict, vouched) = match settlement {
+            Settlement::Paid => (Heard::Fulfilled, None),
+            Settlement::Delivered(arrived) => (Heard::Fulfilled, Some(arrived)),
+            Settlement::Unpaid => (Heard::NotSent(""), None),
+        };
+        Self { verdict, packet: None, vouched, is_settlement: true }
     }
 
     #[inline]
@@ -182,7 +187,7 @@ impl<'a> Answer<'a> {
         let packet = packet.filter(|packet| {
             packet.packet_type() == packet_type && packet.sequence() == flight.sequence
         });
-        Self { verdict, packet, vouched: 0 }
+        Self { verdict, packet, vouched: None, is_settlement: false }
     }
 
     #[inline]

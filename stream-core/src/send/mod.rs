@@ -9,6 +9,7 @@ mod rate;
 mod retry;
 mod size;
 mod split;
+mod trust;
 
 use alloc::boxed::Box;
 use core::time::Duration;
@@ -24,6 +25,7 @@ pub(crate) use probe::spread;
 pub(crate) use rate::RateBounds;
 use retry::Retry;
 pub(crate) use split::{Portion, Tail};
+use trust::Trust;
 
 use crate::{
     Error, Instant, Now,
@@ -40,6 +42,7 @@ const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
 const PERSISTENT_ROUNDS: u32 = 5;
 /// After this many failed rounds of probes, the liquidity that was once there has gone.
 const STARVED_ROUNDS: u32 = 3;
+pub(crate) const LINK_FULL: &str = "it has no room for another packet";
 pub(crate) const FIRST_SEQUENCE: u64 = 1;
 pub(crate) const GREETING_PATIENCE: Duration = probe::PATIENCE;
 
@@ -76,6 +79,9 @@ struct Throttle {
 pub(crate) struct Sender<C> {
     pub(crate) flights: Flights<C>,
     pub(crate) path: Path,
+    pub(crate) trust: Trust,
+    /// Since when the link has taken no Prepare although there was one to send.
+    link_full_since: Option<Instant>,
     lanes: [Throttle; 2],
     round_trip_nanos: Option<u64>,
 }
@@ -90,6 +96,8 @@ impl<C> Sender<C> {
         Box::new(Self {
             flights: Flights::new(),
             path: Path::new(first_sequence),
+            trust: Trust::default(),
+            link_full_since: None,
             lanes,
             round_trip_nanos: None,
         })
@@ -201,6 +209,9 @@ impl<C> Sender<C> {
     ) -> Result<(), Error> {
         if flight.in_doubt {
             return Ok(());
+        }
+        if answer.is_fulfilled() {
+            self.link_full_since = None;
         }
         let (amount, is_probe) = (flight.load.amount(), matches!(flight.load, Load::Probe { .. }));
         let rounded_away = matches!(answer.verdict, Heard::Rejected(reject) if reject.code() == ErrorCode::R01_INSUFFICIENT_SOURCE_AMOUNT);
@@ -340,6 +351,28 @@ impl<C> Sender<C> {
     /// Starts `lane`'s stall clock, for trouble that no reply reports.
     pub(crate) fn note(&mut self, lane: Lane, now: Instant, cause: Error) {
         self.lanes[lane as usize].retry.note(now, cause);
+    }
+
+    pub(crate) fn on_link_full(&mut self, now: Instant) {
+        self.link_full_since.get_or_insert(now);
+    }
+
+    pub(crate) fn on_link_ready(&mut self) {
+        self.link_full_since = None;
+    }
+
+    pub(crate) fn link_stalls_at(&self, config: &Settings) -> Option<Instant> {
+        self.link_full_since.map(|since| since + config.stall_timeout)
+    }
+
+    /// The error for a link that has had no room for the stall timeout.
+    pub(crate) fn take_link_stall(&mut self, now: Instant, config: &Settings) -> Option<Error> {
+        self.link_full_since.take_if(|since| *since + config.stall_timeout <= now)?;
+        Some(Error::Stalled(Error::LinkFailed(LINK_FULL.into()).into()))
+    }
+
+    pub(crate) fn is_link_full(&self) -> bool {
+        self.link_full_since.is_some()
     }
 
     pub(crate) fn trouble(&self, lane: Lane) -> Option<&Error> {

@@ -1,7 +1,7 @@
 //! What each fate of a Prepare does to the sender's books.
 
 use ilp_stream_core::{
-    packet::{Bytes, ErrorCode, Fulfill, Fulfillment, Reply},
+    packet::{Bytes, ErrorCode, Reject, Reply},
     *,
 };
 
@@ -101,8 +101,8 @@ fn a_fulfill_without_data_is_paid_at_its_minimum() {
 
 #[test]
 fn money_that_surely_stayed_is_sent_again() {
-    let wrong = Fulfill { fulfillment: Fulfillment::new([1; 32]), data: Bytes::new() };
-    for outcome in [Outcome::NotSent("offline".into()), Reply::from(wrong).into()] {
+    let reject = Reject::new(ErrorCode::T00_INTERNAL_ERROR, "");
+    for outcome in [Outcome::NotSent("offline".into()), Reply::from(reject).into()] {
         let (mut peer, _, sent) = paying();
         peer.land(&sent, outcome);
         assert_eq!(books(peer.ours.totals()), [0, 0, 0]);

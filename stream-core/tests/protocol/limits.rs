@@ -227,3 +227,39 @@ fn the_floor_is_par_less_the_slippage_unless_it_is_given() {
     assert!(peer.withhold_money().is_empty());
     assert!(matches!(peer.report(call).unwrap().error(), Some(Error::RateTooLow { .. })));
 }
+
+/// Lets `span` pass over a link that never has room.
+fn keep_link_full(peer: &mut Peer, span: std::time::Duration) {
+    let end = peer.now().instant() + span;
+    while peer.now().instant() < end {
+        peer.ours.handle_link_full(peer.now());
+        let next = peer.ours.next_deadline().map_or(end, |deadline| deadline.min(end));
+        peer.forge.now = after(next.since_start());
+        peer.ours.handle_timeout(peer.now());
+    }
+}
+
+#[test]
+fn a_link_that_stays_full_fails_money_and_data_at_the_stall_timeout() {
+    let mut peer = unlimited(Config::new().stall_timeout(5 * SECOND));
+    keep_link_full(&mut peer, 20 * SECOND);
+    let call = peer.ours.pay(ONE, 100).unwrap();
+    peer.write(ONE, b"hello");
+    keep_link_full(&mut peer, 4 * SECOND);
+    assert!(peer.report(call).is_none());
+    keep_link_full(&mut peer, 2 * SECOND);
+    let error = peer.report(call).unwrap().error().unwrap().clone();
+    assert!(matches!(error, Error::Stalled(_)) && error.to_string().contains("no room"), "{error}");
+    assert_eq!(ready(peer.ours.flush(ONE)), Err(error));
+}
+
+#[test]
+fn a_link_that_is_only_often_full_is_no_stall() {
+    let mut peer = unlimited(Config::new().stall_timeout(5 * SECOND));
+    for _ in 0..4 {
+        let call = peer.ours.pay(ONE, 100).unwrap();
+        keep_link_full(&mut peer, 4 * SECOND);
+        peer.converse(&[]);
+        assert_eq!(peer.report(call).unwrap().error(), None);
+    }
+}

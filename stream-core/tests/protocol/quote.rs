@@ -15,6 +15,25 @@ const VERSION_1: &str = concat!(
     r#""low_rate":"9000/1","high_rate":"90001/10","rate_floor":"8910/1","max_packet":"500"}"#,
 );
 
+const VERSION_2: &str = concat!(
+    r#"{"version":2,"goal":{"send_with":{"amount":"100","application_data":"bWVtbw==","#,
+    r#""earlier":{"sent":"30","delivered":"30","in_flight":"0","in_doubt":"0","unsent":"0","#,
+    r#""received":"0","assumed":"9"}}},"#,
+    r#""sender_asset":{"code":"USD","scale":2},"receiver_asset":{"code":"USD","scale":2},"#,
+    r#""low_rate":"1/1","high_rate":"1001/1000","rate_floor":"99/100","max_packet":"500"}"#,
+);
+
+#[test]
+fn version_2_keeps_the_application_data_and_the_resumed_totals() {
+    let quote: Quote = serde_json::from_str(VERSION_2).unwrap();
+    assert_eq!(serde_json::to_string(&quote).unwrap(), VERSION_2);
+    let bytes = postcard::to_allocvec(&quote).unwrap();
+    let binary: Quote = postcard::from_bytes(&bytes).unwrap();
+    assert_eq!(serde_json::to_string(&binary).unwrap(), VERSION_2.replace(r#","assumed":"9""#, ""));
+    let totals = payment(quote.into(), 2).totals();
+    assert_eq!((totals.sent, totals.assumed, totals.unsent), (30, 9, 70));
+}
+
 #[test]
 fn a_quote_is_stored_and_paid_later() {
     for order in [Order::send(1250), Order::deliver(1250)] {
@@ -46,13 +65,13 @@ fn refusal(text: &str) -> String {
 
 #[test]
 fn a_newer_version_is_refused_as_such() {
-    assert!(refusal(&VERSION_1.replace(":1,", ":2,")).contains("format version 2"));
+    assert!(refusal(&VERSION_1.replace(":1,", ":3,")).contains("format version 3"));
 }
 
 #[test]
 fn a_newer_version_with_other_fields_is_refused_as_such() {
-    let error = refusal(r#"{"version":2,"terms":{}}"#);
-    assert!(error.contains("format version 2"), "{error}");
+    let error = refusal(r#"{"version":3,"terms":{}}"#);
+    assert!(error.contains("format version 3"), "{error}");
 }
 
 #[test]
@@ -69,4 +88,13 @@ fn stored_totals_keep_their_format() {
     let totals: ilp_stream_core::Totals = serde_json::from_str(text).unwrap();
     assert_eq!((totals.sent, totals.delivered, totals.in_doubt), (u64::MAX, 2, 4));
     assert_eq!(serde_json::to_string(&totals).unwrap(), text);
+}
+
+#[test]
+fn totals_in_a_binary_format_keep_their_six_fields() {
+    let bytes = b"\x011\x012\x013\x014\x015\x016";
+    let mut totals: Totals = postcard::from_bytes(bytes).unwrap();
+    assert_eq!((totals.sent, totals.received), (1, 6));
+    totals.assumed = 2;
+    assert_eq!(postcard::to_allocvec(&totals).unwrap(), bytes);
 }

@@ -6,7 +6,8 @@ use chacha20::ChaCha12Rng;
 use ilp_stream_core::{
     Error, Handling, Instant, PaymentEvent, PrepareId, Received, ReplyToken, Report, Route,
     Verdict,
-    packet::{ErrorCode, Prepare, Reject, Reply},
+    packet::{ErrorCode, Fulfill, PacketType, Prepare, Reject, Reply},
+    wire::StreamPacket,
 };
 use rand_core::SeedableRng;
 
@@ -14,7 +15,10 @@ use super::{
     EndId, Event, MoneyId, Network, Site, agenda::Task, end::Machine, path::Origin,
     receiver::Running,
 };
-use crate::{Action, Direction, Failure, PacketNumber, Record, Sighting, action::Plan};
+use crate::{
+    Action, Direction, Failure, PacketNumber, Record, Sighting,
+    action::{Fate, Plan},
+};
 
 /// More steps than this with no time passing are a livelock.
 const MAX_STEPS_AN_INSTANT: u64 = 20_000_000;
@@ -218,6 +222,12 @@ impl Network {
         }
         let mut plan = Plan::default();
         plan.add(action);
+        if let (Fate::FulfilledShort(arrived), Some(keys)) = (&plan.fate, &self.ends[end.0].keys) {
+            let contents = StreamPacket::new(PacketType::Fulfill, id.sequence(), *arrived, &[]);
+            let data = keys.seal(&contents.to_vec(), &mut self.rng);
+            let fulfillment = keys.fulfillment(&prepare.data);
+            plan.fate = Fate::Answered(Fulfill { fulfillment, data }.into());
+        }
         let sent = self.path.send(&mut self.agenda, Origin::End(end, id), direction, prepare, plan);
         self.check(sent);
     }

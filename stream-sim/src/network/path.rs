@@ -111,7 +111,7 @@ impl Path {
                 agenda.after(Duration::ZERO, Task::Tell(end, number, id, outcome.clone()));
                 return;
             }
-            (Fate::Fails(_) | Fate::Vanishes, _) => return,
+            (Fate::Fails(_) | Fate::Vanishes | Fate::FulfilledShort(_), _) => return,
             (Fate::Answered(reply), _) => {
                 let one_way: Duration = self.hops.iter().map(|hop| hop.settings.delay).sum();
                 agenda.after(one_way * 2, Task::Return(number, reply.clone()));

@@ -8,7 +8,7 @@ use ilp_stream_core::{CallId, Connection, Error, Report, StreamId};
 use super::{
     Check,
     stage::{Cue, Stage},
-    tally::Job,
+    tally::{Job, is_breach},
     terms::Terms,
     workload::{Role, Step, other, pattern},
 };
@@ -210,7 +210,8 @@ impl<'a> Actor<'a> {
                 let adds_up = totals.sent + totals.in_doubt + totals.unsent == amount;
                 let is_known =
                     totals.sent <= spending.sent && totals.delivered <= spending.delivered;
-                (Job::Pay, adds_up && is_known && error.is_none() == (totals.sent == amount))
+                let is_whole = totals.sent == amount && !is_breach(error);
+                (Job::Pay, adds_up && is_known && error.is_none() == is_whole)
             }
             Step::Charge(amount) => {
                 let is_known = totals.received <= amount;

@@ -2,7 +2,10 @@
 
 use std::{cell::Cell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use ilp_stream_core::packet::{Bytes, ErrorCode, Fulfill, Fulfillment, Prepare, Reject, Reply};
+use ilp_stream_core::{
+    packet::{Bytes, ErrorCode, Fulfill, Fulfillment, Prepare, Reject, Reply},
+    wire::StreamPacket,
+};
 
 use super::{
     dice::Dice,
@@ -15,6 +18,8 @@ use crate::{Action, EndId, Sighting};
 /// A sender that has never been answered takes five expiries in a row for a wrong clock, and
 /// says so. That is its job, so a recoverable seed gives it fewer.
 const PASSING_EXPIRIES: u8 = 4;
+/// A sender rightly stops at its eighth unreadable Fulfill, so a recoverable seed ruins fewer.
+const PASSING_RUINS: u8 = 7;
 
 /// What the run tells its interceptor.
 #[derive(Default)]
@@ -39,6 +44,9 @@ pub(super) struct Memory {
     prepare: Option<Prepare>,
     reply_data: Rc<Cell<Bytes>>,
     expiries: BTreeMap<EndId, u8>,
+    ruins: BTreeMap<EndId, u8>,
+    /// The packets with money whose replies are still to be ruined.
+    ruinous_packets: u64,
 }
 
 impl Chaos {
@@ -48,6 +56,10 @@ impl Chaos {
         }
         if sighting.elapsed() < self.signals.outage_until.get() {
             return reject(ErrorCode::T01_PEER_UNREACHABLE);
+        }
+        if self.memory.ruinous_packets > 0 && sighting.is_money() {
+            self.memory.ruinous_packets -= 1;
+            return Action::alter_reply(|reply| with_data(Bytes::new(), reply));
         }
         let earlier = self.memory.prepare.replace(sighting.prepare().clone());
         let fault = self.conditions.roll(&mut self.dice, Fault::ON_PACKETS);
@@ -71,18 +83,23 @@ impl Chaos {
         let sender = sighting.sender();
         match fault {
             Fault::Skim => sighting.prepare().amount > 0,
-            Fault::FavourProbes => sighting.is_money(),
+            Fault::FavourProbes | Fault::FulfillShort => sighting.is_money(),
             _ if !self.conditions.is_recoverable => true,
             // A stream never resends money in doubt, so that its pay rightly falls short.
-            Fault::Lose | Fault::LoseReply | Fault::BreakLink | Fault::LateReply => {
+            Fault::Lose
+            | Fault::LoseReply
+            | Fault::BreakLink
+            | Fault::LateReply
+            | Fault::WrongFulfillment => {
                 self.signals.resumers.borrow().contains(&sender) || !sighting.is_money()
             }
             Fault::Expire | Fault::RelativeReject
                 if !self.signals.answered.borrow().contains(&sender) =>
             {
-                let expiries = self.memory.expiries.entry(sender).or_default();
-                *expiries = expiries.saturating_add(1);
-                *expiries <= PASSING_EXPIRIES
+                count(&mut self.memory.expiries, sender) <= PASSING_EXPIRIES
+            }
+            Fault::CorruptReply | Fault::SwapReply if sighting.is_money() => {
+                count(&mut self.memory.ruins, sender) <= PASSING_RUINS
             }
             _ => true,
         }
@@ -158,10 +175,25 @@ impl Chaos {
                 let amount = prepare.amount - dice.scaled(1..=prepare.amount);
                 Action::Replace(Prepare { amount, ..prepare.clone() })
             }
+            Fault::FulfillShort => {
+                let plaintext = sighting.keys().open(&prepare.data).unwrap_or_default();
+                let minimum = StreamPacket::decode(&plaintext).map_or(1, |it| it.amount());
+                Action::FulfillShort(dice.pick(&[0, minimum / 2, minimum - 1]))
+            }
+            Fault::RuinReplies => {
+                self.memory.ruinous_packets = dice.scaled(4..=200);
+                Action::Pass
+            }
             Fault::RogueReply => rogue::reply(dice, sighting),
             _ => Action::Pass,
         }
     }
+}
+
+fn count(counts: &mut BTreeMap<EndId, u8>, end: EndId) -> u8 {
+    let count = counts.entry(end).or_default();
+    *count = count.saturating_add(1);
+    *count
 }
 
 fn reject(code: ErrorCode) -> Action {

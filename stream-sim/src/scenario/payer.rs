@@ -7,7 +7,7 @@ use ilp_stream_core::{
 use super::{
     Check,
     stage::{Cue, Stage},
-    tally::{Fault, Job},
+    tally::{Fault, Job, is_breach},
     terms::Terms,
     workload::{Purchase, pattern},
 };
@@ -140,6 +140,10 @@ impl<'a> Payer<'a> {
                 "receipts: {end} did not keep the best: {report:?}"
             );
         }
+        ensure!(
+            is_breach(error) || !stage.ledger.account(end).outbox.must_stop,
+            "rule 9: {end} had cause to stop, and ended with {report:?}"
+        );
         stage.tally.ending(if self.is_quoting { Job::Quote } else { Job::Payment }, error);
         self.current = None;
         match error {
@@ -231,6 +235,7 @@ impl<'a> Payer<'a> {
         }
         let spending = stage.ledger.account(end).outbox.total;
         (self.earlier.sent, self.earlier.delivered) = (spending.sent, spending.delivered);
+        self.earlier.assumed = spending.assumed;
         if !self.is_done {
             let delay = stage.dice.up_to(stage.script.horizon);
             stage.cue(delay, Cue::Resume(self.session));

@@ -69,7 +69,15 @@ impl Conditions {
     pub(super) fn has_steady_rate(&self) -> bool {
         use Fault::*;
         !self.has_rogue()
-            && !self.has_any(&[Drift, RateJump, Skim, FavourProbes, FalseReject, SwapPrepare])
+            && !self.has_any(&[
+                Drift,
+                RateJump,
+                Skim,
+                FavourProbes,
+                FalseReject,
+                SwapPrepare,
+                FulfillShort,
+            ])
     }
 
     /// The first of `among` that strikes now.

@@ -61,6 +61,8 @@ faults! {
         SwapPrepare "Prepare data swapped" Fatal,
         Skim "connector skimmed" Fatal,
         FavourProbes "connector favoured probes" Fatal,
+        FulfillShort "receiver fulfilled below the minimum" Fatal,
+        RuinReplies "every Fulfill's data ruined for a while" Fatal,
         RogueReply "peer broke the protocol in a reply" Fatal,
     }
     ON_TICKETS {
@@ -116,6 +118,8 @@ const ENDINGS: &[&str] = &[
     "pay: rate too low",
     "pay: amount too small",
     "pay: receiver's limit",
+    "pay: underdelivered",
+    "pay: unreadable replies",
     "pay: closed by the peer",
     "pay: failed otherwise",
     "charge: complete",
@@ -146,6 +150,8 @@ const ENDINGS: &[&str] = &[
     "payment: rate too low",
     "payment: amount too small",
     "payment: receiver's limit",
+    "payment: underdelivered",
+    "payment: unreadable replies",
     "payment: closed by the peer",
     "payment: failed otherwise",
 ];
@@ -203,6 +209,8 @@ fn describe(error: Option<&Error>) -> &'static str {
         Some(Error::RateTooLow { .. }) => "rate too low",
         Some(Error::AmountTooSmall { .. }) => "amount too small",
         Some(Error::ReceiverLimit { .. }) => "receiver's limit",
+        Some(Error::Underdelivered { .. }) => "underdelivered",
+        Some(Error::UnreadableReplies) => "unreadable replies",
         Some(Error::ClosedByPeer { .. }) => "closed by the peer",
         Some(Error::Aborted(_)) => "aborted",
         Some(Error::IdleTimeout) => "idle",
@@ -211,4 +219,9 @@ fn describe(error: Option<&Error>) -> &'static str {
         Some(Error::KeyExhausted) => "out of packets",
         Some(_) => "failed otherwise",
     }
+}
+
+/// Whether `error` says that the path did not deliver what it was paid for.
+pub(super) fn is_breach(error: Option<&Error>) -> bool {
+    matches!(error, Some(Error::Underdelivered { .. } | Error::UnreadableReplies))
 }

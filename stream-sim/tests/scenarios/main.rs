@@ -2,6 +2,7 @@
 //! The ones that need sockets or tasks are in the `conformance` crate.
 
 mod accounting;
+mod believing;
 mod closing;
 mod flow_control;
 mod one_way;

@@ -243,9 +243,23 @@ impl Money {
     }
 
     #[inline]
-    pub(in crate::connection) fn settle(&mut self, source: Source, movement: Movement) {
+    pub(in crate::connection) fn settle(
+        &mut self,
+        source: Source,
+        movement: Movement,
+        breach: Option<&Error>,
+        shared: &mut Shared,
+    ) {
         self.parked = false;
         self.payer.settle(source, movement);
+        // Whoever owned the packet must hear of a breach, even with nothing left to send.
+        match (breach, source) {
+            (Some(breach), Source::Pay { serial, .. }) => self.payer.on_breach(serial, breach),
+            (Some(breach), Source::Allowance { .. }) if self.payer.on_allowance_breach() => {
+                shared.emit(Event::AllowanceFailed(self.id, Box::new(breach.clone())));
+            }
+            _ => {}
+        }
         if let Fate::Paid { .. } = movement.fate {
             self.unreported_out += movement.amount;
         }

@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::connection) enum Source {
     Pay { serial: u64, rounds_down: bool },
-    Allowance,
+    Allowance { generation: u64 },
 }
 
 struct Pay {
@@ -21,6 +21,8 @@ struct Pay {
     totals: Totals,
     /// Once set, nothing more is sent, and the pay ends when its packets have landed.
     error: Option<Box<Error>>,
+    /// One of its packets broke the sender's trust, which fails it even if everything has left.
+    is_breached: bool,
     has_rounded_down: bool,
 }
 
@@ -42,9 +44,15 @@ pub(super) struct Payer {
     allowance: u64,
     /// Of the allowance, what is in flight or in doubt.
     allowance_out: u64,
+    /// Counts the times that the allowance was set or withdrawn. That can only revoke packets
+    /// which had left by then, never those of an allowance that is added later.
+    generation: u64,
+    /// Of `allowance_out`, what earlier generations sent.
+    earlier_out: u64,
     /// Of that, what must not return to the allowance if it is rejected.
     revoked: u64,
     pub(super) evidence: Evidence,
+    is_allowance_breached: bool,
     may_have_ended: bool,
 }
 
@@ -77,6 +85,7 @@ impl Payer {
             serial,
             totals: Totals { unsent: amount, ..Totals::default() },
             error: None,
+            is_breached: false,
             has_rounded_down: false,
         });
         self.may_have_ended |= amount == 0;
@@ -84,15 +93,21 @@ impl Payer {
     }
 
     pub(super) fn allow(&mut self, amount: u64) {
-        let restored = self.revoked.min(amount);
-        self.revoked -= restored;
-        self.allowance = self.allowance.saturating_add(amount - restored);
+        self.allowance = self.allowance.saturating_add(amount);
     }
 
     /// Pays that are queued stay, even above `limit`.
     pub(super) fn set_limit(&mut self, limit: u64) {
-        self.allowance = limit.saturating_sub(self.promised());
-        self.revoked = self.promised().saturating_sub(limit).min(self.allowance_out);
+        self.replace_allowance(
+            limit.saturating_sub(self.promised()),
+            self.promised().saturating_sub(limit),
+        );
+    }
+
+    fn replace_allowance(&mut self, allowance: u64, revoked: u64) {
+        self.generation += 1;
+        (self.allowance, self.earlier_out) = (allowance, self.allowance_out);
+        self.revoked = revoked.min(self.earlier_out);
     }
 
     fn promised(&self) -> u64 {
@@ -127,7 +142,7 @@ impl Payer {
         let Some(pay) = serial.and_then(|serial| find(&mut self.pays, serial)) else {
             self.allowance -= amount;
             self.allowance_out += amount;
-            return Source::Allowance;
+            return Source::Allowance { generation: self.generation };
         };
         pay.totals.unsent -= amount;
         pay.totals.in_flight += amount;
@@ -149,12 +164,30 @@ impl Payer {
                 self.totals.unsent += if pay.error.is_none() { returned } else { 0 };
                 self.may_have_ended |= pay.has_ended();
             }
-            Source::Allowance if movement.fate == Fate::InDoubt => {}
-            Source::Allowance => {
+            Source::Allowance { .. } if movement.fate == Fate::InDoubt => {}
+            Source::Allowance { generation } => {
                 self.allowance_out -= movement.amount;
-                self.allow(returned);
-                self.revoked = self.revoked.min(self.allowance_out);
+                let mut withheld = 0;
+                if generation < self.generation {
+                    self.earlier_out -= movement.amount;
+                    withheld = self.revoked.min(returned);
+                    self.revoked = (self.revoked - withheld).min(self.earlier_out);
+                }
+                self.allow(returned - withheld);
             }
+        }
+    }
+
+    /// Withdraws the allowance over a breach. Returns whether that is news.
+    pub(super) fn on_allowance_breach(&mut self) -> bool {
+        self.withdraw_allowance() | !core::mem::replace(&mut self.is_allowance_breached, true)
+    }
+
+    /// The breach replaces any other error, since a caller might otherwise try again.
+    pub(super) fn on_breach(&mut self, serial: u64, breach: &Error) {
+        self.fail_pay(serial, breach);
+        if let Some(pay) = find(&mut self.pays, serial) {
+            (pay.error, pay.is_breached) = (Some(Box::new(breach.clone())), true);
         }
     }
 
@@ -174,7 +207,7 @@ impl Payer {
     pub(super) fn withdraw_allowance(&mut self) -> bool {
         let had_any =
             self.allowance > 0 || self.allowance_out > self.revoked.max(self.totals.in_doubt);
-        (self.allowance, self.revoked) = (0, self.allowance_out);
+        self.replace_allowance(0, self.allowance_out);
         had_any
     }
 
@@ -182,9 +215,9 @@ impl Payer {
     pub(super) fn take_ended(&mut self) -> Option<(u64, Report)> {
         let index = self.may_have_ended.then(|| self.pays.iter().position(Pay::has_ended))?;
         self.may_have_ended = index.is_some();
-        let Pay { serial, totals, error, .. } = self.pays.remove(index?)?;
+        let Pay { serial, totals, error, is_breached, .. } = self.pays.remove(index?)?;
         // What stopped the sending no longer matters if everything had already left.
-        let error = error.filter(|_| totals.unsent > 0).map(|error| *error);
+        let error = error.filter(|_| totals.unsent > 0 || is_breached).map(|error| *error);
         let error = error.or((totals.in_doubt > 0).then_some(Error::InDoubt));
         Some((serial, Report::new(totals, error, self.evidence.clone())))
     }

@@ -1,4 +1,4 @@
-//! What one end has sent: money rules 1, 2, 3 and 6.
+//! What one end has sent: money rules 1, 2, 3, 6 and 9.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -15,6 +15,17 @@ use crate::{
 
 /// How long after its expiry a silent Prepare may still count as in flight.
 const GRACE: Duration = Duration::from_secs(1);
+/// No money may leave after this many unreadable Fulfills in a row.
+const UNREADABLE_RUN: u32 = 8;
+
+/// What became of a Prepare's money, as far as its sender was told.
+#[derive(Clone, Copy)]
+enum Landing {
+    Unpaid,
+    Stated(u64),
+    /// It was paid, and nobody said what arrived.
+    Unstated,
+}
 
 struct Flight {
     packet: PacketNumber,
@@ -37,6 +48,7 @@ struct Money {
 pub(in crate::scenario) struct Spending {
     pub(in crate::scenario) sent: u64,
     pub(in crate::scenario) delivered: u64,
+    pub(in crate::scenario) assumed: u64,
     /// In flight or in doubt.
     pub(in crate::scenario) unsettled: u64,
     /// What the application has allowed.
@@ -59,6 +71,9 @@ pub(in crate::scenario) struct Outbox {
     pub(in crate::scenario) total: Spending,
     streams: BTreeMap<StreamId, Spending>,
     pub(in crate::scenario) was_answered: bool,
+    unreadable_run: u32,
+    /// Whether a packet delivered less than its minimum, or a run of replies was unreadable.
+    pub(in crate::scenario) must_stop: bool,
 }
 
 impl Outbox {
@@ -75,6 +90,8 @@ impl Outbox {
             total: Spending::default(),
             streams: BTreeMap::new(),
             was_answered: false,
+            unreadable_run: 0,
+            must_stop: false,
         }
     }
 
@@ -91,6 +108,7 @@ impl Outbox {
         self.total = Spending {
             sent: earlier.sent,
             delivered: earlier.delivered,
+            assumed: earlier.assumed,
             unsettled: earlier.in_flight + earlier.in_doubt,
             ..Spending::default()
         };
@@ -137,6 +155,7 @@ impl Outbox {
             Frame::StreamMoney { stream, .. } => Some(stream),
             _ => None,
         });
+        ensure!(!self.must_stop, "rule 9: money left after the sender had cause to stop");
         let stream = stream.ok_or("rule 4: money names no stream")?;
         let floor = floor.ok_or("rule 6: money left before there was a floor")?;
         ensure!(*self.floor.get_or_insert(floor) == floor, "rule 6: the floor moved to {floor}");
@@ -168,15 +187,12 @@ impl Outbox {
     /// Returns whether it was a valid Fulfill for money or bytes.
     pub(super) fn on_heard(&mut self, keys: &Keys, id: PrepareId, outcome: &Outcome) -> bool {
         let Some(flight) = self.take(id) else { return false };
-        let reply = match outcome {
-            Outcome::Lost(_) => {
-                self.doubt(id, flight);
-                return false;
-            }
-            Outcome::Reply(reply) => Some(reply),
-            _ => None,
-        };
+        let reply = if let Outcome::Reply(reply) = outcome { Some(reply) } else { None };
         let is_paid = matches!(reply, Some(Reply::Fulfill(it)) if condition_of(&it.fulfillment) == flight.condition);
+        if !is_paid && matches!(outcome, Outcome::Lost(_) | Outcome::Reply(Reply::Fulfill(_))) {
+            self.doubt(id, flight);
+            return false;
+        }
         let plaintext = reply.and_then(|reply| keys.open(reply.data())).unwrap_or_default();
         let expected = if is_paid { PacketType::Fulfill } else { PacketType::Reject };
         let contents = StreamPacket::decode(&plaintext)
@@ -190,7 +206,12 @@ impl Outbox {
                 *best = Receipt::decode(receipt).ok().map(|receipt| receipt.total()).max(*best);
             }
         }
-        self.land(money, is_paid.then(|| contents.map_or(0, |it| it.amount())));
+        if is_paid {
+            self.unreadable_run = if contents.is_some() { 0 } else { self.unreadable_run + 1 };
+            self.must_stop |= self.unreadable_run >= UNREADABLE_RUN;
+        }
+        let paid = contents.map_or(Landing::Unstated, |it| Landing::Stated(it.amount()));
+        self.land(money, if is_paid { paid } else { Landing::Unpaid });
         is_paid
     }
 
@@ -209,18 +230,21 @@ impl Outbox {
         }
     }
 
-    /// `arrived` is what the receiver says, if the money was paid.
-    fn land(&mut self, money: Money, arrived: Option<u64>) {
+    fn land(&mut self, money: Money, landing: Landing) {
+        self.must_stop |= matches!(landing, Landing::Stated(arrived) if arrived < money.minimum);
         for spending in [self.streams.entry(money.stream).or_default(), &mut self.total] {
             spending.unsettled -= money.amount;
-            match arrived {
-                Some(arrived) => {
-                    spending.sent += money.amount;
-                    spending.delivered =
-                        spending.delivered.saturating_add(arrived.max(money.minimum));
+            let (delivered, assumed) = match landing {
+                Landing::Stated(arrived) => (arrived, 0),
+                Landing::Unstated => (money.minimum, money.minimum),
+                Landing::Unpaid => {
+                    spending.roundings_left += u64::from(money.rounds_down);
+                    continue;
                 }
-                None => spending.roundings_left += u64::from(money.rounds_down),
-            }
+            };
+            spending.sent += money.amount;
+            spending.delivered = spending.delivered.saturating_add(delivered);
+            spending.assumed = spending.assumed.saturating_add(assumed);
         }
     }
 
@@ -232,11 +256,12 @@ impl Outbox {
 
     pub(in crate::scenario) fn settle(&mut self, id: PrepareId, settlement: Settlement) {
         if let Some(money) = self.take(id).and_then(|flight| flight.money) {
-            let arrived = match settlement {
-                Settlement::Delivered(arrived) => Some(arrived),
-                other => (other == Settlement::Paid).then_some(0),
+            let landing = match settlement {
+                Settlement::Delivered(arrived) => Landing::Stated(arrived),
+                Settlement::Paid => Landing::Unstated,
+                _ => Landing::Unpaid,
             };
-            self.land(money, arrived);
+            self.land(money, landing);
         }
     }
 
@@ -266,10 +291,14 @@ impl Outbox {
 
 impl Spending {
     fn compare(&self, totals: Totals) -> Check {
-        let Self { sent, delivered, unsettled, .. } = *self;
+        let Self { sent, delivered, assumed, unsettled, .. } = *self;
         ensure!(
             (totals.sent, totals.delivered) == (sent, delivered),
             "rule 2: Fulfills show {sent} sent and {delivered} delivered, and the totals are {totals:?}"
+        );
+        ensure!(
+            totals.assumed == assumed,
+            "rule 9: {assumed} was never stated by the receiver, and the totals are {totals:?}"
         );
         ensure!(
             totals.in_flight + totals.in_doubt == unsettled,

@@ -1,33 +1,32 @@
+#[cfg(feature = "serde")]
+mod stored;
+
 use alloc::{boxed::Box, vec::Vec};
 
 use crate::{Doubt, Error, Receipt, wire::Frame};
 
 /// Where the money of a call, a stream, a connection or a payment stands.
-/// All but `delivered` are in base units of the local asset.
+/// All but `delivered` and `assumed` are in base units of the local asset.
 ///
-/// With the `serde` feature they can be stored, to [`resume`](crate::Order::resume) from.
+/// With the `serde` feature they can be stored, to [`resume`](crate::Order::resume) from. Binary
+/// formats keep every field but `assumed`, which does not affect what is sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Totals {
     /// Paid, by the proof of valid fulfillments.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub sent: u64,
-    /// What `sent` came to in the receiver's units. A Fulfill whose data was lost counts as its
-    /// packet's minimum, so the receiver may hold a little more.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
+    /// What the receiver said that `sent` came to, in its units.
     pub delivered: u64,
+    /// The part of `delivered` that is a guess. Where a Fulfill's data was unreadable, or a doubt
+    /// was settled without an amount, the packet's minimum stands in for the receiver's word.
+    pub assumed: u64,
     /// In packets that await a reply.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub in_flight: u64,
     /// In packets that got no reply. It may have been paid, and is never sent again.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub in_doubt: u64,
     /// Allowed but not sent. It is always zero for a connection and for a fixed delivery.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub unsent: u64,
     /// Taken from the peer.
-    #[cfg_attr(feature = "serde", serde(with = "decimal"))]
     pub received: u64,
 }
 
@@ -48,9 +47,10 @@ impl Totals {
         let Movement { amount, was_in_doubt, fate } = movement;
         *(if was_in_doubt { &mut self.in_doubt } else { &mut self.in_flight }) -= amount;
         match fate {
-            Fate::Paid { delivered } => {
+            Fate::Paid { delivered, is_assumed } => {
                 self.sent += amount;
                 self.delivered = self.delivered.saturating_add(delivered);
+                self.assumed = self.assumed.saturating_add(if is_assumed { delivered } else { 0 });
             }
             Fate::InDoubt => self.in_doubt += amount,
             Fate::Unpaid => {}
@@ -58,26 +58,10 @@ impl Totals {
     }
 }
 
-/// Amounts are stored as strings, because JSON readers commonly round integers above 2^53.
-#[cfg(feature = "serde")]
-mod decimal {
-    use alloc::string::String;
-
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub(super) fn serialize<S: Serializer>(amount: &u64, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(amount)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-        String::deserialize(input)?.parse().map_err(D::Error::custom)
-    }
-}
-
 /// What became of one packet's money.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fate {
-    Paid { delivered: u64 },
+    Paid { delivered: u64, is_assumed: bool },
     Unpaid,
     InDoubt,
 }

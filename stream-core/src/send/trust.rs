@@ -1,0 +1,62 @@
+//! Whether the path still delivers what it is paid for (money rule 9).
+//!
+//! A packet's minimum protects the sender only if the receiver enforces it, and some do not:
+//! `@interledger/stream-receiver` fulfils any packet that arrives as 0. The receiver's reply is
+//! then the only sign that a connector kept the money, and the connector can ruin that reply too.
+
+use super::{Answer, Flight, Load};
+use crate::{
+    Error,
+    totals::{Fate, Movement},
+};
+
+/// This many unreadable Fulfills in a row stop the sending. Fewer would end payments over a
+/// passing fault; more would let a connector keep more.
+const UNREADABLE_RUN: u32 = 8;
+/// This many readable Fulfills make up for one that was not, so that a connector cannot go on
+/// for ever by letting one through now and then.
+const READABLE_TO_FORGIVE: u32 = 8;
+
+#[derive(Default)]
+pub(crate) struct Trust {
+    /// Rises by [`READABLE_TO_FORGIVE`] with an unreadable Fulfill, and falls by one with another.
+    suspicion: u32,
+    /// Why no more money may leave. It is never lifted, since an application that pays in small
+    /// steps would otherwise lose each of them in turn.
+    breach: Option<Error>,
+}
+
+impl Trust {
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.breach.clone().map_or(Ok(()), Err)
+    }
+
+    /// Judges what became of a packet, and fails if this packet is a reason to stop.
+    pub(crate) fn judge<C>(
+        &mut self,
+        flight: &Flight<C>,
+        answer: &Answer<'_>,
+        movement: Option<Movement>,
+    ) -> Result<(), Error> {
+        let (Load::Money { amount, minimum }, Some(Fate::Paid { delivered, is_assumed })) =
+            (flight.load, movement.map(|movement| movement.fate))
+        else {
+            return Ok(());
+        };
+        let breach = if delivered < minimum {
+            Error::Underdelivered { sent: amount, delivered, minimum }
+        } else if answer.is_settlement {
+            return Ok(());
+        } else if !is_assumed {
+            self.suspicion = self.suspicion.saturating_sub(1);
+            return Ok(());
+        } else {
+            self.suspicion = self.suspicion.saturating_add(READABLE_TO_FORGIVE);
+            if self.suspicion < UNREADABLE_RUN * READABLE_TO_FORGIVE {
+                return Ok(());
+            }
+            Error::UnreadableReplies
+        };
+        Err(self.breach.get_or_insert(breach).clone())
+    }
+}
