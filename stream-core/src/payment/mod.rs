@@ -310,7 +310,7 @@ impl Payment {
         if !matches!(self.phase, Phase::Quoting | Phase::Paying) {
             return Ok(self.next_goodbye());
         }
-        if self.sealer.sealed() + 8 >= self.config.0.max_packets {
+        if self.sealer.sealed() + 6 >= self.config.0.max_packets {
             return Err(Some(Error::KeyExhausted));
         }
         if self.greeting == Greeting::Due && self.is_ready(Lane::Frames, now) {
