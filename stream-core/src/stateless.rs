@@ -82,15 +82,9 @@ impl StatelessReceiver {
             close =
                 Some((CloseCode::APPLICATION_ERROR, "this receiver takes data only beside money"));
         } else if let Some(fulfillment) = decision.ok().filter(|_| prepare.amount > 0) {
-            match Shares::divide(prepare.amount, &packet) {
-                Some((shares, _))
-                    if options.receipts.is_some()
-                        && shares.0.iter().any(|share| share.stream.get() > MAX_STREAM_ID) =>
-                {
-                    close =
-                        Some((CloseCode::STREAM_ID_ERROR, "receipts allow no stream id above 255"));
-                }
-                Some((mut shares, left)) => {
+            let divided = Shares::divide(prepare.amount, &packet).ok_or(Refusal::NO_STREAM);
+            match divided.and_then(|it| it.0.check_receipts(&options).map(|()| it)) {
+                Ok((mut shares, left)) => {
                     shares.0[0].amount += left;
                     let id = TicketId {
                         deadline: ticket_deadline(now, prepare, &self.config.0),
@@ -115,7 +109,7 @@ impl StatelessReceiver {
                         greeting,
                     });
                 }
-                None => decision = Err(Refusal::NO_STREAM),
+                Err(refusal) => decision = Err(refusal),
             }
         }
         let mut reply = self.reply(

@@ -307,14 +307,9 @@ impl Connection {
             return Err(STREAM_CLOSED);
         }
         let (mut shares, mut left) = Shares::divide(amount, packet).ok_or(Refusal::NO_STREAM)?;
+        shares.check_receipts(&self.grant.options)?;
         let last = shares.0.len() - 1;
         for (index, share) in shares.0.iter_mut().enumerate() {
-            if self.grant.options.receipts.is_some() && share.stream.get() > u8::MAX.into() {
-                return Err(Refusal {
-                    message: "receipts allow no stream id above 255",
-                    ..Refusal::OVERFLOW
-                });
-            }
             let money = &mut self.streams.get_mut(share.stream).ok_or(STREAM_CLOSED)?.money;
             // The remainder goes to the lowest streams that have room (RFC 29 §5.3.8).
             let extra = if index == last {

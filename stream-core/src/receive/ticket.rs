@@ -51,6 +51,12 @@ impl Shares {
         Self::divide_among_many(amount, packet)
     }
 
+    pub(crate) fn check_receipts(&self, options: &CredentialOptions) -> Result<(), super::Refusal> {
+        let fits = options.receipts.is_none() || self.0.iter().all(|it| it.stream.get() <= 255);
+        let message = "receipts allow no stream id above 255";
+        if fits { Ok(()) } else { Err(super::Refusal { message, ..super::Refusal::OVERFLOW }) }
+    }
+
     fn divide_among_many(amount: u64, packet: &StreamPacket<'_>) -> Option<(Self, u64)> {
         let named = packet.frames().iter().filter_map(|frame| match *frame {
             Frame::StreamMoney { stream, shares } if shares > 0 => {

@@ -80,7 +80,7 @@ fn receipts_state_the_applications_totals() {
 #[test]
 fn a_stream_that_no_receipt_can_name_gets_no_ticket() {
     let answer = without_ticket(&forge().prepare(5, &[money(257, 1)]));
-    assert_eq!(answer.close().unwrap().0, CloseCode::STREAM_ID_ERROR);
+    assert_eq!((&*answer.status(), answer.close()), ("F07", None));
 }
 
 #[test]
