@@ -585,7 +585,7 @@ impl Connection {
     }
 
     fn advance_end(&mut self, now: Instant) {
-        let open_flights = self.sender.as_ref().map_or(0, |sender| sender.flights.open_count());
+        let open_flights = self.sender.as_ref().map_or(0, |sender| sender.awaited());
         let is_settled = self.open_tickets() == 0 && self.streams.shared.totals.in_flight == 0;
         if matches!(&self.phase, Phase::Ended(end) if end.stage == Stage::Settling && is_settled && end.goodbye.is_done(open_flights))
         {

@@ -157,7 +157,7 @@ impl Connection {
         if is_exhausted {
             end.goodbye.give_up();
         }
-        let open_flights = self.sender.as_ref().map_or(0, |sender| sender.flights.open_count());
+        let open_flights = self.sender.as_ref().map_or(0, |sender| sender.awaited());
         if !end.goodbye.take_attempt(open_flights) {
             return None;
         }

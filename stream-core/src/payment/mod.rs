@@ -522,8 +522,7 @@ impl Payment {
 
     fn advance(&mut self) {
         let is_settled = self.plan.totals.in_flight == 0;
-        // Probes that nobody has answered are not worth waiting for.
-        let open_flights = if self.was_answered { self.sender.flights.open_count() } else { 0 };
+        let open_flights = self.sender.awaited();
         if matches!(&self.phase, Phase::Ending(goodbye) if is_settled && goodbye.is_done(open_flights))
         {
             (self.phase, self.unreported.end) = (Phase::Ended, true);

@@ -375,6 +375,11 @@ impl<C> Sender<C> {
         self.link_full_since.is_some()
     }
 
+    /// Packets to a peer that has never answered are not worth waiting for.
+    pub(crate) fn awaited(&self) -> usize {
+        if self.round_trip_nanos.is_some() { self.flights.open_count() } else { 0 }
+    }
+
     pub(crate) fn trouble(&self, lane: Lane) -> Option<&Error> {
         self.lanes[lane as usize].retry.cause()
     }
