@@ -26,13 +26,20 @@ pub(crate) trait Machine {
     fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome);
     fn handle_timeout(&mut self, now: Now);
     fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)>;
-    fn handle_link_full(&mut self, now: Now);
+
+    /// A payment needs no such call: it notices by itself that it is not polled.
+    fn handle_link_full(&mut self, _: Now) {}
+
     fn next_deadline(&self) -> Option<Instant>;
 }
 
 macro_rules! machine {
-    ($($type:ty),*) => {$(
+    ($type:ty $(, $link_full:ident)?) => {
         impl Machine for $type {
+            $(fn $link_full(&mut self, now: Now) {
+                self.$link_full(now);
+            })?
+
             fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome) {
                 self.handle_reply(now, id, outcome);
             }
@@ -45,18 +52,15 @@ macro_rules! machine {
                 self.poll_prepare(now)
             }
 
-            fn handle_link_full(&mut self, now: Now) {
-                self.handle_link_full(now);
-            }
-
             fn next_deadline(&self) -> Option<Instant> {
                 self.next_deadline()
             }
         }
-    )*};
+    };
 }
 
-machine!(ilp_stream_core::Connection, ilp_stream_core::Payment);
+machine!(ilp_stream_core::Connection, handle_link_full);
+machine!(ilp_stream_core::Payment);
 
 /// One turn's inputs and outputs.
 #[derive(Default)]

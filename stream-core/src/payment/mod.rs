@@ -6,7 +6,7 @@ mod quote;
 #[cfg(feature = "serde")]
 mod stored_quote;
 
-use alloc::{boxed::Box, sync::Arc};
+use alloc::boxed::Box;
 use core::fmt;
 
 use ilpv4_packet::{Address, Asset, Prepare};
@@ -20,8 +20,8 @@ use crate::{
     Report, Settlement, StreamId, Totals,
     connection::{Goodbye, learn_asset},
     send::{
-        Answer, Departure, FIRST_SEQUENCE, Flight, GREETING_PATIENCE, Heard, LINK_FULL, Lane, Load,
-        Obstacle, RateBounds, Sender,
+        Answer, Departure, FIRST_SEQUENCE, Flight, GREETING_PATIENCE, Heard, Lane, Load, Obstacle,
+        RateBounds, Sender,
     },
     time::earliest,
     totals::Fate,
@@ -80,7 +80,6 @@ pub struct Payment {
     greeting: Greeting,
     phase: Phase,
     error: Option<Error>,
-    progressed_at: Instant,
     wake_at: Option<Instant>,
     was_answered: bool,
     unreported: Unreported,
@@ -127,11 +126,11 @@ impl Payment {
             greeting: Greeting::Due,
             phase: Phase::Quoting,
             error: None,
-            progressed_at: now.instant,
             wake_at: None,
             was_answered: false,
             unreported: Unreported::default(),
         };
+        payment.sender.on_link_full(now.instant);
         if refusal.is_some() {
             payment.end(now.instant, refusal);
         }
@@ -164,18 +163,13 @@ impl Payment {
         Some(self.sender.launch(departure, &mut draft, load, cargo))
     }
 
-    /// Call this in place of [`poll_prepare`](Self::poll_prepare) while the link has no room, so
-    /// that a stall names its cause.
-    pub fn handle_link_full(&mut self, now: Now) {
-        self.sender.on_link_full(now.instant);
-    }
-
     /// Takes what became of a Prepare. A late reply still settles money in doubt after the end.
     pub fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome) {
         let Some(flight) = self.sender.flights.take(id) else { return };
         let mut scratch = Scratch::new();
         let answer = Answer::read(&self.sealer.keys, &flight, outcome, &mut scratch);
         self.land(now.instant, flight, &answer);
+        self.sender.on_link_full(now.instant);
     }
 
     /// Runs the timers that are due. An early call does nothing.
@@ -187,15 +181,16 @@ impl Payment {
         }
         if matches!(self.greeting, Greeting::AwaitedUntil(deadline) if deadline <= now) {
             self.greeting = Greeting::Due;
+            self.sender.note(Lane::Frames, now, Error::NoReply);
         }
-        if self.stalls_at().is_some_and(|at| at <= now) {
-            let cause = self.sender.trouble(Lane::Money).or(self.sender.trouble(Lane::Frames));
-            let cause = match cause {
-                _ if self.sender.is_link_full() => Error::LinkFailed(LINK_FULL.into()),
-                cause => cause.cloned().unwrap_or(Error::NoReply),
-            };
-            self.end(now, Some(Error::Stalled(Arc::new(cause))));
+        let config = &*self.config.0;
+        let stall = (self.sender.take_stall(Lane::Money, now, config))
+            .or_else(|| self.sender.take_stall(Lane::Frames, now, config))
+            .or_else(|| self.sender.take_link_stall(now, config));
+        if stall.is_some() {
+            self.end(now, stall);
         }
+        self.sender.on_link_full(now);
         if let Phase::Ending(goodbye) = &mut self.phase {
             goodbye.handle_timeout(now);
         }
@@ -294,8 +289,11 @@ impl Payment {
     }
 
     fn stalls_at(&self) -> Option<Instant> {
-        matches!(self.phase, Phase::Quoting | Phase::Paying)
-            .then(|| self.progressed_at + self.config.0.stall_timeout)
+        let (sender, config) = (&self.sender, &*self.config.0);
+        let [money, frames] =
+            [Lane::Money, Lane::Frames].map(|lane| sender.stalls_at(lane, config));
+        earliest([money, frames, sender.link_stalls_at(config)])
+            .filter(|_| matches!(self.phase, Phase::Quoting | Phase::Paying))
     }
 
     /// Sets the timer if `lane` must wait for time to pass.
@@ -318,7 +316,7 @@ impl Payment {
             return Ok(Some((Load::Frames, Cargo::Greeting)));
         }
         if matches!(self.phase, Phase::Quoting) && !self.sender.path.is_probing() {
-            self.try_quote(now)?;
+            self.try_quote()?;
         }
         if matches!(self.phase, Phase::Paying) && !self.sender.path.is_probing() {
             let is_alone =
@@ -358,7 +356,7 @@ impl Payment {
             .then_some((Load::Frames, Cargo::Goodbye))
     }
 
-    fn try_quote(&mut self, now: Instant) -> Result<(), Option<Error>> {
+    fn try_quote(&mut self) -> Result<(), Option<Error>> {
         let quoted = self.sender.path.survey().and_then(|rate| {
             if self.greeting != Greeting::Done {
                 return Err(Obstacle::Probing);
@@ -369,7 +367,7 @@ impl Payment {
         match quoted {
             Ok(quote) => {
                 (self.quote, self.unreported.quote) = (Some(quote), true);
-                (self.phase, self.progressed_at) = (Phase::Paying, now);
+                self.phase = Phase::Paying;
                 self.sender.rest(Lane::Money);
                 if self.moves_money { Ok(()) } else { Err(None) }
             }
@@ -456,7 +454,6 @@ impl Payment {
                 self.plan.has_rounded_down &= !(rounds_down && movement.fate == Fate::Unpaid);
                 self.unreported.progress |= !matches!(self.phase, Phase::Ended);
                 if let Fate::Paid { .. } = movement.fate {
-                    self.progressed_at = now;
                     self.order.application_data.clear();
                 }
             }
@@ -521,6 +518,9 @@ impl Payment {
     }
 
     fn advance(&mut self) {
+        if self.greeting == Greeting::Done {
+            self.sender.rest(Lane::Frames);
+        }
         let is_settled = self.plan.totals.in_flight == 0;
         let open_flights = self.sender.awaited();
         if matches!(&self.phase, Phase::Ending(goodbye) if is_settled && goodbye.is_done(open_flights))

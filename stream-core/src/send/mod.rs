@@ -42,7 +42,7 @@ const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
 const PERSISTENT_ROUNDS: u32 = 5;
 /// After this many failed rounds of probes, the liquidity that was once there has gone.
 const STARVED_ROUNDS: u32 = 3;
-pub(crate) const LINK_FULL: &str = "it has no room for another packet";
+const LINK_FULL: &str = "it has no room for another packet";
 pub(crate) const FIRST_SEQUENCE: u64 = 1;
 pub(crate) const GREETING_PATIENCE: Duration = probe::PATIENCE;
 
@@ -314,7 +314,12 @@ impl<C> Sender<C> {
         round.on_landing(now, arrived, round_trip);
         let mut result = Ok(());
         match failure {
-            None | Some((Setback::TooLarge(_), _)) => {}
+            None => {}
+            // Until something has arrived, ever lower limits could go on without end.
+            Some((Setback::TooLarge(_), cause)) if self.path.size.passed == 0 => {
+                self.lanes[Lane::Money as usize].retry.note(now, cause)
+            }
+            Some((Setback::TooLarge(_), _)) => {}
             Some((Setback::Final, cause)) => round.refusal = Some(cause),
             Some((setback, cause)) => {
                 round.may_pass_later = true;
@@ -371,17 +376,9 @@ impl<C> Sender<C> {
         Some(Error::Stalled(Error::LinkFailed(LINK_FULL.into()).into()))
     }
 
-    pub(crate) fn is_link_full(&self) -> bool {
-        self.link_full_since.is_some()
-    }
-
     /// Packets to a peer that has never answered are not worth waiting for.
     pub(crate) fn awaited(&self) -> usize {
         if self.round_trip_nanos.is_some() { self.flights.open_count() } else { 0 }
-    }
-
-    pub(crate) fn trouble(&self, lane: Lane) -> Option<&Error> {
-        self.lanes[lane as usize].retry.cause()
     }
 
     /// Forgets `lane`'s trouble, when it has nothing left to send.

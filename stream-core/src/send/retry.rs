@@ -86,10 +86,6 @@ impl Retry {
         self.trouble = None;
     }
 
-    pub(super) fn cause(&self) -> Option<&Error> {
-        self.trouble.as_ref().map(|trouble| &trouble.cause)
-    }
-
     #[inline]
     pub(super) fn stalls_at(&self, limit: Duration) -> Option<Instant> {
         self.trouble.as_ref().map(|trouble| trouble.since + limit)
