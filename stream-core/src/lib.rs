@@ -46,11 +46,16 @@ mod capacity;
 mod config;
 mod connection;
 mod credentials;
+mod doubt;
 mod error;
+mod evidence;
 mod payment;
+mod peer_asset;
 mod ratio;
 mod receipt;
 mod receive;
+mod report;
+mod secret;
 mod send;
 mod server;
 mod stateless;
@@ -61,9 +66,8 @@ pub mod wire;
 pub use capacity::Limit;
 pub use config::{Config, RateFloor};
 pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
-pub use credentials::{
-    CredentialOptions, Credentials, ParseSecretError, ServerSecret, SharedSecret,
-};
+pub use credentials::{CredentialOptions, Credentials};
+pub use doubt::{Doubt, PrepareId, Settlement};
 pub use error::Error;
 pub use ilpv4_packet as packet;
 pub use payment::{Goal, Order, Payment, PaymentEvent, Quote};
@@ -71,11 +75,13 @@ pub use rand_core;
 pub use ratio::{ParseRatioError, Ratio};
 pub use receipt::{Receipt, ReceiptError, ReceiptKey};
 pub use receive::{Issuer, PacketId, Share, Ticket, TicketId, Verdict};
-pub use send::{Doubt, Outcome, PrepareId, Settlement};
+pub use report::Report;
+pub use secret::{ParseSecretError, ServerSecret, SharedSecret};
+pub use send::Outcome;
 pub use server::{ConnectionId, Route, Server};
 pub use stateless::{PendingMoney, Received, StatelessReceiver};
 pub use time::{Instant, Now};
-pub use totals::{Report, Totals};
+pub use totals::Totals;
 pub use wire::{CloseCode, StreamId};
 
 /// Property tests run the same cases every time.

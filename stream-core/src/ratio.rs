@@ -33,7 +33,6 @@ impl Ratio {
     }
 
     /// For callers whose denominator is an amount that they know to be positive.
-    #[inline]
     pub(crate) const fn of(numerator: u64, denominator: u64) -> Self {
         Self { numerator, denominator: if denominator == 0 { 1 } else { denominator } }
     }
@@ -49,7 +48,6 @@ impl Ratio {
     }
 
     /// `amount` times this, rounded down. Saturates at `u64::MAX`.
-    #[inline]
     pub fn mul_floor(self, amount: u64) -> u64 {
         match amount.checked_mul(self.numerator) {
             Some(product) => product / self.denominator,
@@ -58,7 +56,6 @@ impl Ratio {
     }
 
     /// `amount` times this, rounded up. Saturates at `u64::MAX`.
-    #[inline]
     pub fn mul_ceil(self, amount: u64) -> u64 {
         match amount.checked_mul(self.numerator) {
             Some(product) => product.div_ceil(self.denominator),
@@ -67,20 +64,17 @@ impl Ratio {
     }
 
     /// `amount` over this, rounded down. Dividing by zero saturates.
-    #[inline]
     pub(crate) fn div_floor(self, amount: u64) -> u64 {
         Self::new(self.denominator, self.numerator)
             .map_or(u64::MAX, |inverse| inverse.mul_floor(amount))
     }
 
     /// `amount` over this, rounded up. Dividing by zero saturates.
-    #[inline]
     pub(crate) fn div_ceil(self, amount: u64) -> u64 {
         Self::new(self.denominator, self.numerator)
             .map_or(u64::MAX, |inverse| inverse.mul_ceil(amount))
     }
 
-    #[inline]
     pub(crate) fn mul_overflows(self, amount: u64) -> bool {
         wide(amount, self.numerator) > wide(u64::MAX, self.denominator)
     }
@@ -138,12 +132,10 @@ impl Ratio {
     }
 }
 
-#[inline]
 fn wide(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }
 
-#[inline]
 fn saturate(value: u128) -> u64 {
     u64::try_from(value).unwrap_or(u64::MAX)
 }
@@ -155,21 +147,18 @@ impl From<u64> for Ratio {
 }
 
 impl Ord for Ratio {
-    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         wide(self.numerator, other.denominator).cmp(&wide(other.numerator, self.denominator))
     }
 }
 
 impl PartialOrd for Ratio {
-    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
 impl PartialEq for Ratio {
-    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }

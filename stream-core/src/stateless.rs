@@ -8,13 +8,12 @@ use rand_core::CryptoRng;
 use crate::{
     CloseCode, Config, Error, Issuer, Now, ReceiptKey, Ticket, TicketId, Verdict,
     receive::{
-        Grant, Refusal, ReplyDraft, Request, Shares, authenticate, plain_reject, ticket_deadline,
+        Grant, Refusal, ReplyDraft, Request,
+        check::{self, MAX_RECEIPT_STREAM_ID},
+        plain_reject, ticket_deadline,
     },
     wire::{Frame, Keys, Scratch, StreamPacket},
 };
-
-/// Receipts have one byte for the stream id.
-const MAX_STREAM_ID: u64 = 255;
 
 /// Receives money through `&self`, so that any number of threads or machines serve one secret.
 ///
@@ -51,7 +50,6 @@ impl StatelessReceiver {
     }
 
     /// Decrypts and checks a Prepare.
-    #[inline(always)]
     pub fn receive(
         &self,
         now: Now,
@@ -66,13 +64,13 @@ impl StatelessReceiver {
             Err(refusal) => return plainly(refusal),
         };
         let (keys, mut scratch) = (Keys::derive(&secret), Scratch::new());
-        let packet = match authenticate(&keys, now, prepare, &mut scratch) {
+        let packet = match check::authenticate(&keys, now, prepare, &mut scratch) {
             Ok(packet) => packet,
             Err(refusal) => return plainly(refusal),
         };
         let (request, asked) = (Request::of(prepare, &packet), Asked::by(&packet));
         let told_asset = options.asset.as_ref().unwrap_or(account.asset());
-        let mut decision = Request::fulfillment(&keys, prepare, &packet);
+        let mut decision = check::fulfillment(&keys, prepare, &packet);
         let mut close = None;
         if options.has_expired(now.wall) {
             close = Some(Error::CredentialsExpired.as_close());
@@ -82,8 +80,7 @@ impl StatelessReceiver {
             close =
                 Some((CloseCode::APPLICATION_ERROR, "this receiver takes data only beside money"));
         } else if let Some(fulfillment) = decision.ok().filter(|_| prepare.amount > 0) {
-            let divided = Shares::divide(prepare.amount, &packet).ok_or(Refusal::NO_STREAM);
-            match divided.and_then(|it| it.0.check_receipts(&options).map(|()| it)) {
+            match check::shares(prepare.amount, &packet, &options) {
                 Ok((mut shares, left)) => {
                     shares.0[0].amount += left;
                     let id = TicketId {
@@ -123,7 +120,6 @@ impl StatelessReceiver {
         Received::Reply(self.seal(&mut reply, &keys, rng))
     }
 
-    #[inline]
     fn reply(
         &self,
         request: Request,
@@ -133,15 +129,12 @@ impl StatelessReceiver {
         let mut reply =
             request.reply(decision, Some(self.issuer.account().address()), &self.config.0);
         if let Some(asset) = greeting {
-            reply
-                .draft
-                .push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
-            reply.draft.push(Frame::ConnectionMaxStreamId { max_stream_id: MAX_STREAM_ID });
+            reply.push_asset(asset);
+            reply.draft.push(Frame::ConnectionMaxStreamId { max_stream_id: MAX_RECEIPT_STREAM_ID });
         }
         reply
     }
 
-    #[inline]
     fn seal(
         &self,
         reply: &mut ReplyDraft<'_>,
@@ -155,7 +148,7 @@ impl StatelessReceiver {
     }
 }
 
-#[derive(Default)]
+/// What a Prepare's frames ask for.
 struct Asked {
     greeting: bool,
     close: bool,
@@ -163,14 +156,10 @@ struct Asked {
 }
 
 impl Asked {
-    #[inline]
     fn by(packet: &StreamPacket<'_>) -> Self {
-        let mut asked = Self::default();
+        let mut asked = Self { greeting: check::is_greeting(packet), close: false, data: false };
         for frame in packet.frames() {
             match frame {
-                Frame::ConnectionNewAddress { .. } | Frame::ConnectionAssetDetails { .. } => {
-                    asked.greeting = true
-                }
                 Frame::ConnectionClose { .. } => asked.close = true,
                 Frame::StreamData { data, .. } => asked.data |= !data.is_empty(),
                 _ => {}
@@ -199,7 +188,6 @@ impl PendingMoney<'_> {
 
     /// The reply to send. It is a Fulfill only for an accept before the ticket's deadline, so
     /// an application that has booked the money must look at what it gets.
-    #[inline]
     pub fn decide(self, now: Now, verdict: &Verdict, rng: &mut (impl CryptoRng + ?Sized)) -> Reply {
         let decision = match verdict {
             Verdict::Refuse(_) => Err(Refusal::DECLINED),
@@ -215,17 +203,7 @@ impl PendingMoney<'_> {
             reply.push_final_refusal(reason);
         }
         if let Some(key) = self.receipts.as_ref().filter(|_| decision.is_ok()) {
-            for receipt in self
-                .ticket
-                .shares()
-                .iter()
-                .filter_map(|share| key.sign(share.stream, verdict.total_of(share.stream)?))
-            {
-                reply.draft.push(Frame::StreamReceipt {
-                    stream: receipt.stream(),
-                    receipt: receipt.as_bytes(),
-                });
-            }
+            reply.push_receipts(key, self.ticket.shares(), |stream| verdict.total_of(stream));
         }
         self.receiver.seal(&mut reply, &self.keys, rng)
     }

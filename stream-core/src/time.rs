@@ -11,23 +11,19 @@ impl Instant {
     pub const START: Self = Self(0);
 
     /// The time since the clock's start.
-    #[inline]
     pub fn since_start(self) -> Duration {
         Duration::from_nanos(self.0)
     }
 
     /// The time from `earlier` to this point, or zero if `earlier` is later.
-    #[inline]
     pub fn saturating_duration_since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.nanos_since(earlier))
     }
 
-    #[inline]
     pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
     }
 
-    #[inline]
     pub(crate) fn plus_nanos(self, nanos: u64) -> Self {
         Self(self.0.saturating_add(nanos))
     }
@@ -41,7 +37,6 @@ impl Instant {
 impl Add<Duration> for Instant {
     type Output = Self;
 
-    #[inline]
     fn add(self, duration: Duration) -> Self {
         self.plus_nanos(u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX))
     }
@@ -56,7 +51,6 @@ pub struct Now {
 
 impl Now {
     /// `instant` drives timers. `wall` dates and checks the expiry of packets and credentials.
-    #[inline]
     pub fn new(instant: Instant, wall: Timestamp) -> Self {
         Self { instant, wall }
     }
@@ -72,7 +66,6 @@ impl Now {
     }
 }
 
-#[inline]
 pub(crate) fn earliest<const N: usize>(deadlines: [Option<Instant>; N]) -> Option<Instant> {
     deadlines.into_iter().flatten().min()
 }

@@ -194,12 +194,7 @@ impl Driven for Shared {
     }
 
     fn abandon(self: &Arc<Self>) {
-        // With no task, nothing more can land: the core is shown the end of time.
-        self.update(|state, now| {
-            state.core.cancel(now);
-            state
-                .core
-                .handle_timeout(Now::new(now.instant() + std::time::Duration::MAX, now.wall()));
-        });
+        // With no task, no reply can be taken in.
+        self.update(|state, now| state.core.terminate(now, Error::Cancelled));
     }
 }

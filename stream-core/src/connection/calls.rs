@@ -2,7 +2,13 @@
 
 use core::task::Poll;
 
-use super::{CallId, Connection, Phase, shared::Queue, stream::Stream};
+use super::{
+    CallId, Connection,
+    lifecycle::Phase,
+    owed::Update,
+    shared::{Queue, Shared},
+    stream::Stream,
+};
 use crate::{Error, Receipt, StreamId, Totals};
 
 /// Streams. Amounts are in base units of the local asset, and the two directions never net.
@@ -10,15 +16,14 @@ use crate::{Error, Receipt, StreamId, Totals};
 impl Connection {
     /// Opens a stream. Pending until [`Event::StreamsAvailable`](crate::Event::StreamsAvailable).
     pub fn open_stream(&mut self) -> Poll<Result<StreamId, Error>> {
-        match &self.phase {
+        match &self.endpoint.phase {
             Phase::Open => {}
             Phase::Closing => return Poll::Ready(Err(Error::Closed)),
             Phase::Ended(end) => {
                 return Poll::Ready(Err(end.error.clone().unwrap_or(Error::Closed)));
             }
         }
-        let opened = self.streams.open_local(self.is_connected);
-        self.wants_stream |= opened.is_none();
+        let opened = self.endpoint.streams.open_local(self.endpoint.is_connected);
         opened.map_or(Poll::Pending, |id| Poll::Ready(Ok(id)))
     }
 
@@ -26,13 +31,13 @@ impl Connection {
     /// [`Event::CallEnded`](crate::Event::CallEnded) with its own totals.
     pub fn pay(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
         let call = self.next_call(stream);
-        self.command(stream, |stream| stream.money.pay(call.serial, amount)).map(|()| call)
+        self.command(stream, |stream, _| stream.money.pay(call.serial, amount)).map(|()| call)
     }
 
     /// Adds `amount` to the allowance, which leaves as the peer makes room. An allowance never
     /// rounds down, so a remainder too small to meet the rate floor waits for more.
     pub fn pay_up_to(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
-        self.command(stream, |stream| {
+        self.command(stream, |stream, _| {
             stream.money.pay_up_to(amount);
             Ok(())
         })
@@ -41,7 +46,7 @@ impl Connection {
     /// Sets the allowance so that the stream sends `total` in all. Queued pays count towards it,
     /// and go ahead even if they exceed it. Later pays come on top.
     pub fn set_send_max(&mut self, stream: StreamId, total: u64) -> Result<(), Error> {
-        self.command(stream, |stream| {
+        self.command(stream, |stream, _| {
             stream.money.set_send_max(total);
             Ok(())
         })
@@ -69,16 +74,17 @@ impl Connection {
 
     /// Sets [`Config::receive_overshoot`](crate::Config::receive_overshoot) for one stream.
     pub fn set_receive_overshoot(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
-        self.command(stream, |stream| {
+        self.command(stream, |stream, _| {
             stream.money.set_overshoot(amount);
             Ok(())
         })
     }
 
-    /// Withdraws what is left of a pay or a charge. A pay ends once its packets have landed.
+    /// Withdraws what is left of a pay or a charge. A pay ends once its packets are answered.
     /// The room that a charge made stays, and the next charge reuses it.
     pub fn cancel(&mut self, call: CallId) {
-        self.streams
+        self.endpoint
+            .streams
             .with(call.stream, |stream, _, shared| stream.money.cancel(call.serial, shared));
         self.drop_idle_payers();
     }
@@ -86,7 +92,8 @@ impl Connection {
     /// Queues some of `bytes`. Pending until [`Event::Writable`](crate::Event::Writable) or the
     /// stream's close.
     pub fn write(&mut self, stream: StreamId, bytes: &[u8]) -> Poll<Result<usize, Error>> {
-        self.streams
+        self.endpoint
+            .streams
             .with(stream, |stream, config, shared| stream.write(bytes, config, shared))
             .ok_or(Error::UnknownStream)?
     }
@@ -99,7 +106,8 @@ impl Connection {
     /// Reads bytes in order. Zero is a normal close. Bytes that arrived stay readable after any
     /// close. Pending until [`Event::Readable`](crate::Event::Readable) or the stream's close.
     pub fn read(&mut self, stream: StreamId, buffer: &mut [u8]) -> Poll<Result<usize, Error>> {
-        self.streams
+        self.endpoint
+            .streams
             .with(stream, |stream, config, shared| stream.read(buffer, config, shared))
             .ok_or(Error::UnknownStream)?
     }
@@ -107,12 +115,13 @@ impl Connection {
     /// Closes both directions, after the queued pays, the written bytes and as much of the
     /// allowance as the peer has room for. The stall timeout bounds the wait.
     pub fn close_stream(&mut self, stream: StreamId) {
-        self.streams.with(stream, |stream, _, _| stream.close());
+        self.endpoint.streams.with(stream, |stream, _, _| stream.close());
     }
 
     /// Closes both directions now, and drops what is unsent. The peer gets an error with `reason`.
     pub fn abort_stream(&mut self, stream: StreamId, reason: &str) {
-        self.streams
+        self.endpoint
+            .streams
             .with(stream, |stream, _, shared| stream.abort(Error::Aborted(reason.into()), shared));
         self.drop_idle_payers();
     }
@@ -120,7 +129,7 @@ impl Connection {
     /// Closes the stream, discards its unread bytes, and forgets it once it has finished.
     /// Releasing a stream that the peer opened lets the peer open another.
     pub fn release_stream(&mut self, stream: StreamId) {
-        self.streams.with(stream, |stream, _, _| stream.release());
+        self.endpoint.streams.with(stream, |stream, _, _| stream.release());
     }
 
     /// How the stream ended. Pending until [`Event::StreamClosed`](crate::Event::StreamClosed).
@@ -136,25 +145,26 @@ impl Connection {
 
     /// The receipt with the highest total that the peer has sent for the stream.
     pub fn receipt(&self, stream: StreamId) -> Option<&Receipt> {
-        self.streams.get(stream)?.money.evidence().receipt.as_deref()
+        self.endpoint.streams.get(stream)?.money.evidence().receipt.as_deref()
     }
 
     fn stream(&self, id: StreamId) -> Result<&Stream, Error> {
-        self.streams.get(id).ok_or(Error::UnknownStream)
+        self.endpoint.streams.get(id).ok_or(Error::UnknownStream)
     }
 
     fn next_call(&mut self, stream: StreamId) -> CallId {
-        self.next_call += 1;
-        CallId { stream, serial: self.next_call }
+        self.last_call += 1;
+        CallId { stream, serial: self.last_call }
     }
 
     fn command(
         &mut self,
         id: StreamId,
-        change: impl FnOnce(&mut Stream) -> Result<(), Error>,
+        change: impl FnOnce(&mut Stream, &mut Shared) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let result =
-            self.streams.with(id, |stream, _, _| stream.check_open().and_then(|()| change(stream)));
+        let result = self.endpoint.streams.with(id, |stream, _, shared| {
+            stream.check_open().and_then(|()| change(stream, shared))
+        });
         self.drop_idle_payers();
         result.ok_or(Error::UnknownStream)?
     }
@@ -164,10 +174,12 @@ impl Connection {
         id: StreamId,
         change: impl FnOnce(&mut Stream) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.command(id, |stream| {
+        self.command(id, |stream, shared| {
             let before = stream.money.limit_frame();
             change(stream)?;
-            stream.limits_due |= stream.money.limit_frame() != before;
+            if stream.money.limit_frame() != before {
+                shared.owed.add(Update::StreamLimits(id));
+            }
             Ok(())
         })
     }
@@ -176,13 +188,14 @@ impl Connection {
     fn drop_idle_payers(&mut self) {
         let is_idle = |stream: &Stream| !stream.can_send() || !stream.money.wants_to_send();
         while self
+            .endpoint
             .streams
             .shared
             .first_in(Queue::Money)
-            .is_some_and(|id| self.streams.get(id).is_none_or(is_idle))
+            .is_some_and(|id| self.endpoint.streams.get(id).is_none_or(is_idle))
         {
-            self.streams.with_next(Queue::Money, |_, _, _| None::<()>);
+            self.endpoint.streams.with_next(Queue::Money, |_, _, _| None::<()>);
         }
-        self.rest_idle_lanes();
+        self.endpoint.rest_idle_lanes();
     }
 }

@@ -1,7 +1,7 @@
 //! Applies the peer's control frames, whether they came in a Prepare or in a reply.
 
-use super::{Connection, peer::learn_asset};
-use crate::{Error, Event, Instant, StreamId, wire::Frame};
+use super::{endpoint::Endpoint, lifecycle::ClosedBy};
+use crate::{Error, Instant, StreamId, peer_asset::learn_asset, send::Lane, wire::Frame};
 
 /// The packet that a frame came in, with that packet's sequence.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -11,7 +11,6 @@ pub(super) enum Carrier {
 }
 
 /// The stream that a frame is about.
-#[inline]
 pub(super) fn stream_of(frame: &Frame<'_>) -> Option<StreamId> {
     match *frame {
         Frame::StreamClose { stream, .. }
@@ -26,9 +25,8 @@ pub(super) fn stream_of(frame: &Frame<'_>) -> Option<StreamId> {
     }
 }
 
-impl Connection {
+impl Endpoint {
     /// Applies every frame but money, data and closes.
-    #[inline]
     pub(super) fn apply_control(
         &mut self,
         now: Instant,
@@ -45,31 +43,27 @@ impl Connection {
                 learn_asset(&mut self.peer.asset, code, scale).map(|()| false)?
             }
             (Frame::ConnectionNewAddress { .. }, Carrier::Reply(sequence))
-                if !self.peer.is_current(sequence) =>
+                if !self.session.is_current(sequence) =>
             {
                 false
             }
             (Frame::ConnectionNewAddress { address }, _) => {
                 let named_at =
                     if let Carrier::Prepare(sequence) = carrier { Some(sequence) } else { None };
-                self.peer.on_new_address(address, named_at, shared.next_sequence);
-                if !shared.has_route && self.peer.address.is_some() {
-                    shared.has_route = true;
-                    self.on_route_found();
-                }
+                self.on_address(address, named_at);
                 false
             }
             (Frame::ConnectionMaxData { max_offset }, _) => {
                 let before = shared.send_credit.room();
                 let in_reply_to =
                     if let Carrier::Reply(sequence) = carrier { Some(sequence) } else { None };
-                shared.send_credit.on_limit(max_offset, in_reply_to, shared.next_sequence);
+                shared.send_credit.on_limit(max_offset, in_reply_to);
                 shared.send_credit.room() > before
             }
             (Frame::ConnectionMaxStreamId { max_stream_id }, _) => {
                 let rose = self.streams.ids.on_limit(max_stream_id);
-                if rose && core::mem::take(&mut self.wants_stream) {
-                    shared.emit(Event::StreamsAvailable);
+                if rose {
+                    self.streams.wake_opener();
                 }
                 rose
             }
@@ -86,6 +80,18 @@ impl Connection {
         Ok(())
     }
 
+    fn on_address(&mut self, address: &str, named_at: Option<u64>) {
+        if self.peer.on_address(address, named_at, self.session.is_greeted()) {
+            self.session.on_new_address();
+        }
+        if !self.streams.shared.has_route && self.peer.address.is_some() {
+            self.streams.shared.has_route = true;
+            self.session.rest(Lane::Frames);
+            // Each stream queues what it has had no way to send.
+            self.streams.with_all(|_, _| {});
+        }
+    }
+
     /// Comes last, so that money and data beside a close still count.
     pub(super) fn apply_closes(&mut self, now: Instant, frames: &[Frame<'_>], carrier: Carrier) {
         let may_be_early = matches!(carrier, Carrier::Reply(_)) && self.local.address.is_some();
@@ -97,16 +103,17 @@ impl Connection {
                 self.timers.on_credit();
             }
         }
-        if let Some(error) = peer_close(frames) {
-            self.end(now, error, super::Ender::Peer);
+        let is_connection_close =
+            |frame: &&Frame<'_>| matches!(frame, Frame::ConnectionClose { .. });
+        if let Some(&Frame::ConnectionClose { code, message }) =
+            frames.iter().find(is_connection_close)
+        {
+            let error = Error::from_close(code, message);
+            self.end(now, error, ClosedBy::Peer);
         }
     }
 }
 
-/// `Some` if the frames close the connection, holding the error unless that close is normal.
-pub(crate) fn peer_close(frames: &[Frame<'_>]) -> Option<Option<Error>> {
-    frames.iter().find_map(|frame| match *frame {
-        Frame::ConnectionClose { code, message } => Some(Error::from_close(code, message)),
-        _ => None,
-    })
+pub(super) fn is_close(frame: &Frame<'_>) -> bool {
+    matches!(frame, Frame::StreamClose { .. } | Frame::ConnectionClose { .. })
 }

@@ -10,7 +10,6 @@ pub(super) struct Coverage {
 
 impl Coverage {
     /// Everything below this is in the set.
-    #[inline]
     pub(super) fn prefix(&self) -> u64 {
         self.prefix
     }

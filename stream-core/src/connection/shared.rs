@@ -2,7 +2,11 @@
 
 use alloc::collections::VecDeque;
 
-use super::credit::{ReceiveCredit, SendCredit, Side};
+use super::{
+    credit::{ReceiveCredit, SendCredit},
+    owed::{Owed, Update},
+    side::Side,
+};
 use crate::{Event, StreamId, Totals, capacity::Lease};
 
 /// Streams take turns, first come first served, in each of these.
@@ -21,7 +25,6 @@ pub(super) enum Queue {
 impl Queue {
     pub(super) const SENDING: [Self; 4] = [Self::Money, Self::Data, Self::Control, Self::Credit];
 
-    #[inline]
     pub(super) fn bit(self) -> u8 {
         1 << self as u8
     }
@@ -29,7 +32,7 @@ impl Queue {
 
 pub(super) enum Queued {
     /// The stream has merged events to give.
-    News(StreamId),
+    EventsOf(StreamId),
     Event(Event),
 }
 
@@ -41,8 +44,7 @@ pub(super) struct Shared {
     pub(super) events: VecDeque<Queued>,
     /// An end that only receives never needs them.
     queues: Option<alloc::boxed::Box<[VecDeque<StreamId>; 5]>>,
-    /// The sequence of our next Prepare.
-    pub(super) next_sequence: u64,
+    pub(super) owed: Owed,
     pub(super) unfinished_streams: usize,
     /// Aborted streams that the peer is still to hear of.
     pub(super) untold_aborts: u32,
@@ -50,8 +52,6 @@ pub(super) struct Shared {
     pub(super) has_hidden_abort: bool,
     /// Whether Prepares can be sent at all.
     pub(super) has_route: bool,
-    /// Whether the connection's limits are worth a packet of their own.
-    pub(super) limits_due: bool,
     pub(super) has_carried_data: bool,
 }
 
@@ -64,12 +64,11 @@ impl Shared {
             lease: Lease::default(),
             events: VecDeque::new(),
             queues: None,
-            next_sequence: side.first_sequence(),
+            owed: Owed::new(side),
             unfinished_streams: 0,
             untold_aborts: 0,
             has_hidden_abort: false,
             has_route: side == Side::Client,
-            limits_due: false,
             has_carried_data: false,
         }
     }
@@ -78,9 +77,8 @@ impl Shared {
         self.events.push_back(Queued::Event(event));
     }
 
-    #[inline]
-    pub(super) fn emit_news(&mut self, stream: StreamId) {
-        self.events.push_back(Queued::News(stream));
+    pub(super) fn queue_events_of(&mut self, stream: StreamId) {
+        self.events.push_back(Queued::EventsOf(stream));
     }
 
     /// A goodbye that overtook an abort would pass the stream off as whole.
@@ -93,30 +91,33 @@ impl Shared {
         self.emit(Event::StreamClosed(stream));
     }
 
-    #[inline]
+    /// Bytes have left our buffers, which may be worth telling the peer.
+    pub(super) fn on_consumed(&mut self, bytes: u64) {
+        if self.receive_credit.consume(bytes) {
+            self.owed.add(Update::ConnectionLimits);
+        }
+    }
+
     pub(super) fn enqueue(&mut self, queue: Queue, stream: StreamId) {
         self.queues.get_or_insert_default()[queue as usize].push_back(stream);
     }
 
-    #[inline]
     pub(super) fn dequeue(&mut self, queue: Queue) -> Option<StreamId> {
         self.queues.as_mut()?[queue as usize].pop_front()
     }
 
-    #[inline]
     pub(super) fn first_in(&self, queue: Queue) -> Option<StreamId> {
         self.queues.as_ref()?[queue as usize].front().copied()
     }
 
-    #[inline]
     pub(super) fn queue_len(&self, queue: Queue) -> usize {
         self.queues.as_ref().map_or(0, |queues| queues[queue as usize].len())
     }
 
     /// Whether there is data or control to send.
-    #[inline]
     pub(super) fn has_frames(&self) -> bool {
-        (self.limits_due && self.has_route)
+        (self.has_route
+            && (self.owed.has(Update::ConnectionLimits) || self.owed.has(Update::Address)))
             || self.queue_len(Queue::Data) + self.queue_len(Queue::Control) > 0
             || (self.queue_len(Queue::Credit) > 0 && self.send_credit.room() > 0)
     }

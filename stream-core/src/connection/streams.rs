@@ -5,12 +5,14 @@ use alloc::{boxed::Box, vec::Vec};
 use hashbrown::HashTable;
 
 use super::{
-    credit::{Absent, Side, StreamIds},
+    owed::Update,
     shared::{Queue, Queued, Shared},
+    side::Side,
     stream::Stream,
+    stream_ids::{Absent, StreamIds},
 };
 use crate::{
-    Config, Error, Event, Limit, StreamId,
+    Config, Error, Event, Instant, Limit, StreamId,
     capacity::{Need, Purpose},
     config::Settings,
 };
@@ -28,6 +30,8 @@ pub(super) struct Streams {
     pub(super) ids: StreamIds,
     pub(super) shared: Shared,
     config: Config,
+    /// The application asked for a stream when the peer allowed no more.
+    has_waiting_opener: bool,
 }
 
 impl Streams {
@@ -37,16 +41,15 @@ impl Streams {
             ids: StreamIds::new(side, &config.0),
             shared: Shared::new(side),
             config,
+            has_waiting_opener: false,
         }
     }
 
-    #[inline]
     pub(super) fn get(&self, id: StreamId) -> Option<&Stream> {
         self.table.get(id)
     }
 
     /// For changes that cannot give the stream work, events or an end.
-    #[inline]
     pub(super) fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
         self.table.get_mut(id)
     }
@@ -56,7 +59,6 @@ impl Streams {
     }
 
     /// Changes a stream, and then lets it draw the consequences.
-    #[inline]
     pub(super) fn with<T>(
         &mut self,
         id: StreamId,
@@ -72,7 +74,6 @@ impl Streams {
     }
 
     /// Gives the first stream in `queue` its turn. It joins the back again if it has more to do.
-    #[inline]
     pub(super) fn with_next<T>(
         &mut self,
         queue: Queue,
@@ -102,17 +103,66 @@ impl Streams {
         if let Some(stream) = self.table.remove(id) {
             stream.end_lease(&mut self.shared.lease);
             self.update_lease(self.table.0.len() + 1);
-            self.shared.limits_due |=
-                self.shared.receive_credit.consume(stream.buffered().0) | self.ids.retire(id);
+            self.shared.on_consumed(stream.buffered().0);
+            self.shared.owed.take(Update::StreamLimits(id));
+            if self.ids.retire(id) {
+                self.shared.owed.add(Update::ConnectionLimits);
+            }
         }
     }
 
+    /// `None` if the peer allows no more streams for now.
     pub(super) fn open_local(&mut self, peer_was_heard: bool) -> Option<StreamId> {
-        let id = self.ids.open(peer_was_heard)?;
+        let opened = self.ids.open(peer_was_heard);
+        self.has_waiting_opener |= opened.is_none();
+        let id = opened?;
         self.insert(id);
         // Its limits announce it, so that the peer can be the first to pay or write.
-        self.with(id, |stream, _, _| stream.limits_due = true);
+        self.with(id, |_, _, shared| shared.owed.add(Update::StreamLimits(id)));
         Some(id)
+    }
+
+    pub(super) fn on_update_resolved(&mut self, update: Update, was_heard: bool) {
+        match update {
+            // A stream that has gone owes nothing, and one that is here must queue for its turn.
+            Update::StreamLimits(id) => {
+                self.with(id, |_, _, shared| shared.owed.on_resolved(update, was_heard));
+            }
+            _ => self.shared.owed.on_resolved(update, was_heard),
+        }
+    }
+
+    pub(super) fn has_waiting_opener(&self) -> bool {
+        self.has_waiting_opener
+    }
+
+    pub(super) fn wake_opener(&mut self) {
+        if core::mem::take(&mut self.has_waiting_opener) {
+            self.shared.emit(Event::StreamsAvailable);
+        }
+    }
+
+    /// Whether anything waits for credit from the peer.
+    pub(super) fn awaits_peer(&self) -> bool {
+        self.has_waiting_opener || self.shared.queue_len(Queue::Waiting) > 0
+    }
+
+    /// Has everything that waits for credit ask for it again.
+    pub(super) fn poll_peer(&mut self, now: Instant) {
+        for _ in 0..self.shared.queue_len(Queue::Waiting) {
+            self.with_next(Queue::Waiting, |stream, config, shared| {
+                stream.on_poll(now, config, shared);
+                None::<()>
+            });
+        }
+        if self.has_waiting_opener || self.shared.queue_len(Queue::Credit) > 0 {
+            self.shared.owed.add(Update::ConnectionLimits);
+        }
+        if self.has_waiting_opener {
+            self.shared.owed.add(Update::IdBlocked);
+        }
+        // An opener that still waits asks again. One that has gone is polled for no longer.
+        self.wake_opener();
     }
 
     /// Opens a stream that is not in the table, if the peer's frame is its first.
@@ -147,17 +197,16 @@ impl Streams {
         cost == 0 || cost <= self.shared.lease.room(Purpose::Streams, Need::Essential)
     }
 
-    #[inline]
     pub(super) fn poll_event(&mut self) -> Option<Event> {
         loop {
             let id = match self.shared.events.pop_front()? {
                 Queued::Event(event) => return Some(event),
-                Queued::News(id) => id,
+                Queued::EventsOf(id) => id,
             };
             let Some(stream) = self.table.get_mut(id) else { continue };
-            if let Some(event) = stream.take_news() {
-                if stream.has_news() {
-                    self.shared.events.push_front(Queued::News(id));
+            if let Some(event) = stream.take_event() {
+                if stream.has_events() {
+                    self.shared.events.push_front(Queued::EventsOf(id));
                 }
                 return Some(event);
             }
@@ -175,18 +224,15 @@ impl Streams {
 #[derive(Default)]
 struct Table(HashTable<Box<Stream>>);
 
-#[inline]
 fn hash(id: StreamId) -> u64 {
     id.get().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }
 
 impl Table {
-    #[inline]
     fn get(&self, id: StreamId) -> Option<&Stream> {
         self.0.find(hash(id), |stream| stream.id == id).map(|stream| &**stream)
     }
 
-    #[inline]
     fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
         self.0.find_mut(hash(id), |stream| stream.id == id).map(|stream| &mut **stream)
     }

@@ -1,4 +1,9 @@
 //! One-shot payments, as wallets make them: quote, then a fixed send or a fixed delivery.
+//!
+//! ```text
+//! Quoting ──quoted──> Paying ──all paid──> Closing ──nothing in flight──> Ended
+//!    └──────────────────┴── failed, or cancelled ──^
+//! ```
 
 mod order;
 mod plan;
@@ -18,16 +23,16 @@ use rand_core::CryptoRng;
 use crate::{
     CloseCode, Config, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, RateFloor,
     Report, Settlement, StreamId, Totals,
-    connection::{Goodbye, learn_asset},
+    peer_asset::learn_asset,
     send::{
-        Answer, Departure, FIRST_SEQUENCE, Flight, GREETING_PATIENCE, Heard, Lane, Load, Obstacle,
-        RateBounds, Sender,
+        FIRST_SEQUENCE, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response,
+        Session,
     },
-    time::earliest,
     totals::Fate,
     wire::{Draft, Frame, Scratch, Sealer},
 };
 
+/// A payment has one stream, the first that a client may open.
 const STREAM: StreamId = StreamId::new(1);
 
 /// Something that happened in a [`Payment`].
@@ -43,25 +48,11 @@ pub enum PaymentEvent {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Cargo {
-    Greeting,
-    Probe,
-    Money { rounds_down: bool },
-    Goodbye,
-}
-
-/// The packet that draws the receiver's asset and limit.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Greeting {
-    Due,
-    AwaitedUntil(Instant),
-    Done,
-}
-
 enum Phase {
     Quoting,
     Paying,
-    Ending(Goodbye),
+    /// No more money leaves. Packets in flight may still change the totals.
+    Closing,
     Ended,
 }
 
@@ -72,19 +63,16 @@ pub struct Payment {
     order: Order,
     asset: Asset,
     destination: Address,
-    sealer: Sealer,
-    sender: Box<Sender<Cargo>>,
+    session: Session<()>,
     plan: Plan,
     quote: Option<Quote>,
     moves_money: bool,
-    greeting: Greeting,
     phase: Phase,
     error: Option<Error>,
-    wake_at: Option<Instant>,
-    was_answered: bool,
     unreported: Unreported,
 }
 
+/// The events that wait to be polled. Repeats merge.
 #[derive(Default)]
 struct Unreported {
     quote: bool,
@@ -113,24 +101,27 @@ impl Payment {
             }
             _ => None,
         };
+        let sealer = Sealer::for_secret(credentials.secret(), rng);
         let mut payment = Self {
+            session: Session::new(
+                config.clone(),
+                sealer,
+                FIRST_SEQUENCE,
+                GreetingPolicy::BestEffort,
+            ),
             config,
             plan: Plan::new(order.earlier),
             order,
             asset,
             destination: credentials.address().clone(),
-            sealer: Sealer::for_secret(credentials.secret(), rng),
-            sender: Sender::new(FIRST_SEQUENCE),
             quote: None,
             moves_money: true,
-            greeting: Greeting::Due,
             phase: Phase::Quoting,
             error: None,
-            wake_at: None,
-            was_answered: false,
             unreported: Unreported::default(),
         };
-        payment.sender.on_link_full(now.instant);
+        // A payment always has something to send, so time without a poll means a full link.
+        payment.session.on_link_full(now.instant);
         if refusal.is_some() {
             payment.end(now.instant, refusal);
         }
@@ -146,54 +137,41 @@ impl Payment {
 
     /// Builds the next Prepare. Call it only when the link has room, since the expiry starts now.
     pub fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
-        self.wake_at = None;
-        self.sender.on_link_ready();
-        let (load, cargo) = self.next_load(now.instant).unwrap_or_else(|error| {
-            self.end(now.instant, error);
-            self.next_goodbye()
-        })?;
-        let mut draft = self.sender.draft(load, &self.destination, &self.config.0);
-        self.fill(&mut draft, cargo);
-        let departure = Departure {
-            now,
-            config: &self.config.0,
-            sealer: &mut self.sealer,
-            destination: &self.destination,
-        };
-        Some(self.sender.launch(departure, &mut draft, load, cargo))
+        self.session.on_link_ready();
+        let kind = self.next_packet(now.instant).unwrap_or_else(|error| {
+            self.end(now.instant, Some(error));
+            None
+        });
+        let kind =
+            kind.or_else(|| self.session.should_say_goodbye(0).then_some(PacketKind::Goodbye))?;
+        let mut draft = self.session.draft(kind, &self.destination);
+        self.fill(&mut draft, kind);
+        Some(self.session.send(now, &self.destination, &mut draft, kind, ()))
     }
 
     /// Takes what became of a Prepare. A late reply still settles money in doubt after the end.
     pub fn handle_reply(&mut self, now: Now, id: PrepareId, outcome: &Outcome) {
-        let Some(flight) = self.sender.flights.take(id) else { return };
         let mut scratch = Scratch::new();
-        let answer = Answer::read(&self.sealer.keys, &flight, outcome, &mut scratch);
-        self.land(now.instant, flight, &answer);
-        self.sender.on_link_full(now.instant);
+        if let Some(resolved) = self.session.on_outcome(now.instant, id, outcome, &mut scratch) {
+            self.on_resolved(now.instant, resolved);
+            self.session.on_link_full(now.instant);
+        }
     }
 
     /// Runs the timers that are due. An early call does nothing.
     pub fn handle_timeout(&mut self, now: Now) {
         let now = now.instant;
-        self.wake_at.take_if(|at| *at <= now);
-        while let Some(flight) = self.sender.take_overdue(now, &self.config.0) {
-            self.land(now, flight, &Answer::bare(Heard::Silence));
+        while let Some(resolved) = self.session.poll_expired(now) {
+            self.on_resolved(now, resolved);
         }
-        if matches!(self.greeting, Greeting::AwaitedUntil(deadline) if deadline <= now) {
-            self.greeting = Greeting::Due;
-            self.sender.note(Lane::Frames, now, Error::NoReply);
-        }
-        let config = &*self.config.0;
-        let stall = (self.sender.take_stall(Lane::Money, now, config))
-            .or_else(|| self.sender.take_stall(Lane::Frames, now, config))
-            .or_else(|| self.sender.take_link_stall(now, config));
+        self.session.handle_timeout(now);
+        let stall = (self.session.take_stall(Lane::Money, now))
+            .or_else(|| self.session.take_stall(Lane::Frames, now))
+            .or_else(|| self.session.take_link_stall(now));
         if stall.is_some() {
             self.end(now, stall);
         }
-        self.sender.on_link_full(now);
-        if let Phase::Ending(goodbye) = &mut self.phase {
-            goodbye.handle_timeout(now);
-        }
+        self.session.on_link_full(now);
         self.advance();
     }
 
@@ -211,34 +189,39 @@ impl Payment {
 
     /// When to call [`handle_timeout`](Self::handle_timeout), if nothing happens before.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let phase = match (&self.phase, self.greeting) {
-            (Phase::Ended, _) => return None,
-            (Phase::Ending(goodbye), _) => goodbye.deadline(),
-            (_, Greeting::AwaitedUntil(deadline)) => Some(deadline),
-            _ => None,
-        };
-        earliest([phase, self.wake_at, self.stalls_at(), self.sender.deadline(&self.config.0)])
+        self.session.next_deadline().filter(|_| self.phase != Phase::Ended)
     }
 
-    /// Stops sending. The payment ends once the packets in flight have landed or expired.
+    /// Stops sending. The payment ends once the packets in flight are answered or have expired.
     pub fn cancel(&mut self, now: Now) {
         self.end(now.instant, Some(Error::Cancelled));
     }
 
+    /// Ends the payment this instant, with `error` unless it had stopped already. Money in flight
+    /// becomes in doubt, and the receiver is not told.
+    pub fn terminate(&mut self, now: Now, error: Error) {
+        self.end(now.instant, Some(error));
+        self.session.stop_draining();
+        while let Some(resolved) = self.session.abandon_oldest(now.instant) {
+            self.on_resolved(now.instant, resolved);
+        }
+        self.advance();
+    }
+
     /// Settles money in doubt from what the application has learnt elsewhere.
     pub fn settle(&mut self, now: Now, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
-        let flight = self.sender.flights.take_doubt(id).ok_or(Error::NotInDoubt)?;
-        self.land(now.instant, flight, &Answer::settled(settlement));
+        let resolved = self.session.settle(now.instant, id, settlement)?;
+        self.on_resolved(now.instant, resolved);
         Ok(())
     }
 
     /// The money so far, with that of the attempt that it resumes.
     pub fn totals(&self) -> Totals {
         let unsent = match self.order.goal {
-            Goal::Send(amount) => amount.saturating_sub(self.plan.totals.committed()),
+            Goal::Send(amount) => amount.saturating_sub(self.plan.totals().committed()),
             Goal::Deliver(_) => 0,
         };
-        Totals { unsent, ..self.plan.totals }
+        Totals { unsent, ..self.plan.totals() }
     }
 
     /// The totals and the evidence as they stand, and the error if it has ended with one.
@@ -249,7 +232,7 @@ impl Payment {
                 Goal::Send(amount) => totals.sent >= amount,
                 Goal::Deliver(amount) => totals.delivered >= amount,
             };
-        let has_ended = matches!(self.phase, Phase::Ended) && self.moves_money;
+        let has_ended = self.phase == Phase::Ended && self.moves_money;
         // Money that was in doubt at the end and has come back since leaves the payment short.
         let error = self.error.clone().or(has_ended.then_some(if totals.in_doubt > 0 {
             Error::InDoubt
@@ -259,7 +242,7 @@ impl Payment {
         let error =
             if is_complete { (totals.in_doubt > 0).then_some(Error::InDoubt) } else { error };
         // A breach stands even if everything was sent, and outranks an error that invites a retry.
-        let error = self.sender.trust.check().err().or(error);
+        let error = self.session.check_trust().err().or(error);
         Report {
             totals,
             error,
@@ -280,103 +263,83 @@ impl Payment {
 
     /// The number of Prepares that await a reply.
     pub fn packets_in_flight(&self) -> usize {
-        self.sender.flights.open_count()
+        self.session.in_flight()
     }
 
     /// The Prepares of this attempt whose money is in doubt.
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        self.sender.flights.doubts()
+        self.session.doubts().map(|(doubt, ())| doubt)
     }
 
-    fn stalls_at(&self) -> Option<Instant> {
-        let (sender, config) = (&self.sender, &*self.config.0);
-        let [money, frames] =
-            [Lane::Money, Lane::Frames].map(|lane| sender.stalls_at(lane, config));
-        earliest([money, frames, sender.link_stalls_at(config)])
-            .filter(|_| matches!(self.phase, Phase::Quoting | Phase::Paying))
+    fn is_active(&self) -> bool {
+        matches!(self.phase, Phase::Quoting | Phase::Paying)
     }
 
-    /// Sets the timer if `lane` must wait for time to pass.
-    fn is_ready(&mut self, lane: Lane, now: Instant) -> bool {
-        let ready_at = self.sender.ready_at(lane, &self.config.0);
-        self.wake_at = earliest([self.wake_at, ready_at.filter(|&at| at > now)]);
-        ready_at.is_some_and(|at| at <= now)
+    /// What to send now, other than the goodbye. An error ends the payment.
+    fn next_packet(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
+        if !self.is_active() {
+            return Ok(None);
+        }
+        self.session.check_packets_left(0)?;
+        if self.session.should_greet(now) {
+            return Ok(Some(PacketKind::Greeting));
+        }
+        if self.phase == Phase::Quoting && !self.session.path().is_probing() {
+            self.try_quote(now)?;
+        }
+        let may_pay = self.phase == Phase::Paying && !self.session.path().is_probing();
+        let money = if may_pay { self.next_money(now)? } else { None };
+        Ok(money.or_else(|| self.session.next_probe(now)))
     }
 
-    /// `Err` ends the payment, and holds its error if it has one.
-    fn next_load(&mut self, now: Instant) -> Result<Option<(Load, Cargo)>, Option<Error>> {
-        if !matches!(self.phase, Phase::Quoting | Phase::Paying) {
-            return Ok(self.next_goodbye());
-        }
-        if self.sealer.sealed() + 6 >= self.config.0.max_packets {
-            return Err(Some(Error::KeyExhausted));
-        }
-        if self.greeting == Greeting::Due && self.is_ready(Lane::Frames, now) {
-            self.greeting = Greeting::AwaitedUntil(now + GREETING_PATIENCE);
-            return Ok(Some((Load::Frames, Cargo::Greeting)));
-        }
-        if matches!(self.phase, Phase::Quoting) && !self.sender.path.is_probing() {
-            self.try_quote()?;
-        }
-        if matches!(self.phase, Phase::Paying) && !self.sender.path.is_probing() {
-            let is_alone =
-                self.order.application_data.is_empty() || self.plan.totals.in_flight == 0;
-            let may_send = is_alone && self.is_ready(Lane::Money, now);
-            // With nothing in flight the plan may find that it is done, which need not wait.
-            if let Some(quote) = self
-                .quote
-                .as_ref()
-                .filter(|_| may_send || self.plan.totals.in_flight == 0 && self.wake_at.is_none())
-            {
-                match self.plan.next(quote, &mut self.sender.path)? {
-                    Step::Done => return Err(None),
-                    Step::Send(portion) if may_send => {
-                        self.sender.check_doubts(&self.config.0)?;
-                        self.plan.totals.in_flight += portion.amount;
-                        self.unreported.progress = true;
-                        self.plan.has_rounded_down |= portion.rounds_down;
-                        let load = Load::Money { amount: portion.amount, minimum: portion.minimum };
-                        return Ok(Some((load, Cargo::Money { rounds_down: portion.rounds_down })));
-                    }
-                    Step::Send(_) | Step::Wait => {}
-                }
+    fn next_money(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
+        let is_idle = self.plan.totals().in_flight == 0;
+        // Application data goes alone, so that the receiver can decline before more is paid.
+        let may_send = (is_idle || self.order.application_data.is_empty())
+            && self.session.is_ready(Lane::Money, now);
+        // With nothing in flight the plan may find that it is done, which needs no room to send.
+        let should_plan = may_send || is_idle && !self.session.is_paused();
+        let Some(quote) = self.quote.as_ref().filter(|_| should_plan) else { return Ok(None) };
+        match self.plan.next(quote, self.session.path())? {
+            Step::Send(portion) if may_send => {
+                self.session.check_doubts()?;
+                self.plan.budget.on_sent(portion);
+                self.unreported.progress = true;
+                return Ok(Some(PacketKind::Money(portion)));
             }
+            Step::Send(_) | Step::Wait => {}
+            Step::Done => self.end(now, None),
         }
-        let is_due = self.sender.path.is_probing() && self.is_ready(Lane::Money, now);
-        Ok(is_due
-            .then(|| self.sender.next_probe(now, &self.config.0))
-            .flatten()
-            .map(|load| (load, Cargo::Probe)))
+        Ok(None)
     }
 
-    fn next_goodbye(&mut self) -> Option<(Load, Cargo)> {
-        let Phase::Ending(goodbye) = &mut self.phase else { return None };
-        goodbye
-            .take_attempt(self.sender.flights.open_count())
-            .then_some((Load::Frames, Cargo::Goodbye))
-    }
-
-    fn try_quote(&mut self) -> Result<(), Option<Error>> {
-        let quoted = self.sender.path.survey().and_then(|rate| {
-            if self.greeting != Greeting::Done {
-                return Err(Obstacle::Probing);
+    /// Moves on to paying once the path is known well enough to say that the payment can finish.
+    fn try_quote(&mut self, now: Instant) -> Result<(), Error> {
+        let quoted = self.session.path().survey().and_then(|rate| {
+            if !self.session.is_greeted() {
+                return Err(Obstacle::AwaitingReplies);
             }
-            let quote = self.draw_up(rate).map_err(Obstacle::Impossible)?;
-            self.plan.check(&quote, &mut self.sender.path, rate).map(|()| quote)
+            let max_packet = self.session.path().stated_limit();
+            let quote = self.draw_up(rate, max_packet).map_err(Obstacle::Impossible)?;
+            self.plan.check(&quote, self.session.path(), rate).map(|()| quote)
         });
         match quoted {
             Ok(quote) => {
+                self.plan.start(&quote);
                 (self.quote, self.unreported.quote) = (Some(quote), true);
                 self.phase = Phase::Paying;
-                self.sender.rest(Lane::Money);
-                if self.moves_money { Ok(()) } else { Err(None) }
+                self.session.rest(Lane::Money);
+                if !self.moves_money {
+                    self.end(now, None);
+                }
+                Ok(())
             }
-            Err(Obstacle::Impossible(error)) => Err(Some(error)),
+            Err(Obstacle::Impossible(error)) => Err(error),
             Err(_) => Ok(()),
         }
     }
 
-    fn draw_up(&self, rate: RateBounds) -> Result<Quote, Error> {
+    fn draw_up(&self, rate: RateBounds, max_packet: u64) -> Result<Quote, Error> {
         let (order, config) = (&self.order, &self.config.0);
         let slippage = order.slippage.unwrap_or(config.slippage);
         let resolve = |floor: RateFloor| {
@@ -398,25 +361,26 @@ impl Payment {
             low_rate: rate.low.reduced(),
             high_rate: rate.high.reduced(),
             rate_floor,
-            max_packet: self.sender.path.stated_limit(),
+            max_packet,
             application_data: order.application_data.clone(),
             earlier: order.earlier,
         })
     }
 
-    fn fill(&self, draft: &mut Draft, cargo: Cargo) {
-        if matches!(cargo, Cargo::Greeting | Cargo::Probe) && !self.was_answered
-            || cargo == Cargo::Greeting
-        {
+    fn fill(&self, draft: &mut Draft, kind: PacketKind) {
+        // A probe may overtake the greeting, so it introduces us too until there is an answer.
+        let is_early_probe =
+            matches!(kind, PacketKind::Probe { .. }) && !self.session.was_answered();
+        if kind == PacketKind::Greeting || is_early_probe {
             draft.push(Frame::ConnectionAssetDetails {
                 code: self.asset.code(),
                 scale: self.asset.scale(),
             });
         }
-        match cargo {
+        match kind {
             // Probes go without the empty address, which interledger-rs cannot parse.
-            Cargo::Probe => {}
-            Cargo::Greeting => {
+            PacketKind::Probe { .. } | PacketKind::Frames => {}
+            PacketKind::Greeting => {
                 draft.push(Frame::ConnectionNewAddress { address: "" });
                 draft.push(Frame::StreamMaxMoney {
                     stream: STREAM,
@@ -424,7 +388,7 @@ impl Payment {
                     total_received: 0,
                 });
             }
-            Cargo::Money { .. } => {
+            PacketKind::Money(_) => {
                 draft.push(Frame::StreamMoney { stream: STREAM, shares: 1 });
                 if !self.order.application_data.is_empty() {
                     draft.push(Frame::StreamData {
@@ -434,7 +398,7 @@ impl Payment {
                     });
                 }
             }
-            Cargo::Goodbye => {
+            PacketKind::Goodbye => {
                 let (code, message) = self.report().error.map_or((CloseCode::NO_ERROR, ""), |_| {
                     (CloseCode::APPLICATION_ERROR, "the payment ended early")
                 });
@@ -443,50 +407,31 @@ impl Payment {
         }
     }
 
-    fn land(&mut self, now: Instant, flight: Flight<Cargo>, answer: &Answer<'_>) {
-        let learnt = self.sender.learn(now, &self.config.0, &flight, answer);
-        let heard = self.hear(answer, flight.cargo);
-        let movement = flight.movement(answer);
-        let breach = self.sender.trust.judge(&flight, answer, movement).err();
-        match (flight.cargo, flight.load, movement) {
-            (Cargo::Money { rounds_down }, _, Some(movement)) => {
-                self.plan.totals.apply(movement);
-                self.plan.has_rounded_down &= !(rounds_down && movement.fate == Fate::Unpaid);
-                self.unreported.progress |= !matches!(self.phase, Phase::Ended);
-                if let Fate::Paid { .. } = movement.fate {
-                    self.order.application_data.clear();
-                }
+    fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
+        let Resolved { kind, response, movement, failure, breach, .. } = resolved;
+        let close = self.take_frames(&response, kind).err();
+        if let Some(movement) = movement {
+            self.plan.budget.on_resolved(movement);
+            self.unreported.progress |= self.phase != Phase::Ended;
+            if let Fate::Paid { .. } = movement.fate {
+                self.order.application_data.clear();
             }
-            (Cargo::Probe, Load::Probe { amount }, _) => {
-                answer.arrived().into_iter().for_each(|arrived| self.plan.on_probe(amount, arrived))
-            }
-            (Cargo::Greeting, ..) if self.greeting != Greeting::Done => {
-                self.greeting = if answer.may_pass_later() && learnt.is_ok() {
-                    Greeting::Due
-                } else {
-                    Greeting::Done
-                };
-            }
-            (Cargo::Goodbye, ..) => {
-                if let Phase::Ending(goodbye) = &mut self.phase {
-                    goodbye.on_landing(answer.may_pass_later());
-                }
-            }
-            _ => {}
+        }
+        if let (PacketKind::Probe { amount, .. }, Some(arrived)) = (kind, response.arrived()) {
+            self.plan.on_probe(amount, arrived);
         }
         // The probes decide whether the receiver can be reached, so a greeting may fail.
-        let learnt = learnt.err().filter(|_| flight.load != Load::Frames);
-        self.sender.flights.retire(flight, movement);
-        if let Some(error) = breach.or(heard.err()).or(learnt) {
+        let failure = failure.filter(|_| kind.lane() == Lane::Money);
+        if let Some(error) = breach.or(close).or(failure) {
             self.end(now, Some(error));
         }
         self.advance();
     }
 
-    fn hear(&mut self, answer: &Answer<'_>, cargo: Cargo) -> Result<(), Error> {
-        self.was_answered |= answer.packet.is_some();
+    /// Takes in what the receiver says in a reply. An error ends the payment.
+    fn take_frames(&mut self, response: &Response<'_>, kind: PacketKind) -> Result<(), Error> {
         let mut closed = None;
-        for frame in answer.frames() {
+        for frame in response.frames() {
             match *frame {
                 Frame::ConnectionAssetDetails { code, scale } => {
                     learn_asset(&mut self.order.receiver_asset, code, scale)?
@@ -503,28 +448,26 @@ impl Payment {
             }
         }
         closed
-            .filter(|_| cargo != Cargo::Goodbye)
-            .map_or(Ok(()), |closed| Err(answer.decline().unwrap_or(closed)))
+            .filter(|_| kind != PacketKind::Goodbye)
+            .map_or(Ok(()), |closed| Err(response.decline().unwrap_or(closed)))
     }
 
     /// Stops sending. The first cause stands.
     fn end(&mut self, now: Instant, error: Option<Error>) {
-        if matches!(self.phase, Phase::Quoting | Phase::Paying) {
-            self.error = error;
-            self.sender.rest(Lane::Money);
-            self.phase = Phase::Ending(Goodbye::new(now, self.was_answered));
+        if self.is_active() {
+            (self.phase, self.error) = (Phase::Closing, error);
+            self.session.close(now, self.session.was_answered());
             self.advance();
         }
     }
 
+    /// Draws the consequences of any input.
     fn advance(&mut self) {
-        if self.greeting == Greeting::Done {
-            self.sender.rest(Lane::Frames);
+        if self.session.is_greeted() {
+            self.session.rest(Lane::Frames);
         }
-        let is_settled = self.plan.totals.in_flight == 0;
-        let open_flights = self.sender.awaited();
-        if matches!(&self.phase, Phase::Ending(goodbye) if is_settled && goodbye.is_done(open_flights))
-        {
+        let is_settled = self.plan.totals().in_flight == 0;
+        if self.phase == Phase::Closing && is_settled && self.session.is_drained() {
             (self.phase, self.unreported.end) = (Phase::Ended, true);
         }
     }

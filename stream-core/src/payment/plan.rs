@@ -5,8 +5,8 @@ use alloc::vec;
 use super::{Goal, Quote};
 use crate::{
     Error, Ratio, Totals,
-    send::{Obstacle, Path, Portion, RateBounds, Tail, Want, spread},
-    totals::Evidence,
+    evidence::Evidence,
+    send::{Budget, Demand, Obstacle, Path, Portion, RateBounds, Rounding, receiver_room, spread},
 };
 
 /// The most rounds of probes that one search for the last packet takes.
@@ -22,11 +22,10 @@ pub(super) enum Step {
 
 /// A payment's money, and the terms that it moves under.
 pub(super) struct Plan {
-    pub(super) totals: Totals,
+    pub(super) budget: Budget,
     pub(super) evidence: Evidence,
     /// What earlier attempts delivered, which the receiver's current total may not include.
     delivered_before: u64,
-    pub(super) has_rounded_down: bool,
     last_packet: Option<Search>,
 }
 
@@ -45,12 +44,20 @@ struct Search {
 impl Plan {
     pub(super) fn new(earlier: Totals) -> Self {
         Self {
-            totals: earlier,
+            budget: Budget::of_payment(earlier),
             evidence: Evidence::default(),
             delivered_before: earlier.delivered,
-            has_rounded_down: false,
             last_packet: None,
         }
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        self.budget.totals()
+    }
+
+    /// Opens the budget that `quote` allows.
+    pub(super) fn start(&mut self, quote: &Quote) {
+        self.budget.set_unsent(quote.max_send().saturating_sub(self.totals().committed()));
     }
 
     pub(super) fn on_probe(&mut self, sent: u64, arrived: u64) {
@@ -66,7 +73,7 @@ impl Plan {
     }
 
     fn room(&self) -> Option<u64> {
-        self.evidence.room(self.totals.delivered - self.delivered_before)
+        self.evidence.room(self.totals().delivered - self.delivered_before)
     }
 
     /// Refuses a payment that could not be completed, before any money moves.
@@ -79,7 +86,7 @@ impl Plan {
         let (floor, limit) = (quote.rate_floor, path.packet_limit());
         let (amount, needed) = match quote.goal {
             Goal::Send(total) => {
-                let amount = total.saturating_sub(self.totals.committed());
+                let amount = total.saturating_sub(self.totals().committed());
                 // Each packet can lose most of a unit to rounding.
                 let likely = rate
                     .low
@@ -98,7 +105,7 @@ impl Plan {
         let is_possible = match quote.goal {
             Goal::Send(_) => splitter.can_finish(amount, limit),
             Goal::Deliver(_) if amount <= limit => {
-                amount <= quote.max_send().saturating_sub(self.totals.committed())
+                amount <= quote.max_send().saturating_sub(self.totals().committed())
             }
             Goal::Deliver(_) => splitter.part(limit).is_some(),
         };
@@ -106,7 +113,7 @@ impl Plan {
             return Err(path.explain(
                 rate,
                 floor,
-                Want { amount, tail: Tail::RoundDown, room: None },
+                Demand { amount, rounding: Rounding::LastPacket, room: None },
             ));
         }
         if rate.low.mul_overflows(amount) && matches!(quote.goal, Goal::Send(_))
@@ -123,63 +130,42 @@ impl Plan {
     /// What a delivery still lacks, if all that is in doubt arrived.
     fn missing(&self, total: u64, rate: RateBounds) -> u64 {
         total
-            .saturating_sub(self.totals.delivered)
-            .saturating_sub(rate.most_from(self.totals.in_doubt))
+            .saturating_sub(self.totals().delivered)
+            .saturating_sub(rate.most_from(self.totals().in_doubt))
     }
 
     pub(super) fn next(&mut self, quote: &Quote, path: &mut Path) -> Result<Step, Error> {
-        let budget = quote.max_send().saturating_sub(self.totals.committed());
+        let budget = self.totals().unsent;
         let planned = match quote.goal {
             Goal::Send(_) if budget == 0 => return Ok(self.wait_or_done()),
-            Goal::Deliver(total) if self.totals.delivered >= total => {
+            Goal::Deliver(total) if self.totals().delivered >= total => {
                 return Ok(self.wait_or_done());
             }
-            Goal::Send(_) => path
-                .survey()
-                .and_then(|rate| self.next_of_send(budget, quote.rate_floor, path, rate)),
+            Goal::Send(_) => path.survey().and_then(|rate| {
+                let (terms, room) = ((rate, quote.rate_floor), self.room_after_flight(rate));
+                self.budget.next_portion(path, terms, u64::MAX, room).map(Step::Send)
+            }),
             Goal::Deliver(total) => path.survey().and_then(|rate| {
                 self.next_of_delivery(total, budget, quote.rate_floor, path, rate)
             }),
         };
         match planned {
             Ok(step) => Ok(step),
-            Err(Obstacle::Probing) => Ok(Step::Wait),
+            Err(Obstacle::Probing | Obstacle::AwaitingReplies) => Ok(Step::Wait),
             // What is in flight may come back, and change the picture.
-            Err(_) if self.totals.in_flight > 0 => Ok(Step::Wait),
+            Err(_) if self.totals().in_flight > 0 => Ok(Step::Wait),
             Err(Obstacle::NoRoom) => Err(Error::ReceiverLimit { room: self.room().unwrap_or(0) }),
             Err(Obstacle::Impossible(error)) => Err(error),
         }
     }
 
     fn wait_or_done(&self) -> Step {
-        if self.totals.in_flight > 0 { Step::Wait } else { Step::Done }
+        if self.totals().in_flight > 0 { Step::Wait } else { Step::Done }
     }
 
-    fn want(&self, amount: u64, tail: Tail, rate: RateBounds) -> Want {
-        Want {
-            amount,
-            tail,
-            room: self
-                .room()
-                .map(|room| room.saturating_sub(rate.low.mul_floor(self.totals.in_flight))),
-        }
-    }
-
-    fn next_of_send(
-        &self,
-        budget: u64,
-        floor: Ratio,
-        path: &mut Path,
-        rate: RateBounds,
-    ) -> Result<Step, Obstacle> {
-        let tail = if self.has_rounded_down { Tail::Keep } else { Tail::RoundDown };
-        let portion = path.plan(rate, floor, self.want(budget, tail, rate))?;
-        // A packet is not surely the last while others might come back unpaid.
-        Ok(if portion.rounds_down && self.totals.in_flight > 0 {
-            Step::Wait
-        } else {
-            Step::Send(portion)
-        })
+    fn room_after_flight(&self, rate: RateBounds) -> Option<u64> {
+        let Totals { delivered, in_flight, .. } = self.totals();
+        receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, rate)
     }
 
     fn next_of_delivery(
@@ -190,7 +176,7 @@ impl Plan {
         path: &mut Path,
         rate: RateBounds,
     ) -> Result<Step, Obstacle> {
-        let (missing, in_flight) = (self.missing(total, rate), self.totals.in_flight);
+        let (missing, in_flight) = (self.missing(total, rate), self.totals().in_flight);
         if missing == 0 {
             return Ok(self.wait_or_done());
         }
@@ -201,7 +187,7 @@ impl Plan {
         );
         let safe = rate.high.div_floor(open - open / 9).min(budget);
         // What is missing is a guess until the doubts are settled, so the end cannot be exact.
-        if self.totals.in_doubt > 0 && safe < size {
+        if self.totals().in_doubt > 0 && safe < size {
             return Ok(self.wait_or_done());
         }
         if budget == 0 {
@@ -228,10 +214,7 @@ impl Plan {
             .or_else(|| splitter.part(fallback()).filter(|_| in_flight == 0))
         {
             Some(portion)
-                if self
-                    .want(0, Tail::Keep, rate)
-                    .room
-                    .is_some_and(|room| room < portion.minimum) =>
+                if self.room_after_flight(rate).is_some_and(|room| room < portion.minimum) =>
             {
                 Err(Obstacle::NoRoom)
             }
@@ -240,7 +223,7 @@ impl Plan {
             None => Err(path.explain(
                 rate,
                 floor,
-                Want { amount: u64::MAX, tail: Tail::Keep, room: None },
+                Demand { amount: u64::MAX, rounding: Rounding::Never, room: None },
             )),
         }
     }

@@ -1,11 +1,17 @@
 //! The receiving parts that the stateful and the stateless receiver share.
 
-mod inbound;
+pub(crate) mod check;
 mod issuer;
+mod refusal;
+mod reply;
+mod shares;
 mod ticket;
 
-pub(crate) use inbound::{Refusal, ReplyDraft, Request, authenticate, plain_reject};
 pub(crate) use issuer::Grant;
 pub use issuer::Issuer;
-pub use ticket::{PacketId, Share, Ticket, TicketId, Verdict};
-pub(crate) use ticket::{Shares, ticket_deadline};
+pub(crate) use refusal::{Objection, Refusal, plain_reject};
+pub(crate) use reply::{ReplyDraft, Request};
+pub use shares::Share;
+pub(crate) use shares::Shares;
+pub(crate) use ticket::ticket_deadline;
+pub use ticket::{PacketId, Ticket, TicketId, Verdict};

@@ -4,9 +4,10 @@ use alloc::sync::Arc;
 
 use ilpv4_packet::{AmountTooLarge, ErrorClass, ErrorCode, Reject};
 
-use super::Heard;
+use super::response::Disposition;
 use crate::Error;
 
+/// The kinds of failure, by the reaction that each calls for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Setback {
     /// Send smaller packets.
@@ -23,20 +24,22 @@ pub(super) enum Setback {
     Shortfall,
     /// The receiver said no, perhaps over its limit. Back off.
     Declined,
+    /// Give up: no later packet would fare better.
     Final,
 }
 
-pub(super) fn classify(verdict: Heard<'_>, amount: u64) -> (Setback, Error) {
-    let reject = match verdict {
-        Heard::Rejected(reject) => reject,
-        Heard::Fulfilled | Heard::WrongFulfillment => {
+/// Gives the reaction to a failed packet of `amount`, and the error to report if it persists.
+pub(super) fn classify(disposition: Disposition<'_>, amount: u64) -> (Setback, Error) {
+    let reject = match disposition {
+        Disposition::Rejected(reject) => reject,
+        Disposition::Fulfilled | Disposition::WrongFulfillment => {
             return (Setback::Fault, Error::WrongFulfillment);
         }
-        Heard::NotSent(why) | Heard::Lost(why) => {
+        Disposition::NotSent(why) | Disposition::Lost(why) => {
             return (Setback::Fault, Error::LinkFailed(why.into()));
         }
-        Heard::Refused(why) => return (Setback::Final, Error::LinkRefused(why.into())),
-        Heard::Silence => return (Setback::Fault, Error::NoReply),
+        Disposition::Refused(why) => return (Setback::Final, Error::LinkRefused(why.into())),
+        Disposition::TimedOut => return (Setback::Fault, Error::NoReply),
     };
     let kept = detach(reject);
     let setback = match reject.code() {

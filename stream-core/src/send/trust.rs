@@ -4,11 +4,8 @@
 //! `@interledger/stream-receiver` fulfils any packet that arrives as 0. The receiver's reply is
 //! then the only sign that a connector kept the money, and the connector can ruin that reply too.
 
-use super::{Answer, Flight, Load};
-use crate::{
-    Error,
-    totals::{Fate, Movement},
-};
+use super::{path::Portion, response::Response};
+use crate::{Error, totals::Fate};
 
 /// This many unreadable Fulfills in a row stop the sending. Fewer would end payments over a
 /// passing fault; more would let a connector keep more.
@@ -18,7 +15,7 @@ const UNREADABLE_RUN: u32 = 8;
 const READABLE_TO_FORGIVE: u32 = 8;
 
 #[derive(Default)]
-pub(crate) struct Trust {
+pub(super) struct Trust {
     /// Rises by [`READABLE_TO_FORGIVE`] with an unreadable Fulfill, and falls by one with another.
     suspicion: u32,
     /// Why no more money may leave. It is never lifted, since an application that pays in small
@@ -27,25 +24,21 @@ pub(crate) struct Trust {
 }
 
 impl Trust {
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub(super) fn check(&self) -> Result<(), Error> {
         self.breach.clone().map_or(Ok(()), Err)
     }
 
     /// Judges what became of a packet, and fails if this packet is a reason to stop.
-    pub(crate) fn judge<C>(
+    pub(super) fn judge(
         &mut self,
-        flight: &Flight<C>,
-        answer: &Answer<'_>,
-        movement: Option<Movement>,
+        Portion { amount, minimum, .. }: Portion,
+        response: &Response<'_>,
+        fate: Fate,
     ) -> Result<(), Error> {
-        let (Load::Money { amount, minimum }, Some(Fate::Paid { delivered, is_assumed })) =
-            (flight.load, movement.map(|movement| movement.fate))
-        else {
-            return Ok(());
-        };
+        let Fate::Paid { delivered, is_assumed } = fate else { return Ok(()) };
         let breach = if delivered < minimum {
             Error::Underdelivered { sent: amount, delivered, minimum }
-        } else if answer.is_settlement {
+        } else if response.is_settlement() {
             return Ok(());
         } else if !is_assumed {
             self.suspicion = self.suspicion.saturating_sub(1);

@@ -13,7 +13,7 @@ use table::{Table, TokenKey};
 use crate::{
     CloseCode, Config, Connection, Error, Instant, Issuer, Limit, Now,
     capacity::Capacity,
-    receive::{Refusal, Request, authenticate, plain_reject},
+    receive::{Refusal, Request, check::authenticate, plain_reject},
     wire::{Frame, Keys, Scratch, Sealer},
 };
 
@@ -131,7 +131,6 @@ impl Server {
         Err(Refusal::for_now("the receiver has too many connections"))
     }
 
-    #[inline]
     fn token_key(&self, prepare: &Prepare) -> Result<TokenKey, Refusal> {
         let nonce = self
             .issuer

@@ -1,10 +1,6 @@
 #[cfg(feature = "serde")]
 mod stored;
 
-use alloc::{boxed::Box, vec::Vec};
-
-use crate::{Doubt, Error, Receipt, wire::Frame};
-
 /// Where the money of a call, a stream, a connection or a payment stands.
 /// All but `delivered` and `assumed` are in base units of the local asset.
 ///
@@ -37,14 +33,12 @@ impl Totals {
     }
 
     /// All that has left or may have.
-    #[inline]
     pub(crate) fn committed(&self) -> u64 {
         self.sent.saturating_add(self.in_flight).saturating_add(self.in_doubt)
     }
 
-    #[inline]
     pub(crate) fn apply(&mut self, movement: Movement) {
-        let Movement { amount, was_in_doubt, fate } = movement;
+        let Movement { amount, was_in_doubt, fate, .. } = movement;
         *(if was_in_doubt { &mut self.in_doubt } else { &mut self.in_flight }) -= amount;
         match fate {
             Fate::Paid { delivered, is_assumed } => {
@@ -66,101 +60,12 @@ pub(crate) enum Fate {
     InDoubt,
 }
 
+/// One packet's money moving out of flight, or out of doubt.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Movement {
     pub(crate) amount: u64,
     pub(crate) was_in_doubt: bool,
+    /// Whether the packet was the one of its payment whose minimum may round down.
+    pub(crate) rounds_down: bool,
     pub(crate) fate: Fate,
-}
-
-/// How a pay, a charge or a payment ended. It has the totals whatever the ending.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
-    pub(crate) totals: Totals,
-    pub(crate) error: Option<Error>,
-    pub(crate) evidence: Evidence,
-    pub(crate) doubts: Vec<Doubt>,
-}
-
-impl Report {
-    pub(crate) fn new(totals: Totals, error: Option<Error>, evidence: Evidence) -> Self {
-        Self { totals, error, evidence, doubts: Vec::new() }
-    }
-
-    /// The money of this call alone.
-    pub fn totals(&self) -> Totals {
-        self.totals
-    }
-
-    /// Why it did not finish, if it did not.
-    pub fn error(&self) -> Option<&Error> {
-        self.error.as_ref()
-    }
-
-    /// The packets that make up `in_doubt`, but for those of an attempt that this one resumed.
-    pub fn doubts(&self) -> &[Doubt] {
-        &self.doubts
-    }
-
-    /// The receipt with the highest total so far on the stream.
-    pub fn receipt(&self) -> Option<&Receipt> {
-        self.evidence.receipt.as_deref()
-    }
-
-    /// What the receiver last said the stream had received, in its units. Like the receipt it
-    /// is evidence about money in doubt and settles nothing, since other packets move it too.
-    pub fn receiver_total(&self) -> Option<u64> {
-        self.evidence.limit.map(|limit| limit.total)
-    }
-}
-
-/// What the receiver has said about one stream.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Evidence {
-    limit: Option<PeerLimit>,
-    pub(crate) receipt: Option<Box<Receipt>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct PeerLimit {
-    max: u64,
-    total: u64,
-}
-
-impl Evidence {
-    /// Frames arrive in any order, so only increases count (RFC 29 §4.4.4).
-    /// Returns whether the limit rose.
-    #[inline]
-    pub(crate) fn note(&mut self, frame: &Frame<'_>) -> bool {
-        match *frame {
-            Frame::StreamMaxMoney { receive_max, total_received, .. } => {
-                let limit = self.limit.get_or_insert_default();
-                let rose = receive_max > limit.max;
-                *limit = PeerLimit {
-                    max: limit.max.max(receive_max),
-                    total: limit.total.max(total_received),
-                };
-                return rose;
-            }
-            Frame::StreamReceipt { stream, receipt } => {
-                match (Receipt::decode(receipt), &mut self.receipt) {
-                    (Ok(new), Some(best))
-                        if new.stream() == stream && new.total() > best.total() =>
-                    {
-                        **best = new
-                    }
-                    (Ok(new), None) if new.stream() == stream => self.receipt = Some(Box::new(new)),
-                    _ => {}
-                }
-            }
-            _ => {}
-        }
-        false
-    }
-
-    /// What the receiver still takes, given that we know of `delivered`. `None` is no limit.
-    #[inline]
-    pub(crate) fn room(&self, delivered: u64) -> Option<u64> {
-        self.limit.map(|limit| limit.max.saturating_sub(limit.total.max(delivered)))
-    }
 }

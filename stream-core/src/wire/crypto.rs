@@ -20,7 +20,6 @@ const NONCE_LEN: usize = 12;
 pub const ENVELOPE_LEN: usize = NONCE_LEN + 16;
 
 /// The condition that `fulfillment` fulfils.
-#[inline]
 pub fn condition_of(fulfillment: &Fulfillment) -> Condition {
     Condition::new(Sha256::digest(fulfillment.as_bytes()).into())
 }
@@ -34,7 +33,6 @@ pub struct Keys {
 
 impl Keys {
     /// Derives the cipher key and the fulfillment key.
-    #[inline(always)]
     pub fn derive(secret: &SharedSecret) -> Self {
         let secret = KeyedHmac::new(secret.expose_bytes());
         Self {
@@ -56,7 +54,6 @@ impl Keys {
     }
 
     /// The fulfillment of a Prepare whose data is `envelope`.
-    #[inline]
     pub fn fulfillment(&self, envelope: &[u8]) -> Fulfillment {
         Fulfillment::new(self.fulfillment.sign(envelope))
     }
@@ -73,7 +70,6 @@ impl fmt::Debug for Keys {
 pub(crate) struct Cipher(AesGcm<Aes256Enc, U12>);
 
 impl Cipher {
-    #[inline]
     pub(crate) fn new(key: &[u8; 32]) -> Self {
         Self(AesGcm::new(key.into()))
     }
@@ -88,7 +84,6 @@ impl Cipher {
         head[NONCE_LEN..].copy_from_slice(&tag.expect("GCM refuses only texts of 64 GiB or more"));
     }
 
-    #[inline(always)]
     pub(crate) fn open<'s>(&self, envelope: &[u8], scratch: &'s mut Scratch) -> Option<&'s [u8]> {
         let (nonce, rest) = envelope.split_first_chunk::<NONCE_LEN>()?;
         let (tag, ciphertext) = rest.split_first_chunk::<16>()?;
@@ -106,12 +101,10 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    #[inline]
     pub(crate) fn new() -> Self {
         Self { small: [0; 128], large: Vec::new() }
     }
 
-    #[inline]
     pub(crate) fn take(&mut self, len: usize) -> &mut [u8] {
         if len <= self.small.len() {
             return &mut self.small[..len];
@@ -126,12 +119,10 @@ impl Scratch {
 pub(crate) struct KeyedHmac(Hmac<Sha256>);
 
 impl KeyedHmac {
-    #[inline]
     pub(crate) fn new(key: &[u8; 32]) -> Self {
         Self(Hmac::new_from_slice(key).expect("HMAC takes a key of any length"))
     }
 
-    #[inline(always)]
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 32] {
         self.0.clone().chain_update(message).finalize().into_bytes().into()
     }

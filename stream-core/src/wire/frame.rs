@@ -11,13 +11,11 @@ pub struct StreamId(u64);
 
 impl StreamId {
     /// The stream numbered `id`.
-    #[inline]
     pub const fn new(id: u64) -> Self {
         Self(id)
     }
 
     /// The number.
-    #[inline]
     pub const fn get(self) -> u64 {
         self.0
     }
@@ -129,7 +127,6 @@ pub(super) const STREAM_DATA: u8 = 0x14;
 
 impl<'a> Frame<'a> {
     /// Reads one frame, or skips it if its type is unknown.
-    #[inline(always)]
     pub(super) fn read(reader: &mut Reader<'a>) -> Result<Option<Self>, DecodeError> {
         let frame_type = reader.u8("frame type")?;
         let body = &mut reader.nested("frame")?;
@@ -185,7 +182,6 @@ impl<'a> Frame<'a> {
     }
 
     /// Appends the frame, with its type and length, to `out`.
-    #[inline(always)]
     pub fn encode(&self, out: &mut impl Writer) {
         let mut len = Length(0);
         out.put(&[self.write_body(&mut len)]);
@@ -194,7 +190,6 @@ impl<'a> Frame<'a> {
     }
 
     /// The number of bytes that [`encode`](Self::encode) appends.
-    #[inline(always)]
     pub fn encoded_len(&self) -> usize {
         let mut len = Length(0);
         self.write_body(&mut len);
@@ -202,9 +197,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Returns the frame's type.
-    #[inline(always)]
     fn write_body<W: Writer>(&self, out: &mut W) -> u8 {
-        #[inline(always)]
         fn put<const N: usize>(
             out: &mut impl Writer,
             frame_type: u8,
@@ -266,7 +259,6 @@ impl<'a> Frame<'a> {
 struct Length(usize);
 
 impl Writer for Length {
-    #[inline]
     fn put(&mut self, bytes: &[u8]) {
         self.0 += bytes.len();
     }

@@ -26,7 +26,6 @@ impl<'a> StreamPacket<'a> {
     }
 
     /// Reads a plaintext, skipping frames of unknown types and any padding.
-    #[inline(always)]
     pub fn decode(plaintext: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(plaintext);
         let version = reader.u8("STREAM version")?;
@@ -66,31 +65,26 @@ impl<'a> StreamPacket<'a> {
     }
 
     /// The type of ILP packet that it must travel in.
-    #[inline]
     pub fn packet_type(&self) -> PacketType {
         self.packet_type
     }
 
     /// The number that pairs a reply with its Prepare.
-    #[inline]
     pub fn sequence(&self) -> u64 {
         self.sequence
     }
 
     /// In a Prepare, the least that the receiver may accept. In a reply, what arrived.
-    #[inline]
     pub fn amount(&self) -> u64 {
         self.amount
     }
 
     /// The frames, in order.
-    #[inline]
     pub fn frames(&self) -> &[Frame<'a>] {
         &self.frames
     }
 }
 
-#[inline]
 pub(super) fn write_header(
     out: &mut impl Writer,
     packet_type: PacketType,

@@ -27,7 +27,6 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// `capacity` bounds the whole envelope.
-    #[inline(always)]
     pub(crate) fn new(
         packet_type: PacketType,
         sequence: u64,
@@ -43,17 +42,14 @@ impl Draft {
     }
 
     /// Whether `frames` more frames, of `len` bytes together, fit.
-    #[inline]
     pub(crate) fn has_room(&self, frames: u8, len: usize) -> bool {
         self.frames.checked_add(frames).is_some() && len <= self.room()
     }
 
-    #[inline]
     pub(crate) fn room(&self) -> usize {
         self.capacity.saturating_sub(self.buffer.len)
     }
 
-    #[inline(always)]
     pub(crate) fn push(&mut self, frame: Frame<'_>) {
         if self.has_room(1, frame.encoded_len()) {
             frame.encode(&mut self.buffer);
@@ -79,7 +75,6 @@ impl Draft {
         self.buffer.put(&alloc::vec![0; self.room()]);
     }
 
-    #[inline]
     pub(crate) fn seal(&mut self, cipher: &Cipher, rng: &mut (impl CryptoRng + ?Sized)) -> Bytes {
         let Buffer { inline, len, heap } = &mut self.buffer;
         let envelope = inline.get_mut(..*len).unwrap_or(heap);
@@ -112,7 +107,6 @@ impl Buffer {
 }
 
 impl Writer for Buffer {
-    #[inline(always)]
     fn put_first(&mut self, bytes: &[u8; 9], len: usize) {
         match self.inline.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
             Some(slot) => {
@@ -123,7 +117,6 @@ impl Writer for Buffer {
         }
     }
 
-    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         match self.inline.get_mut(self.len..self.len + bytes.len()) {
             Some(slot) => slot.copy_from_slice(bytes),
@@ -149,7 +142,6 @@ impl Sealer {
         Self::new(Keys::derive(secret), rng)
     }
 
-    #[inline]
     pub(crate) fn seal(&mut self, draft: &mut Draft, padded: bool) -> Bytes {
         if padded {
             draft.pad();
@@ -158,7 +150,6 @@ impl Sealer {
         draft.seal(&self.keys.cipher, &mut *self.rng)
     }
 
-    #[inline]
     pub(crate) fn sealed(&self) -> u64 {
         self.sealed
     }

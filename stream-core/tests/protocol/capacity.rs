@@ -7,7 +7,7 @@ use ilp_stream_core::{packet::Prepare, wire::Frame, *};
 use crate::{peer::*, world::*};
 
 const MIB: usize = 1 << 20;
-const CHUNK: [u8; 30_000] = [7; 30_000];
+static CHUNK: [u8; 30_000] = [7; 30_000];
 
 /// A server with its connections, whose application reads only when a test says so.
 struct Host {

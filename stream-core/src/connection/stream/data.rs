@@ -10,8 +10,8 @@ use crate::{
     CloseCode, Error, Instant, Limit, StreamId,
     capacity::{Lease, Need, Purpose},
     config::Settings,
-    connection::shared::Shared,
-    receive::Refusal,
+    connection::{owed::Update, shared::Shared},
+    receive::{Objection, Refusal},
     wire::{Draft, Frame},
 };
 
@@ -38,8 +38,8 @@ pub(in crate::connection) struct Data {
     /// Why the bytes that were written can no longer be sent.
     send_error: Option<Box<Error>>,
     blocked_since: Option<Instant>,
-    readable_news: bool,
-    writable_news: bool,
+    became_readable: bool,
+    became_writable: bool,
     /// A write found no memory. No acknowledgement is due that would wake the writer.
     awaits_memory: bool,
     /// The memory that the connection's lease counts for it.
@@ -63,8 +63,8 @@ impl Data {
             incoming: ReceiveBuffer::new(config),
             send_error: None,
             blocked_since: None,
-            readable_news: false,
-            writable_news: false,
+            became_readable: false,
+            became_writable: false,
             awaits_memory: false,
             leased: 0,
         })
@@ -91,7 +91,7 @@ impl Data {
 
     /// Lets a writer that found no memory try again.
     pub(super) fn on_poll(&mut self) {
-        self.writable_news |= core::mem::take(&mut self.awaits_memory);
+        self.became_writable |= core::mem::take(&mut self.awaits_memory);
     }
 
     /// Brings the lease up to date. Memory that others are short of is not kept for later.
@@ -177,9 +177,9 @@ impl Data {
         Some(span)
     }
 
-    pub(super) fn on_landing(&mut self, span: Span, acknowledged: bool) {
-        self.outgoing.on_landing(span, acknowledged);
-        self.writable_news = true;
+    pub(super) fn on_resolved(&mut self, span: Span, acknowledged: bool) {
+        self.outgoing.on_resolved(span, acknowledged);
+        self.became_writable = true;
     }
 
     pub(super) fn on_limit(&mut self, limit: u64) -> bool {
@@ -193,17 +193,13 @@ impl Data {
     pub(super) fn fail_sending(&mut self, error: &Error) {
         if self.outgoing.len() > 0 && self.send_error.is_none() {
             self.send_error = Some(Box::new(error.clone()));
-            self.writable_news = true;
+            self.became_writable = true;
         }
     }
 
     /// The stream has closed, so its bytes move to the connection's closed count.
     pub(super) fn stop_sending(&mut self, shared: &mut Shared) {
-        shared.send_credit.on_stream_closed(
-            self.outgoing.sent(),
-            self.outgoing.acknowledged_end(),
-            shared.next_sequence,
-        );
+        shared.send_credit.on_stream_closed(self.outgoing.sent(), self.outgoing.acknowledged_end());
     }
 
     /// Checks that a frame fits every limit, and counts it against the connection's window.
@@ -214,19 +210,19 @@ impl Data {
         pending: &mut Pending,
         config: &Settings,
         shared: &mut Shared,
-    ) -> Result<Result<(), Refusal>, Error> {
+    ) -> Result<(), Objection> {
         let Some(end) = offset.checked_add(len as u64).filter(|&end| end <= self.incoming.limit())
         else {
             shared.lease.count_refusal(Limit::Window);
-            return Err(Error::Violation {
+            return Err(Objection::Close(Error::Violation {
                 code: CloseCode::FLOW_CONTROL_ERROR,
                 reason: "it sent data beyond a stream's limit",
-            });
+            }));
         };
         let fragments = self.incoming.fragments_with(offset);
         if let Some(fragments) = fragments {
             if fragments + pending.gaps > config.max_fragments {
-                return Ok(Err(TOO_MANY_GAPS));
+                return Err(TOO_MANY_GAPS.into());
             }
             pending.gaps += 1;
         }
@@ -237,23 +233,24 @@ impl Data {
         let cost = self.incoming.cost_of(offset, len);
         pending.memory += cost;
         if cost > 0 && pending.memory > shared.lease.room(Purpose::Buffers, need) {
-            return Ok(Err(Refusal::NO_MEMORY));
+            return Err(Refusal::NO_MEMORY.into());
         }
         if !shared.receive_credit.try_reserve(self.incoming.growth_to(end), config) {
-            return Ok(Err(WINDOW_FULL));
+            return Err(WINDOW_FULL.into());
         }
         self.incoming.reserve(end);
-        Ok(Ok(()))
+        Ok(())
     }
 
     pub(super) fn insert(&mut self, offset: u64, bytes: &[u8]) {
         self.incoming.insert(offset, bytes);
-        self.readable_news |= self.incoming.readable() > 0;
+        self.became_readable |= self.incoming.readable() > 0;
     }
 
     /// With no buffer, discards everything that is readable.
     pub(super) fn read(
         &mut self,
+        stream: StreamId,
         out: Option<&mut [u8]>,
         config: &Settings,
         shared: &mut Shared,
@@ -269,13 +266,12 @@ impl Data {
         if len > 0 {
             let memory = shared.lease.room(Purpose::Buffers, Need::Optional);
             shared.receive_credit.widen(self.incoming.slide_window(config, memory), config);
-            shared.limits_due |= shared.receive_credit.consume(len as u64);
+            shared.on_consumed(len as u64);
+            if self.incoming.is_update_due() {
+                shared.owed.add(Update::StreamLimits(stream));
+            }
         }
         len
-    }
-
-    pub(super) fn is_update_due(&self) -> bool {
-        self.incoming.is_update_due()
     }
 
     pub(super) fn advertise(&mut self) -> u64 {
@@ -290,15 +286,15 @@ impl Data {
         self.incoming.held()
     }
 
-    pub(super) fn has_news(&self) -> bool {
-        self.readable_news || self.writable_news
+    pub(super) fn has_events(&self) -> bool {
+        self.became_readable || self.became_writable
     }
 
-    pub(super) fn take_news(&mut self, stream: StreamId) -> Option<crate::Event> {
-        if core::mem::take(&mut self.readable_news) {
+    pub(super) fn take_event(&mut self, stream: StreamId) -> Option<crate::Event> {
+        if core::mem::take(&mut self.became_readable) {
             return Some(crate::Event::Readable(stream));
         }
-        core::mem::take(&mut self.writable_news).then_some(crate::Event::Writable(stream))
+        core::mem::take(&mut self.became_writable).then_some(crate::Event::Writable(stream))
     }
 
     pub(super) fn trim(&mut self) {

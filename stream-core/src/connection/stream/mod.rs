@@ -1,5 +1,11 @@
 //! One stream: its life from open to closed, over its money and its data.
 //!
+//! ```text
+//! Open ──close──> Draining ──all sent──> Closing ──the peer has heard──> Closed ──> Finished
+//!   ├────────────────┴── the peer's close, in a reply ──> Lingering ──────^
+//!   └────────────────┴── an abort, or the peer's close in a Prepare ──────^
+//! ```
+//!
 //! A close ends both directions, because `ilp-protocol-stream` has no half-close.
 
 mod data;
@@ -19,13 +25,16 @@ use money::Money;
 pub(super) use payer::Source;
 pub(super) use send_buffer::Span;
 
-use super::shared::{Queue, Shared};
+use super::{
+    owed::Update,
+    shared::{Queue, Shared},
+};
 use crate::{
     CloseCode, Error, Event, Instant, StreamId,
     capacity::Lease,
     config::Settings,
     error::MAX_REASON_LEN,
-    receive::Refusal,
+    receive::Objection,
     wire::{Draft, Frame},
 };
 
@@ -42,7 +51,7 @@ enum Phase {
     /// Closing from this end, once what is queued has been sent.
     Draining,
     /// Closing from this end, once the peer has heard. It still receives.
-    Telling,
+    Closing,
     /// The peer closed it in a reply. It still receives until then.
     Lingering(Instant),
     /// Packets in flight and open tickets may still change its totals.
@@ -52,7 +61,7 @@ enum Phase {
 
 /// Where our own StreamClose frame stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Notice {
+enum CloseFrame {
     None,
     Due,
     Sent,
@@ -69,13 +78,12 @@ pub(super) struct Stream {
     peer_was_blocked: bool,
     phase: Phase,
     error: Option<Box<Error>>,
-    notice: Notice,
+    own_close: CloseFrame,
     /// Tickets that have money or data for it.
     pub(super) tickets: u32,
     /// One bit for each [`Queue`] that it waits in.
     queued: u8,
-    has_news_queued: bool,
-    pub(super) limits_due: bool,
+    is_in_event_queue: bool,
     released: bool,
     has_untold_abort: bool,
 }
@@ -90,22 +98,19 @@ impl Stream {
             peer_was_blocked: false,
             phase: Phase::Open,
             error: None,
-            notice: Notice::None,
+            own_close: CloseFrame::None,
             tickets: 0,
             queued: 0,
-            has_news_queued: false,
-            limits_due: false,
+            is_in_event_queue: false,
             released: false,
             has_untold_abort: false,
         })
     }
 
-    #[inline]
     pub(super) fn can_send(&self) -> bool {
         matches!(self.phase, Phase::Open | Phase::Draining)
     }
 
-    #[inline]
     pub(super) fn can_receive(&self) -> bool {
         !matches!(self.phase, Phase::Closed | Phase::Finished)
     }
@@ -172,8 +177,8 @@ impl Stream {
         config: &Settings,
         shared: &mut Shared,
     ) -> Poll<Result<usize, Error>> {
-        let len = self.data.as_mut().map_or(0, |data| data.read(Some(out), config, shared));
-        self.limits_due |= len > 0 && self.data.as_ref().is_some_and(|data| data.is_update_due());
+        let len =
+            self.data.as_mut().map_or(0, |data| data.read(self.id, Some(out), config, shared));
         if len > 0 || out.is_empty() {
             Poll::Ready(Ok(len))
         } else if self.phase != Phase::Finished {
@@ -198,7 +203,7 @@ impl Stream {
 
     pub(super) fn abort(&mut self, error: Error, shared: &mut Shared) {
         if matches!(self.phase, Phase::Open | Phase::Draining) {
-            (self.notice, self.has_untold_abort) = (Notice::Due, true);
+            (self.own_close, self.has_untold_abort) = (CloseFrame::Due, true);
             shared.untold_aborts += 1;
             self.shut(Some(error), shared);
         }
@@ -224,9 +229,9 @@ impl Stream {
 
     /// The path has failed for good, or the connection has ended.
     pub(super) fn give_up_sending(&mut self, error: &Error, shared: &mut Shared) {
-        self.limits_due = false;
-        if self.notice != Notice::None {
-            self.give_up_notice(shared);
+        shared.owed.take(Update::StreamLimits(self.id));
+        if self.own_close != CloseFrame::None {
+            self.give_up_close(shared);
         }
         if self.can_send() {
             self.money.fail_sending(error, shared);
@@ -237,7 +242,6 @@ impl Stream {
     }
 
     /// Takes in a frame that is neither money nor data. Returns whether we gained credit.
-    #[inline]
     pub(super) fn on_frame(
         &mut self,
         now: Instant,
@@ -263,7 +267,7 @@ impl Stream {
                 // Our own close, or the peer's earlier one, explains why it has forgotten the stream.
                 _ if !self.can_send()
                     && (may_be_early || code == CloseCode::STREAM_STATE_ERROR)
-                    && self.phase != Phase::Telling => {}
+                    && self.phase != Phase::Closing => {}
                 Some(_) if !self.can_send() && code == CloseCode::STREAM_STATE_ERROR => {
                     self.shut(None, shared)
                 }
@@ -281,7 +285,7 @@ impl Stream {
         pending: &mut Pending,
         config: &Settings,
         shared: &mut Shared,
-    ) -> Result<Result<(), Refusal>, Error> {
+    ) -> Result<(), Objection> {
         self.data(config, shared).admit(offset, len, pending, config, shared)
     }
 
@@ -305,9 +309,9 @@ impl Stream {
         self.can_send() && self.data.as_ref().is_some_and(|data| data.has_lost())
     }
 
-    pub(super) fn on_data_landed(&mut self, span: Span, acknowledged: bool) {
+    pub(super) fn on_data_resolved(&mut self, span: Span, acknowledged: bool) {
         if let Some(data) = &mut self.data {
-            data.on_landing(span, acknowledged);
+            data.on_resolved(span, acknowledged);
         }
     }
 
@@ -331,13 +335,17 @@ impl Stream {
         draft.has_room(5, CONTROL_LEN + MAX_REASON_LEN)
     }
 
-    /// Adds its limits and what else is due. Returns `None` if nothing was, or else whether
-    /// that included its close.
-    pub(super) fn fill_control(&mut self, draft: &mut Draft, config: &Settings) -> Option<bool> {
-        if !self.owes_control() {
-            return None;
+    /// Adds its limits and blocked frames, if it owes the peer anything. Returns whether it did.
+    pub(super) fn push_limits(
+        &mut self,
+        draft: &mut Draft,
+        config: &Settings,
+        shared: &mut Shared,
+    ) -> bool {
+        if !self.owes_control(shared) {
+            return false;
         }
-        self.limits_due = false;
+        shared.owed.take(Update::StreamLimits(self.id));
         draft.push(self.money.limit_frame());
         draft.push(self.data_limit_frame(config));
         let data_blocked = self.data.as_ref().and_then(|data| data.blocked_frame(self.id));
@@ -348,33 +356,38 @@ impl Stream {
                 .chain(data_blocked)
                 .for_each(|frame| draft.push(frame));
         }
-        let closes = self.notice == Notice::Due;
+        true
+    }
+
+    /// Adds its close, if that is due. Returns whether it was.
+    pub(super) fn push_close(&mut self, draft: &mut Draft) -> bool {
+        let closes = self.own_close == CloseFrame::Due;
         if closes {
             draft.push(self.close_frame());
-            self.notice = Notice::Sent;
+            self.own_close = CloseFrame::Sent;
         }
-        Some(closes)
+        closes
     }
 
-    #[inline]
-    fn owes_control(&self) -> bool {
-        self.notice == Notice::Due
-            || (self.can_receive() && (self.limits_due || self.money.owes_blocked_frame()))
+    fn owes_control(&self, shared: &Shared) -> bool {
+        let owes_limits = shared.owed.has(Update::StreamLimits(self.id));
+        self.own_close == CloseFrame::Due
+            || (self.can_receive() && (owes_limits || self.money.owes_blocked_frame()))
     }
 
-    fn give_up_notice(&mut self, shared: &mut Shared) {
+    fn give_up_close(&mut self, shared: &mut Shared) {
         shared.has_hidden_abort |=
             self.has_untold_abort && self.data.as_ref().is_some_and(|data| data.was_written());
-        self.on_notice_landed(true, shared);
+        self.on_close_resolved(true, shared);
     }
 
-    pub(super) fn on_notice_landed(&mut self, delivered: bool, shared: &mut Shared) {
+    pub(super) fn on_close_resolved(&mut self, delivered: bool, shared: &mut Shared) {
         if delivered {
             shared.untold_aborts -= u32::from(core::mem::take(&mut self.has_untold_abort));
-            self.notice = Notice::Delivered;
+            self.own_close = CloseFrame::Delivered;
             self.shut(None, shared);
-        } else if self.notice == Notice::Sent {
-            self.notice = Notice::Due;
+        } else if self.own_close == CloseFrame::Sent {
+            self.own_close = CloseFrame::Due;
         }
     }
 
@@ -387,7 +400,9 @@ impl Stream {
         self.data.iter_mut().for_each(|data| data.on_poll());
         let is_draining = self.phase == Phase::Draining;
         let blocked = self.data.as_mut().filter(|data| data.is_blocked(shared));
-        self.limits_due |= blocked.is_some() || self.money.is_starved();
+        if blocked.is_some() || self.money.is_blocked() {
+            shared.owed.add(Update::StreamLimits(self.id));
+        }
         if blocked.is_some_and(|data| is_draining && data.has_stalled(now, config)) {
             self.abort(
                 Error::Stalled(Arc::new(Error::TooMany("bytes are waiting for the peer to read"))),
@@ -396,12 +411,10 @@ impl Stream {
         }
     }
 
-    #[inline]
     pub(super) fn leave(&mut self, queue: Queue) {
         self.queued &= !queue.bit();
     }
 
-    #[inline]
     fn join(&mut self, queue: Queue, shared: &mut Shared) {
         if self.queued & queue.bit() == 0 {
             self.queued |= queue.bit();
@@ -409,24 +422,21 @@ impl Stream {
         }
     }
 
-    #[inline]
-    pub(super) fn take_news(&mut self) -> Option<Event> {
-        let event = self.money.take_news().or_else(|| self.data.as_mut()?.take_news(self.id));
-        self.has_news_queued = self.has_news();
+    pub(super) fn take_event(&mut self) -> Option<Event> {
+        let event = self.money.take_event().or_else(|| self.data.as_mut()?.take_event(self.id));
+        self.is_in_event_queue = self.has_events();
         event
     }
 
-    #[inline]
-    pub(super) fn has_news(&self) -> bool {
-        self.money.has_news() || self.data.as_ref().is_some_and(|data| data.has_news())
+    pub(super) fn has_events(&self) -> bool {
+        self.money.has_events() || self.data.as_ref().is_some_and(|data| data.has_events())
     }
 
     /// Draws the consequences of any change: events, the next step of a close, and work.
-    #[inline]
     pub(super) fn review(&mut self, config: &Settings, shared: &mut Shared) {
-        if !self.has_news_queued && self.has_news() {
-            self.has_news_queued = true;
-            shared.emit_news(self.id);
+        if !self.is_in_event_queue && self.has_events() {
+            self.is_in_event_queue = true;
+            shared.queue_events_of(self.id);
         }
         if self.phase != Phase::Open {
             self.advance_close(config, shared);
@@ -438,17 +448,16 @@ impl Stream {
         if self.can_send() {
             self.queue_sending(shared);
         }
-        if shared.has_route && self.owes_control() {
+        if shared.has_route && self.owes_control(shared) {
             self.join(Queue::Control, shared);
         }
     }
 
-    #[inline]
     fn queue_sending(&mut self, shared: &mut Shared) {
         if self.money.wants_to_send() {
             self.join(Queue::Money, shared);
         }
-        if self.money.is_starved() {
+        if self.money.is_blocked() {
             self.join(Queue::Waiting, shared);
         }
         let Some(data) = &self.data else { return };
@@ -467,7 +476,7 @@ impl Stream {
     fn advance_close(&mut self, config: &Settings, shared: &mut Shared) {
         self.money.end_calls(shared);
         if let Some(data) = self.data.as_mut().filter(|_| self.released) {
-            self.limits_due |= data.read(None, config, shared) > 0 && data.is_update_due();
+            data.read(self.id, None, config, shared);
         }
         if self.phase == Phase::Draining && self.money.is_drained(shared.has_route) {
             match self
@@ -477,15 +486,15 @@ impl Stream {
                 .map(|data| data.send_error().cloned())
             {
                 None => {
-                    self.notice = Notice::Due;
-                    self.leave_sending(Phase::Telling, shared);
+                    self.own_close = CloseFrame::Due;
+                    self.leave_sending(Phase::Closing, shared);
                 }
                 Some(Some(error)) => self.abort(error, shared),
                 Some(None) => {}
             }
         }
-        if !shared.has_route && matches!(self.notice, Notice::Due | Notice::Sent) {
-            self.give_up_notice(shared);
+        if !shared.has_route && matches!(self.own_close, CloseFrame::Due | CloseFrame::Sent) {
+            self.give_up_close(shared);
         }
         if let Phase::Lingering(_) = self.phase {
             self.join(Queue::Waiting, shared);
@@ -505,11 +514,10 @@ impl Stream {
         }
     }
 
-    #[inline]
     pub(super) fn is_disposable(&self) -> bool {
         self.released
             && self.phase == Phase::Finished
-            && matches!(self.notice, Notice::None | Notice::Delivered)
+            && matches!(self.own_close, CloseFrame::None | CloseFrame::Delivered)
     }
 
     /// The bytes that it holds in either direction.

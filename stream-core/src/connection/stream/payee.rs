@@ -39,19 +39,16 @@ impl Payee {
         }
     }
 
-    #[inline]
     pub(super) fn advertised(&self) -> u64 {
         self.limit.max(self.stretched)
     }
 
     /// What fits on top of `taken`.
-    #[inline]
     fn room_above(&self, taken: u64) -> u64 {
         let overshoot = if taken < self.limit { self.overshoot } else { 0 };
         self.limit.saturating_add(overshoot).max(self.stretched).saturating_sub(taken)
     }
 
-    #[inline]
     pub(super) fn room(&self) -> u64 {
         self.room_above(self.received + self.held)
     }
@@ -83,7 +80,6 @@ impl Payee {
         self.held -= amount;
     }
 
-    #[inline]
     pub(super) fn credit(&mut self, mut amount: u64) {
         self.received += amount;
         for charge in &mut self.charges {
@@ -133,7 +129,6 @@ impl Payee {
         Some(charge)
     }
 
-    #[inline]
     pub(super) fn take_paid(&mut self) -> Option<Charge> {
         self.charges.front().filter(|charge| charge.received == charge.wanted)?;
         self.charges.pop_front()

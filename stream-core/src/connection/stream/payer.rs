@@ -5,49 +5,36 @@ use alloc::{boxed::Box, collections::VecDeque};
 use super::MAX_CALLS;
 use crate::{
     Error, Report, Totals,
-    send::{Portion, Tail},
-    totals::{Evidence, Fate, Movement},
+    evidence::Evidence,
+    send::{Budget, Portion},
+    totals::{Fate, Movement},
 };
 
 /// Whose money a packet carries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::connection) enum Source {
-    Pay { serial: u64, rounds_down: bool },
+    Pay { serial: u64 },
     Allowance { generation: u64 },
 }
 
 struct Pay {
     serial: u64,
-    totals: Totals,
-    /// Once set, nothing more is sent, and the pay ends when its packets have landed.
+    budget: Budget,
+    /// Once set, nothing more is sent, and the pay ends when its packets are resolved.
     error: Option<Box<Error>>,
     /// One of its packets broke the sender's trust, which fails it even if everything has left.
     is_breached: bool,
-    has_rounded_down: bool,
 }
 
-/// The money that is next in line.
-#[derive(Clone, Copy)]
-pub(super) struct Next {
-    /// `None` for the allowance.
-    pub(super) serial: Option<u64>,
-    pub(super) amount: u64,
-    pub(super) tail: Tail,
-    pub(super) in_flight: u64,
-}
-
-#[derive(Default)]
 pub(super) struct Payer {
     /// `unsent` counts the pays alone.
     totals: Totals,
     pays: VecDeque<Pay>,
-    allowance: u64,
-    /// Of the allowance, what is in flight or in doubt.
-    allowance_out: u64,
+    allowance: Budget,
     /// Counts the times that the allowance was set or withdrawn. That can only revoke packets
     /// which had left by then, never those of an allowance that is added later.
     generation: u64,
-    /// Of `allowance_out`, what earlier generations sent.
+    /// Of the allowance that is in flight or in doubt, what earlier generations sent.
     earlier_out: u64,
     /// Of that, what must not return to the allowance if it is rejected.
     revoked: u64,
@@ -57,14 +44,29 @@ pub(super) struct Payer {
 }
 
 impl Payer {
-    #[inline]
-    pub(super) fn totals(&self) -> Totals {
-        Totals { unsent: self.totals.unsent.saturating_add(self.allowance), ..self.totals }
+    pub(super) fn new() -> Self {
+        Self {
+            totals: Totals::default(),
+            pays: VecDeque::new(),
+            allowance: Budget::of_allowance(),
+            generation: 0,
+            earlier_out: 0,
+            revoked: 0,
+            evidence: Evidence::default(),
+            is_allowance_breached: false,
+            may_have_ended: false,
+        }
     }
 
-    #[inline]
+    pub(super) fn totals(&self) -> Totals {
+        Totals {
+            unsent: self.totals.unsent.saturating_add(self.allowance.totals().unsent),
+            ..self.totals
+        }
+    }
+
     pub(super) fn has_unsent(&self) -> bool {
-        self.totals.unsent > 0 || self.allowance > 0
+        self.totals.unsent > 0 || self.has_allowance()
     }
 
     pub(super) fn has_pays(&self) -> bool {
@@ -72,7 +74,7 @@ impl Payer {
     }
 
     pub(super) fn has_allowance(&self) -> bool {
-        self.allowance > 0
+        self.allowance.totals().unsent > 0
     }
 
     pub(super) fn pay(&mut self, serial: u64, amount: u64) -> Result<(), Error> {
@@ -83,17 +85,16 @@ impl Payer {
         self.totals.unsent += amount;
         self.pays.push_back(Pay {
             serial,
-            totals: Totals { unsent: amount, ..Totals::default() },
+            budget: Budget::of_payment(Totals { unsent: amount, ..Totals::default() }),
             error: None,
             is_breached: false,
-            has_rounded_down: false,
         });
         self.may_have_ended |= amount == 0;
         Ok(())
     }
 
     pub(super) fn allow(&mut self, amount: u64) {
-        self.allowance = self.allowance.saturating_add(amount);
+        self.allowance.set_unsent(self.allowance.totals().unsent.saturating_add(amount));
     }
 
     /// Pays that are queued stay, even above `limit`.
@@ -106,7 +107,8 @@ impl Payer {
 
     fn replace_allowance(&mut self, allowance: u64, revoked: u64) {
         self.generation += 1;
-        (self.allowance, self.earlier_out) = (allowance, self.allowance_out);
+        self.allowance.set_unsent(allowance);
+        self.earlier_out = self.allowance_out();
         self.revoked = revoked.min(self.earlier_out);
     }
 
@@ -114,66 +116,52 @@ impl Payer {
         self.totals.committed().saturating_add(self.totals.unsent)
     }
 
-    #[inline]
-    pub(super) fn next(&self) -> Option<Next> {
-        let first = (self.totals.unsent > 0)
-            .then(|| self.pays.iter().find(|pay| pay.error.is_none() && pay.totals.unsent > 0));
-        Some(match first.flatten() {
-            Some(pay) => Next {
-                serial: Some(pay.serial),
-                amount: pay.totals.unsent,
-                tail: if pay.has_rounded_down { Tail::Keep } else { Tail::RoundDown },
-                in_flight: pay.totals.in_flight,
-            },
-            None if self.allowance > 0 => Next {
-                serial: None,
-                amount: self.allowance,
-                tail: Tail::Keep,
-                in_flight: self.allowance_out - self.allowance_out.min(self.totals.in_doubt),
-            },
-            None => return None,
-        })
+    /// Of the allowance, what is in flight or in doubt.
+    fn allowance_out(&self) -> u64 {
+        let Totals { in_flight, in_doubt, .. } = self.allowance.totals();
+        in_flight + in_doubt
     }
 
-    #[inline]
-    pub(super) fn commit(&mut self, serial: Option<u64>, portion: Portion) -> Source {
-        let Portion { amount, rounds_down, .. } = portion;
-        self.totals.in_flight += amount;
-        let Some(pay) = serial.and_then(|serial| find(&mut self.pays, serial)) else {
-            self.allowance -= amount;
-            self.allowance_out += amount;
-            return Source::Allowance { generation: self.generation };
-        };
-        pay.totals.unsent -= amount;
-        pay.totals.in_flight += amount;
-        pay.has_rounded_down |= rounds_down;
-        self.totals.unsent -= amount;
-        Source::Pay { serial: pay.serial, rounds_down }
+    /// Whose money is next in line.
+    pub(super) fn next(&self) -> Option<(Source, &Budget)> {
+        let has_more = |pay: &&Pay| pay.error.is_none() && pay.budget.totals().unsent > 0;
+        match (self.totals.unsent > 0).then(|| self.pays.iter().find(has_more)).flatten() {
+            Some(pay) => Some((Source::Pay { serial: pay.serial }, &pay.budget)),
+            None if self.has_allowance() => {
+                Some((Source::Allowance { generation: self.generation }, &self.allowance))
+            }
+            None => None,
+        }
     }
 
-    #[inline]
-    pub(super) fn settle(&mut self, source: Source, movement: Movement) {
+    pub(super) fn on_sent(&mut self, source: Source, portion: Portion) {
+        self.totals.in_flight += portion.amount;
+        let Source::Pay { serial } = source else { return self.allowance.on_sent(portion) };
+        if let Some(pay) = find(&mut self.pays, serial) {
+            pay.budget.on_sent(portion);
+            self.totals.unsent -= portion.amount;
+        }
+    }
+
+    pub(super) fn on_resolved(&mut self, source: Source, movement: Movement) {
         self.totals.apply(movement);
-        let returned = if movement.fate == Fate::Unpaid { movement.amount } else { 0 };
         match source {
-            Source::Pay { serial, rounds_down } => {
+            Source::Pay { serial } => {
+                // A pay that has ended with money in doubt is no longer here when that is settled.
                 let Some(pay) = find(&mut self.pays, serial) else { return };
-                pay.totals.apply(movement);
-                pay.totals.unsent += returned;
-                pay.has_rounded_down &= !(rounds_down && returned > 0);
+                let returned = pay.budget.on_resolved(movement);
                 self.totals.unsent += if pay.error.is_none() { returned } else { 0 };
                 self.may_have_ended |= pay.has_ended();
             }
-            Source::Allowance { .. } if movement.fate == Fate::InDoubt => {}
             Source::Allowance { generation } => {
-                self.allowance_out -= movement.amount;
-                let mut withheld = 0;
-                if generation < self.generation {
+                let unsent = self.allowance.totals().unsent;
+                let returned = self.allowance.on_resolved(movement);
+                if generation < self.generation && movement.fate != Fate::InDoubt {
+                    let withheld = self.revoked.min(returned);
                     self.earlier_out -= movement.amount;
-                    withheld = self.revoked.min(returned);
                     self.revoked = (self.revoked - withheld).min(self.earlier_out);
+                    self.allowance.set_unsent(unsent.saturating_add(returned - withheld));
                 }
-                self.allow(returned - withheld);
             }
         }
     }
@@ -206,16 +194,16 @@ impl Payer {
     /// Returns whether there was any.
     pub(super) fn withdraw_allowance(&mut self) -> bool {
         let had_any =
-            self.allowance > 0 || self.allowance_out > self.revoked.max(self.totals.in_doubt);
-        self.replace_allowance(0, self.allowance_out);
+            self.has_allowance() || self.allowance_out() > self.revoked.max(self.totals.in_doubt);
+        self.replace_allowance(0, self.allowance_out());
         had_any
     }
 
-    #[inline]
     pub(super) fn take_ended(&mut self) -> Option<(u64, Report)> {
         let index = self.may_have_ended.then(|| self.pays.iter().position(Pay::has_ended))?;
         self.may_have_ended = index.is_some();
-        let Pay { serial, totals, error, is_breached, .. } = self.pays.remove(index?)?;
+        let Pay { serial, budget, error, is_breached } = self.pays.remove(index?)?;
+        let totals = budget.totals();
         // What stopped the sending no longer matters if everything had already left.
         let error = error.filter(|_| totals.unsent > 0 || is_breached).map(|error| *error);
         let error = error.or((totals.in_doubt > 0).then_some(Error::InDoubt));
@@ -228,9 +216,9 @@ impl Payer {
 }
 
 impl Pay {
-    #[inline]
     fn has_ended(&self) -> bool {
-        self.totals.in_flight == 0 && (self.totals.unsent == 0 || self.error.is_some())
+        let totals = self.budget.totals();
+        totals.in_flight == 0 && (totals.unsent == 0 || self.error.is_some())
     }
 
     /// Returns what this takes out of the queue.
@@ -239,11 +227,10 @@ impl Pay {
             return 0;
         }
         self.error = Some(Box::new(error.clone()));
-        self.totals.unsent
+        self.budget.totals().unsent
     }
 }
 
-#[inline]
 fn find(pays: &mut VecDeque<Pay>, serial: u64) -> Option<&mut Pay> {
     let index = match pays.front()? {
         first if first.serial == serial => 0,

@@ -25,12 +25,10 @@ pub(super) struct SendBuffer {
 }
 
 impl SendBuffer {
-    #[inline]
     pub(super) fn len(&self) -> usize {
         self.ring.len()
     }
 
-    #[inline]
     pub(super) fn written(&self) -> u64 {
         self.acknowledged.prefix() + self.ring.len() as u64
     }
@@ -43,17 +41,14 @@ impl SendBuffer {
         self.acknowledged.end()
     }
 
-    #[inline]
     pub(super) fn unsent(&self) -> u64 {
         self.written() - self.sent
     }
 
-    #[inline]
     pub(super) fn credit(&self) -> u64 {
         self.peer_limit.unwrap_or(ASSUMED_STREAM_WINDOW).saturating_sub(self.sent)
     }
 
-    #[inline]
     pub(super) fn has_lost(&self) -> bool {
         !self.lost.is_empty()
     }
@@ -105,7 +100,7 @@ impl SendBuffer {
         self.ring.slices(start..start + span.len as usize)
     }
 
-    pub(super) fn on_landing(&mut self, span: Span, acknowledged: bool) {
+    pub(super) fn on_resolved(&mut self, span: Span, acknowledged: bool) {
         self.in_flight -= 1;
         if acknowledged {
             let before = self.acknowledged.prefix();

@@ -9,7 +9,7 @@ fn split(rate: Ratio, floor: Ratio, mut remaining: u64, limit: u64) -> Option<Ve
     let mut splitter = Splitter::new(rate, floor);
     let mut portions = Vec::new();
     while remaining > 0 {
-        portions.push(splitter.next(remaining, limit, Tail::RoundDown)?);
+        portions.push(splitter.next(remaining, limit, Rounding::LastPacket)?);
         remaining -= portions.last()?.amount;
     }
     Some(portions)
@@ -53,7 +53,7 @@ proptest! {
         let [numerator, denominator, remaining, limit] = core::array::from_fn(|at| (values[at] >> shifts[at]).max(1));
         let rate = Ratio::of(numerator, denominator);
         let floor = rate.times(Ratio::percent(kept)).unwrap();
-        if let Some(portion) = Splitter::new(rate, floor).next(remaining, limit, Tail::RoundDown) {
+        if let Some(portion) = Splitter::new(rate, floor).next(remaining, limit, Rounding::LastPacket) {
             prop_assert!((1..=remaining.min(limit)).contains(&portion.amount));
             prop_assert!((1..=rate.mul_floor(portion.amount)).contains(&portion.minimum));
             let due = if portion.rounds_down { floor.mul_floor(remaining) } else { floor.mul_ceil(portion.amount) };

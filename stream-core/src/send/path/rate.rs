@@ -11,13 +11,11 @@ pub(crate) struct RateBounds {
 
 impl RateBounds {
     /// Connectors round down, so the true result lies below the next whole unit.
-    #[inline]
     pub(super) fn from_sample(sent: u64, arrived: u64) -> Self {
         Self { low: Ratio::of(arrived, sent), high: Ratio::of(arrived.saturating_add(1), sent) }
     }
 
     /// Narrows the bounds. If the sample contradicts them it replaces them, and this is false.
-    #[inline]
     pub(super) fn narrow(&mut self, sample: Self) -> bool {
         let agrees = sample.low < self.high && sample.high > self.low;
         if !agrees || sample.low > self.low {

@@ -17,11 +17,11 @@ pub(crate) struct Portion {
 
 /// What to do with a remainder that fits in one packet but rounds to less than the floor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tail {
+pub(crate) enum Rounding {
     /// It is the last packet of a payment, so its minimum may round down.
-    RoundDown,
+    LastPacket,
     /// Send the part of it that meets the floor, and keep the rest.
-    Keep,
+    Never,
 }
 
 /// The amounts from `least` to `most` all deliver the same, and all meet the floor.
@@ -47,18 +47,21 @@ impl Splitter {
         Self { rate, floor, smallest: rate.div_ceil(1), searched: None }
     }
 
-    #[inline]
     pub(super) fn is_for(&self, rate: Ratio, floor: Ratio) -> bool {
         self.rate == rate && self.floor == floor
     }
 
     /// The next packet of `remaining`, where a packet carries at most `limit`.
-    #[inline]
-    pub(crate) fn next(&mut self, remaining: u64, limit: u64, tail: Tail) -> Option<Portion> {
+    pub(crate) fn next(
+        &mut self,
+        remaining: u64,
+        limit: u64,
+        rounding: Rounding,
+    ) -> Option<Portion> {
         if remaining <= limit {
             return self
-                .whole(remaining, tail)
-                .or_else(|| self.part(remaining).filter(|_| tail == Tail::Keep));
+                .whole(remaining, rounding)
+                .or_else(|| self.part(remaining).filter(|_| rounding == Rounding::Never));
         }
         // A tiny last packet would lose the most to rounding, so the last two share evenly.
         // Only the limit hints at how coarsely the connectors in between round.
@@ -95,7 +98,7 @@ impl Splitter {
     /// Whether [`next`](Self::next) would send all of `total`.
     pub(crate) fn can_finish(&mut self, total: u64, limit: u64) -> bool {
         if total <= limit {
-            return self.whole(total, Tail::RoundDown).is_some();
+            return self.whole(total, Rounding::LastPacket).is_some();
         }
         let spare = total.saturating_sub(self.smallest);
         let Some(step) = self.step(limit.min(spare)) else { return false };
@@ -103,26 +106,24 @@ impl Splitter {
         has_smaller_step || (spare / step.least).saturating_mul(step.most) >= total - limit
     }
 
-    fn whole(&self, amount: u64, tail: Tail) -> Option<Portion> {
+    fn whole(&self, amount: u64, rounding: Rounding) -> Option<Portion> {
         let delivered = self.rate.mul_floor(amount);
         let strict = self.portion(amount);
         if delivered >= strict.minimum {
             return Some(strict);
         }
         let minimum = self.floor.mul_floor(amount).max(1);
-        (tail == Tail::RoundDown && delivered >= minimum).then_some(Portion {
+        (rounding == Rounding::LastPacket && delivered >= minimum).then_some(Portion {
             amount,
             minimum,
             rounds_down: true,
         })
     }
 
-    #[inline]
     fn portion(&self, amount: u64) -> Portion {
         Portion { amount, minimum: self.floor.mul_ceil(amount).max(1), rounds_down: false }
     }
 
-    #[inline]
     fn step(&mut self, limit: u64) -> Option<Step> {
         if let Some((_, step)) = self.searched.filter(|&(searched, _)| searched == limit) {
             return Some(step);

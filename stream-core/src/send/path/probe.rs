@@ -13,67 +13,102 @@ const HUGE_AMOUNTS: [u64; 3] = [1_000_000_000_000_000, 1_000_000_000_000_000_000
 const PRECISE: u64 = 10_000;
 const PROBES_A_ROUND: u64 = 8;
 /// How long a round waits for its first answer. A lost probe must not cost a whole expiry.
-pub(super) const PATIENCE: Duration = Duration::from_secs(3);
+pub(in crate::send) const PATIENCE: Duration = Duration::from_secs(3);
 
-/// One volley of probes.
-pub(super) struct Round {
+/// How long a round waits for the rest of its answers once one has come.
+const STRAGGLER_PATIENCE: Duration = Duration::from_millis(250);
+/// Both kinds of patience grow by this many round trips, so that a slow path is not hurried.
+const PATIENT_ROUND_TRIPS: u32 = 2;
+
+/// How one probe ended.
+pub(in crate::send) enum ProbeResult {
+    Arrived,
+    TooLarge,
+    /// A final Reject, which counts only if nothing arrives and nothing else goes wrong.
+    Refused(Error),
+    MayPassLater,
+}
+
+/// Probes that leave together. The round ends when all are resolved, or at its deadline.
+pub(in crate::send) struct Round {
     unsent: Vec<u64>,
     unanswered: usize,
-    first_sequence: u64,
-    pub(super) deadline: Option<Instant>,
-    /// A final Reject, which counts only if nothing arrives and nothing else went wrong.
-    pub(super) refusal: Option<Error>,
-    pub(super) may_pass_later: bool,
-    pub(super) answered: bool,
+    deadline: Option<Instant>,
+    refusal: Option<Error>,
+    may_pass_later: bool,
+    was_answered: bool,
 }
 
 impl Round {
-    pub(super) fn new(mut amounts: Vec<u64>, first_sequence: u64) -> Self {
+    pub(super) fn new(mut amounts: Vec<u64>) -> Self {
         // Sent from the back, so the smallest goes first and takes the least liquidity.
         amounts.sort_unstable_by(|a, b| b.cmp(a));
         amounts.dedup();
         Self {
             unsent: amounts,
             unanswered: 0,
-            first_sequence,
             deadline: None,
             refusal: None,
             may_pass_later: false,
-            answered: false,
+            was_answered: false,
         }
     }
 
-    pub(super) fn has_unsent(&self) -> bool {
+    pub(in crate::send) fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
     }
 
-    pub(super) fn is_under_way(&self) -> bool {
+    pub(in crate::send) fn is_under_way(&self) -> bool {
         self.deadline.is_some()
     }
 
-    pub(super) fn next_amount(&mut self, now: Instant, round_trip_nanos: u64) -> Option<u64> {
+    /// Whether any of its probes arrived.
+    pub(in crate::send) fn was_answered(&self) -> bool {
+        self.was_answered
+    }
+
+    /// Whether nothing arrived, for a reason that may pass.
+    pub(super) fn was_dropped(&self) -> bool {
+        !self.was_answered && self.may_pass_later
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub(super) fn next_amount(&mut self, now: Instant, round_trip: Duration) -> Option<u64> {
         let amount = self.unsent.pop()?;
         self.unanswered += 1;
-        self.deadline = Some((now + PATIENCE).plus_nanos(round_trip_nanos.saturating_mul(2)));
+        self.deadline = Some(now + PATIENCE + round_trip.saturating_mul(PATIENT_ROUND_TRIPS));
         Some(amount)
     }
 
-    pub(super) fn includes(&self, sequence: u64) -> bool {
-        sequence >= self.first_sequence
+    pub(super) fn on_result(&mut self, now: Instant, result: ProbeResult, round_trip: Duration) {
+        self.unanswered = self.unanswered.saturating_sub(1);
+        match result {
+            ProbeResult::Arrived => {
+                self.was_answered = true;
+                let slack = round_trip.saturating_mul(PATIENT_ROUND_TRIPS);
+                self.deadline = self.deadline.min(Some(now + STRAGGLER_PATIENCE + slack));
+            }
+            ProbeResult::TooLarge => {}
+            ProbeResult::Refused(error) => self.refusal = Some(error),
+            ProbeResult::MayPassLater => self.may_pass_later = true,
+        }
     }
 
-    pub(super) fn on_landing(&mut self, now: Instant, arrived: bool, round_trip_nanos: u64) {
-        self.unanswered = self.unanswered.saturating_sub(1);
-        self.answered |= arrived;
-        if arrived {
-            let stragglers =
-                (now + Duration::from_millis(250)).plus_nanos(round_trip_nanos.saturating_mul(2));
-            self.deadline = self.deadline.min(Some(stragglers));
-        }
+    /// The probes that are still out count as lost.
+    pub(super) fn give_up(&mut self) {
+        self.may_pass_later = true;
     }
 
     pub(super) fn is_complete(&self) -> bool {
         self.unsent.is_empty() && self.unanswered == 0
+    }
+
+    /// The final Reject, if that is all that the round has to show.
+    pub(super) fn into_refusal(self) -> Option<Error> {
+        self.refusal.filter(|_| !self.was_answered && !self.may_pass_later)
     }
 }
 

@@ -8,12 +8,31 @@ use alloc::{
 
 use ilpv4_packet::Condition;
 
-use super::{ReplyToken, incoming::Accepted};
-use crate::{Instant, StreamId, Ticket, TicketId, receive::Request};
+use super::accepted::{Accepted, data_frames};
+use crate::{
+    Instant, Limit, ReplyToken, StreamId, Ticket, TicketId,
+    receive::{Refusal, Request},
+    wire::StreamPacket,
+};
 
 /// The most copies of pending Prepares that wait for their originals, on one connection. They
 /// have a limit of their own, so that a full table of tickets never lets a copy overtake.
 const MAX_REPEATS: usize = 1024;
+
+pub(super) const TOO_MANY_TICKETS: Refusal =
+    Refusal::for_now("too many packets await the application").at(Limit::Tickets);
+
+/// What a ticket keeps of its packet beyond its own fixed size. Plain money takes nothing, so that
+/// it flows however short of memory the server is.
+pub(super) fn memory_to_hold(packet: &StreamPacket<'_>) -> usize {
+    /// What a frame can leave in a ticket's lists of streams, shares and data.
+    const FRAME_COST: usize = 128;
+    /// The most frames that other senders put beside one stream's money.
+    const FREE_FRAMES: usize = 8;
+    let data: usize = data_frames(packet).map(|(.., bytes)| bytes.len()).sum();
+    // The application's ticket has a copy of the data too.
+    2 * data + FRAME_COST * packet.frames().len().saturating_sub(FREE_FRAMES)
+}
 
 /// All that is needed to commit a packet later.
 pub(super) struct Held {
@@ -24,6 +43,14 @@ pub(super) struct Held {
     pub(super) memory: usize,
     /// Copies of the Prepare, which are answered after it.
     pub(super) repeats: Vec<(ReplyToken, Request)>,
+}
+
+impl Held {
+    /// The streams that must outlive it, once for each thing that it holds for them.
+    pub(super) fn streams(&self) -> impl Iterator<Item = StreamId> {
+        let paid = self.packet.shares.0.iter().map(|share| share.stream);
+        paid.chain(self.data.iter().map(|(stream, ..)| *stream))
+    }
 }
 
 #[derive(Default)]

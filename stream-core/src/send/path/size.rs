@@ -16,8 +16,8 @@ pub(super) struct PacketSize {
     failed_growths: u8,
 }
 
-impl PacketSize {
-    pub(super) fn new() -> Self {
+impl Default for PacketSize {
+    fn default() -> Self {
         Self {
             passed: 0,
             ceiling: u64::MAX,
@@ -28,25 +28,23 @@ impl PacketSize {
             failed_growths: 0,
         }
     }
+}
 
-    #[inline]
+impl PacketSize {
     pub(super) fn limit(&self) -> u64 {
         if self.stated { self.ceiling } else { self.passed }
     }
 
     /// The size to try first. The limit remains available if this one is too small to work.
-    #[inline]
     pub(super) fn preferred(&self) -> u64 {
         self.liquid.min(self.limit())
     }
 
-    #[inline]
     pub(super) fn on_arrival(&mut self, amount: u64) {
         self.passed = self.passed.max(amount.min(self.ceiling));
         self.funded = self.funded.max(amount);
     }
 
-    #[inline]
     pub(super) fn on_fulfill(&mut self, amount: u64) {
         if self.liquid < self.limit() && amount > self.liquid / 2 {
             self.fulfills_until_growth = self.fulfills_until_growth.saturating_sub(1);

@@ -1,14 +1,22 @@
 //! What is known about the path, and what it allows the next packet to carry.
 
-use alloc::{boxed::Box, vec, vec::Vec};
+mod probe;
+mod rate;
+mod size;
+mod split;
 
-use super::{
-    probe::{self, Round},
-    rate::RateBounds,
-    size::PacketSize,
-    split::{Portion, Splitter, Tail, least_demanding},
-};
-use crate::{Error, Ratio};
+use alloc::{boxed::Box, vec, vec::Vec};
+use core::time::Duration;
+
+use ilpv4_packet::AmountTooLarge;
+pub(crate) use probe::spread;
+pub(super) use probe::{PATIENCE, ProbeResult, Round};
+pub(crate) use rate::RateBounds;
+use size::PacketSize;
+pub(crate) use split::{Portion, Rounding};
+use split::{Splitter, least_demanding};
+
+use crate::{Error, Instant, Ratio};
 
 /// The most rounds of probes between one Fulfill and the next, once something has arrived.
 const MAX_ROUNDS: u8 = 24;
@@ -16,9 +24,9 @@ const CRAMPED_FULFILLS: u64 = 32;
 
 /// Money that is waiting to leave.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Want {
+pub(crate) struct Demand {
     pub(crate) amount: u64,
-    pub(crate) tail: Tail,
+    pub(crate) rounding: Rounding,
     /// What the receiver still takes, in its units, if it has a limit.
     pub(crate) room: Option<u64>,
 }
@@ -28,22 +36,25 @@ pub(crate) struct Want {
 pub(crate) enum Obstacle {
     /// Probes must come back first.
     Probing,
+    /// Packets in flight must be answered first.
+    AwaitingReplies,
     /// No valid packet fits in the receiver's room.
     NoRoom,
     Impossible(Error),
 }
 
+#[derive(Default)]
 pub(crate) struct Path {
-    pub(super) size: PacketSize,
-    pub(super) round: Option<Box<Round>>,
+    size: PacketSize,
+    round: Option<Box<Round>>,
     rate: Option<RateBounds>,
     splitter: Option<Splitter>,
     /// The least amount that a probe was refused for, other than by an F08.
     refused: Option<u64>,
-    /// The sequence of the next packet, which is where a new round starts.
-    pub(super) next_sequence: u64,
-    pub(super) rounds: u8,
-    pub(super) surveyed: bool,
+    /// Numbers the rounds, so that a straggler is not taken for part of a later one.
+    round_number: u32,
+    rounds: u8,
+    surveyed: bool,
     /// Packets that were as large as is known to pass, where the limit may be far higher.
     cramped_fulfills: u64,
     /// The bounds rest on one packet that contradicted the earlier ones.
@@ -53,24 +64,78 @@ pub(crate) struct Path {
 }
 
 impl Path {
-    pub(super) fn new(next_sequence: u64) -> Self {
-        Self {
-            size: PacketSize::new(),
-            round: None,
-            rate: None,
-            splitter: None,
-            refused: None,
-            next_sequence,
-            rounds: 0,
-            surveyed: false,
-            unconfirmed: false,
-            suspect: None,
-            cramped_fulfills: 0,
+    pub(super) fn round(&self) -> Option<&Round> {
+        self.round.as_deref()
+    }
+
+    pub(super) fn is_current_round(&self, number: u32) -> bool {
+        self.is_probing() && number == self.round_number
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.round()?.deadline()
+    }
+
+    /// The next probe's amount, and the number of its round.
+    pub(super) fn next_probe(&mut self, now: Instant, round_trip: Duration) -> Option<(u64, u32)> {
+        Some((self.round.as_mut()?.next_amount(now, round_trip)?, self.round_number))
+    }
+
+    pub(super) fn stop_probing(&mut self) {
+        self.round = None;
+    }
+
+    /// Gives the round if this was its last probe.
+    pub(super) fn on_probe_result(
+        &mut self,
+        now: Instant,
+        result: ProbeResult,
+        round_trip: Duration,
+    ) -> Option<Box<Round>> {
+        let round = self.round.as_mut()?;
+        round.on_result(now, result, round_trip);
+        round.is_complete().then(|| self.end_round())?
+    }
+
+    pub(super) fn end_overdue_round(&mut self, now: Instant) -> Option<Box<Round>> {
+        self.round.as_mut().filter(|round| round.deadline().is_some_and(|at| at <= now))?.give_up();
+        self.end_round()
+    }
+
+    fn end_round(&mut self) -> Option<Box<Round>> {
+        let round = self.round.take()?;
+        // A round that the path merely dropped uses up no attempt: the stall timeout bounds those.
+        if self.has_carried_anything() && !(round.was_dropped() && self.surveyed) {
+            self.rounds = self.rounds.saturating_add(1);
         }
+        Some(round)
+    }
+
+    /// Fails if a round that has ended shows that no packet will pass. During the survey, a final
+    /// Reject of amounts above one that has passed only shows that they are too large.
+    pub(super) fn check_round(&self, round: Round) -> Result<(), Error> {
+        let is_conclusive = self.surveyed || !self.has_carried_anything();
+        round.into_refusal().filter(|_| is_conclusive).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn is_surveyed(&self) -> bool {
+        self.surveyed
+    }
+
+    pub(super) fn has_carried_anything(&self) -> bool {
+        self.size.passed > 0
+    }
+
+    pub(super) fn on_too_large(&mut self, amount: u64, details: Option<AmountTooLarge>) {
+        self.surveyed &= !self.size.on_too_large(amount, details);
+    }
+
+    /// Returns whether the packet's size is the likelier cause, and not the number of packets.
+    pub(super) fn on_no_liquidity(&mut self, amount: u64, window: u64, is_dry: bool) -> bool {
+        self.size.on_no_liquidity(amount, window, is_dry)
     }
 
     /// The most that one packet can carry, as far as is known.
-    #[inline]
     pub(crate) fn packet_limit(&self) -> u64 {
         // Beyond this, what arrives would not fit in 64 bits.
         match self.rate.filter(|rate| rate.high.mul_overflows(self.size.limit())) {
@@ -94,7 +159,6 @@ impl Path {
         size
     }
 
-    #[inline]
     pub(super) fn on_arrival(&mut self, sent: u64, arrived: u64, is_probe: bool) {
         let sample = RateBounds::from_sample(sent, arrived);
         // A small probe that was rounded at several hops must not unseat a larger one.
@@ -119,7 +183,6 @@ impl Path {
         self.unconfirmed = !is_probe && (self.unconfirmed || !agrees);
     }
 
-    #[inline]
     pub(super) fn on_fulfill(&mut self, amount: u64) {
         self.size.on_fulfill(amount);
         self.rounds = 0;
@@ -133,7 +196,7 @@ impl Path {
         }
     }
 
-    pub(super) fn on_refusal(&mut self, amount: u64) {
+    pub(super) fn on_probe_refused(&mut self, amount: u64) {
         if amount > self.size.passed {
             self.refused = Some(
                 self.refused
@@ -149,7 +212,6 @@ impl Path {
     }
 
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
-    #[inline]
     pub(crate) fn survey(&mut self) -> Result<RateBounds, Obstacle> {
         match self.rate {
             _ if self.round.is_some() => Err(Obstacle::Probing),
@@ -161,7 +223,7 @@ impl Path {
     fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
         if self.size.ceiling == 0 {
             // A later attempt starts afresh, in case the limit has been lifted.
-            self.size = PacketSize::new();
+            self.size = PacketSize::default();
             self.surveyed = false;
             return Err(Obstacle::Impossible(Error::PacketLimitTooLow { max_packet: 0 }));
         }
@@ -179,7 +241,8 @@ impl Path {
     }
 
     pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
-        self.round = Some(Box::new(Round::new(amounts, self.next_sequence)));
+        self.round = Some(Box::new(Round::new(amounts)));
+        self.round_number = self.round_number.wrapping_add(1);
         Obstacle::Probing
     }
 
@@ -187,7 +250,6 @@ impl Path {
         self.round.is_some()
     }
 
-    #[inline]
     pub(crate) fn splitter(&mut self, rate: Ratio, floor: Ratio) -> &mut Splitter {
         self.splitter.take_if(|splitter| !splitter.is_for(rate, floor));
         self.splitter.get_or_insert_with(|| Splitter::new(rate, floor))
@@ -195,7 +257,6 @@ impl Path {
 
     /// The amount up to which packets miss `floor` although larger ones meet it. Where several
     /// connectors round, small amounts lose more than any bounds on the rate can show.
-    #[inline]
     fn dust(&self, rate: RateBounds, floor: Ratio) -> u64 {
         match self.suspect {
             Some((sent, Some(arrived)))
@@ -208,32 +269,32 @@ impl Path {
     }
 
     /// Chooses the next packet.
-    #[inline]
     pub(crate) fn plan(
         &mut self,
         rate: RateBounds,
         floor: Ratio,
-        want: Want,
+        demand: Demand,
     ) -> Result<Portion, Obstacle> {
         let limit = self.packet_limit();
         let mut size = self.size.preferred().min(limit);
         let dust = self.dust(rate, floor);
         let splitter = self.splitter(rate.low, floor);
         let portion = loop {
-            match splitter.next(want.amount, size, want.tail) {
+            match splitter.next(demand.amount, size, demand.rounding) {
                 Some(portion) if rate.high > floor && portion.amount > dust => break portion,
-                _ if rate.high <= floor => return Err(self.explain(rate, floor, want)),
-                _ if size < limit.min(want.amount) => size = size.saturating_mul(2).min(limit),
+                _ if rate.high <= floor => return Err(self.explain(rate, floor, demand)),
+                _ if size < limit.min(demand.amount) => size = size.saturating_mul(2).min(limit),
                 Some(_) => {
                     // A later attempt finds out afresh.
                     self.suspect = None;
-                    let (amount, minimum) = (want.amount, want.amount.max(dust).saturating_add(1));
+                    let (amount, minimum) =
+                        (demand.amount, demand.amount.max(dust).saturating_add(1));
                     return Err(Obstacle::Impossible(Error::AmountTooSmall { amount, minimum }));
                 }
-                None => return Err(self.explain(rate, floor, want)),
+                None => return Err(self.explain(rate, floor, demand)),
             }
         };
-        match want.room {
+        match demand.room {
             Some(room) if rate.low.mul_floor(portion.amount) > room => splitter
                 .part(rate.low.div_ceil(room + 1) - 1)
                 .filter(|part| part.amount > dust)
@@ -243,18 +304,18 @@ impl Path {
     }
 
     /// No packet is known to work. Probes for one that might, or says why none can.
-    pub(crate) fn explain(&mut self, rate: RateBounds, floor: Ratio, want: Want) -> Obstacle {
+    pub(crate) fn explain(&mut self, rate: RateBounds, floor: Ratio, demand: Demand) -> Obstacle {
         let max_packet = self.packet_limit();
         let minimum = rate.low.div_ceil(1);
-        let as_last = Ratio::of(floor.mul_floor(want.amount).max(1), want.amount);
+        let as_last = Ratio::of(floor.mul_floor(demand.amount).max(1), demand.amount);
         let hope = if self.unconfirmed {
             Some(self.confirming_amount())
         } else if rate.high <= floor {
             None
-        } else if want.amount <= max_packet && want.tail == Tail::RoundDown {
-            Some(want.amount).filter(|_| as_last < rate.high)
+        } else if demand.amount <= max_packet && demand.rounding == Rounding::LastPacket {
+            Some(demand.amount).filter(|_| as_last < rate.high)
         } else {
-            let best = least_demanding(floor, want.amount.min(max_packet));
+            let best = least_demanding(floor, demand.amount.min(max_packet));
             best.filter(|&(_, needed)| needed > rate.low && needed < rate.high)
                 .map(|(amount, _)| amount)
         };
@@ -264,19 +325,19 @@ impl Path {
         }
         // Rounding at several connectors can make a good rate look bad to a small probe.
         let larger = probe::larger_amounts(&self.size, self.refused);
-        let would_help = rate.low < floor || want.amount > max_packet;
+        let would_help = rate.low < floor || demand.amount > max_packet;
         if would_help && !larger.is_empty() && self.rounds < MAX_ROUNDS {
             return self.probe(larger);
         }
         // A later attempt must look at the rate again before it fails for the same reason.
-        let is_rate = rate.high <= floor || (rate.low < floor && want.amount >= minimum);
+        let is_rate = rate.high <= floor || (rate.low < floor && demand.amount >= minimum);
         (self.rounds, self.unconfirmed) = (0, is_rate);
         Obstacle::Impossible(if is_rate {
             Error::RateTooLow { rate: rate.low, floor }
-        } else if want.amount <= max_packet && !rate.low.is_zero() {
+        } else if demand.amount <= max_packet && !rate.low.is_zero() {
             Error::AmountTooSmall {
-                amount: want.amount,
-                minimum: minimum.max(want.amount.saturating_add(1)),
+                amount: demand.amount,
+                minimum: minimum.max(demand.amount.saturating_add(1)),
             }
         } else {
             Error::PacketLimitTooLow { max_packet }

@@ -21,18 +21,15 @@ pub(super) struct ReplayMemory {
     older: HashTable<u64>,
 }
 
-#[inline]
 pub(super) fn fingerprint(condition: &Condition) -> u64 {
     u64::from_le_bytes(core::array::from_fn(|at| condition.as_bytes()[at]))
 }
 
-#[inline]
 pub(super) fn nonce_fingerprint(prepare: &Prepare) -> u64 {
     prepare.data.first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
 }
 
 impl ReplayMemory {
-    #[inline]
     pub(super) fn contains(&self, key: u64) -> bool {
         [&self.newer, &self.older]
             .iter()
@@ -40,7 +37,6 @@ impl ReplayMemory {
     }
 
     /// A generation ends early when it cannot grow, so a full server forgets sooner.
-    #[inline]
     pub(super) fn insert(&mut self, key: u64, generation_len: usize, lease: &mut Lease) {
         let before = self.footprint();
         if self.newer.len() >= generation_len || !self.has_room(lease) {

@@ -1,0 +1,129 @@
+//! Writes a connection's replies. Their frames are never acknowledged, so each reply is made
+//! afresh from the state.
+
+use ilpv4_packet::Fulfillment;
+
+use super::{Inbound, accepted::Asked};
+use crate::{
+    CloseCode, ReplyToken, Verdict,
+    config::Settings,
+    connection::{endpoint::Endpoint, lifecycle::Phase, stream::CLOSED_BEFORE, streams::Streams},
+    receive::{Refusal, Request, Shares, plain_reject},
+    wire::{Draft, Frame},
+};
+
+impl Inbound {
+    /// Rejects a Prepare with no STREAM packet, which costs no encryption.
+    pub(super) fn refuse_plainly(
+        &mut self,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        refusal: Refusal,
+    ) {
+        refusal
+            .limit
+            .into_iter()
+            .for_each(|limit| endpoint.streams.shared.lease.count_refusal(limit));
+        self.replies
+            .push_back((token, plain_reject(refusal, endpoint.local.address.as_ref()).into()));
+    }
+
+    /// Rejects a Prepare whose frames were not looked at.
+    pub(super) fn refuse(
+        &mut self,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        request: Request,
+        refusal: Refusal,
+    ) {
+        self.answer(endpoint, token, request, Err(refusal), &Asked::default(), None);
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        request: Request,
+        decision: Result<(Fulfillment, &Shares), Refusal>,
+        asked: &Asked,
+        verdict: Option<&Verdict>,
+    ) {
+        match decision {
+            Err(refusal) if endpoint.session.packets_left(self.open_tickets()) == 0 => {
+                return self.refuse_plainly(endpoint, token, refusal);
+            }
+            Err(Refusal { limit: Some(limit), .. }) => {
+                endpoint.streams.shared.lease.count_refusal(limit)
+            }
+            _ => {}
+        }
+        let config = &*endpoint.config.0;
+        let mut reply = request.reply(
+            decision.map(|(fulfillment, _)| fulfillment),
+            endpoint.local.address.as_ref(),
+            config,
+        );
+        match (&endpoint.phase, verdict) {
+            (_, Some(Verdict::Refuse(reason))) => reply.push_final_refusal(reason),
+            (Phase::Ended(end), _) if decision.is_err() => {
+                let (code, message) = match end.close_reason() {
+                    // After a normal close `ilp-protocol-stream` would resend its money forever.
+                    (CloseCode::NO_ERROR, _) if request.amount > 0 => {
+                        (CloseCode::APPLICATION_ERROR, Refusal::CLOSED.message)
+                    }
+                    reason => reason,
+                };
+                reply.draft.push(Frame::ConnectionClose { code, message });
+            }
+            _ => {}
+        }
+        if let (Ok((_, shares)), Some(key), Some(verdict)) =
+            (decision, &self.grant.options.receipts, verdict)
+        {
+            reply.push_receipts(key, &shares.0, |id| {
+                verdict
+                    .total_of(id)
+                    .or_else(|| Some(endpoint.streams.get(id)?.money.totals().received))
+            });
+        }
+        if asked.greeting {
+            reply.push_asset(self.grant.options.asset.as_ref().unwrap_or(&endpoint.local.asset));
+        }
+        let shared = &endpoint.streams.shared;
+        if !shared.has_route && !shared.owed.is_address_known() {
+            reply.draft.push(endpoint.local.address_frame());
+        }
+        if !endpoint.has_ended() || decision.is_ok() {
+            push_limits(&mut endpoint.streams, &mut reply.draft, asked, config);
+        }
+        self.replies.push_back((token, reply.finish(|draft| endpoint.session.seal(draft))));
+    }
+}
+
+fn push_limits(streams: &mut Streams, draft: &mut Draft, asked: &Asked, config: &Settings) {
+    if asked.limits {
+        draft.push(Frame::ConnectionMaxData {
+            max_offset: streams.shared.receive_credit.advertise(),
+        });
+        draft.push(Frame::ConnectionMaxStreamId { max_stream_id: streams.ids.local_max() });
+    }
+    for mention in &asked.mentions {
+        match streams.get_mut(mention.stream) {
+            Some(stream) if stream.can_receive() => {
+                // `@interledger/pay` gives up on a limit of 0, which the application may yet raise.
+                if stream.money.has_limit() || !mention.is_new {
+                    draft.push(stream.money.limit_frame());
+                }
+                if mention.beyond_money {
+                    draft.push(stream.data_limit_frame(config));
+                }
+            }
+            Some(stream) => draft.push(stream.close_frame()),
+            None => draft.push(Frame::StreamClose {
+                stream: mention.stream,
+                code: CLOSED_BEFORE.0,
+                message: CLOSED_BEFORE.1,
+            }),
+        }
+    }
+}

@@ -1,0 +1,382 @@
+//! An incoming Prepare's way through the connection.
+//!
+//! ```text
+//! authenticated ──> frames applied ──> admitted ──────────────> committed, and a Fulfill
+//!       │                 │               │  └─> held ──accept──^
+//!       v                 v               v        └─ declined, or lapsed ─> a Reject
+//!  a plain Reject   the connection    a Reject
+//!                      closes
+//! ```
+
+mod accepted;
+mod admit;
+mod answer;
+mod replay;
+mod tickets;
+
+use alloc::{boxed::Box, collections::VecDeque, vec::Vec};
+
+use accepted::{Accepted, data_frames};
+use ilpv4_packet::{Prepare, Reply};
+use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
+use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
+
+use super::{
+    control::{Carrier, stream_of},
+    endpoint::Endpoint,
+    lifecycle::{ClosedBy, Phase, Stage},
+    shared::Shared,
+    side::Side,
+};
+use crate::{
+    Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
+    capacity::Purpose,
+    receive::{Grant, Objection, Refusal, Request, check, ticket_deadline},
+    wire::{Frame, Scratch, StreamPacket},
+};
+
+/// What [`handle_prepare`](crate::Connection::handle_prepare) did with a Prepare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "a Prepare that was not taken has no reply yet"]
+pub enum Handling {
+    /// It will get exactly one reply from [`poll_reply`](crate::Connection::poll_reply).
+    Taken,
+    /// It starts a new connection under the same credentials. [`remove`](crate::Server::remove)
+    /// this one from its server and route the Prepare again, but go on driving this one until
+    /// [`Event::Finished`]. A client never says this.
+    Reroute,
+}
+
+pub(super) struct Inbound {
+    pub(super) grant: Grant,
+    /// Whether money waits for the application's verdict.
+    pub(super) approval: bool,
+    pub(super) replies: VecDeque<(ReplyToken, Reply)>,
+    tickets: Option<Box<Tickets>>,
+    /// The money that tickets hold.
+    held: u64,
+    /// The conditions that were fulfilled last.
+    replays: ReplayMemory,
+    /// Of a client's latest packets with frames, if it can be sent to.
+    own_nonces: Option<Box<ReplayMemory>>,
+    /// The sequence and fingerprint of the first Prepare that introduced the peer.
+    first_greeting: Option<(u64, u64)>,
+}
+
+impl Inbound {
+    pub(super) fn new(grant: Grant, approval: bool) -> Self {
+        Self {
+            grant,
+            approval,
+            replies: VecDeque::new(),
+            tickets: None,
+            held: 0,
+            replays: ReplayMemory::default(),
+            own_nonces: None,
+            first_greeting: None,
+        }
+    }
+
+    pub(super) fn open_tickets(&self) -> usize {
+        self.tickets.as_ref().map_or(0, |tickets| tickets.count())
+    }
+
+    /// The ticket that lapses first.
+    pub(super) fn first_ticket(&self) -> Option<TicketId> {
+        self.tickets.as_ref()?.first()
+    }
+
+    pub(super) fn poll_ticket(&mut self) -> Option<Event> {
+        let (token, ticket) = self.tickets.as_mut()?.announce()?;
+        Some(Event::Ticket(token, ticket))
+    }
+
+    /// Remembers a Prepare of ours, in case a connector turns it round.
+    pub(super) fn on_own_prepare(&mut self, endpoint: &mut Endpoint, prepare: &Prepare) {
+        if prepare.amount == 0 && endpoint.side == Side::Client && endpoint.local.address.is_some()
+        {
+            let (len, lease) =
+                (endpoint.config.0.replay_memory, &mut endpoint.streams.shared.lease);
+            self.own_nonces.get_or_insert_default().insert(nonce_fingerprint(prepare), len, lease);
+        }
+    }
+
+    /// Gives the server back what a finished connection still counts for.
+    pub(super) fn on_finished(&mut self, endpoint: &mut Endpoint) {
+        self.replays.clear(&mut endpoint.streams.shared.lease);
+        endpoint.streams.shared.lease.on_finished();
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        now: Now,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        prepare: &Prepare,
+    ) -> Handling {
+        let mut scratch = Scratch::new();
+        let refusal = match check::authenticate(endpoint.session.keys(), now, prepare, &mut scratch)
+        {
+            Err(refusal) => refusal,
+            Ok(packet) if self.is_echo(endpoint, prepare, &packet) => Refusal::UNREADABLE,
+            Ok(packet) => {
+                match self.tickets.as_mut().filter(|it| it.is_pending(&prepare.condition)) {
+                    // Whatever else is true of a copy, its Reject must not overtake the original's Fulfill.
+                    Some(tickets) => {
+                        if tickets.follow(&prepare.condition, token, Request::of(prepare, &packet))
+                        {
+                            return Handling::Taken;
+                        }
+                        TOO_MANY_TICKETS
+                    }
+                    None if endpoint.streams.shared.lease.is_server_closing() => {
+                        Refusal::SHUTTING_DOWN
+                    }
+                    None => return self.take(now, endpoint, token, prepare, &packet),
+                }
+            }
+        };
+        self.refuse_plainly(endpoint, token, refusal);
+        Handling::Taken
+    }
+
+    /// Our own Prepare decrypts too, if a connector turns it round. A server knows its own by
+    /// their sequence. Other servers count from 1 as a client does, so a client goes by nonces.
+    fn is_echo(&self, endpoint: &Endpoint, prepare: &Prepare, packet: &StreamPacket<'_>) -> bool {
+        (Side::Server.first_sequence()..endpoint.session.next_sequence())
+            .contains(&packet.sequence())
+            || self.own_nonces.as_ref().is_some_and(|own| own.contains(nonce_fingerprint(prepare)))
+    }
+
+    /// Takes a Prepare that is known to be the peer's.
+    fn take(
+        &mut self,
+        now: Now,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+    ) -> Handling {
+        if endpoint.side == Side::Server
+            && self.belongs_to_successor(now, endpoint, prepare, packet)
+        {
+            // Nobody is left to tell of the close, and lingering would keep out the successor.
+            endpoint.stop_telling_peer();
+            endpoint.session.stop_draining();
+            return Handling::Reroute;
+        }
+        if !endpoint.has_ended() {
+            endpoint.timers.on_heard(now.instant);
+            match self.process(now, endpoint, token, prepare, packet) {
+                Ok(()) => return Handling::Taken,
+                Err(error) => endpoint.end(now.instant, Some(error), ClosedBy::Us),
+            }
+        }
+        self.refuse(endpoint, token, Request::of(prepare, packet), Refusal::CLOSED);
+        if packet.frames().iter().any(|frame| matches!(frame, Frame::ConnectionClose { .. })) {
+            endpoint.stop_telling_peer();
+        }
+        Handling::Taken
+    }
+
+    /// Credentials may be used again: after a close, or by a client that has lost its state.
+    fn belongs_to_successor(
+        &mut self,
+        now: Now,
+        endpoint: &mut Endpoint,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+    ) -> bool {
+        let is_greeting = check::is_greeting(packet);
+        if let Phase::Ended(end) = &endpoint.phase {
+            return is_greeting || !end.is_news_to_peer || end.stage == Stage::Finished;
+        }
+        if !is_greeting {
+            return false;
+        }
+        // One sender never uses a sequence twice, so another greeting under the first one's
+        // sequence comes from a peer that has started over.
+        let greeting = (packet.sequence(), fingerprint(&prepare.condition));
+        let first = *self.first_greeting.get_or_insert(greeting);
+        // Money needs no fresh start, and some senders give every packet the same sequence.
+        let has_history =
+            endpoint.streams.shared.has_carried_data || endpoint.peer.address.is_some();
+        let has_restarted = greeting.0 == first.0 && greeting != first && has_history;
+        if has_restarted {
+            endpoint.end(now.instant, Some(Error::PeerRestarted), ClosedBy::Peer);
+        }
+        has_restarted
+    }
+
+    /// An error closes the connection, and leaves the reply to the caller.
+    fn process(
+        &mut self,
+        now: Now,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+    ) -> Result<(), Error> {
+        if self.grant.options.has_expired(now.wall) {
+            return Err(Error::CredentialsExpired);
+        }
+        let request = Request::of(prepare, packet);
+        if !endpoint.streams.can_afford(packet.frames().iter().filter_map(stream_of)) {
+            self.refuse(endpoint, token, request, Refusal::NO_MEMORY);
+            return Ok(());
+        }
+        let asked = admit::take_frames(now.instant, endpoint, packet)?;
+        let has_close = asked.has_close;
+        match self.admit(endpoint, prepare, packet, &asked) {
+            Ok((fulfillment, shares)) => {
+                let accepted =
+                    Accepted { request, condition: prepare.condition, fulfillment, shares, asked };
+                if self.approval && prepare.amount > 0 {
+                    self.hold(now, endpoint, token, prepare, packet, accepted);
+                } else {
+                    self.commit(endpoint, token, &accepted, data_frames(packet), &Verdict::Accept);
+                }
+            }
+            Err(Objection::Reject(refusal)) => {
+                self.answer(endpoint, token, request, Err(refusal), &asked, None)
+            }
+            Err(Objection::Close(error)) => return Err(error),
+        }
+        if has_close {
+            endpoint.apply_closes(
+                now.instant,
+                packet.frames(),
+                Carrier::Prepare(packet.sequence()),
+            );
+        }
+        Ok(())
+    }
+
+    /// Sets the money aside within every limit, so that an accept cannot fail.
+    fn hold(
+        &mut self,
+        now: Now,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+        accepted: Accepted,
+    ) {
+        self.held += prepare.amount;
+        for share in &accepted.shares.0 {
+            endpoint.streams.with(share.stream, |stream, _, _| stream.money.hold(share.amount));
+        }
+        let data: Vec<_> = data_frames(packet)
+            .map(|(stream, offset, bytes)| (stream, offset, bytes.to_vec()))
+            .collect();
+        let tickets = self.tickets.get_or_insert_default();
+        let id = tickets.next_id(ticket_deadline(now, prepare, &endpoint.config.0));
+        let ticket = Ticket::new(
+            id,
+            prepare,
+            packet,
+            accepted.shares.clone(),
+            self.grant.secret.clone(),
+            endpoint.local.asset.clone(),
+            &self.grant.options,
+        );
+        let memory = memory_to_hold(packet);
+        let held = Held { token, packet: accepted, data, memory, repeats: Vec::new() };
+        for id in held.streams() {
+            endpoint.streams.with(id, |stream, _, _| stream.tickets += 1);
+        }
+        tickets.insert(ticket, held);
+        let lease = &mut endpoint.streams.shared.lease;
+        lease.resize(Purpose::Buffers, 0, memory);
+        lease.set_open_tickets(tickets.count());
+        lease.on_money();
+    }
+
+    /// Returns whether the ticket was open.
+    pub(super) fn resolve(
+        &mut self,
+        now: Instant,
+        endpoint: &mut Endpoint,
+        id: TicketId,
+        verdict: &Verdict,
+    ) -> bool {
+        let Some(held) = self.tickets.as_mut().and_then(|tickets| tickets.take(id)) else {
+            return false;
+        };
+        let &Held { token, ref packet, ref data, memory, ref repeats } = &held;
+        self.held -= packet.request.amount;
+        endpoint.streams.shared.lease.resize(Purpose::Buffers, memory, 0);
+        endpoint.streams.shared.lease.set_open_tickets(self.open_tickets());
+        for share in &packet.shares.0 {
+            endpoint.streams.with(share.stream, |stream, _, _| stream.money.release(share.amount));
+        }
+        let refusal = match verdict {
+            Verdict::Refuse(reason) => {
+                endpoint.end(now, Some(Error::Aborted(reason.as_str().into())), ClosedBy::Us);
+                Refusal::DECLINED
+            }
+            Verdict::Defer => Refusal::DEFERRED,
+            _ => Refusal::REPLAYED,
+        };
+        if verdict.is_accept() {
+            self.commit(
+                endpoint,
+                token,
+                packet,
+                data.iter().map(|(stream, offset, bytes)| (*stream, *offset, &bytes[..])),
+                verdict,
+            );
+        } else {
+            self.answer(
+                endpoint,
+                token,
+                packet.request,
+                Err(refusal),
+                &packet.asked,
+                Some(verdict),
+            );
+        }
+        for &(token, request) in repeats {
+            self.refuse(endpoint, token, request, refusal);
+        }
+        for id in held.streams() {
+            endpoint.streams.with(id, |stream, _, _| stream.tickets -= 1);
+        }
+        true
+    }
+
+    /// Nothing here can fail: after an accept there is always a Fulfill.
+    fn commit<'a>(
+        &mut self,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        packet: &Accepted,
+        data: impl Iterator<Item = (StreamId, u64, &'a [u8])>,
+        verdict: &Verdict,
+    ) {
+        if packet.request.amount > 0 {
+            let Shared { totals, lease, .. } = &mut endpoint.streams.shared;
+            totals.received += packet.request.amount;
+            lease.on_money();
+            self.replays.insert(
+                fingerprint(&packet.condition),
+                endpoint.config.0.replay_memory,
+                lease,
+            );
+        }
+        for share in &packet.shares.0 {
+            endpoint.streams.with(share.stream, |stream, _, _| stream.money.credit(share.amount));
+        }
+        for (id, offset, bytes) in data {
+            endpoint.streams.with(id, |stream, _, _| stream.insert_data(offset, bytes));
+        }
+        self.answer(
+            endpoint,
+            token,
+            packet.request,
+            Ok((packet.fulfillment, &packet.shares)),
+            &packet.asked,
+            Some(verdict),
+        );
+    }
+}

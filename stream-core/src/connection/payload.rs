@@ -1,0 +1,30 @@
+//! What each of a connection's Prepares carried, so that its reply can confirm or undo that.
+
+use alloc::vec::Vec;
+
+use super::{
+    owed::Update,
+    stream::{Source, Span},
+};
+use crate::{CallId, StreamId};
+
+#[derive(Clone)]
+pub(super) enum Payload {
+    /// A probe, a greeting or a goodbye.
+    Nothing,
+    Money(StreamId, Source),
+    Frames(Vec<Item>),
+}
+
+impl Payload {
+    pub(super) fn is_of(&self, call: CallId) -> bool {
+        matches!(*self, Self::Money(_, Source::Pay { serial }) if serial == call.serial)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Item {
+    Data(StreamId, Span),
+    Update(Update),
+    Close(StreamId),
+}

@@ -1,0 +1,99 @@
+//! Which stream ids are in use, and how many more each end may open (RFC 29 §3.3).
+
+use super::{coverage::Coverage, side::Side};
+use crate::{
+    CloseCode, Error, StreamId,
+    config::{ASSUMED_MAX_STREAM_ID, Settings},
+};
+
+/// What a stream id that is not in the table stands for.
+pub(super) enum Absent {
+    /// The peer has just opened it.
+    New,
+    /// It has come and gone.
+    Closed,
+    /// One of ours that we have not opened.
+    Unopened,
+}
+
+pub(super) struct StreamIds {
+    next_local: u64,
+    peer_max: Option<u64>,
+    local_max: u64,
+    /// The peer's ids that have been used, halved. Gaps are bounded by the credit.
+    seen: Coverage,
+}
+
+impl StreamIds {
+    pub(super) fn new(side: Side, config: &Settings) -> Self {
+        let next_local = if side == Side::Client { 1 } else { 2 };
+        Self {
+            next_local,
+            peer_max: None,
+            local_max: 2 * config.max_streams,
+            seen: Coverage::default(),
+        }
+    }
+
+    pub(super) fn next_local(&self) -> u64 {
+        self.next_local
+    }
+
+    pub(super) fn local_max(&self) -> u64 {
+        self.local_max
+    }
+
+    /// Until the peer has been heard, only the first stream is sure to be welcome.
+    pub(super) fn open(&mut self, peer_was_heard: bool) -> Option<StreamId> {
+        let limit = self.peer_max.unwrap_or(if peer_was_heard { ASSUMED_MAX_STREAM_ID } else { 2 });
+        let id = Some(self.next_local).filter(|&id| id <= limit)?;
+        self.next_local = id.checked_add(2)?;
+        Some(StreamId::new(id))
+    }
+
+    /// Returns whether the limit rose.
+    pub(super) fn on_limit(&mut self, max: u64) -> bool {
+        let rose = Some(max) > self.peer_max;
+        self.peer_max = self.peer_max.max(Some(max));
+        rose
+    }
+
+    /// Whether a frame about `id` would open a stream.
+    pub(super) fn is_new(&self, id: StreamId) -> bool {
+        (1..=self.local_max).contains(&id.get())
+            && !self.is_local(id)
+            && !self.seen.contains((id.get() - 1) / 2)
+    }
+
+    pub(super) fn admit(&mut self, id: StreamId) -> Result<Absent, Error> {
+        let index = id.get().wrapping_sub(1) / 2;
+        if id.get() == 0 || self.is_local(id) {
+            Ok(if (1..self.next_local).contains(&id.get()) {
+                Absent::Closed
+            } else {
+                Absent::Unopened
+            })
+        } else if self.seen.contains(index) {
+            Ok(Absent::Closed)
+        } else if id.get() > self.local_max {
+            Err(Error::Violation {
+                code: CloseCode::STREAM_ID_ERROR,
+                reason: "it opened more streams than allowed",
+            })
+        } else {
+            self.seen.insert(index, index + 1);
+            Ok(Absent::New)
+        }
+    }
+
+    /// Returns whether the peer gained credit.
+    pub(super) fn retire(&mut self, id: StreamId) -> bool {
+        let is_peers = !self.is_local(id);
+        self.local_max += 2 * u64::from(is_peers);
+        is_peers
+    }
+
+    fn is_local(&self, id: StreamId) -> bool {
+        id.get() % 2 == self.next_local % 2
+    }
+}

@@ -1,0 +1,78 @@
+//! The reasons for which a receiver rejects a Prepare, each with its ILP code.
+
+use ilpv4_packet::{Address, ErrorCode, Reject};
+
+use crate::{Error, Limit};
+
+/// Why a Prepare is rejected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    pub(crate) code: ErrorCode,
+    pub(crate) message: &'static str,
+    /// The limit that a server counts it under.
+    pub(crate) limit: Option<Limit>,
+}
+
+impl Refusal {
+    pub(crate) const UNREADABLE: Self =
+        Self::new(ErrorCode::F06_UNEXPECTED_PAYMENT, "the packet could not be decrypted");
+    pub(crate) const MALFORMED: Self =
+        Self::new(ErrorCode::F00_BAD_REQUEST, "the STREAM packet is malformed");
+    pub(crate) const NO_STREAM: Self =
+        Self::new(ErrorCode::F00_BAD_REQUEST, "the money names no stream");
+    pub(crate) const UNKNOWN_ADDRESS: Self =
+        Self::new(ErrorCode::F02_UNREACHABLE, "nobody listens at this address");
+    pub(crate) const OVERFLOW: Self =
+        Self::new(ErrorCode::F07_CANNOT_RECEIVE, "the total would exceed 64 bits");
+    pub(crate) const NO_RECEIPT: Self =
+        Self::new(ErrorCode::F07_CANNOT_RECEIVE, "receipts allow no stream id above 255");
+    pub(crate) const EXPIRED: Self =
+        Self::new(ErrorCode::R00_TRANSFER_TIMED_OUT, "the packet has expired");
+    pub(crate) const SHUTTING_DOWN: Self = Self::for_now("the receiver is shutting down");
+    pub(crate) const NO_MEMORY: Self =
+        Self::for_now("the receiver is short of memory").at(Limit::Memory);
+    pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
+    pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
+    pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");
+    pub(crate) const DEFERRED: Self = Self::for_now("the receiver cannot take the money now");
+
+    const fn new(code: ErrorCode, message: &'static str) -> Self {
+        Self { code, message, limit: None }
+    }
+
+    /// F99 is the one final code whose data every sender reads.
+    pub(crate) const fn firm(message: &'static str) -> Self {
+        Self::new(ErrorCode::F99_APPLICATION_ERROR, message)
+    }
+
+    pub(crate) const fn for_now(message: &'static str) -> Self {
+        Self::new(ErrorCode::T99_APPLICATION_ERROR, message)
+    }
+
+    pub(crate) const fn at(self, limit: Limit) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+}
+
+/// A Reject with no STREAM packet in it.
+pub(crate) fn plain_reject(refusal: Refusal, origin: Option<&Address>) -> Reject {
+    let reject = Reject::new(refusal.code, refusal.message);
+    match origin {
+        Some(origin) => reject.with_triggered_by(origin.clone()),
+        None => reject,
+    }
+}
+
+/// What stands against a Prepare on a connection.
+pub(crate) enum Objection {
+    /// The packet is rejected, and the connection goes on.
+    Reject(Refusal),
+    /// The peer has broken the protocol, which closes the connection.
+    Close(Error),
+}
+
+impl From<Refusal> for Objection {
+    fn from(refusal: Refusal) -> Self {
+        Self::Reject(refusal)
+    }
+}

@@ -1,0 +1,94 @@
+//! How a reply is put together.
+
+use bytes::Bytes;
+use ilpv4_packet::{Address, Asset, Fulfill, Fulfillment, PacketType, Prepare, Reply};
+
+use super::{
+    refusal::{Refusal, plain_reject},
+    shares::Share,
+};
+use crate::{
+    CloseCode, ReceiptKey, StreamId,
+    config::Settings,
+    error::clip,
+    wire::{Draft, Frame, StreamPacket},
+};
+
+/// A reply's bytes other than its origin and data, with room for any of our messages.
+const REPLY_OVERHEAD: usize = 128;
+
+/// What a reply must repeat of its Prepare.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub(crate) sequence: u64,
+    pub(crate) amount: u64,
+}
+
+impl Request {
+    pub(crate) fn of(prepare: &Prepare, packet: &StreamPacket<'_>) -> Self {
+        Self { sequence: packet.sequence(), amount: prepare.amount }
+    }
+
+    pub(crate) fn reply<'a>(
+        self,
+        decision: Result<Fulfillment, Refusal>,
+        origin: Option<&'a Address>,
+        config: &Settings,
+    ) -> ReplyDraft<'a> {
+        let packet_type = if decision.is_ok() { PacketType::Fulfill } else { PacketType::Reject };
+        let capacity = config.max_packet_len
+            - REPLY_OVERHEAD
+            - origin.map_or(0, |origin| origin.as_bytes().len());
+        ReplyDraft {
+            draft: Draft::new(packet_type, self.sequence, self.amount, capacity),
+            decision,
+            origin,
+        }
+    }
+}
+
+/// A reply that is still taking frames.
+pub(crate) struct ReplyDraft<'a> {
+    pub(crate) draft: Draft,
+    decision: Result<Fulfillment, Refusal>,
+    origin: Option<&'a Address>,
+}
+
+impl ReplyDraft<'_> {
+    /// Ends the sender's payment. NoError would leave `ilp-protocol-stream` resending forever,
+    /// and `@interledger/pay` looks for the reason in stream data.
+    pub(crate) fn push_final_refusal(&mut self, reason: &str) {
+        let message = if reason.is_empty() { "declined" } else { clip(reason) };
+        self.draft.push(Frame::ConnectionClose { code: CloseCode::APPLICATION_ERROR, message });
+        self.draft.push(Frame::StreamData {
+            stream: StreamId::new(1),
+            offset: 0,
+            data: message.as_bytes(),
+        });
+    }
+
+    pub(crate) fn push_asset(&mut self, asset: &Asset) {
+        self.draft.push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
+    }
+
+    /// Signs a receipt for each paid stream whose total is known.
+    pub(crate) fn push_receipts(
+        &mut self,
+        key: &ReceiptKey,
+        shares: &[Share],
+        total_of: impl Fn(StreamId) -> Option<u64>,
+    ) {
+        for receipt in shares.iter().filter_map(|it| key.sign(it.stream, total_of(it.stream)?)) {
+            let (stream, receipt) = (receipt.stream(), receipt.as_bytes());
+            self.draft.push(Frame::StreamReceipt { stream, receipt });
+        }
+    }
+
+    pub(crate) fn finish(&mut self, seal: impl FnOnce(&mut Draft) -> Bytes) -> Reply {
+        let data = seal(&mut self.draft);
+        match self.decision {
+            Ok(fulfillment) => Fulfill { fulfillment, data }.into(),
+            Err(refusal) => plain_reject(refusal, self.origin).with_data(data).into(),
+        }
+    }
+}

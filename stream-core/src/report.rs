@@ -1,0 +1,44 @@
+use alloc::vec::Vec;
+
+use crate::{Doubt, Error, Receipt, Totals, evidence::Evidence};
+
+/// How a pay, a charge or a payment ended. It has the totals whatever the ending.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub(crate) totals: Totals,
+    pub(crate) error: Option<Error>,
+    pub(crate) evidence: Evidence,
+    pub(crate) doubts: Vec<Doubt>,
+}
+
+impl Report {
+    pub(crate) fn new(totals: Totals, error: Option<Error>, evidence: Evidence) -> Self {
+        Self { totals, error, evidence, doubts: Vec::new() }
+    }
+
+    /// The money of this call alone.
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    /// Why it did not finish, if it did not.
+    pub fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
+    }
+
+    /// The packets that make up `in_doubt`, but for those of an attempt that this one resumed.
+    pub fn doubts(&self) -> &[Doubt] {
+        &self.doubts
+    }
+
+    /// The receipt with the highest total so far on the stream.
+    pub fn receipt(&self) -> Option<&Receipt> {
+        self.evidence.receipt.as_deref()
+    }
+
+    /// What the receiver last said the stream had received, in its units. Like the receipt it
+    /// is evidence about money in doubt and settles nothing, since other packets move it too.
+    pub fn receiver_total(&self) -> Option<u64> {
+        self.evidence.total()
+    }
+}

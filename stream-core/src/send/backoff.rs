@@ -1,0 +1,126 @@
+//! One lane's streak of failures: the pauses between retries, and the stall clock.
+//!
+//! ```text
+//! clear ──failure──> failing ──stall timeout──> stalled, which the owner reports
+//!   ^                   │
+//!   └── a Fulfill, or nothing left to send
+//! ```
+
+use alloc::{boxed::Box, sync::Arc};
+use core::time::Duration;
+
+use crate::{Error, Instant};
+
+/// A single failure costs no time, since on a lossy path the next packet usually passes. Pauses
+/// begin with this round.
+const FIRST_PAUSED_ROUND: u32 = 2;
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+/// Pauses double up to this. A longer one would notice late that the path is back.
+const MAX_PAUSE: Duration = Duration::from_secs(4);
+/// After this many failed rounds in a row, a suspicious cause is no longer bad luck.
+const PERSISTENT_ROUNDS: u32 = 5;
+
+/// Whether a cause would explain every later failure too, if it went on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Severity {
+    Passing,
+    Suspicious,
+}
+
+#[derive(Default)]
+pub(super) struct Backoff {
+    /// Boxed, because most senders never have one.
+    streak: Option<Box<Streak>>,
+    suspicious_rounds: u32,
+}
+
+struct Streak {
+    since: Instant,
+    /// The latest cause.
+    cause: Error,
+    /// Rounds that failed in a row. Packets that were in flight together count as one round.
+    rounds: u32,
+    /// The first sequence whose failure starts another round.
+    next_round_from: u64,
+    paused_until: Instant,
+}
+
+impl Backoff {
+    pub(super) fn paused_until(&self) -> Instant {
+        self.streak.as_ref().map_or(Instant::START, |streak| streak.paused_until)
+    }
+
+    pub(super) fn rounds(&self) -> u32 {
+        self.streak.as_ref().map_or(0, |streak| streak.rounds)
+    }
+
+    /// During a streak, one packet for each pause tests the path.
+    pub(super) fn on_sent(&mut self, now: Instant) {
+        if let Some(streak) = &mut self.streak {
+            streak.pause(now);
+        }
+    }
+
+    /// Starts the stall clock if it is not running, and slows nothing down.
+    pub(super) fn note(&mut self, now: Instant, cause: Error) {
+        match &mut self.streak {
+            Some(streak) => streak.cause = cause,
+            None => {
+                let (next_round_from, paused_until) = (0, Instant::START);
+                let streak = Streak { since: now, cause, rounds: 0, next_round_from, paused_until };
+                self.streak = Some(Box::new(streak));
+            }
+        }
+    }
+
+    /// The packet numbered `failed` has failed, and the next one will be numbered `next`. Gives
+    /// `cause` back once it has been suspicious for too many rounds.
+    pub(super) fn on_failure(
+        &mut self,
+        now: Instant,
+        cause: Error,
+        severity: Severity,
+        [failed, next]: [u64; 2],
+    ) -> Result<(), Error> {
+        self.note(now, cause.clone());
+        if let Some(streak) = self.streak.as_mut().filter(|it| failed >= it.next_round_from) {
+            streak.rounds = streak.rounds.saturating_add(1);
+            streak.next_round_from = next;
+            streak.pause(now);
+            self.suspicious_rounds = match severity {
+                Severity::Suspicious => self.suspicious_rounds + 1,
+                Severity::Passing => 0,
+            };
+        }
+        if self.suspicious_rounds >= PERSISTENT_ROUNDS { Err(cause) } else { Ok(()) }
+    }
+
+    /// Some packets are getting through, so the pauses start over. The stall clock runs on.
+    pub(super) fn ease(&mut self) {
+        if let Some(streak) = &mut self.streak {
+            streak.rounds = streak.rounds.min(FIRST_PAUSED_ROUND);
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self::default();
+    }
+
+    pub(super) fn stalls_at(&self, timeout: Duration) -> Option<Instant> {
+        self.streak.as_ref().map(|streak| streak.since + timeout)
+    }
+
+    pub(super) fn take_stall(&mut self, now: Instant, timeout: Duration) -> Option<Error> {
+        let streak = self.streak.take_if(|streak| streak.since + timeout <= now)?;
+        Some(Error::Stalled(Arc::new(streak.cause)))
+    }
+}
+
+impl Streak {
+    fn pause(&mut self, now: Instant) {
+        if let Some(doublings) = self.rounds.checked_sub(FIRST_PAUSED_ROUND) {
+            let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings));
+            self.paused_until = now + pause.min(MAX_PAUSE);
+        }
+    }
+}

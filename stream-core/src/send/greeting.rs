@@ -1,0 +1,47 @@
+//! The empty packet that opens a session. It draws the peer's asset and limits, and proves that
+//! the peer is at the address that we have for it (RFC 29 §4.3).
+//!
+//! ```text
+//! Due ──sent──> Awaited ──answered──> Done
+//!  ^               │                    │
+//!  ├── failed, or overdue ──┘           │
+//!  └────────── the peer has moved ──────┘
+//! ```
+
+use super::path::PATIENCE;
+use crate::Instant;
+
+/// What it takes for a greeting to be done with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GreetingPolicy {
+    /// The peer's own reply. Nothing else goes to an address before that, so that a peer cannot
+    /// aim a connection's packets at somebody else.
+    MustBeAnswered,
+    /// Any ending that a repeat would not change. A payment's probes reach the receiver by
+    /// themselves, and interledger-rs cannot parse a greeting with an empty address.
+    BestEffort,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Greeting {
+    Due,
+    AwaitedUntil(Instant),
+    Done,
+}
+
+impl Greeting {
+    pub(super) fn on_sent(&mut self, now: Instant) {
+        *self = Self::AwaitedUntil(now + PATIENCE);
+    }
+
+    /// Asks for another greeting, unless one has succeeded meanwhile.
+    pub(super) fn on_failed(&mut self) {
+        if *self != Self::Done {
+            *self = Self::Due;
+        }
+    }
+
+    pub(super) fn deadline(self) -> Option<Instant> {
+        if let Self::AwaitedUntil(deadline) = self { Some(deadline) } else { None }
+    }
+}

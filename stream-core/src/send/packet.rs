@@ -1,0 +1,138 @@
+//! The Prepares that have left and are not yet resolved.
+//!
+//! ```text
+//! sent ──> in flight ──> resolved          a reply, or proof that it never left
+//!              │             ^
+//!              v             │             a late reply, or the application's settlement
+//!          in doubt ─────────┘             only a packet with money is kept once it is lost
+//! ```
+
+use alloc::collections::{BTreeMap, VecDeque};
+
+use ilpv4_packet::Fulfillment;
+
+use super::path::Portion;
+use crate::{Doubt, Instant, PrepareId, wire::condition_of};
+
+/// Money and frames are throttled apart, so that a path that has run dry still carries data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lane {
+    /// Packets with an amount, probes among them.
+    Money,
+    /// Packets with an amount of zero.
+    Frames,
+}
+
+impl Lane {
+    pub(crate) const BOTH: [Self; 2] = [Self::Money, Self::Frames];
+}
+
+/// What a Prepare is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PacketKind {
+    /// Nobody can fulfil it. It only shows what would arrive.
+    Probe {
+        amount: u64,
+        round: u32,
+    },
+    Money(Portion),
+    /// Data and control frames.
+    Frames,
+    Greeting,
+    Goodbye,
+}
+
+impl PacketKind {
+    pub(crate) fn lane(self) -> Lane {
+        match self {
+            Self::Probe { .. } | Self::Money(_) => Lane::Money,
+            Self::Frames | Self::Greeting | Self::Goodbye => Lane::Frames,
+        }
+    }
+
+    pub(super) fn amount(self) -> u64 {
+        match self {
+            Self::Probe { amount, .. } | Self::Money(Portion { amount, .. }) => amount,
+            Self::Frames | Self::Greeting | Self::Goodbye => 0,
+        }
+    }
+
+    pub(super) fn is_probe(self) -> bool {
+        matches!(self, Self::Probe { .. })
+    }
+}
+
+/// A Prepare that has left. `P` is what its owner needs to credit or resend its contents.
+#[derive(Clone)]
+pub(super) struct SentPacket<P> {
+    pub(super) sequence: u64,
+    pub(super) sent_at: Instant,
+    pub(super) kind: PacketKind,
+    /// The one that a genuine Fulfill has. Comparing it saves hashing the reply's.
+    pub(super) fulfillment: Fulfillment,
+    pub(super) is_in_doubt: bool,
+    pub(super) payload: P,
+}
+
+pub(super) struct SentPackets<P> {
+    /// In order of sequence, and so of expiry.
+    in_flight: VecDeque<SentPacket<P>>,
+    in_doubt: BTreeMap<u64, SentPacket<P>>,
+}
+
+impl<P> SentPackets<P> {
+    pub(super) fn new() -> Self {
+        Self { in_flight: VecDeque::new(), in_doubt: BTreeMap::new() }
+    }
+
+    pub(super) fn in_flight(&self) -> &VecDeque<SentPacket<P>> {
+        &self.in_flight
+    }
+
+    pub(super) fn doubt_count(&self) -> usize {
+        self.in_doubt.len()
+    }
+
+    pub(super) fn push(&mut self, packet: SentPacket<P>) {
+        self.in_flight.push_back(packet);
+    }
+
+    /// Takes out a packet that is in flight or in doubt.
+    pub(super) fn take(&mut self, id: PrepareId) -> Option<SentPacket<P>> {
+        // Replies mostly come in order, which needs no search.
+        if self.in_flight.front().is_some_and(|packet| packet.sequence == id.0) {
+            return self.in_flight.pop_front();
+        }
+        match self.in_flight.binary_search_by_key(&id.0, |packet| packet.sequence) {
+            Ok(index) => self.in_flight.remove(index),
+            Err(_) => self.take_doubt(id),
+        }
+    }
+
+    pub(super) fn take_oldest(&mut self) -> Option<SentPacket<P>> {
+        self.in_flight.pop_front()
+    }
+
+    pub(super) fn take_doubt(&mut self, id: PrepareId) -> Option<SentPacket<P>> {
+        self.in_doubt.remove(&id.0)
+    }
+
+    /// Keeps a lost packet for a late reply or a settlement.
+    pub(super) fn put_in_doubt(&mut self, packet: SentPacket<P>) {
+        self.in_doubt.insert(packet.sequence, SentPacket { is_in_doubt: true, ..packet });
+    }
+
+    pub(super) fn doubts(&self) -> impl Iterator<Item = (Doubt, &P)> {
+        self.in_doubt.values().filter_map(|packet| {
+            let PacketKind::Money(Portion { amount, minimum, .. }) = packet.kind else {
+                return None;
+            };
+            let (id, condition) = (PrepareId(packet.sequence), condition_of(&packet.fulfillment));
+            Some((Doubt { id, amount, min_delivery: minimum, condition }, &packet.payload))
+        })
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.in_flight.shrink_to_fit();
+    }
+}

@@ -1,0 +1,240 @@
+//! Learns from each response: about the round trip, the path, and how fast to go on.
+
+use core::time::Duration;
+
+use ilpv4_packet::ErrorCode;
+
+use super::{
+    backoff::{Backoff, Severity},
+    congestion::Congestion,
+    packet::{Lane, PacketKind, SentPacket},
+    path::{Path, Portion, ProbeResult},
+    policy::{Setback, classify},
+    response::{Disposition, Response},
+};
+use crate::{Error, Instant, Ratio, config::Settings};
+
+/// Timers resolve no less, so pacing by a shorter round trip would only spin.
+const MIN_ROUND_TRIP: Duration = Duration::from_millis(1);
+/// A new sample counts for one part in this many of the smoothed round trip, as in RFC 6298.
+const ROUND_TRIP_SMOOTHING: u32 = 8;
+/// After this many failed rounds of probes, the liquidity that was once there has gone.
+const DRY_ROUNDS: u32 = 3;
+
+#[derive(Default)]
+struct Throttle {
+    congestion: Congestion,
+    backoff: Backoff,
+}
+
+#[derive(Default)]
+pub(super) struct Recovery {
+    pub(super) path: Path,
+    /// In the order of [`Lane`].
+    throttles: [Throttle; 2],
+    /// In nanoseconds. It is `None` until the peer has answered.
+    round_trip: Option<u64>,
+}
+
+impl Recovery {
+    pub(super) fn round_trip(&self) -> Duration {
+        Duration::from_nanos(self.round_trip.unwrap_or(0)).max(MIN_ROUND_TRIP)
+    }
+
+    pub(super) fn was_answered(&self) -> bool {
+        self.round_trip.is_some()
+    }
+
+    pub(super) fn backoff(&mut self, lane: Lane) -> &mut Backoff {
+        &mut self.throttles[lane as usize].backoff
+    }
+
+    pub(super) fn stalls_at(&self, lane: Lane, config: &Settings) -> Option<Instant> {
+        self.throttles[lane as usize].backoff.stalls_at(config.stall_timeout)
+    }
+
+    /// When `lane` may send next, or `None` while it must wait for a reply.
+    pub(super) fn ready_at(&self, lane: Lane) -> Option<Instant> {
+        let Throttle { congestion, backoff } = &self.throttles[lane as usize];
+        match self.path.round().filter(|_| lane == Lane::Money) {
+            Some(round) if !round.has_unsent() => None,
+            // A round is small and goes out together, so only its start waits for a pause.
+            Some(round) if round.is_under_way() => Some(Instant::START),
+            Some(_) => Some(backoff.paused_until()),
+            None => congestion.ready_at().map(|at| at.max(backoff.paused_until())),
+        }
+    }
+
+    pub(super) fn on_sent(&mut self, now: Instant, kind: PacketKind) {
+        if !kind.is_probe() {
+            let round_trip = self.round_trip();
+            let throttle = &mut self.throttles[kind.lane() as usize];
+            throttle.congestion.on_sent(now, round_trip);
+            throttle.backoff.on_sent(now);
+        }
+    }
+
+    /// Forgets `lane`'s failures, when it has nothing left to send.
+    pub(super) fn rest(&mut self, lane: Lane) {
+        self.backoff(lane).clear();
+        if lane == Lane::Money {
+            self.path.stop_probing();
+        }
+    }
+
+    /// Ends a round of probes whose answers are overdue.
+    pub(super) fn handle_timeout(&mut self, now: Instant) {
+        match self.path.end_overdue_round(now) {
+            Some(round) if round.was_answered() => self.backoff(Lane::Money).ease(),
+            Some(_) => self.backoff(Lane::Money).note(now, Error::NoReply),
+            None => {}
+        }
+    }
+
+    /// Takes in the response to a packet that was in flight. An error ends all sending on its lane.
+    pub(super) fn on_response<P>(
+        &mut self,
+        now: Instant,
+        config: &Settings,
+        sent: &SentPacket<P>,
+        response: &Response<'_>,
+        next_sequence: u64,
+    ) -> Result<(), Error> {
+        let (amount, sequences) = (sent.kind.amount(), [sent.sequence, next_sequence]);
+        if response.is_authentic() {
+            let (sample, weight) = (now.nanos_since(sent.sent_at), u64::from(ROUND_TRIP_SMOOTHING));
+            let smoothed = self.round_trip.map(|mean| mean - mean / weight + sample / weight);
+            self.round_trip = Some(smoothed.unwrap_or(sample));
+        }
+        let arrived = arrived(response);
+        if let Some(arrived) = arrived.filter(|_| amount > 0) {
+            self.path.on_arrival(amount, arrived, sent.kind.is_probe());
+        }
+        if let PacketKind::Probe { round, .. } = sent.kind {
+            let failure = arrived.is_none().then(|| classify(response.disposition, amount));
+            return self.on_probe(now, (amount, round), failure, sequences);
+        }
+        let throttle = &mut self.throttles[sent.kind.lane() as usize];
+        throttle.congestion.on_resolved();
+        if response.is_fulfilled() {
+            throttle.congestion.on_fulfill(config.max_in_flight);
+            throttle.backoff.clear();
+            if amount > 0 {
+                self.path.on_fulfill(amount);
+            }
+            return Ok(());
+        }
+        let (setback, cause) = match (sent.kind, arrived) {
+            (PacketKind::Money(Portion { amount, minimum, .. }), Some(arrived))
+                if arrived < minimum =>
+            {
+                let (rate, floor) = (Ratio::of(arrived, amount), Ratio::of(minimum, amount));
+                (Setback::Shortfall, Error::RateTooLow { rate, floor })
+            }
+            _ => classify(response.disposition, amount),
+        };
+        self.on_setback(now, sent.kind, setback, cause, sequences)
+    }
+
+    fn on_setback(
+        &mut self,
+        now: Instant,
+        kind: PacketKind,
+        setback: Setback,
+        cause: Error,
+        sequences: [u64; 2],
+    ) -> Result<(), Error> {
+        let (round_trip, severity) = (self.round_trip(), self.severity(setback));
+        let Throttle { congestion, backoff } = &mut self.throttles[kind.lane() as usize];
+        match setback {
+            Setback::Final => return Err(cause),
+            Setback::TooLarge(details) => self.path.on_too_large(kind.amount(), details),
+            Setback::NoLiquidity | Setback::Busy => {
+                let is_size_to_blame = setback == Setback::NoLiquidity
+                    && self.path.on_no_liquidity(
+                        kind.amount(),
+                        congestion.window(),
+                        congestion.is_starved(),
+                    );
+                if !is_size_to_blame {
+                    congestion.on_congestion(round_trip);
+                }
+                // Pacing has slowed the lane down already, so it needs no pause.
+                backoff.note(now, cause);
+                return Ok(());
+            }
+            Setback::Fault | Setback::Expired => congestion.on_fault(),
+            Setback::Shortfall | Setback::Declined => {}
+        }
+        backoff.on_failure(now, cause, severity, sequences)
+    }
+
+    fn severity(&self, setback: Setback) -> Severity {
+        match setback {
+            Setback::Shortfall => Severity::Suspicious,
+            // Once the peer has answered, the clock is right and an expiry is only a slow path.
+            Setback::Expired if !self.was_answered() => Severity::Suspicious,
+            _ => Severity::Passing,
+        }
+    }
+
+    /// `failure` is `None` if the probe arrived.
+    fn on_probe(
+        &mut self,
+        now: Instant,
+        (amount, round): (u64, u32),
+        failure: Option<(Setback, Error)>,
+        sequences: [u64; 2],
+    ) -> Result<(), Error> {
+        let round_trip = self.round_trip();
+        let severity = failure.as_ref().map(|&(setback, _)| self.severity(setback));
+        let Throttle { congestion, backoff } = &mut self.throttles[Lane::Money as usize];
+        match failure {
+            Some((Setback::TooLarge(details), _)) => self.path.on_too_large(amount, details),
+            // After the survey a probe tries out a real packet, which must shrink as that would.
+            Some((Setback::NoLiquidity, _)) if self.path.is_surveyed() => {
+                let is_dry = backoff.rounds() >= DRY_ROUNDS;
+                self.path.on_no_liquidity(amount, congestion.window(), is_dry);
+                self.path.on_probe_refused(amount);
+            }
+            Some((Setback::NoLiquidity | Setback::Final, _)) => self.path.on_probe_refused(amount),
+            _ => {}
+        }
+        // A straggler from an earlier round has taught what it can, and holds nothing up.
+        if !self.path.is_current_round(round) {
+            return Ok(());
+        }
+        let mut persistent = Ok(());
+        let result = match failure.zip(severity) {
+            None => ProbeResult::Arrived,
+            Some(((Setback::TooLarge(_), cause), _)) => {
+                // Until something has arrived, ever lower limits could go on without end.
+                if !self.path.has_carried_anything() {
+                    backoff.note(now, cause);
+                }
+                ProbeResult::TooLarge
+            }
+            Some(((Setback::Final, cause), _)) => ProbeResult::Refused(cause),
+            Some(((_, cause), severity)) => {
+                persistent = backoff.on_failure(now, cause, severity, sequences);
+                ProbeResult::MayPassLater
+            }
+        };
+        let Some(round) = self.path.on_probe_result(now, result, round_trip) else {
+            return persistent;
+        };
+        if round.was_answered() {
+            backoff.ease();
+        }
+        persistent.and(self.path.check_round(*round))
+    }
+}
+
+/// What reached the receiver. An R01 says that a connector rounded the amount down to nothing.
+fn arrived(response: &Response<'_>) -> Option<u64> {
+    let is_rounded_away = matches!(
+        response.disposition,
+        Disposition::Rejected(reject) if reject.code() == ErrorCode::R01_INSUFFICIENT_SOURCE_AMOUNT
+    );
+    response.arrived().or(is_rounded_away.then_some(0))
+}

@@ -1,0 +1,491 @@
+//! Everything that one end sends under one shared secret.
+//!
+//! ```text
+//! open ──close──> closing ──> drained
+//!                    └──terminate──^
+//! ```
+//!
+//! While it is *open* the owner sends as the throttles allow, starting with a greeting. While it
+//! is *closing* only the goodbye leaves. It is *drained* when the goodbye is done with. Money may
+//! still be in flight then, and the owner waits for that too unless it terminates the session.
+//!
+//! Every Prepare comes back to the owner exactly once as a [`Resolved`], and one whose money is in
+//! doubt once more for each later word on it.
+
+use alloc::{boxed::Box, sync::Arc};
+use core::time::Duration;
+
+use bytes::Bytes;
+use ilpv4_packet::{Address, Fulfillment, PacketType, Prepare};
+
+use super::{
+    goodbye::{GOODBYE_ATTEMPTS, Goodbye},
+    greeting::{Greeting, GreetingPolicy},
+    packet::{Lane, PacketKind, SentPacket, SentPackets},
+    path::Path,
+    recovery::Recovery,
+    response::{Disposition, Outcome, Response},
+    trust::Trust,
+};
+use crate::{
+    Config, Doubt, Error, Instant, Now, PrepareId, Settlement,
+    time::earliest,
+    totals::{Fate, Movement},
+    wire::{Draft, Keys, Scratch, Sealer, condition_of},
+};
+
+pub(crate) const FIRST_SEQUENCE: u64 = 1;
+/// A connector answers an expired Prepare with R00, which takes a moment to come back.
+const EXPIRY_GRACE: Duration = Duration::from_secs(1);
+/// A Prepare's bytes other than its address and data: its type and length, amount, expiry and
+/// condition, and two length prefixes at their longest.
+const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
+/// The encryptions that are kept back from the limit on one secret: each attempt at the goodbye,
+/// and replies that tell the peer of the close.
+const PACKET_RESERVE: u64 = GOODBYE_ATTEMPTS as u64 + 2;
+/// The most Prepares with money that may be in doubt, or in flight and so able to become so.
+const MAX_UNSETTLED: usize = 8192;
+
+/// A Prepare that has ended, for its owner to book.
+pub(crate) struct Resolved<'a, P> {
+    pub(crate) sequence: u64,
+    pub(crate) kind: PacketKind,
+    pub(crate) payload: P,
+    pub(crate) response: Response<'a>,
+    /// What became of its money, if it had any.
+    pub(crate) movement: Option<Movement>,
+    /// Why its lane can send no more, if it failed for good.
+    pub(crate) failure: Option<Error>,
+    /// Why no more money may leave, if it was paid and did not deliver (money rule 9).
+    pub(crate) breach: Option<Error>,
+}
+
+/// `P` rides along with each Prepare, and tells the owner what that carried.
+pub(crate) struct Session<P> {
+    config: Config,
+    sealer: Sealer,
+    next_sequence: u64,
+    policy: GreetingPolicy,
+    greeting: Greeting,
+    /// The first sequence that went to the peer's present address.
+    address_since: u64,
+    /// It is there from the moment that the session is closing.
+    goodbye: Option<Box<Goodbye>>,
+    /// When a throttle lets the next packet go.
+    wake_at: Option<Instant>,
+    /// An end that only receives never needs it.
+    traffic: Option<Box<Traffic<P>>>,
+}
+
+/// The part of a session that exists once it has something to send.
+struct Traffic<P> {
+    sent: SentPackets<P>,
+    recovery: Recovery,
+    trust: Trust,
+    /// Since when the link has taken no Prepare although there may be one to send.
+    link_full_since: Option<Instant>,
+}
+
+/// Setting up, and looking.
+impl<P: Clone> Session<P> {
+    pub(crate) fn new(
+        config: Config,
+        sealer: Sealer,
+        first_sequence: u64,
+        policy: GreetingPolicy,
+    ) -> Self {
+        Self {
+            config,
+            sealer,
+            next_sequence: first_sequence,
+            policy,
+            greeting: Greeting::Due,
+            address_since: first_sequence,
+            goodbye: None,
+            wake_at: None,
+            traffic: None,
+        }
+    }
+
+    fn traffic(&mut self) -> &mut Traffic<P> {
+        self.traffic.get_or_insert_with(|| {
+            let (sent, recovery, trust) =
+                (SentPackets::new(), Recovery::default(), Trust::default());
+            Box::new(Traffic { sent, recovery, trust, link_full_since: None })
+        })
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.sealer.keys
+    }
+
+    pub(crate) fn path(&mut self) -> &mut Path {
+        &mut self.traffic().recovery.path
+    }
+
+    pub(crate) fn next_sequence(&self) -> u64 {
+        self.next_sequence
+    }
+
+    pub(crate) fn round_trip(&mut self) -> Duration {
+        self.traffic().recovery.round_trip()
+    }
+
+    /// Whether the peer has ever replied to one of our Prepares.
+    pub(crate) fn was_answered(&self) -> bool {
+        self.traffic.as_ref().is_some_and(|traffic| traffic.recovery.was_answered())
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.traffic.as_ref().map_or(0, |traffic| traffic.sent.in_flight().len())
+    }
+
+    pub(crate) fn doubts(&self) -> impl Iterator<Item = (Doubt, &P)> {
+        self.traffic.iter().flat_map(|traffic| traffic.sent.doubts())
+    }
+
+    /// The encryptions that are left under the secret, after the replies that are `owed`.
+    pub(crate) fn packets_left(&self, owed: usize) -> u64 {
+        self.config.0.max_packets.saturating_sub(self.sealer.sealed() + owed as u64)
+    }
+
+    /// Fails once only the reserve for closing is left (RFC 29 §5.1.3).
+    pub(crate) fn check_packets_left(&self, owed: usize) -> Result<(), Error> {
+        if self.packets_left(owed) > PACKET_RESERVE { Ok(()) } else { Err(Error::KeyExhausted) }
+    }
+
+    /// Fails for good once the path has been paid and has not delivered.
+    pub(crate) fn check_trust(&self) -> Result<(), Error> {
+        self.traffic.as_ref().map_or(Ok(()), |traffic| traffic.trust.check())
+    }
+
+    /// Fails if more money in flight could put more in doubt than is remembered.
+    pub(crate) fn check_doubts(&self) -> Result<(), Error> {
+        let doubts = self.traffic.as_ref().map_or(0, |traffic| traffic.sent.doubt_count());
+        let fits = doubts + self.config.0.max_in_flight <= MAX_UNSETTLED;
+        if fits { Ok(()) } else { Err(Error::TooMany("packets are in doubt")) }
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.traffic.iter_mut().for_each(|traffic| traffic.sent.trim());
+    }
+}
+
+/// Greeting the peer.
+impl<P: Clone> Session<P> {
+    pub(crate) fn is_greeted(&self) -> bool {
+        self.greeting == Greeting::Done
+    }
+
+    pub(crate) fn should_greet(&mut self, now: Instant) -> bool {
+        self.greeting == Greeting::Due && self.is_ready(Lane::Frames, now)
+    }
+
+    /// Stops waiting for the greeting that is out.
+    pub(crate) fn abandon_greeting(&mut self) {
+        self.greeting.on_failed();
+    }
+
+    /// Packets go to an address that has yet to answer. Failures at the old one no longer count.
+    pub(crate) fn on_new_address(&mut self) {
+        (self.greeting, self.address_since) = (Greeting::Due, self.next_sequence);
+    }
+
+    /// Packets go back to an address that has answered before.
+    pub(crate) fn on_known_address(&mut self) {
+        (self.greeting, self.address_since) = (Greeting::Done, self.next_sequence);
+    }
+
+    /// Whether the Prepare numbered `sequence` went to the peer's present address.
+    pub(crate) fn is_current(&self, sequence: u64) -> bool {
+        sequence >= self.address_since
+    }
+}
+
+/// Sending.
+impl<P: Clone> Session<P> {
+    /// The link has room, and the owner is about to look for something to send.
+    pub(crate) fn on_link_ready(&mut self) {
+        self.wake_at = None;
+        self.on_link_idle();
+    }
+
+    /// Nothing waits for the link.
+    pub(crate) fn on_link_idle(&mut self) {
+        self.traffic.iter_mut().for_each(|traffic| traffic.link_full_since = None);
+    }
+
+    /// Starts the link's stall clock, if it is not running.
+    pub(crate) fn on_link_full(&mut self, now: Instant) {
+        self.traffic().link_full_since.get_or_insert(now);
+    }
+
+    /// Whether `lane` may send now. If only time is lacking, this sets the timer.
+    pub(crate) fn is_ready(&mut self, lane: Lane, now: Instant) -> bool {
+        if self.in_flight() >= self.config.0.max_in_flight {
+            return false;
+        }
+        let ready_at = self.traffic().recovery.ready_at(lane);
+        self.wake_at = earliest([self.wake_at, ready_at.filter(|&at| at > now)]);
+        ready_at.is_some_and(|at| at <= now)
+    }
+
+    /// Whether a throttle has set the timer since the link was last ready.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.wake_at.is_some()
+    }
+
+    /// The next probe of the path's round, if one may leave now.
+    pub(crate) fn next_probe(&mut self, now: Instant) -> Option<PacketKind> {
+        if !self.path().is_probing() || !self.is_ready(Lane::Money, now) {
+            return None;
+        }
+        let round_trip = self.round_trip();
+        let (amount, round) = self.path().next_probe(now, round_trip)?;
+        Some(PacketKind::Probe { amount, round })
+    }
+
+    /// An empty STREAM packet, for the owner to fill and then [`send`](Self::send).
+    pub(crate) fn draft(&self, kind: PacketKind, destination: &Address) -> Draft {
+        let minimum = if let PacketKind::Money(portion) = kind { portion.minimum } else { 0 };
+        let overhead = PREPARE_OVERHEAD + destination.as_bytes().len();
+        let capacity = self.config.0.max_packet_len - overhead;
+        Draft::new(PacketType::Prepare, self.next_sequence, minimum, capacity)
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        now: Now,
+        destination: &Address,
+        draft: &mut Draft,
+        kind: PacketKind,
+        payload: P,
+    ) -> (PrepareId, Prepare) {
+        let data = self.seal(draft);
+        let (fulfillment, condition) = if kind.is_probe() {
+            (Fulfillment::new([0; 32]), self.sealer.random_condition())
+        } else {
+            let fulfillment = self.sealer.keys.fulfillment(&data);
+            (fulfillment, condition_of(&fulfillment))
+        };
+        if kind == PacketKind::Greeting {
+            self.greeting.on_sent(now.instant);
+        }
+        let (sequence, sent_at) = (self.next_sequence, now.instant);
+        self.next_sequence += 1;
+        let Traffic { sent, recovery, .. } = self.traffic();
+        recovery.on_sent(sent_at, kind);
+        sent.push(SentPacket { sequence, sent_at, kind, fulfillment, is_in_doubt: false, payload });
+        let expires_at = now.wall.saturating_add(self.config.0.packet_expiry);
+        let (destination, amount) = (destination.clone(), kind.amount());
+        (PrepareId(sequence), Prepare { destination, amount, condition, expires_at, data })
+    }
+
+    /// Encrypts a packet. Replies come here too, since they count against the same secret.
+    pub(crate) fn seal(&mut self, draft: &mut Draft) -> Bytes {
+        self.sealer.seal(draft, self.config.0.padding)
+    }
+}
+
+/// Resolving Prepares.
+impl<P: Clone> Session<P> {
+    /// `None` if the Prepare is unknown, or was resolved before.
+    pub(crate) fn on_outcome<'a>(
+        &mut self,
+        now: Instant,
+        id: PrepareId,
+        outcome: &'a Outcome,
+        scratch: &'a mut Scratch,
+    ) -> Option<Resolved<'a, P>> {
+        let sent = self.traffic.as_mut()?.sent.take(id)?;
+        let mut response = Response::read(&self.sealer.keys, &sent, outcome, scratch);
+        let is_hollow = response.is_fulfilled() && !response.is_authentic();
+        if is_hollow && sent.kind == PacketKind::Greeting && self.must_be_answered() {
+            response =
+                Response::without_reply(Disposition::Lost("the reply carried no STREAM data"));
+        }
+        Some(self.resolve(now, sent, response))
+    }
+
+    pub(crate) fn settle(
+        &mut self,
+        now: Instant,
+        id: PrepareId,
+        settlement: Settlement,
+    ) -> Result<Resolved<'static, P>, Error> {
+        let sent = self.traffic.as_mut().and_then(|traffic| traffic.sent.take_doubt(id));
+        Ok(self.resolve(now, sent.ok_or(Error::NotInDoubt)?, Response::from_settlement(settlement)))
+    }
+
+    /// Gives up on the next packet whose reply is overdue.
+    pub(crate) fn poll_expired(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        self.traffic.as_mut()?.recovery.handle_timeout(now);
+        self.next_expiry().filter(|&at| at <= now)?;
+        self.abandon_oldest(now)
+    }
+
+    /// Gives up on the oldest packet in flight, overdue or not.
+    pub(crate) fn abandon_oldest(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        let sent = self.traffic.as_mut()?.sent.take_oldest()?;
+        Some(self.resolve(now, sent, Response::without_reply(Disposition::TimedOut)))
+    }
+
+    fn resolve<'a>(
+        &mut self,
+        now: Instant,
+        sent: SentPacket<P>,
+        response: Response<'a>,
+    ) -> Resolved<'a, P> {
+        let (movement, mut failure, mut breach) = (response.movement(&sent), None, None);
+        if let Some(traffic) = &mut self.traffic {
+            // The throttles counted a packet in doubt when it was lost, and its news is stale.
+            if !sent.is_in_doubt {
+                let (config, next) = (&self.config.0, self.next_sequence);
+                failure = traffic.recovery.on_response(now, config, &sent, &response, next).err();
+                traffic.link_full_since.take_if(|_| response.is_fulfilled());
+            }
+            if let (PacketKind::Money(portion), Some(Movement { fate, .. })) = (sent.kind, movement)
+            {
+                breach = traffic.trust.judge(portion, &response, fate).err();
+                if fate == Fate::InDoubt {
+                    traffic.sent.put_in_doubt(sent.clone());
+                }
+            }
+        }
+        let SentPacket { sequence, kind, payload, .. } = sent;
+        failure.take_if(|_| !self.is_current(sequence));
+        if !self.is_greeted() {
+            self.advance_greeting(sequence, kind, &response, failure.is_some());
+        }
+        match (kind, &mut self.goodbye) {
+            (PacketKind::Goodbye, Some(goodbye)) if response.may_pass_later() => goodbye.on_lost(),
+            (PacketKind::Goodbye, Some(goodbye)) => goodbye.cancel(),
+            _ => {}
+        }
+        Resolved { sequence, kind, payload, response, movement, failure, breach }
+    }
+
+    fn advance_greeting(
+        &mut self,
+        sequence: u64,
+        kind: PacketKind,
+        response: &Response<'_>,
+        has_failed_for_good: bool,
+    ) {
+        let is_greeting = kind == PacketKind::Greeting;
+        let is_done = match self.policy {
+            GreetingPolicy::MustBeAnswered => response.is_authentic() && self.is_current(sequence),
+            GreetingPolicy::BestEffort => {
+                is_greeting && (has_failed_for_good || !response.may_pass_later())
+            }
+        };
+        if is_done {
+            self.greeting = Greeting::Done;
+        } else if is_greeting {
+            self.greeting.on_failed();
+        }
+    }
+
+    fn must_be_answered(&self) -> bool {
+        self.policy == GreetingPolicy::MustBeAnswered
+    }
+}
+
+/// Timers and stalls.
+impl<P: Clone> Session<P> {
+    /// Runs the timers of the greeting and the goodbye. Returns whether a greeting went unanswered.
+    pub(crate) fn handle_timeout(&mut self, now: Instant) -> bool {
+        if let Some(goodbye) = &mut self.goodbye {
+            goodbye.handle_timeout(now);
+            return false;
+        }
+        self.wake_at.take_if(|at| *at <= now);
+        let is_overdue = self.greeting.deadline().is_some_and(|at| at <= now);
+        if is_overdue {
+            self.greeting.on_failed();
+            self.note_failure(Lane::Frames, now, Error::NoReply);
+        }
+        is_overdue
+    }
+
+    /// Starts `lane`'s stall clock, for a failure that no reply reports.
+    pub(crate) fn note_failure(&mut self, lane: Lane, now: Instant, cause: Error) {
+        self.traffic().recovery.backoff(lane).note(now, cause);
+    }
+
+    /// Stops `lane`'s stall clock, when it has nothing left to send.
+    pub(crate) fn rest(&mut self, lane: Lane) {
+        self.traffic.iter_mut().for_each(|traffic| traffic.recovery.rest(lane));
+    }
+
+    /// The error, if `lane` has made no progress for the stall timeout.
+    pub(crate) fn take_stall(&mut self, lane: Lane, now: Instant) -> Option<Error> {
+        self.traffic.as_mut()?.recovery.backoff(lane).take_stall(now, self.config.0.stall_timeout)
+    }
+
+    /// The error, if the link has had no room for the stall timeout.
+    pub(crate) fn take_link_stall(&mut self, now: Instant) -> Option<Error> {
+        self.link_stalls_at().filter(|&at| at <= now)?;
+        self.on_link_idle();
+        Some(Error::Stalled(Arc::new(Error::LinkFailed(
+            "it has no room for another packet".into(),
+        ))))
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        let recovery = self.traffic.as_ref().map(|traffic| &traffic.recovery);
+        let (expiry, probes) = (self.next_expiry(), recovery.and_then(|it| it.path.deadline()));
+        if let Some(goodbye) = &self.goodbye {
+            return earliest([expiry, probes, goodbye.deadline()]);
+        }
+        let [money, frames] = Lane::BOTH.map(|lane| recovery?.stalls_at(lane, &self.config.0));
+        let (link, greeting) = (self.link_stalls_at(), self.greeting.deadline());
+        earliest([expiry, probes, money, frames, link, greeting, self.wake_at])
+    }
+
+    fn link_stalls_at(&self) -> Option<Instant> {
+        Some(self.traffic.as_ref()?.link_full_since? + self.config.0.stall_timeout)
+    }
+
+    fn next_expiry(&self) -> Option<Instant> {
+        let oldest = self.traffic.as_ref()?.sent.in_flight().front()?;
+        Some(oldest.sent_at + self.config.0.packet_expiry + EXPIRY_GRACE)
+    }
+}
+
+/// Closing.
+impl<P: Clone> Session<P> {
+    /// Stops all sending but for the goodbye, which leaves only if it `tells_peer`.
+    pub(crate) fn close(&mut self, now: Instant, tells_peer: bool) {
+        self.rest(Lane::Money);
+        self.goodbye.get_or_insert_with(|| Box::new(Goodbye::new(now, tells_peer)));
+    }
+
+    /// Whether to send the goodbye now. `owed` replies come first if encryptions run out.
+    pub(crate) fn should_say_goodbye(&mut self, owed: usize) -> bool {
+        if self.packets_left(owed) == 0 {
+            self.stop_draining();
+        }
+        let awaited = self.awaited();
+        self.goodbye.as_mut().is_some_and(|goodbye| goodbye.take_attempt(awaited))
+    }
+
+    /// The peer has closed too, and needs no telling.
+    pub(crate) fn cancel_goodbye(&mut self) {
+        self.goodbye.iter_mut().for_each(|goodbye| goodbye.cancel());
+    }
+
+    /// Makes a closing session drained at once.
+    pub(crate) fn stop_draining(&mut self) {
+        self.goodbye.iter_mut().for_each(|goodbye| goodbye.give_up());
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.goodbye.as_ref().is_some_and(|goodbye| goodbye.is_done(self.awaited()))
+    }
+
+    /// Packets to a peer that has never answered are not worth waiting for.
+    fn awaited(&self) -> usize {
+        if self.was_answered() { self.in_flight() } else { 0 }
+    }
+}
