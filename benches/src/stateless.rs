@@ -47,7 +47,7 @@ impl Stateless {
             destination: credentials.address().clone(),
             amount: PACKET_AMOUNT,
             condition: condition_of(&keys.fulfillment(&data)),
-            expires_at: start().wall().saturating_add(Config::new().packet_lifetime()),
+            expires_at: start().wall().saturating_add(Config::new().get_packet_expiry()),
             data,
         };
         let mut workload = Self {

@@ -60,16 +60,18 @@ impl RateFloor {
 /// The settings of connections, payments and servers. Clones are cheap.
 ///
 /// Each method states its default. A value outside the stated range is clamped to it.
+/// Each setting has a getter, whose name starts with `get_`.
 ///
 /// ```
 /// # use std::time::Duration;
 /// let config = ilp_stream_core::Config::new().receive_max(u64::MAX).stall_timeout(Duration::from_secs(10));
+/// assert_eq!(config.get_stall_timeout(), Duration::from_secs(10));
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Config(pub(crate) Arc<Settings>);
 
 macro_rules! settings {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr $(, within $range:expr)?;)*) => {
+    ($($(#[$doc:meta])* $name:ident, $getter:ident: $type:ty = $default:expr $(, within $range:expr)?;)*) => {
         #[derive(Clone, Debug)]
         pub(crate) struct Settings {
             $(pub(crate) $name: $type,)*
@@ -94,6 +96,11 @@ macro_rules! settings {
                     Arc::make_mut(&mut self.0).$name = $name$(.clamp(*$range.start(), *$range.end()))?;
                     self
                 }
+
+                #[doc = concat!("The value of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+                pub fn $getter(&self) -> $type {
+                    self.0.$name
+                }
             )*
         }
     };
@@ -103,61 +110,61 @@ const TIMER: core::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Du
 
 settings! {
     /// The worst rate at which money may leave. Default: [`RateFloor::Par`].
-    rate_floor: RateFloor = RateFloor::Par;
+    rate_floor, get_rate_floor: RateFloor = RateFloor::Par;
     /// How far below par, a price or the probed rate the floor lies. Default: 1%. At most 1.
-    slippage: Ratio = Ratio::percent(1), within Ratio::ZERO..=Ratio::ONE;
+    slippage, get_slippage: Ratio = Ratio::percent(1), within Ratio::ZERO..=Ratio::ONE;
     /// How long a Prepare is good for. Default: 30 s. Raise it if the local clock is slow.
-    packet_expiry: Duration = Duration::from_secs(30), within TIMER;
+    packet_expiry, get_packet_expiry: Duration = Duration::from_secs(30), within TIMER;
     /// How long sending may go on without progress before it fails. Default: 30 s.
-    stall_timeout: Duration = Duration::from_secs(30), within TIMER;
+    stall_timeout, get_stall_timeout: Duration = Duration::from_secs(30), within TIMER;
     /// How long a connection lives without hearing from its peer. Default: 60 s.
-    idle_timeout: Option<Duration> = Some(Duration::from_secs(60));
+    idle_timeout, get_idle_timeout: Option<Duration> = Some(Duration::from_secs(60));
     /// Sends an empty packet after this long in silence (100 ms or more). Default: never.
-    keepalive: Option<Duration> = None;
+    keepalive, get_keepalive: Option<Duration> = None;
     /// The most Prepares that await a reply. Default: 256. From 1 to 4,096.
-    max_in_flight: usize = 256, within 1..=4096;
+    max_in_flight, get_max_in_flight: usize = 256, within 1..=4096;
     /// The size of the largest ILP packet that is sent. Default: 32,767. From 4,096 to 32,767.
-    max_packet_len: usize = MAX_DATA_LEN, within 4096..=MAX_DATA_LEN;
+    max_packet_len, get_max_packet_len: usize = MAX_DATA_LEN, within 4096..=MAX_DATA_LEN;
     /// Pads packets to the largest size, to hide what they carry. Default: off.
-    padding: bool = false;
+    padding, get_padding: bool = false;
     /// The most packets that either end encrypts under one secret, replies included.
     /// Default and upper bound: 2<sup>31</sup> (RFC 29 §5.1.3).
-    max_packets: u64 = 1 << 31, within 16..=1 << 31;
+    max_packets, get_max_packets: u64 = 1 << 31, within 16..=1 << 31;
     /// The money that each new stream takes before any `charge`. Default: 0.
-    receive_max: u64 = 0;
+    receive_max, get_receive_max: u64 = 0;
     /// How far past its receive limit a stream may end up. Above rate 1 not every total can be
     /// reached, and this lets a sender round up. Default: 0, an exact limit.
-    receive_overshoot: u64 = 0;
+    receive_overshoot, get_receive_overshoot: u64 = 0;
     /// Holds each packet with money until the application decides on its ticket. Default: off.
-    approval: bool = false;
+    approval, get_approval: bool = false;
     /// The longest that a ticket stays open, if its packet's expiry allows. Default: 20 s.
-    ticket_timeout: Duration = Duration::from_secs(20), within TIMER;
+    ticket_timeout, get_ticket_timeout: Duration = Duration::from_secs(20), within TIMER;
     /// The most tickets that a connection has open. Default: 1,024.
-    max_tickets: usize = 1024, within 1..=usize::MAX;
+    max_tickets, get_max_tickets: usize = 1024, within 1..=usize::MAX;
     /// How many fulfilled conditions a connection remembers at least, in order to reject
     /// repeats. A server near [`max_memory`](Self::max_memory) remembers fewer. Default: 3,000.
-    replay_memory: usize = 3000, within 1..=usize::MAX;
+    replay_memory, get_replay_memory: usize = 3000, within 1..=usize::MAX;
     /// The most streams that the peer may have open. Default: 10.
-    max_streams: u64 = 10, within 1..=1 << 32;
+    max_streams, get_max_streams: u64 = 10, within 1..=1 << 32;
     /// The most unread bytes of one stream. Default: 4 MiB. From 16 KiB to 1 GiB.
-    stream_window: u64 = 4 << 20, within ASSUMED_STREAM_WINDOW..=1 << 30;
+    stream_window, get_stream_window: u64 = 4 << 20, within ASSUMED_STREAM_WINDOW..=1 << 30;
     /// The most unread bytes of one connection. Default: 16 MiB. From 64 KiB to 1 GiB.
-    connection_window: u64 = 16 << 20, within 1 << 16..=1 << 30;
+    connection_window, get_connection_window: u64 = 16 << 20, within 1 << 16..=1 << 30;
     /// The most unacknowledged bytes that one stream holds. Default: 4 MiB. From 1 to 1 GiB.
-    send_buffer: usize = 4 << 20, within 1..=1 << 30;
+    send_buffer, get_send_buffer: usize = 4 << 20, within 1..=1 << 30;
     /// The most separate runs of bytes that one stream holds beyond a gap. Default: 1,024.
-    max_fragments: usize = 1024, within 1..=usize::MAX;
+    max_fragments, get_max_fragments: usize = 1024, within 1..=usize::MAX;
     /// The most connections that a server holds. When it is full, idle ones that never paid make
     /// way. Default: 100,000.
-    max_connections: usize = 100_000, within 1..=usize::MAX;
+    max_connections, get_max_connections: usize = 100_000, within 1..=usize::MAX;
     /// The bytes that all of a server's connections may hold together: half for stream data, a
     /// quarter for replay memory and a quarter for streams. Near it windows shrink and data gets
     /// T99, while money still flows. Default: 256 MiB. At least 1 MiB.
-    max_memory: usize = 256 << 20, within 1 << 20..=usize::MAX;
+    max_memory, get_max_memory: usize = 256 << 20, within 1 << 20..=usize::MAX;
 }
 
 impl Config {
-    /// The value of [`packet_expiry`](Self::packet_expiry), for packets built elsewhere.
+    /// Another name for [`get_packet_expiry`](Self::get_packet_expiry).
     #[doc(hidden)]
     pub fn packet_lifetime(&self) -> Duration {
         self.0.packet_expiry

@@ -60,7 +60,7 @@ pub enum Error {
     NoAddress,
     /// Nothing got through for the stall timeout. This holds the latest cause.
     #[error("gave up for lack of progress: {0}")]
-    Stalled(Arc<Error>),
+    Stalled(#[source] Arc<Error>),
     /// The path's exchange rate is below the floor.
     #[error("the path's exchange rate of about {rate} is below the floor of {floor}")]
     #[non_exhaustive]

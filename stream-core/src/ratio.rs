@@ -65,14 +65,12 @@ impl Ratio {
 
     /// `amount` over this, rounded down. Dividing by zero saturates.
     pub(crate) fn div_floor(self, amount: u64) -> u64 {
-        Self::new(self.denominator, self.numerator)
-            .map_or(u64::MAX, |inverse| inverse.mul_floor(amount))
+        self.inverse().map_or(u64::MAX, |inverse| inverse.mul_floor(amount))
     }
 
     /// `amount` over this, rounded up. Dividing by zero saturates.
     pub(crate) fn div_ceil(self, amount: u64) -> u64 {
-        Self::new(self.denominator, self.numerator)
-            .map_or(u64::MAX, |inverse| inverse.mul_ceil(amount))
+        self.inverse().map_or(u64::MAX, |inverse| inverse.mul_ceil(amount))
     }
 
     pub(crate) fn mul_overflows(self, amount: u64) -> bool {
@@ -88,8 +86,21 @@ impl Ratio {
         Self::of(self.denominator.saturating_sub(self.numerator), self.denominator)
     }
 
-    /// The product, rounded up if its terms need over 64 bits, so that a floor never sinks.
-    pub(crate) fn times(self, other: Self) -> Option<Self> {
+    /// One over this, unless it is zero.
+    pub const fn inverse(self) -> Option<Self> {
+        Self::new(self.denominator, self.numerator)
+    }
+
+    /// The product in lowest terms, or `None` if it exceeds `u64::MAX`. If its terms need over
+    /// 64 bits it is rounded up, so that a rate floor never sinks.
+    ///
+    /// ```
+    /// # use ilp_stream_core::Ratio;
+    /// let (euros_a_dollar, yen_a_dollar) = (Ratio::percent(90), Ratio::from(150));
+    /// let yen_a_euro = euros_a_dollar.inverse().and_then(|dollars| dollars.times(yen_a_dollar));
+    /// assert_eq!(yen_a_euro, Ratio::new(500, 3));
+    /// ```
+    pub fn times(self, other: Self) -> Option<Self> {
         Self::at_least(
             wide(self.numerator, other.numerator),
             wide(self.denominator, other.denominator),

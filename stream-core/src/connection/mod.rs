@@ -43,7 +43,7 @@ use side::Side;
 
 use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
-    Settlement, TicketId, Totals, Verdict,
+    Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
     receive::Grant,
     send::Lane,
@@ -289,6 +289,11 @@ impl Connection {
     /// The money of all streams, past and present.
     pub fn totals(&self) -> Totals {
         self.endpoint.streams.shared.totals
+    }
+
+    /// How sending is going.
+    pub fn stats(&self) -> Stats {
+        self.endpoint.session.stats()
     }
 
     /// The Prepares whose money is in doubt.

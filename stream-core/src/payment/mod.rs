@@ -22,7 +22,7 @@ use rand_core::CryptoRng;
 
 use crate::{
     CloseCode, Config, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, RateFloor,
-    Report, Settlement, StreamId, Totals,
+    Report, Settlement, Stats, StreamId, Totals,
     peer_asset::learn_asset,
     send::{
         FIRST_SEQUENCE, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response,
@@ -259,6 +259,11 @@ impl Payment {
     /// The receiver's asset, once it is known.
     pub fn receiver_asset(&self) -> Option<&Asset> {
         self.order.receiver_asset.as_ref()
+    }
+
+    /// How sending is going.
+    pub fn stats(&self) -> Stats {
+        self.session.stats()
     }
 
     /// The number of Prepares that await a reply.

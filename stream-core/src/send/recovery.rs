@@ -12,7 +12,7 @@ use super::{
     policy::{Setback, classify},
     response::{Disposition, Response},
 };
-use crate::{Error, Instant, Ratio, config::Settings};
+use crate::{Error, Instant, Ratio, Stats, config::Settings};
 
 /// Timers resolve no less, so pacing by a shorter round trip would only spin.
 const MIN_ROUND_TRIP: Duration = Duration::from_millis(1);
@@ -34,6 +34,8 @@ pub(super) struct Recovery {
     throttles: [Throttle; 2],
     /// In nanoseconds. It is `None` until the peer has answered.
     round_trip: Option<u64>,
+    /// Only its counts are kept up to date.
+    stats: Stats,
 }
 
 impl Recovery {
@@ -43,6 +45,14 @@ impl Recovery {
 
     pub(super) fn was_answered(&self) -> bool {
         self.round_trip.is_some()
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let mut stats = self.stats.clone();
+        stats.round_trip = self.round_trip.map(Duration::from_nanos);
+        stats.window = self.throttles[Lane::Money as usize].congestion.window();
+        stats.packet_size = Some(self.path.preferred_size()).filter(|&size| size < u64::MAX);
+        stats
     }
 
     pub(super) fn backoff(&mut self, lane: Lane) -> &mut Backoff {
@@ -66,6 +76,8 @@ impl Recovery {
     }
 
     pub(super) fn on_sent(&mut self, now: Instant, kind: PacketKind) {
+        self.stats.prepares += 1;
+        self.stats.probes += u64::from(kind.is_probe());
         if !kind.is_probe() {
             let round_trip = self.round_trip();
             let throttle = &mut self.throttles[kind.lane() as usize];
@@ -101,6 +113,12 @@ impl Recovery {
         next_sequence: u64,
     ) -> Result<(), Error> {
         let (amount, sequences) = (sent.kind.amount(), [sent.sequence, next_sequence]);
+        match response.disposition {
+            Disposition::Fulfilled => self.stats.fulfills += 1,
+            Disposition::Rejected(_) if sent.kind.is_probe() && response.is_authentic() => {}
+            Disposition::Rejected(reject) => self.stats.count_reject(reject.code()),
+            _ => self.stats.unanswered += 1,
+        }
         if response.is_authentic() {
             let (sample, weight) = (now.nanos_since(sent.sent_at), u64::from(ROUND_TRIP_SMOOTHING));
             let smoothed = self.round_trip.map(|mean| mean - mean / weight + sample / weight);

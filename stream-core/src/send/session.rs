@@ -28,7 +28,7 @@ use super::{
     trust::Trust,
 };
 use crate::{
-    Config, Doubt, Error, Instant, Now, PrepareId, Settlement,
+    Config, Doubt, Error, Instant, Now, PrepareId, Settlement, Stats,
     time::earliest,
     totals::{Fate, Movement},
     wire::{Draft, Keys, Scratch, Sealer, condition_of},
@@ -134,6 +134,10 @@ impl<P: Clone> Session<P> {
     /// Whether the peer has ever replied to one of our Prepares.
     pub(crate) fn was_answered(&self) -> bool {
         self.traffic.as_ref().is_some_and(|traffic| traffic.recovery.was_answered())
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        self.traffic.as_ref().map(|traffic| traffic.recovery.stats()).unwrap_or_default()
     }
 
     pub(crate) fn in_flight(&self) -> usize {

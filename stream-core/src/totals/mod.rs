@@ -27,6 +27,16 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// The totals of an attempt that has ended, as an application's own records have them.
+    ///
+    /// ```
+    /// # use ilp_stream_core::{Order, Totals};
+    /// let order = Order::send(1000).resume(Totals::new(400, 398, 50));
+    /// ```
+    pub const fn new(sent: u64, delivered: u64, in_doubt: u64) -> Self {
+        Self { sent, delivered, assumed: 0, in_flight: 0, in_doubt, unsent: 0, received: 0 }
+    }
+
     /// Received less sent.
     pub fn balance(&self) -> i128 {
         i128::from(self.received) - i128::from(self.sent)

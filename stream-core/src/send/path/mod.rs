@@ -144,6 +144,10 @@ impl Path {
         }
     }
 
+    pub(super) fn preferred_size(&self) -> u64 {
+        self.size.preferred()
+    }
+
     /// The path's own limit, or `u64::MAX` if none has shown.
     pub(crate) fn stated_limit(&self) -> u64 {
         self.size.limit()
