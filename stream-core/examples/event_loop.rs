@@ -119,6 +119,11 @@ impl Shop {
                 Route::Existing(id) => id,
                 Route::New(id, connection) => {
                     self.connections.insert(id, connection);
+                    // In a full server, an idle connection has made way for this one.
+                    let evicted = self.server.poll_evicted();
+                    if let Some(idle) = evicted.and_then(|id| self.connections.get_mut(&id)) {
+                        idle.terminate(now, ilp_stream_core::Error::IdleTimeout);
+                    }
                     id
                 }
             };

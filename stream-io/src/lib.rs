@@ -48,7 +48,7 @@ pub use connection::{Call, Connection, MoneyEvent, Stream};
 pub use error::Error;
 pub use ilp_stream_core::{
     self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Doubt,
-    Error as StreamError, Goal, Issuer, Order, PacketId, ParseRatioError, ParseSecretError,
+    Error as StreamError, Goal, Issuer, Limit, Order, PacketId, ParseRatioError, ParseSecretError,
     PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, ServerSecret,
     Settlement, Share, SharedSecret, StreamId, Totals, wire::condition_of,
 };

@@ -105,7 +105,18 @@ impl Desk {
 /// A fulfillable Prepare for stream 1, from a sender that keeps to no limit.
 pub(crate) fn money(runtime: &Rt, to: &Credentials, sequence: u64, amount: u64) -> Prepare {
     let frames = [Frame::StreamMoney { stream: StreamId::new(1), shares: 1 }];
-    let packet = StreamPacket::new(PacketType::Prepare, sequence, amount, &frames);
+    forge(runtime, to, sequence, amount, &frames)
+}
+
+/// A fulfillable Prepare with any frames.
+pub(crate) fn forge(
+    runtime: &Rt,
+    to: &Credentials,
+    sequence: u64,
+    amount: u64,
+    frames: &[Frame<'_>],
+) -> Prepare {
+    let packet = StreamPacket::new(PacketType::Prepare, sequence, amount, frames);
     let keys = Keys::derive(to.secret());
     let data = keys.seal(&packet.to_vec(), &mut ilp_stream_tokio::rng());
     Prepare {

@@ -73,10 +73,12 @@ async fn connections_that_nobody_accepts_keep_a_bounded_number_of_bytes(runtime:
         stream.connection().close().await.unwrap();
     }
     server.close().await;
-    let mut kept = 0;
+    let (memory, mut kept) = (server.memory_used(), 0);
     while server.accept().await.is_some() {
         kept += 1;
     }
     // The last one may still be on its way out.
-    assert!((279..=280).contains(&kept), "{kept} connections of 60,000 bytes in 16 MiB");
+    let each = memory / kept;
+    assert!((60_000..62_000).contains(&each), "{kept} connections hold {memory} bytes");
+    assert!(memory.abs_diff(16 << 20) <= each, "{kept} connections hold {memory} bytes");
 }

@@ -6,12 +6,14 @@ mod cancellation;
 mod clock;
 mod clocks;
 mod closing;
+mod dropped_runtime;
 mod ends;
 mod environment;
 mod faults;
 mod flushing;
 mod hooks;
 mod leaks;
+mod limits;
 mod link_details;
 mod memory;
 #[path = "../links/pairs.rs"]

@@ -22,6 +22,11 @@ static LOG: LazyLock<Mutex<Vec<u8>>> = LazyLock::new(|| {
     Mutex::default()
 });
 
+/// All that was logged since the first call.
+pub(crate) fn log() -> String {
+    String::from_utf8(LOG.lock().unwrap().clone()).unwrap()
+}
+
 struct Log;
 
 impl io::Write for Log {
@@ -48,7 +53,7 @@ async fn both_ends_and_the_hook_log_the_same_id(runtime: Rt) {
 
     let token = to.address().last_segment().replace(['-', '_'], "");
     let span = format!("connection{{id={}}}", &token[..8]);
-    let log = String::from_utf8(LOG.lock().unwrap().clone()).unwrap();
+    let log = log();
     for event in ["opened tag=None", "opened tag=Some(\"spans\")", "booking"] {
         assert!(log.lines().any(|line| line.contains(&span) && line.contains(event)), "{event}");
     }

@@ -124,6 +124,10 @@ impl Lease {
         })
     }
 
+    pub(crate) fn held(&self) -> usize {
+        self.0.as_ref().map_or(0, |tenant| tenant.held.iter().sum())
+    }
+
     /// Records that something which took `before` bytes now takes `after`. This never fails: the
     /// caller has asked for [`room`](Self::room) first.
     pub(crate) fn resize(&mut self, purpose: Purpose, before: usize, after: usize) {

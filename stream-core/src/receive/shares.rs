@@ -51,6 +51,8 @@ impl Shares {
             first.amount += if repeats { later.amount } else { 0 };
             repeats
         });
+        // A ticket keeps these, and a peer may have named one stream thousands of times.
+        shares.0.shrink_to_fit();
         (total > 0).then_some((shares, left))
     }
 }

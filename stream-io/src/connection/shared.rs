@@ -9,6 +9,7 @@ use std::{
 
 use event_listener::Event as Signal;
 use futures_channel::oneshot;
+use futures_util::FutureExt;
 use ilp_stream_core::{
     self as core, CallId, ConnectionId, Error as StreamError, Event, Handling, Now, ReplyToken,
     Report, StreamId, TicketId, Verdict,
@@ -185,22 +186,7 @@ impl Shared {
         drop(effects.handing_over);
         drop(effects.spent_hook);
         for (token, details, hook) in effects.tickets {
-            let open = if let Owner::Server(server, _) = &self.owner {
-                Some(server.unanswered.enter())
-            } else {
-                None
-            };
-            let ticket = Ticket::new(
-                *details,
-                self.node.clone(),
-                Decider::Connection(self.clone(), token),
-                open,
-            );
-            if let Some((running, hook)) = hook.and_then(|hook| Some((hook.reserve()?, hook))) {
-                self.node
-                    .runtime
-                    .spawn(Box::pin(hook.run(ticket, running).instrument(self.span.clone())));
-            }
+            self.start_hook(token, *details, hook);
         }
         for (call, report) in effects.calls {
             // Whoever made the call may have stopped waiting.
@@ -220,8 +206,8 @@ impl Shared {
             match &self.owner {
                 Owner::Client(key) => drop(self.node.routes.lock().clients.remove(key)),
                 Owner::Server(server, id) => {
-                    let (unread, _) = self.state.lock().core.buffered_bytes();
-                    server.forget(*id, unread);
+                    let memory = self.state.lock().core.memory_used();
+                    server.forget(self.node.instant(), *id, memory);
                 }
             }
         }
@@ -229,6 +215,27 @@ impl Shared {
             self.changed.notify(usize::MAX);
         }
         effects.driver.into_iter().for_each(Waker::wake);
+    }
+
+    /// Without a hook, or room for another call of it, the ticket is dropped, which answers T99.
+    fn start_hook(self: &Arc<Self>, token: ReplyToken, details: core::Ticket, hook: Option<Hook>) {
+        let server = match &self.owner {
+            Owner::Server(server, _) => Some(server),
+            Owner::Client(_) => None,
+        };
+        let open = server.map(|server| server.unanswered.enter());
+        let decider = Decider::Connection(self.clone(), token);
+        let ticket = Ticket::new(details, self.node.clone(), decider, open);
+        let Some(hook) = hook else { return };
+        let room = match server {
+            Some(server) => {
+                server.admit_ticket(&hook, &ticket).map(|(running, memory)| (running, Some(memory)))
+            }
+            None => hook.reserve().map(|running| (running, None)),
+        };
+        let Some((running, memory)) = room else { return };
+        let call = hook.run(ticket, running).map(|()| drop(memory));
+        self.node.runtime.spawn(Box::pin(call.instrument(self.span.clone())));
     }
 
     fn count(&self, reply: &Reply, amount: u64) {

@@ -1,13 +1,16 @@
 //! A server on a link: its set-up, its handle and its shutdown.
 
+mod hook_memory;
 mod receiver;
+mod refusals;
+mod unaccepted;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 use ilp_stream_core::{
-    Config, CredentialOptions, Credentials, Error as StreamError, Issuer, ServerSecret,
+    Config, CredentialOptions, Credentials, Error as StreamError, Issuer, Limit, ServerSecret,
 };
 use parking_lot::Mutex;
 pub(crate) use receiver::Receiver;
@@ -110,7 +113,8 @@ impl ServerBuilder {
             &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut ThreadRng)),
         );
         let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
-        let receiver = Receiver::new(config, &issuer, self.hook, self.is_stateless);
+        let receiver =
+            Receiver::new(node.runtime.clone(), config, &issuer, self.hook, self.is_stateless);
         let mut routes = node.routes.lock();
         if routes.server.as_ref().is_some_and(|server| server.is_accepting()) {
             return Err(Error::Listen("the link already has a server"));
@@ -182,7 +186,8 @@ impl Server {
     /// [`Config::receive_max`] need never call this. A client can then open only
     /// [`Config::max_streams`] streams in all, and its bytes stay unread, up to the
     /// [`Config::connection_window`]. Of the connections that have ended, only the latest 1,024
-    /// wait here, with 16 MiB of unread bytes between them.
+    /// wait here, with a sixteenth of [`Config::max_memory`] between them. One that holds any of
+    /// that, in unread bytes or in further streams, waits for a minute.
     ///
     /// A stateless server has no connections, so this waits until it or its link has closed.
     pub async fn accept(&self) -> Option<Connection> {
@@ -197,6 +202,21 @@ impl Server {
     /// The number of connections that it holds.
     pub fn connection_count(&self) -> usize {
         self.0.receiver.connection_count()
+    }
+
+    /// The bytes that count against [`Config::max_memory`] now: those of its connections, and
+    /// those of the packets that wait on a hook. Beside connections, hooks have an allowance of
+    /// their own, of half as much again.
+    pub fn memory_used(&self) -> usize {
+        self.0.receiver.memory_used()
+    }
+
+    /// How often it has turned something away at `limit`. Money that finds 65,536 calls of its
+    /// hook running counts under [`Limit::Tickets`].
+    ///
+    /// Refusals are logged too: the first at once, and the rest as a count every 10 s.
+    pub fn refusals(&self, limit: Limit) -> u64 {
+        self.0.receiver.refusals(limit)
     }
 
     /// Shuts down without losing a Fulfill. It answers new Prepares with T99, lets open tickets
@@ -293,6 +313,7 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
     }
     let unrouted = node.routes.lock().server.take_if(|routed| std::ptr::eq(&**routed, receiver));
     drop(unrouted);
+    receiver.refusal_log.close();
     // A hook may still be recording what became of its Fulfill.
     if let Some(hook) = &receiver.hook {
         runtime.timeout(until(10), hook.running.emptied()).await;

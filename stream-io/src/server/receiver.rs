@@ -1,24 +1,26 @@
 //! What a server does with each incoming Prepare, and the connections that it holds.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    task::Poll,
-};
+use std::{collections::BTreeMap, sync::Arc, task::Poll};
 
 use event_listener::Event;
 use futures_channel::oneshot;
 use futures_util::future::{Either, join, select};
 use ilp_stream_core::{
-    self as core, Config, ConnectionId, Issuer, Received, Route, StatelessReceiver, Verdict,
+    self as core, Config, ConnectionId, Error as StreamError, Instant, Issuer, Limit, Received,
+    Route, StatelessReceiver, Verdict,
 };
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::Mutex;
 use tracing::Instrument;
 
-use super::ServerTotals;
+use super::{
+    ServerTotals,
+    hook_memory::{self, HookMemory, Reservation},
+    refusals::RefusalLog,
+    unaccepted::Unaccepted,
+};
 use crate::{
-    Ticket,
+    Runtime, Ticket,
     connection::{Owner, Shared, span_for},
     driver,
     link::Responder,
@@ -28,14 +30,12 @@ use crate::{
     wait::{self, Counted, Gauge, Latch, ready_if},
 };
 
-/// The most connections that are kept for `accept` after they have finished.
-const MAX_FINISHED_UNACCEPTED: usize = 1024;
-/// The most unread bytes that those may hold between them.
-const MAX_FINISHED_UNREAD: u64 = 16 << 20;
-
 pub(crate) struct Receiver {
     config: Config,
+    runtime: Arc<dyn Runtime>,
     pub(super) hook: Option<Hook>,
+    hook_memory: Arc<HookMemory>,
+    pub(super) refusal_log: Arc<RefusalLog>,
     stateless: Option<StatelessReceiver>,
     state: Mutex<State>,
     pub(super) totals: Mutex<ServerTotals>,
@@ -50,16 +50,21 @@ pub(crate) struct Receiver {
 struct State {
     router: core::Server,
     connections: BTreeMap<ConnectionId, Arc<Shared>>,
-    /// Ids sort by age.
-    unaccepted: BTreeMap<ConnectionId, Arc<Shared>>,
-    /// Each with its unread bytes, which add up to `finished_unread`.
-    finished_unaccepted: VecDeque<(ConnectionId, u64)>,
-    finished_unread: u64,
+    unaccepted: Unaccepted,
+    /// What this layer has turned away itself, beside the core's counts.
+    refusals: BTreeMap<Limit, u64>,
     is_accepting: bool,
+}
+
+impl State {
+    fn refusals(&self, limit: Limit) -> u64 {
+        self.router.refusals(limit) + self.refusals.get(&limit).unwrap_or(&0)
+    }
 }
 
 impl Receiver {
     pub(super) fn new(
+        runtime: Arc<dyn Runtime>,
         config: Config,
         issuer: &Issuer,
         hook: Option<Hook>,
@@ -69,12 +74,16 @@ impl Receiver {
         let state = State {
             router: core::Server::new(config.clone(), issuer.clone()),
             connections: BTreeMap::new(),
-            unaccepted: BTreeMap::new(),
-            finished_unaccepted: VecDeque::new(),
-            finished_unread: 0,
+            unaccepted: Unaccepted::new(config.memory_budget()),
+            refusals: BTreeMap::new(),
             is_accepting: true,
         };
+        let hook_memory =
+            if is_stateless { HookMemory::stateless } else { HookMemory::beside_connections };
         Arc::new(Self {
+            hook_memory: hook_memory(config.memory_budget()),
+            refusal_log: Arc::default(),
+            runtime,
             stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
             config,
             hook,
@@ -97,7 +106,9 @@ impl Receiver {
         if self.stateless.is_some() && self.is_accepting() {
             return self.receive_stateless(node, prepare, responder, unanswered);
         }
-        loop {
+        // A connection that hands the Prepare back is replaced by a new one. That one hands it
+        // back only if the runtime has dropped its task, as it would drop any other's.
+        for _ in 0..2 {
             let (id, connection) = match self.route(node, &prepare) {
                 Ok(found) => found,
                 Err(reply) => return self.answer(responder, reply, 0),
@@ -106,6 +117,7 @@ impl Receiver {
             responder = returned;
             self.state.lock().router.remove(id);
         }
+        self.answer(responder, try_later(node, "the receiver is shutting down"), 0);
     }
 
     fn route(
@@ -114,13 +126,21 @@ impl Receiver {
         prepare: &Prepare,
     ) -> Result<(ConnectionId, Arc<Shared>), Reply> {
         let now = node.now();
+        // First, since this Prepare may need their memory. They are dropped after the unlock.
+        let expired = self.state.lock().unaccepted.prune(now.instant());
+        drop(expired);
         let mut state = self.state.lock();
         let (id, core) = match state.router.route(now, prepare, || ThreadRng) {
             Route::Existing(id) => return Ok((id, state.connections[&id].clone())),
             Route::Refused(reply) => return Err(reply),
             Route::New(id, core) => (id, core),
         };
+        let evicted =
+            state.router.poll_evicted().and_then(|id| state.connections.get(&id).cloned());
         drop(state);
+        if let Some(idle) = evicted {
+            idle.update(|state, now| state.core.terminate(now, StreamError::IdleTimeout));
+        }
         let span = span_for(&prepare.destination);
         let connection = Shared::new(
             node.clone(),
@@ -154,20 +174,13 @@ impl Receiver {
             };
             return self.answer(responder, reply, prepare.amount);
         };
-        let Some(running) = hook.reserve() else {
-            let reject = Reject::new(
-                ErrorCode::T99_APPLICATION_ERROR,
-                "too many packets await the application",
-            );
-            return self.answer(
-                responder,
-                reject.with_triggered_by(node.account.address().clone()).into(),
-                0,
-            );
+        let Some(room) = self.admit_call(&hook, prepare.data.len()) else {
+            let reject = try_later(node, "too many packets await the application");
+            return self.answer(responder, reject, 0);
         };
         let (this, task_node, span) = (self.clone(), node.clone(), span_for(&prepare.destination));
         let task = async move {
-            this.ask_hook(&task_node, prepare, responder, (hook, running), unanswered).await
+            this.ask_hook(&task_node, prepare, responder, hook, room, unanswered).await
         };
         node.runtime.spawn(Box::pin(task.instrument(span)));
     }
@@ -178,7 +191,8 @@ impl Receiver {
         node: &Arc<Node>,
         prepare: Prepare,
         responder: Responder,
-        (hook, running): (Hook, Counted),
+        hook: Hook,
+        (running, mut memory): (Counted, Reservation),
         unanswered: Counted,
     ) {
         let Some(receiver) = &self.stateless else { return };
@@ -186,6 +200,15 @@ impl Receiver {
             Received::Reply(reply) => return self.answer(responder, reply, prepare.amount),
             Received::Money(money) => money,
         };
+        let amount = prepare.amount;
+        // Its bytes may be a slice that keeps all of a link's read buffer alive.
+        drop(prepare);
+        // The hook gets a copy of the ticket.
+        if !memory.try_resize(2 * hook_memory::len_of(money.ticket())) {
+            self.count_refusal(Limit::Memory);
+            let reject = money.decide(node.now(), &Verdict::Defer, &mut ThreadRng);
+            return self.answer(responder, reject, amount);
+        }
         let (decider, decided) = oneshot::channel();
         let ticket =
             Ticket::new(money.ticket().clone(), node.clone(), Decider::Stateless(decider), None);
@@ -199,7 +222,7 @@ impl Receiver {
                     _ => (Verdict::Defer, None),
                 };
             let reply = money.decide(node.now(), &verdict, &mut ThreadRng);
-            self.count(&reply, prepare.amount);
+            self.count(&reply, amount);
             match acceptance.filter(|_| matches!(reply, Reply::Fulfill(_))) {
                 Some(acceptance) => {
                     drop(acceptance.send(Some(Box::pin(responder.respond_confirmed(reply)))))
@@ -209,6 +232,43 @@ impl Receiver {
             drop(unanswered);
         };
         join(hook.run(ticket, running), answer).await;
+    }
+
+    /// Makes room for a call of `hook` with a connection's ticket, or counts the refusal.
+    pub(crate) fn admit_ticket(
+        &self,
+        hook: &Hook,
+        ticket: &core::Ticket,
+    ) -> Option<(Counted, Reservation)> {
+        self.admit_call(hook, hook_memory::len_of(ticket))
+    }
+
+    fn admit_call(&self, hook: &Hook, len: usize) -> Option<(Counted, Reservation)> {
+        let room = hook
+            .reserve()
+            .ok_or(Limit::Tickets)
+            .and_then(|running| Ok((running, self.hook_memory.reserve(len).ok_or(Limit::Memory)?)));
+        room.map_err(|limit| self.count_refusal(limit)).ok()
+    }
+
+    fn count_refusal(&self, limit: Limit) {
+        *self.state.lock().refusals.entry(limit).or_default() += 1;
+    }
+
+    pub(super) fn refusals(&self, limit: Limit) -> u64 {
+        self.state.lock().refusals(limit)
+    }
+
+    /// Every refusal ends in a Reject or in a connection's end, so both call this.
+    fn log_refusals(&self) {
+        let state = self.state.lock();
+        let counts = std::array::from_fn(|at| state.refusals(Limit::ALL[at]));
+        drop(state);
+        self.refusal_log.update(counts, &self.runtime);
+    }
+
+    pub(super) fn memory_used(&self) -> usize {
+        self.state.lock().router.memory_used() + self.hook_memory.used()
     }
 
     fn answer(&self, responder: Responder, reply: Reply, amount: u64) {
@@ -224,35 +284,30 @@ impl Receiver {
                 totals.received += u128::from(amount);
                 totals.packets += 1;
             }
-            Reply::Reject(_) => self.totals.lock().rejected += 1,
+            Reply::Reject(_) => {
+                self.totals.lock().rejected += 1;
+                self.log_refusals();
+            }
         }
     }
 
-    pub(crate) fn forget(&self, id: ConnectionId, unread: u64) {
+    /// A connection has finished, and still holds `memory` bytes of the budget.
+    pub(crate) fn forget(&self, now: Instant, id: ConnectionId, memory: usize) {
         let mut state = self.state.lock();
         state.router.remove(id);
+        state.unaccepted.on_finished(now, id, memory);
         // Dropping a connection can drop the application's hook, so that waits for the unlock.
-        let mut dropped = vec![state.connections.remove(&id)];
-        if state.unaccepted.contains_key(&id) {
-            state.finished_unaccepted.push_back((id, unread));
-            state.finished_unread += unread;
-        }
-        while (state.finished_unaccepted.len() > MAX_FINISHED_UNACCEPTED
-            || state.finished_unread > MAX_FINISHED_UNREAD)
-            && let Some((oldest, unread)) = state.finished_unaccepted.pop_front()
-        {
-            state.finished_unread -= unread;
-            dropped.push(state.unaccepted.remove(&oldest));
-        }
+        let dropped = (state.connections.remove(&id), state.unaccepted.prune(now));
         drop(state);
         drop(dropped);
+        self.log_refusals();
     }
 
     pub(super) async fn accept(&self) -> Option<Arc<Shared>> {
         wait::until(&self.changed, || {
             let mut state = self.state.lock();
-            match state.unaccepted.pop_first() {
-                Some((_, connection)) => Poll::Ready(Some(connection)),
+            match state.unaccepted.take_oldest() {
+                Some(connection) => Poll::Ready(Some(connection)),
                 None => ready_if(!state.is_accepting).map(|()| None),
             }
         })
@@ -280,7 +335,12 @@ impl Receiver {
 
     /// Connections point back at their server, so those that nobody will accept must be let go.
     pub(super) fn drop_unaccepted(&self) {
-        let unaccepted = std::mem::take(&mut self.state.lock().unaccepted);
+        let unaccepted = self.state.lock().unaccepted.take_all();
         drop(unaccepted);
     }
+}
+
+fn try_later(node: &Node, why: &'static str) -> Reply {
+    let reject = Reject::new(ErrorCode::T99_APPLICATION_ERROR, why);
+    reject.with_triggered_by(node.account.address().clone()).into()
 }
