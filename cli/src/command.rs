@@ -6,7 +6,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     decode, demo, failure::Failure, input, ledger, logging, net, output::Output, pay, pipe,
-    receive, sim,
+    receive, signals, sim, threads,
 };
 
 const EXAMPLES: &str = "\
@@ -59,7 +59,7 @@ enum Command {
     /// Show what a payment would cost and deliver, moving no money
     #[command(after_help = pay::quote::EXAMPLES)]
     Quote(pay::Args),
-    /// Take money until SIGINT or SIGTERM, and keep books of it
+    /// Take money until a signal comes, and keep books of it
     #[command(after_help = RECEIVE_EXAMPLES)]
     Receive(Box<receive::Args>),
     /// Show a ledger's totals by tag, or export its packets
@@ -127,9 +127,12 @@ fn parse() -> Result<Cli, clap::Error> {
 }
 
 fn run(command: Command, output: Output) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Runtime::new()
+    let runtime = threads::start()
         .map_err(|error| Failure::new(format_args!("cannot start threads: {error}")))?;
-    let result = runtime.block_on(command.run(output));
+    let result = runtime.block_on(async {
+        signals::survive_file_size_limit()?;
+        command.run(output).await
+    });
     // A read of stdin cannot be interrupted, and dropping the runtime would wait for it.
     runtime.shutdown_background();
     result

@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, time::Duration};
 
 use ilp_stream_tokio::{
     Asset, Client, Config, CredentialOptions, Credentials, Goal, Order, RateFloor, Ratio, Server,
-    rng, sans_io::rand_core::Rng,
+    Totals, rng, sans_io::rand_core::Rng,
 };
 
 use crate::{
@@ -48,7 +48,8 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 
     let credentials = server.credentials(&CredentialOptions::new())?;
     let echo = async { tokio::try_join!(send_data(&alice, &credentials), echo_data(&server)) };
-    let (bytes_sent, bytes_received) = signals.or_interrupted(echo).await?;
+    let (bytes_sent, bytes_received) =
+        signals.or_interrupted(echo).await.map_err(|failure| failure.totals(Totals::default()))?;
 
     let credentials = server.credentials(&CredentialOptions::new())?;
     let order = Order::from(goal).rate_floor(RateFloor::Price(PRICE));

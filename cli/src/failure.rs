@@ -42,6 +42,11 @@ impl Failure {
         Self { exit: Exit::Usage, ..Self::new(message) }
     }
 
+    /// A signal has stopped the command, which is no reason for it to fail another time.
+    pub(crate) fn interrupted() -> Self {
+        Self::new("interrupted").retryable(true)
+    }
+
     pub(crate) fn reworded(self, message: String) -> Self {
         Self { message, ..self }
     }

@@ -94,6 +94,25 @@ pub(crate) fn share(text: &str) -> Result<Ratio, &'static str> {
         .ok_or("expected a share from 0 to 1, as in 0.05, or a percentage, as in 5%")
 }
 
+/// Reads a number of bytes, as `268435456`, `256MiB`, `1.5 GB` or `512m`. `kB`, `MB`, `GB` and `TB`
+/// are powers of 1,000. A letter alone is a power of 1,024, as it is for Docker and systemd.
+pub(crate) fn bytes(text: &str) -> Result<u64, &'static str> {
+    const EXPECTED: &str = "expected a number of bytes, as in 268435456, 256MiB or 1.5GB";
+    let text = trim(text).to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = unit.chars().next().and_then(|prefix| "kmgt".find(prefix));
+    let unit = match power.map(|power| (power as u32 + 1, &unit[1..])) {
+        None if matches!(unit, "" | "b") => 1,
+        Some((power, "b")) => 1000_u128.pow(power),
+        Some((power, "" | "i" | "ib")) => 1024_u128.pow(power),
+        _ => return Err(EXPECTED),
+    };
+    let number = ratio(number).ok().filter(|number| unit > 1 || number.denominator() == 1);
+    let number = number.ok_or(EXPECTED)?;
+    let bytes = u128::from(number.numerator()) * unit / u128::from(number.denominator());
+    bytes.try_into().map_err(|_| "that is more bytes than 64 bits can count")
+}
+
 /// Reads seconds, as `30`, `0.5`, `2s` or `50ms`.
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let text = trim(text);
@@ -111,4 +130,20 @@ pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn positive_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = seconds(text)?;
     if duration.as_millis() == 0 { Err("expected at least 0.001 seconds") } else { Ok(duration) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_read_with_any_usual_unit() {
+        for text in ["268435456", "268435456B", "256MiB", " 256 mib\n", "256M", "256Mi", "0.25g"] {
+            assert_eq!(bytes(text), Ok(256 << 20), "{text}");
+        }
+        assert_eq!(["1.5GB", "2kB", "1TiB"].map(bytes), [1_500_000_000, 2000, 1 << 40].map(Ok));
+        for text in ["", "MiB", "-1M", "1.5", "1,5G", "1e9", "5 µB", "2MiBs", "50%", "99999999T"] {
+            assert!(bytes(text).is_err(), "{text}");
+        }
+    }
 }

@@ -25,6 +25,7 @@ mod pipe;
 mod receive;
 mod signals;
 mod sim;
+mod threads;
 
 #[doc(hidden)]
 pub use command::main;

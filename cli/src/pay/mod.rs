@@ -62,7 +62,11 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     }
     outcome.check(&fields)?;
     output.event("done", fields);
-    link::close(&client).await;
+    // The totals are out, so a signal now only cuts the goodbye short.
+    tokio::select! {
+        () = link::close(&client) => {}
+        () = signals.next() => {}
+    }
     Ok(())
 }
 
@@ -84,7 +88,7 @@ pub(crate) async fn watch(
         tokio::select! {
             ending = payment.finished() => break Some(ending),
             _ = redraw.tick() => progress.show(&payment),
-            () = signals.next() => {
+            () = async { if is_stopping { signals.again().await } else { signals.next().await } } => {
                 if std::mem::replace(&mut is_stopping, true) {
                     break None;
                 }
@@ -109,7 +113,10 @@ pub(crate) async fn watch(
         failure: match ending {
             Some(Ok(_)) => None,
             Some(Err(error)) => Some(explain(error, client.asset(), payment.receiver_asset())),
-            None => Some(Failure::new("interrupted again, without waiting for the last replies")),
+            None => Some(
+                Failure::interrupted()
+                    .reworded("interrupted again, without waiting for the last replies".into()),
+            ),
         },
     }
 }
@@ -118,7 +125,7 @@ pub(crate) async fn watch(
 fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
     let rate = |rate: &Ratio| real_rate(*rate, ours, theirs.as_ref());
     let message = match error.stream_error() {
-        Some(StreamError::Cancelled) => "interrupted".into(),
+        Some(StreamError::Cancelled) => return Failure::interrupted(),
         Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
             format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))
         }

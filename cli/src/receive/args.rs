@@ -15,6 +15,9 @@ use crate::{
 
 /// The library's default, which a larger `--window` raises.
 const CONNECTION_WINDOW: u64 = 16 << 20;
+/// The library's default and its least value.
+const DEFAULT_MEMORY: &str = "256MiB";
+const MIN_MEMORY: u64 = 1 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -25,14 +28,21 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(super) tag: Option<String>,
     /// Keep no connections, so that many receivers can share one secret. Takes money only
-    #[arg(long, conflicts_with_all = ["receive_max", "window", "echo"])]
+    #[arg(long, conflicts_with_all = ["receive_max", "window", "echo", "max_connections"])]
     pub(super) stateless: bool,
     /// The most that one stream may receive [default: no limit]
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     receive_max: Option<Amount>,
     /// The most unread bytes of one stream [default: 4194304]
-    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(16_384..=1 << 30))]
+    #[arg(long, value_name = "BYTES", value_parser = window)]
     window: Option<u64>,
+    /// The most connections. Past it, idle ones that never paid make way [default: 100000]
+    #[arg(long, value_name = "N", value_parser = connections, allow_negative_numbers = true)]
+    max_connections: Option<usize>,
+    /// The budget for all buffers. Near it data slows down, and money still flows
+    #[arg(long, value_name = "BYTES", default_value = DEFAULT_MEMORY, value_parser = memory)]
+    #[arg(allow_hyphen_values = true)]
+    pub(super) max_memory: usize,
     /// Send each stream's data back
     #[arg(long)]
     pub(super) echo: bool,
@@ -84,11 +94,31 @@ impl Args {
     pub(super) fn config(&self, asset: &Asset) -> Result<Config, Failure> {
         let limit = self.receive_max.as_ref().map(|amount| amount.in_base_units(asset));
         let config = Config::new().receive_max(limit.transpose()?.unwrap_or(u64::MAX));
+        let config = self.max_connections.into_iter().fold(config, Config::max_connections);
+        let config = config.max_memory(self.max_memory);
         Ok(match self.window {
             Some(bytes) => {
                 config.stream_window(bytes).connection_window(bytes.max(CONNECTION_WINDOW))
             }
             None => config,
         })
+    }
+}
+
+fn window(text: &str) -> Result<u64, &'static str> {
+    Some(input::bytes(text)?)
+        .filter(|bytes| (16_384..=1 << 30).contains(bytes))
+        .ok_or("expected from 16384 bytes to 1GiB")
+}
+
+fn connections(text: &str) -> Result<usize, &'static str> {
+    let count = input::trim(text).parse().ok().filter(|&count| count > 0);
+    count.ok_or("expected a whole number from 1 up, as in 10000")
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    match input::bytes(text)? {
+        ..MIN_MEMORY => Err("expected at least 1MiB; a number without a unit is in bytes"),
+        bytes => bytes.try_into().map_err(|_| "that is more than this machine can address"),
     }
 }

@@ -1,4 +1,4 @@
-//! What the hook has done, in Prometheus's text format.
+//! What the hook, the server and the ledger have done, in Prometheus's text format.
 
 use std::{
     fmt::{self, Write},
@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_tokio::Asset;
+use ilp_stream_tokio::{Asset, Limit, Server};
 
 use crate::ledger::Ledger;
 
@@ -85,6 +85,16 @@ impl Counts {
         writeln!(out, "ilp_stream_hook_seconds_sum {}", self.latency_sum.as_secs_f64())?;
         writeln!(out, "ilp_stream_hook_seconds_count {count}")
     }
+}
+
+pub(super) fn write_limits(out: &mut String, server: &Server) -> fmt::Result {
+    let memory = server.memory_used() as u64;
+    write_one(out, "memory_bytes", "gauge", "Bytes that count against --max-memory.", memory)?;
+    describe(out, "refusals_total", "counter", "What was turned away, by limit.")?;
+    Limit::ALL.iter().try_for_each(|&limit| {
+        let (name, count) = (limit.name(), server.refusals(limit));
+        writeln!(out, r#"ilp_stream_refusals_total{{limit="{name}"}} {count}"#)
+    })
 }
 
 pub(super) fn write_ledger(out: &mut String, ledger: &Ledger) -> fmt::Result {

@@ -102,6 +102,7 @@ impl Monitor {
         self.metrics.counts().write(&mut out, self.server.issuer().account().asset())?;
         let connections = self.server.connection_count() as u64;
         metrics::write_one(&mut out, "connections", "gauge", "STREAM connections.", connections)?;
+        metrics::write_limits(&mut out, &self.server)?;
         if let Some(ledger) = &self.ledger {
             metrics::write_ledger(&mut out, ledger)?;
         }

@@ -25,7 +25,7 @@ impl Receiver {
         output: Output,
     ) -> Result<(), Failure> {
         let bytes = Arc::default();
-        let reader = Reader { echoes: args.echo, bytes: Arc::clone(&bytes) };
+        let reader = Reader::new(args.echo, args.max_memory, Arc::clone(&bytes));
         let mut serving = tokio::spawn(reader.serve(self.server.clone()));
         let (ending, readers) = match started {
             Err(failure) => (Err(failure), None),
@@ -45,7 +45,7 @@ impl Receiver {
             let give_up = async {
                 tokio::select! {
                     () = sleep(args.books.void_timeout) => {}
-                    () = signals.next() => {}
+                    () = signals.again() => {}
                 }
             };
             settled = task.close(give_up).await;

@@ -1,48 +1,37 @@
-//! Ctrl-C and SIGTERM.
+//! The signals that would end the process, and that end its command in good order instead.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::io;
-
-#[cfg(unix)]
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::Failure;
 
 /// Once this exists, those signals no longer end the process. Make it before printing `ready`.
 #[derive(Debug)]
-pub(crate) struct Signals {
-    #[cfg(unix)]
-    sources: [Signal; 2],
-    #[cfg(windows)]
-    sources: (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak),
+pub(crate) struct Signals(system::Sources);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Hangup,
+    Other,
 }
 
 impl Signals {
     pub(crate) fn catch() -> Result<Self, Failure> {
-        Self::register()
-            .map_err(|error| Failure::new(format_args!("cannot catch signals: {error}")))
-    }
-
-    #[cfg(unix)]
-    fn register() -> io::Result<Self> {
-        Ok(Self { sources: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
-    }
-
-    #[cfg(windows)]
-    fn register() -> io::Result<Self> {
-        use tokio::signal::windows::{ctrl_break, ctrl_c};
-        Ok(Self { sources: (ctrl_c()?, ctrl_break()?) })
+        system::Sources::register().map(Self).map_err(cannot_catch)
     }
 
     /// Waits for the next signal. Cancel safe.
     pub(crate) async fn next(&mut self) {
-        #[cfg(unix)]
-        let [first, second] = &mut self.sources;
-        #[cfg(windows)]
-        let (first, second) = &mut self.sources;
-        tokio::select! {
-            _ = first.recv() => {}
-            _ = second.recv() => {}
-        }
+        self.0.next().await;
+    }
+
+    /// Waits for a signal that insists, after one that began a shutdown. A hangup does not, since
+    /// one closed terminal can send two: its shell's and the kernel's. Cancel safe.
+    pub(crate) async fn again(&mut self) {
+        while self.0.next().await == Kind::Hangup {}
     }
 
     /// Runs `work`, which must move no money, unless a signal comes first.
@@ -52,7 +41,20 @@ impl Signals {
     ) -> Result<T, Failure> {
         tokio::select! {
             result = work => result,
-            () = self.next() => Err(Failure::new("interrupted")),
+            () = self.next() => Err(Failure::interrupted()),
         }
     }
+}
+
+/// From now on a write past `ulimit -f` fails as on a full disk, and does not end the process.
+/// Rust's start-up code has done the same for a write to a closed pipe.
+pub(crate) fn survive_file_size_limit() -> Result<(), Failure> {
+    // tokio never removes a handler, so the stream need not be kept.
+    #[cfg(unix)]
+    drop(tokio::signal::unix::signal(libc::SIGXFSZ.into()).map_err(cannot_catch)?);
+    Ok(())
+}
+
+fn cannot_catch(error: io::Error) -> Failure {
+    Failure::new(format_args!("cannot catch signals: {error}"))
 }

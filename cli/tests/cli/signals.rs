@@ -1,16 +1,44 @@
-//! Ctrl-C during a payment.
+//! Ctrl-C, and the other signals that would end the process.
 
-use std::sync::mpsc::{self, Receiver};
+use std::{
+    net::TcpListener,
+    process::{Command, Stdio},
+    sync::mpsc::{self, Receiver},
+};
 
 use ilp_stream_tokio::Ticket;
 
 use crate::{
     peer::{Peer, block_on},
-    process::{Net, PATIENCE, Process, Run, assert_says, totals},
+    process::{Net, PATIENCE, Process, Run, assert_says, ilp_stream, totals},
 };
 
-/// A payment of many packets that has been interrupted once, with its first ticket still open.
-fn interrupted(net: &Net) -> (Peer, Process, Ticket, Receiver<Ticket>) {
+/// Numbers 34 and 64 are the ends of Linux's real-time range.
+const SIGNALS: &str = if cfg!(target_os = "linux") {
+    "INT TERM HUP QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU IO PWR 34 64"
+} else {
+    "INT TERM HUP QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU"
+};
+
+/// Starts the binary with `ignored` ignored. SIGHUP and SIGQUIT may be ignored in this process
+/// already, under `nohup` or in the background, and GNU's `env` can undo that.
+fn start_ignoring(ignored: Option<&str>, command: &Command) -> Process {
+    let mut shell = Command::new("env");
+    shell.args(cfg!(target_os = "linux").then_some("--default-signal"));
+    let trap = ignored.map(|signal| format!("trap '' {signal};")).unwrap_or_default();
+    shell.args(["sh", "-c", &format!(r#"{trap} exec "$0" "$@""#)]);
+    shell.arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell.stdout(Stdio::piped()).stderr(Stdio::piped()).start()
+}
+
+/// A payment of many packets, with its first ticket still open.
+fn paying(net: &Net, ignored: Option<&str>) -> (Peer, Process, Ticket, Receiver<Ticket>) {
     let (sender, tickets) = mpsc::channel();
     let bob = Peer::start_with(net, |server| {
         server.should_fulfill(move |ticket| {
@@ -18,35 +46,106 @@ fn interrupted(net: &Net) -> (Peer, Process, Ticket, Receiver<Ticket>) {
             async {}
         })
     });
-    let pay = net.command(&format!("pay {} --send 1000000 --json", bob.destination())).start();
-    let first = tickets.recv_timeout(PATIENCE).unwrap();
-    pay.signal("INT");
+    let pay = net.command(&format!("pay {} --send 100000 --json", bob.destination()));
+    let pay = start_ignoring(ignored, &pay);
+    (bob, pay, tickets.recv_timeout(PATIENCE).unwrap(), tickets)
+}
+
+fn interrupted(net: &Net, signal: &str) -> (Peer, Process, Ticket, Receiver<Ticket>) {
+    let (bob, pay, first, tickets) = paying(net, None);
+    pay.signal(signal);
     pay.wait_for_stderr("waiting for the packets in flight");
     (bob, pay, first, tickets)
 }
 
-#[test]
-fn the_first_waits_for_the_packets_in_flight() {
-    let net = Net::start("--max-packet 1000");
-    let (bob, mut pay, first, tickets) = interrupted(&net);
+fn accept_all(first: Ticket, tickets: Receiver<Ticket>) {
     std::thread::spawn(move || {
         for ticket in [first].into_iter().chain(tickets) {
             block_on(async { ticket.accept().await }).unwrap();
         }
     });
-    let ended = pay.finish();
-    let [sent, delivered, in_doubt] = totals(&ended.last("error", 1));
-    assert!((1000..1_000_000).contains(&sent), "{ended:?}");
-    assert_eq!([delivered, in_doubt], [bob.received(), 0]);
-    assert_says(&ended.stderr, &["interrupted"]);
+}
+
+#[test]
+fn the_first_waits_for_the_packets_in_flight() {
+    for signal in SIGNALS.split(' ') {
+        let net = Net::start("--max-packet 1000");
+        let (bob, mut pay, first, tickets) = interrupted(&net, signal);
+        // A closed terminal may send another, which is no reason to leave money in doubt.
+        pay.signal("HUP");
+        accept_all(first, tickets);
+        let ended = pay.finish();
+        let error = ended.last("error", 1);
+        let [sent, delivered, in_doubt] = totals(&error);
+        assert!((1000..100_000).contains(&sent) && error["retryable"] == true, "{ended:?}");
+        assert_eq!([delivered, in_doubt], [bob.received(), 0]);
+        assert_says(&ended.stderr, &["interrupted"]);
+    }
+}
+
+#[test]
+fn ignored_signals_stay_ignored_and_those_of_failed_writes_stop_nothing() {
+    let net = Net::start("--max-packet 1000");
+    let (_bob, mut pay, first, tickets) = paying(&net, Some("HUP"));
+    ["HUP", "PIPE", "XFSZ"].into_iter().for_each(|signal| pay.signal(signal));
+    accept_all(first, tickets);
+    assert_eq!(totals(&pay.finish().last("done", 0)), [100_000, 100_000, 0]);
+}
+
+#[test]
+fn one_before_the_payment_reports_that_nothing_was_sent() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let link = format!("--link btp+ws://{}", silent.local_addr().unwrap());
+    let pay = ilp_stream(&format!(
+        "pay http://{}/bob --send 1 --json {link}",
+        silent.local_addr().unwrap()
+    ));
+    let mut pay = start_ignoring(None, &pay);
+    let _socket = silent.accept().unwrap();
+    pay.signal("HUP");
+    let error = pay.finish().last("error", 1);
+    assert_eq!((totals(&error), error["retryable"].as_bool()), ([0, 0, 0], Some(true)));
+}
+
+#[test]
+fn one_while_the_link_closes_leaves_the_payment_done() {
+    let net = Net::start("");
+    let bob = Peer::start(&net);
+    let pay = net.command(&format!("pay {} --send 5 --json", bob.destination()));
+    let mut pay = start_ignoring(None, &pay);
+    assert_eq!(totals(&pay.next_json()), [5, 5, 0]);
+    pay.signal("HUP");
+    assert_eq!(pay.finish().exited(0).stdout, "");
+}
+
+#[test]
+fn the_demo_reports_its_totals_too() {
+    let mut demo = start_ignoring(None, &ilp_stream("demo --send 1000000USD --json"));
+    demo.wait_for_stderr("packets in flight");
+    demo.signal("HUP");
+    let error = demo.finish().last("error", 1);
+    assert!(totals(&error)[2] == 0 && error["retryable"] == true, "{error}");
+}
+
+#[test]
+fn each_stops_a_receiver_in_good_order() {
+    let net = Net::start("");
+    for signal in SIGNALS.split(' ') {
+        let mut receiver = start_ignoring(None, &net.command("receive --json"));
+        receiver.ready();
+        receiver.signal(signal);
+        assert_eq!(receiver.finish().last("stopped", 0)["received"], "0");
+    }
 }
 
 #[test]
 fn the_second_exits_with_them_in_doubt() {
     let net = Net::start("--max-packet 1000");
-    let (_bob, mut pay, first, _tickets) = interrupted(&net);
+    let (_bob, mut pay, first, _tickets) = interrupted(&net, "INT");
     pay.signal("INT");
     let ended = pay.finish();
-    let [sent, _, in_doubt] = totals(&ended.last("error", 3));
-    assert!(sent == 0 && (first.amount()..1_000_000).contains(&in_doubt), "{ended:?}");
+    let error = ended.last("error", 3);
+    let [sent, _, in_doubt] = totals(&error);
+    assert_eq!(error["retryable"], false);
+    assert!(sent == 0 && (first.amount()..100_000).contains(&in_doubt), "{ended:?}");
 }

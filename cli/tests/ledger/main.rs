@@ -5,6 +5,7 @@ mod contract;
 mod crash;
 mod files;
 mod harness;
+mod limits;
 mod postgres;
 mod receiving;
 mod sqlite;

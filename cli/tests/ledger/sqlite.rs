@@ -128,6 +128,7 @@ async fn nothing_is_booked_into_a_file_that_has_gone() {
 }
 
 /// A limit on file size stands in for the disk, since filling a real one takes privileges.
+/// Passing it also raises SIGXFSZ, which must not end the receiver.
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn service_resumes_after_a_full_disk() {
@@ -141,15 +142,7 @@ async fn service_resumes_after_a_full_disk() {
     }
 
     let file = File::new();
-    let mut shell = std::process::Command::new("/bin/sh");
-    shell.env_clear().args([
-        "-c",
-        r#"trap '' XFSZ; exec "$0" "$@""#,
-        env!("CARGO_BIN_EXE_ilp-stream"),
-    ]);
-    let secret = crate::harness::server_secret().to_base64();
-    let flags = ["--ledger", &file.path, "--metrics", "0", "--server-secret", &secret];
-    let receiver = Receiver::start_from(shell, &flags).await;
+    let receiver = Receiver::start(&["--ledger", &file.path, "--metrics", "0"]).await;
     let fill = |receiver: &Receiver| {
         let used = std::fs::metadata(format!("{}-wal", file.path)).unwrap().len();
         let limit = Rlimit { current: Some(used + 1000), ..getrlimit(Resource::Fsize) };

@@ -1,4 +1,4 @@
-//! Receivers, senders and databases for the ledger's tests and its benchmark.
+//! Receivers, senders and databases for the tests and benchmarks of `receive`.
 
 mod cluster;
 mod connector;

@@ -12,8 +12,8 @@ pub(crate) fn server_secret() -> ServerSecret {
     ServerSecret::new([7; 32])
 }
 
-/// Makes single packets, for tests that must control each one. They all have sequence 1, and
-/// so the same packet id.
+/// Makes single packets, for tests that must control each one. Unless forged, they all have
+/// sequence 1, and so the same packet id.
 pub(crate) struct Payer {
     pub(crate) credentials: Credentials,
     keys: Keys,
@@ -51,7 +51,12 @@ impl Payer {
     pub(crate) fn split(&self, amount: u64, streams: &[u64]) -> Prepare {
         let money = |&id| Frame::StreamMoney { stream: StreamId::new(id), shares: 1 };
         let frames: Vec<_> = streams.iter().map(money).collect();
-        let plaintext = StreamPacket::new(PacketType::Prepare, 1, 0, &frames).to_vec();
+        self.forge(1, amount, &frames)
+    }
+
+    /// A fulfillable packet with any frames.
+    pub(crate) fn forge(&self, sequence: u64, amount: u64, frames: &[Frame<'_>]) -> Prepare {
+        let plaintext = StreamPacket::new(PacketType::Prepare, sequence, 0, frames).to_vec();
         let data = self.keys.seal(&plaintext, &mut rng());
         Prepare {
             destination: self.credentials.address().clone(),
@@ -62,8 +67,13 @@ impl Payer {
         }
     }
 
+    /// The plaintext of a reply's STREAM packet.
+    pub(crate) fn open(&self, reply: &Reply) -> Option<Vec<u8>> {
+        self.keys.open(reply.data())
+    }
+
     pub(crate) fn receipts(&self, reply: &Reply) -> Vec<Receipt> {
-        let plaintext = self.keys.open(reply.data()).unwrap();
+        let plaintext = self.open(reply).unwrap();
         let packet = StreamPacket::decode(&plaintext).unwrap();
         let receipts = packet.frames().iter().filter_map(|frame| match frame {
             Frame::StreamReceipt { receipt, .. } => Some(Receipt::decode(receipt).unwrap()),
