@@ -87,6 +87,7 @@ impl Failure {
         failure
             .field("sent", totals.sent.to_string())
             .field("delivered", totals.delivered.to_string())
+            .field("assumed", totals.assumed.to_string())
             .field("in_doubt", in_doubt.to_string())
     }
 
@@ -201,6 +202,13 @@ fn stream_hint(error: &StreamError) -> Option<&'static str> {
         }
         StreamError::RateTooLow { .. } => {
             "to accept this rate, raise --slippage, or lower --price or --min-rate"
+        }
+        StreamError::Underdelivered { .. } => {
+            "a connector on the path kept the difference; tell whoever runs yours, and pay no more \
+             over this path"
+        }
+        StreamError::UnreadableReplies => {
+            "the money that was sent is paid, so ask the receiver what arrived before sending more"
         }
         StreamError::AmountTooSmall { .. } => "send more at once",
         StreamError::PacketLimitTooLow { .. } => "allow more rounding loss with --slippage",

@@ -138,6 +138,12 @@ fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
             real_units(*amount, ours),
             real_units(*minimum, ours),
         ),
+        Some(StreamError::Underdelivered { sent, delivered, minimum, .. }) => format!(
+            "the receiver took a packet of {} that delivered only {}, below its minimum of {}",
+            real_units(*sent, ours),
+            units_of(*delivered, theirs.as_ref()),
+            units_of(*minimum, theirs.as_ref()),
+        ),
         _ => return error.into(),
     };
     Failure::from(error).reworded(message)
@@ -146,11 +152,15 @@ fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
 impl Outcome {
     /// Prints the totals, and gives them as the fields of an event.
     pub(crate) fn summarize(&self, output: Output) -> Value {
-        let Totals { sent, delivered, in_doubt, in_flight, .. } = self.totals;
+        let Totals { sent, delivered, assumed, in_doubt, in_flight, .. } = self.totals;
         let in_doubt = in_doubt.saturating_add(in_flight);
         let (ours, theirs) = (&self.sender_asset, self.receiver_asset.as_ref());
         output.row("sent", units_of(sent, Some(ours)));
         output.row("delivered", units_of(delivered, theirs));
+        if assumed > 0 {
+            let assumed = units_of(assumed, theirs);
+            output.row("assumed", format_args!("{assumed} of that, where replies were unreadable"));
+        }
         if in_doubt > 0 {
             output.row("in doubt", units_of(in_doubt, Some(ours)));
             if let Some(total) = self.receiver_total {
@@ -167,6 +177,7 @@ impl Outcome {
         json!({
             "sent": sent.to_string(),
             "delivered": delivered.to_string(),
+            "assumed": assumed.to_string(),
             "in_doubt": in_doubt.to_string(),
             "asset": theirs.map(Asset::code),
             "scale": theirs.map(Asset::scale),

@@ -67,6 +67,7 @@ fn fields(quote: &Quote) -> Value {
     json!({
         "sent": "0",
         "delivered": "0",
+        "assumed": "0",
         "in_doubt": "0",
         "max_send": quote.max_send().to_string(),
         "min_delivery": quote.min_delivery().to_string(),

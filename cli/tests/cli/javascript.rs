@@ -4,28 +4,42 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::process::{Net, Run, amount};
+use crate::process::{Net, Process, Run, amount};
+
+/// The JavaScript peers, with an account on a [`Net`].
+pub(crate) struct Node {
+    process: Process,
+    account: Value,
+}
+
+impl Node {
+    pub(crate) fn start(net: &Net) -> Self {
+        let port = net.url.rsplit(':').next().unwrap();
+        let script = format!(
+            "console.log(JSON.stringify(require('./handles').keep({{ port: {port} }}))); require('./main')"
+        );
+        let mut node = Command::new("node");
+        node.args(["-e", &script])
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../conformance/js"));
+        let mut process = node.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
+        Self { account: process.next_json(), process }
+    }
+
+    pub(crate) fn call(&mut self, method: &str, mut params: Value) -> Value {
+        params["account"] = self.account.clone();
+        self.process.write_line(json!({ "id": 0, "method": method, "params": params }));
+        let mut reply = self.process.next_json();
+        assert!(reply["error"].is_null(), "{method}: {reply}");
+        reply["result"].take()
+    }
+}
 
 #[test]
 #[ignore = "needs Node, and `npm ci` in conformance/js"]
 fn net_carries_payments_between_the_javascript_peers() {
     let mut net = Net::start("--rate 0.995 --max-packet 0.01USD --delay 1ms");
-    let port = net.url.rsplit(':').next().unwrap();
-    let script = format!(
-        "console.log(JSON.stringify(require('./handles').keep({{ port: {port} }}))); require('./main')"
-    );
-    let mut node = Command::new("node");
-    node.args(["-e", &script])
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../conformance/js"));
-    let mut node = node.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
-    let account = node.next_json();
-    let mut call = |method: &str, mut params: Value| {
-        params["account"] = account.clone();
-        node.write_line(json!({ "id": 0, "method": method, "params": params }));
-        let mut reply = node.next_json();
-        assert!(reply["error"].is_null(), "{method}: {reply}");
-        reply["result"].take()
-    };
+    let mut node = Node::start(&net);
+    let mut call = |method, params| node.call(method, params);
 
     let spsp = |receiver: &Value| format!("{}/bob", receiver["spsp"].as_str().unwrap());
     let (stateless, server) =

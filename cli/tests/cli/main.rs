@@ -12,3 +12,4 @@ mod receive;
 #[cfg(unix)]
 mod signals;
 mod standalone;
+mod tampering;
