@@ -123,8 +123,7 @@ pub(crate) async fn run(size: Size, flags: &[&str]) {
     println!("honest payments  {}, the slowest in {:.2?}", payments.get(), slowest.max(last));
     println!("peak memory      {resident} MiB resident, {mapped} MiB of address space");
     println!("time             {:.0?}", began.elapsed());
-    // An echo that gets no answer ends its connection.
-    assert!(connected >= if flags.is_empty() { size.clients } else { size.clients / 2 });
+    assert_eq!(connected, size.clients);
     let received = packets + payments.get() * PAYMENT;
     assert_eq!(receiver.stop().await["received"], received.to_string());
     assert!(receiver.log().contains(r#"limit="memory""#), "the crowd never reached the budget");

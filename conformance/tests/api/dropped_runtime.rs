@@ -115,9 +115,9 @@ async fn every_task_ends_whichever_spawn_is_the_last(runtime: Rt) {
             ends.alice.close().await;
             drop((server, ends));
             while Arc::strong_count(&mortal.tasks) > 1 {
-                assert!(life.lock().unwrap().late_spawns < MAX_LATE_SPAWNS, "it spawns for ever");
                 runtime.sleep(Duration::from_millis(1)).await;
             }
+            assert!(life.lock().unwrap().late_spawns < MAX_LATE_SPAWNS, "it spawns for ever");
         }
     }
 }
