@@ -85,10 +85,12 @@ pub(crate) async fn watch(
     let mut redraw = tokio::time::interval(REDRAW_INTERVAL);
     let mut is_stopping = false;
     let ending = loop {
+        let signal =
+            async { if is_stopping { signals.again().await } else { signals.next().await } };
         tokio::select! {
             ending = payment.finished() => break Some(ending),
             _ = redraw.tick() => progress.show(&payment),
-            () = async { if is_stopping { signals.again().await } else { signals.next().await } } => {
+            () = signal => {
                 if std::mem::replace(&mut is_stopping, true) {
                     break None;
                 }

@@ -92,7 +92,7 @@ async fn load(ends: &Ends, server: &Server) {
             }
         }
     };
-    join_all((0..4).map(|number| sender(number))).await;
+    join_all((0..4).map(&sender)).await;
 }
 
 async fn every_task_ends_whichever_spawn_is_the_last(runtime: Rt) {
