@@ -169,10 +169,4 @@ impl Config {
     pub fn packet_lifetime(&self) -> Duration {
         self.0.packet_expiry
     }
-
-    /// The value of [`max_memory`](Self::max_memory), for what a server holds elsewhere.
-    #[doc(hidden)]
-    pub fn memory_budget(&self) -> usize {
-        self.0.max_memory
-    }
 }

@@ -317,7 +317,7 @@ impl Connection {
     /// The bytes that it holds of its server's [`Config::max_memory`]. Those of a finished
     /// connection count until its streams are released or it is dropped.
     pub fn memory_used(&self) -> usize {
-        self.streams.shared.lease.held()
+        self.endpoint.streams.shared.lease.held()
     }
 
     /// The tag that a server's connection was issued with.

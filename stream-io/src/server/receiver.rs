@@ -74,14 +74,14 @@ impl Receiver {
         let state = State {
             router: core::Server::new(config.clone(), issuer.clone()),
             connections: BTreeMap::new(),
-            unaccepted: Unaccepted::new(config.memory_budget()),
+            unaccepted: Unaccepted::new(config.get_max_memory()),
             refusals: BTreeMap::new(),
             is_accepting: true,
         };
         let hook_memory =
             if is_stateless { HookMemory::stateless } else { HookMemory::beside_connections };
         Arc::new(Self {
-            hook_memory: hook_memory(config.memory_budget()),
+            hook_memory: hook_memory(config.get_max_memory()),
             refusal_log: Arc::default(),
             runtime,
             stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
