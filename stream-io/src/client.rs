@@ -1,25 +1,19 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use ilp_stream_core::{
-    Config, Credentials, Error as StreamError, Order, Quote, SharedSecret, wire::condition_of,
-};
+use ilp_stream_core::{Config, Credentials, Error as StreamError, Order, Quote, SharedSecret};
 use ilpv4_packet::{
-    Address, Asset, ErrorCode, Fulfill, MAX_DATA_LEN, Prepare, Reject, Reply,
-    ildcp::{self, Account},
+    Address, Asset, ErrorCode, Fulfill, MAX_DATA_LEN, Prepare, Reject, ildcp::Account,
 };
 
 use crate::{
     Connection, Error, Link, Payment, Runtime, ServerBuilder, Stream,
-    link::{LinkConfig, SendError, SharedLink},
+    exchange::{exchange, fetch_account},
+    link::{LinkConfig, SharedLink},
     node::Node,
 };
 
 /// A connector answers an expired Prepare with R00, which takes a moment to come back.
 const EXPIRY_GRACE: Duration = Duration::from_secs(1);
-const ILDCP_EXPIRY: Duration = Duration::from_secs(60);
-const ILDCP_TIMEOUT: Duration = Duration::from_secs(10);
-const ILDCP_RETRY_DELAYS: [Duration; 3] =
-    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
 /// Sets up a [`Client`].
 #[derive(Debug)]
@@ -139,7 +133,8 @@ impl Client {
     }
 
     /// Sends one Prepare as it is, once, and gives its Fulfill after checking the fulfillment.
-    /// A Reject is in [`Error::reject`].
+    /// A Reject is in [`Error::reject`]. With no reply, or a wrong fulfillment, the packet
+    /// [is in doubt](Error::is_in_doubt).
     ///
     /// Not cancel safe: dropping the future leaves the packet's fate unknown.
     pub async fn send_packet(&self, prepare: Prepare) -> Result<Fulfill, Error> {
@@ -183,55 +178,6 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client").field("account", &self.node.account).finish_non_exhaustive()
-    }
-}
-
-async fn exchange(
-    runtime: &Arc<dyn Runtime>,
-    link: &SharedLink,
-    prepare: Prepare,
-    limit: Duration,
-) -> Result<Fulfill, Error> {
-    let condition = prepare.condition;
-    match runtime
-        .timeout(limit, link.send(prepare))
-        .await
-        .ok_or_else(|| SendError::lost("the packet got no reply in time"))??
-    {
-        Reply::Fulfill(fulfill) if condition_of(&fulfill.fulfillment) == condition => Ok(fulfill),
-        Reply::Fulfill(_) => Err(StreamError::WrongFulfillment.into()),
-        Reply::Reject(reject) => Err(StreamError::Rejected(Arc::new(reject)).into()),
-    }
-}
-
-async fn fetch_account(
-    runtime: &Arc<dyn Runtime>,
-    link: &SharedLink,
-    config: &Config,
-) -> Result<Account, Error> {
-    let mut delays = ILDCP_RETRY_DELAYS.into_iter();
-    loop {
-        let request = ildcp::request(
-            runtime.timestamp().saturating_add(config.packet_lifetime().max(ILDCP_EXPIRY)),
-        );
-        let error = match exchange(runtime, link, request, ILDCP_TIMEOUT).await {
-            Ok(fulfill) => {
-                return Account::from_fulfill(&fulfill)
-                    .map_err(|error| Error::Ildcp(Box::new(error.into())));
-            }
-            Err(error) => error,
-        };
-        match (delays.next().filter(|_| error.is_retryable()), error) {
-            (Some(delay), _) => runtime.sleep(delay).await,
-            (None, Error::Stream(StreamError::Rejected(reject)))
-                if reject.code().class() == ilpv4_packet::ErrorClass::Relative =>
-            {
-                return Err(StreamError::Expired(reject).into());
-            }
-            // The link itself is at fault, and a static address would not help.
-            (None, Error::Send(error)) if !error.is_in_doubt() => return Err(error.into()),
-            (None, error) => return Err(Error::Ildcp(Box::new(error))),
-        }
     }
 }
 

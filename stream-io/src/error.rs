@@ -49,10 +49,9 @@ impl Error {
         match self {
             Self::Link(error) => error.is_retryable(),
             Self::Send(error) => error.is_retryable() && !error.is_in_doubt(),
-            Self::Ildcp(cause) => {
-                matches!(&**cause, Self::Send(error) if error.is_retryable())
-                    || cause.is_retryable()
-            }
+            Self::Stream(StreamError::WrongFulfillment) => false,
+            // The query carries no money, so it is safe to repeat even when it is in doubt.
+            Self::Ildcp(cause) => cause.is_in_doubt() || cause.is_retryable(),
             #[cfg(feature = "spsp")]
             Self::Spsp(error) => error.is_retryable(),
             _ => self.stream_error().is_some_and(StreamError::is_retryable),
@@ -61,8 +60,12 @@ impl Error {
 
     /// Whether money may have left without our knowing.
     pub fn is_in_doubt(&self) -> bool {
-        matches!(self, Self::Send(error) if error.is_in_doubt())
-            || self.totals().is_some_and(|totals| totals.in_doubt > 0)
+        match self {
+            Self::Send(error) => error.is_in_doubt(),
+            // It may be the reply to another packet, and then ours is still unanswered.
+            Self::Stream(StreamError::WrongFulfillment) => true,
+            _ => self.totals().is_some_and(|totals| totals.in_doubt > 0),
+        }
     }
 
     /// The protocol's reason, to match on.

@@ -33,6 +33,7 @@ mod client;
 mod connection;
 mod driver;
 mod error;
+mod exchange;
 // Each transport uses only part of this module.
 #[cfg_attr(not(all(feature = "btp", feature = "http", feature = "spsp")), allow(dead_code))]
 mod net;

@@ -22,8 +22,8 @@ impl SendError {
         Self { fate: Fate::NotSent, cause: cause.into() }
     }
 
-    /// The Prepare was certainly not taken, and no later one will be: the token is wrong, say,
-    /// or the link is closed.
+    /// The Prepare certainly paid nothing, and no later one will be taken: the token is wrong,
+    /// say, or the link is closed.
     pub fn refused(cause: impl Into<Cause>) -> Self {
         Self { fate: Fate::Refused, cause: cause.into() }
     }

@@ -42,6 +42,8 @@ pub enum LinkErrorKind {
     Unsupported,
     /// The link is closed for good.
     Closed,
+    /// The peer answered a request with a final BTP Error.
+    PeerError,
 }
 
 impl LinkError {
@@ -71,5 +73,17 @@ impl LinkError {
     /// For a Prepare that the peer certainly did not take.
     pub(crate) fn unsent(self) -> SendError {
         if self.is_retryable() { SendError::not_sent(self) } else { SendError::refused(self) }
+    }
+
+    /// For a Prepare of `amount` that got an error in place of a reply, and may have been taken
+    /// all the same. With no money at stake a lasting fault can stop the sender at once. Every
+    /// payment opens with such a Prepare, so a wrong URL is reported before money is put in doubt.
+    #[cfg(any(feature = "btp", feature = "http"))]
+    pub(crate) fn unproven(self, amount: u64) -> SendError {
+        if amount == 0 && !self.is_retryable() {
+            SendError::refused(self)
+        } else {
+            SendError::lost(self)
+        }
     }
 }

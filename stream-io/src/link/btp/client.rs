@@ -31,9 +31,6 @@ use crate::{
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
-/// Requests count from 1, so a repeated answer to the login matches none of them.
-const LOGIN_ID: u32 = 0;
-
 /// Where and how a [`BtpLink`](super::BtpLink) connects.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -117,23 +114,26 @@ impl BtpConfig {
     }
 
     async fn authenticate(&self, mut socket: WebSocket) -> Result<WebSocket, LinkError> {
-        let auth = btp::Packet::auth(LOGIN_ID, self.username.expose(), self.token.expose());
+        // Answers to another process with our token can arrive even before our own.
+        let id = u32::from_le_bytes(random::bytes());
+        let auth = btp::Packet::auth(id, self.username.expose(), self.token.expose());
         let sent = socket.send(Message::Binary(auth.to_bytes())).await;
         sent.map_err(|error| self.target.disconnected(error))?;
+        let mut stray_error = None;
         while let Some(Ok(message)) = socket.next().await {
             let Message::Binary(message) = message else { continue };
-            match btp::Packet::decode(message) {
-                Ok(btp::Packet { request_id: LOGIN_ID, kind: Kind::Response, .. }) => {
-                    return Ok(socket);
-                }
-                Ok(btp::Packet { kind: Kind::Error(error), .. }) => {
-                    return Err(self.refused(&error));
-                }
+            let Ok(packet) = btp::Packet::decode(message) else { continue };
+            match (packet.kind, packet.request_id == id) {
+                (Kind::Response, true) => return Ok(socket),
+                (Kind::Error(error), true) => return Err(self.refused(&error)),
+                (Kind::Error(error), false) => stray_error = Some(self.refused(&error)),
                 _ => {}
             }
         }
-        // interledger-rs refuses a token in this way, but so does a server that is going down.
-        Err(self.target.disconnected("it was closed during the login; the token may be wrong"))
+        // interledger-rs refuses a token with a bare close, but so does a server that is going down.
+        Err(stray_error.unwrap_or_else(|| {
+            self.target.disconnected("it was closed during the login; the token may be wrong")
+        }))
     }
 
     fn refused(&self, error: &btp::Error) -> LinkError {

@@ -6,7 +6,7 @@ use std::{
     mem,
     ops::Deref,
     sync::Arc,
-    task::{Poll, Waker},
+    task::{Poll, Waker, ready},
 };
 
 use bytes::Bytes;
@@ -15,7 +15,7 @@ use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::Mutex;
 
 use super::{
-    requests::{Outcome, Requests},
+    requests::{Ending, Requests},
     wire::{self, BATCH_LEN, Received},
 };
 use crate::{
@@ -96,8 +96,8 @@ pub(super) enum Next {
 
 /// The handles' side.
 impl Queues {
-    pub(super) async fn send(&self, prepare: Prepare) -> Outcome {
-        let mut message = wire::request(&prepare);
+    pub(super) async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+        let (mut message, amount) = (wire::request(&prepare), prepare.amount);
         drop(prepare);
         let mut sending = Sending { queues: self, id: None };
         poll_fn(|cx| {
@@ -105,11 +105,9 @@ impl Queues {
                 sending.id = Some(self.enqueue(message.take(), cx.waker())?);
                 return Poll::Pending;
             };
-            let outcome = self.state.lock().requests.poll(id, cx.waker());
-            if outcome.is_ready() {
-                sending.id = None;
-            }
-            outcome
+            let ending = ready!(self.state.lock().requests.poll(id, cx.waker()));
+            sending.id = None;
+            Poll::Ready(ending.outcome(amount))
         })
         .await
     }
@@ -221,12 +219,15 @@ impl Owner {
                 }
                 Received::Prepare(id, prepare) => state.inbox.push_back((id, prepare)),
                 Received::Reply(id, reply) => {
-                    self.to_wake.extend(state.requests.answer(id, Ok(reply)));
+                    self.to_wake.extend(state.requests.answer(id, Ending::Reply(reply)));
                 }
                 Received::BadReply(id, why) => {
                     let message = format!("the peer's reply is malformed: {why}");
-                    let error = SendError::lost(LinkError::new(LinkErrorKind::Protocol, message));
-                    self.to_wake.extend(state.requests.answer(id, Err(error)));
+                    let cause = LinkError::new(LinkErrorKind::Protocol, message);
+                    self.to_wake.extend(state.requests.answer(id, Ending::Lost(cause)));
+                }
+                Received::Error(id, cause) => {
+                    self.to_wake.extend(state.requests.answer(id, Ending::Error(cause)));
                 }
                 Received::Answer(message) => state.replies.push(message, None),
             }

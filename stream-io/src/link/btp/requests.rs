@@ -11,7 +11,10 @@ use bytes::Bytes;
 use ilpv4_packet::Reply;
 
 use super::wire;
-use crate::link::{LinkError, LinkErrorKind, SendError};
+use crate::{
+    link::{LinkError, LinkErrorKind, SendError},
+    random,
+};
 
 /// The most Prepares that may await a reply. Past it, `send` fails as not sent.
 const MAX_REQUESTS: usize = 65_536;
@@ -22,22 +25,44 @@ const READY_BELOW: usize = 256 * 1024;
 /// The most bytes of queued Prepares. Past it, `send` fails as not sent.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
-pub(super) type Outcome = Result<Reply, SendError>;
+/// What became of a request.
+pub(super) enum Ending {
+    Reply(Reply),
+    /// The peer answered with a BTP Error.
+    Error(LinkError),
+    /// It was never written.
+    Unsent(LinkError),
+    /// It was written, and no readable answer will come.
+    Lost(LinkError),
+}
+
+impl Ending {
+    /// What it means for a Prepare of `amount`.
+    pub(super) fn outcome(self, amount: u64) -> Result<Reply, SendError> {
+        match self {
+            Self::Reply(reply) => Ok(reply),
+            Self::Error(cause) => Err(cause.unproven(amount)),
+            Self::Unsent(cause) => Err(cause.unsent()),
+            Self::Lost(cause) => Err(SendError::lost(cause)),
+        }
+    }
+}
 
 enum Request {
     Queued(Bytes, Waker),
     Written(Waker),
-    Ended(Outcome),
+    Ended(Ending),
 }
 
-/// Ids keep counting across sockets, so no reply can meet the id of an earlier socket's request.
+/// Each id is drawn at random. `ilp-plugin-mini-accounts` copies every reply to all the sockets of
+/// a token, and only the id tells ours from another process's. Counters that once met would stay
+/// in step, wherever they had started.
 #[derive(Default)]
 pub(super) struct Requests {
     table: HashMap<u32, Request, BuildHasherDefault<IdHasher>>,
     /// Ids in sending order. Those that were withdrawn are skipped.
     queue: VecDeque<u32>,
     queued_bytes: usize,
-    last_id: u32,
 }
 
 impl Requests {
@@ -48,15 +73,21 @@ impl Requests {
             let message = "too many Prepares await a reply on this link";
             return Err(LinkError::new(LinkErrorKind::Unavailable, message));
         }
-        self.last_id = self.last_id.wrapping_add(1);
-        while self.table.contains_key(&self.last_id) {
-            self.last_id = self.last_id.wrapping_add(1);
-        }
-        wire::set_request_id(&mut message, self.last_id);
+        let id = self.unused_id(|| u32::from_le_bytes(random::bytes()));
+        wire::set_request_id(&mut message, id);
         self.queued_bytes += message.len();
-        self.table.insert(self.last_id, Request::Queued(message.into(), waker.clone()));
-        self.queue.push_back(self.last_id);
-        Ok(self.last_id)
+        self.table.insert(id, Request::Queued(message.into(), waker.clone()));
+        self.queue.push_back(id);
+        Ok(id)
+    }
+
+    fn unused_id(&self, mut draw: impl FnMut() -> u32) -> u32 {
+        loop {
+            let id = draw();
+            if !self.table.contains_key(&id) {
+                return id;
+            }
+        }
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -77,11 +108,11 @@ impl Requests {
     }
 
     /// Ends a written request, and gives whom to wake. Any other id is ignored.
-    pub(super) fn answer(&mut self, id: u32, outcome: Outcome) -> Option<Waker> {
+    pub(super) fn answer(&mut self, id: u32, ending: Ending) -> Option<Waker> {
         let request = self.table.get_mut(&id)?;
         let Request::Written(waker) = request else { return None };
         let waker = take(waker);
-        *request = Request::Ended(outcome);
+        *request = Request::Ended(ending);
         Some(waker)
     }
 
@@ -90,26 +121,26 @@ impl Requests {
         self.queue.clear();
         self.queued_bytes = 0;
         let fail = |request: &mut Request| {
-            let (waker, error) = match request {
-                Request::Queued(_, waker) => (take(waker), cause.clone().unsent()),
-                Request::Written(waker) => (take(waker), SendError::lost(cause.clone())),
+            let (waker, ending) = match request {
+                Request::Queued(_, waker) => (take(waker), Ending::Unsent(cause.clone())),
+                Request::Written(waker) => (take(waker), Ending::Lost(cause.clone())),
                 Request::Ended(_) => return None,
             };
-            *request = Request::Ended(Err(error));
+            *request = Request::Ended(ending);
             Some(waker)
         };
         self.table.values_mut().filter_map(fail).collect()
     }
 
-    /// Takes the outcome out of the table, if there is one.
-    pub(super) fn poll(&mut self, id: u32, current: &Waker) -> Poll<Outcome> {
+    /// Takes the ending out of the table, if there is one.
+    pub(super) fn poll(&mut self, id: u32, current: &Waker) -> Poll<Ending> {
         if let Some(Request::Queued(_, waker) | Request::Written(waker)) = self.table.get_mut(&id) {
             waker.clone_from(current);
             return Poll::Pending;
         }
         match self.table.remove(&id) {
-            Some(Request::Ended(outcome)) => Poll::Ready(outcome),
-            _ => Poll::Ready(Err(SendError::lost(LinkError::closed()))),
+            Some(Request::Ended(ending)) => Poll::Ready(ending),
+            _ => Poll::Ready(Ending::Lost(LinkError::closed())),
         }
     }
 
@@ -131,7 +162,7 @@ fn take(waker: &mut Waker) -> Waker {
     mem::replace(waker, Waker::noop().clone())
 }
 
-/// One multiplication. The keys are our own counter, so a peer cannot make them collide.
+/// One multiplication. The keys are our own random numbers, so a peer cannot make them collide.
 #[derive(Default)]
 struct IdHasher(u64);
 
@@ -158,7 +189,7 @@ mod tests {
     }
 
     fn failure(requests: &mut Requests, id: u32) -> SendError {
-        match requests.poll(id, Waker::noop()) {
+        match requests.poll(id, Waker::noop()).map(|ending| ending.outcome(1)) {
             Poll::Ready(Err(error)) => error,
             other => panic!("{other:?}"),
         }
@@ -189,10 +220,10 @@ mod tests {
     }
 
     #[test]
-    fn wrapping_ids_skip_those_in_use() {
+    fn an_id_in_use_is_drawn_again() {
         let mut requests = Requests::default();
-        assert_eq!(add(&mut requests).unwrap(), 1);
-        requests.last_id = u32::MAX;
-        assert_eq!([add(&mut requests).unwrap(), add(&mut requests).unwrap()], [0, 2]);
+        let used = add(&mut requests).unwrap();
+        let mut draws = [used, used, !used].into_iter();
+        assert_eq!(requests.unused_id(|| draws.next().unwrap()), !used);
     }
 }

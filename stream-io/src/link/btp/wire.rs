@@ -8,7 +8,10 @@ use ilpv4_packet::{
     oer::{Reader, Writer, octets_len},
 };
 
-use crate::runtime::Socket;
+use crate::{
+    link::{LinkError, LinkErrorKind},
+    runtime::Socket,
+};
 
 pub(super) type WebSocket = WebSocketStream<Box<dyn Socket>>;
 
@@ -99,6 +102,8 @@ pub(super) enum Received {
     Reply(u32, Reply),
     /// The peer answered a request, but not with an ILP reply.
     BadReply(u32, String),
+    /// The peer answered a request with a BTP Error.
+    Error(u32, LinkError),
     /// The link answers by itself, with this message.
     Answer(Bytes),
 }
@@ -112,7 +117,7 @@ pub(super) fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> 
     let btp::Packet { request_id: id, kind, entries } = btp::Packet::decode(message).ok()?;
     let ilp = entries.into_iter().find(|entry| entry.name == "ilp").map(|entry| entry.data);
     Some(match (kind, ilp) {
-        (Kind::Error(error), _) => Received::Reply(id, refusal(&error).into()),
+        (Kind::Error(error), _) => Received::Error(id, peer_error(&error)),
         (Kind::Message, Some(packet)) => interpret_ilp(id, packet, true)?,
         (Kind::Response, Some(packet)) => interpret_ilp(id, packet, false)?,
         (Kind::Message, None) => Received::Answer(empty_response(id)),
@@ -140,13 +145,14 @@ fn interpret_ilp(id: u32, packet: Bytes, in_message: bool) -> Option<Received> {
     }
 }
 
-/// A BTP Error is the peer's own word that it did not take the Prepare, so it counts as a Reject.
-fn refusal(error: &btp::Error) -> Reject {
-    let code = match error.code.class() {
-        ErrorClass::Temporary => ErrorCode::T00_INTERNAL_ERROR,
-        ErrorClass::Final | ErrorClass::Relative => ErrorCode::F00_BAD_REQUEST,
+/// A BTP Error is no Reject. `ilp-plugin-btp` sends one for any exception, even one that is thrown
+/// after the Prepare was forwarded.
+fn peer_error(error: &btp::Error) -> LinkError {
+    let kind = match error.code.class() {
+        ErrorClass::Temporary => LinkErrorKind::Unavailable,
+        ErrorClass::Final | ErrorClass::Relative => LinkErrorKind::PeerError,
     };
-    Reject::new(code, format!("the peer answered with the BTP error {error}"))
+    LinkError::new(kind, format_args!("the peer answered with the BTP error {error}"))
 }
 
 #[cfg(test)]

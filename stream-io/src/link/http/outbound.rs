@@ -22,9 +22,15 @@ const MAX_AWAITED: usize = 65_536;
 /// How long a callback that overtook its 202 waits for it, to keep the connection.
 const WAIT_FOR_ACCEPTED: Duration = Duration::from_millis(100);
 
+/// The statuses that prove that a Prepare was not taken, because they come before any processing.
+/// A proxy can give any other after it has forwarded the request: 408 or 5xx when it loses
+/// patience, and 3xx, 403 or 404 when it then looks for its own error page.
+const NOT_TAKEN: [StatusCode; 3] =
+    [StatusCode::UNAUTHORIZED, StatusCode::PAYLOAD_TOO_LARGE, StatusCode::TOO_MANY_REQUESTS];
+
 /// Sends a Prepare whose reply is the response's body.
 pub(super) async fn send(pool: &Pool, prepare: Prepare) -> Result<Reply, SendError> {
-    interpret(pool, pool.post(prepare.to_bytes(), None).await)?.ok_or_else(|| {
+    interpret(pool, prepare.amount, pool.post(prepare.to_bytes(), None).await)?.ok_or_else(|| {
         let message = format!("{} answered 202, so it wants callback mode", pool.target);
         SendError::lost(LinkError::new(LinkErrorKind::Protocol, message))
     })
@@ -33,6 +39,7 @@ pub(super) async fn send(pool: &Pool, prepare: Prepare) -> Result<Reply, SendErr
 /// `None` means that the peer accepted the Prepare and will call back.
 fn interpret(
     pool: &Pool,
+    amount: u64,
     outcome: Result<Answered, Unanswered>,
 ) -> Result<Option<Reply>, SendError> {
     let (status, body) = match outcome {
@@ -49,11 +56,10 @@ fn interpret(
     } else if status.is_success() {
         let body = body.map_err(|error| malformed(&error))?;
         Reply::decode(body).map(Some).map_err(|error| malformed(&error))
-    } else if status.is_client_error() || status.is_redirection() {
+    } else if NOT_TAKEN.contains(&status) {
         Err(pool.target.answered(status.as_u16()).unsent())
     } else {
-        // A proxy answers 502, 503 or 504 even when the server behind it has taken the money.
-        Err(SendError::lost(pool.target.answered(status.as_u16())))
+        Err(pool.target.answered(status.as_u16()).unproven(amount))
     }
 }
 
@@ -79,7 +85,7 @@ impl Awaited {
             }
             Either::Right((Err(oneshot::Canceled), post)) => post.await,
         };
-        match interpret(pool, outcome) {
+        match interpret(pool, prepare.amount, outcome) {
             Ok(Some(reply)) => Ok(reply),
             Ok(None) => callback.await.map_err(|_| SendError::lost(LinkError::closed())),
             Err(error) if error.is_in_doubt() => {

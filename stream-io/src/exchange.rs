@@ -1,0 +1,81 @@
+//! Single Prepares outside STREAM: raw packets, and the ILDCP query.
+
+use std::{sync::Arc, time::Duration};
+
+use ilp_stream_core::{Config, Error as StreamError, wire::condition_of};
+use ilpv4_packet::{
+    ErrorClass, Fulfill, Prepare, Reply,
+    ildcp::{self, Account},
+};
+
+use crate::{
+    Error, Link, Runtime,
+    link::{LinkError, LinkErrorKind, SendError, SharedLink},
+};
+
+const ILDCP_EXPIRY: Duration = Duration::from_secs(60);
+const ILDCP_TIMEOUT: Duration = Duration::from_secs(10);
+const ILDCP_RETRY_DELAYS: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+
+/// Sends `prepare` once, waits up to `limit`, and checks the fulfillment.
+pub(crate) async fn exchange(
+    runtime: &Arc<dyn Runtime>,
+    link: &SharedLink,
+    prepare: Prepare,
+    limit: Duration,
+) -> Result<Fulfill, Error> {
+    let condition = prepare.condition;
+    match runtime
+        .timeout(limit, link.send(prepare))
+        .await
+        .ok_or_else(|| SendError::lost("the packet got no reply in time"))??
+    {
+        Reply::Fulfill(fulfill) if condition_of(&fulfill.fulfillment) == condition => Ok(fulfill),
+        Reply::Fulfill(_) => Err(StreamError::WrongFulfillment.into()),
+        Reply::Reject(reject) => Err(StreamError::Rejected(Arc::new(reject)).into()),
+    }
+}
+
+/// Asks the connector for our address and asset.
+pub(crate) async fn fetch_account(
+    runtime: &Arc<dyn Runtime>,
+    link: &SharedLink,
+    config: &Config,
+) -> Result<Account, Error> {
+    let mut delays = ILDCP_RETRY_DELAYS.into_iter();
+    loop {
+        let request = ildcp::request(
+            runtime.timestamp().saturating_add(config.packet_lifetime().max(ILDCP_EXPIRY)),
+        );
+        let error = match exchange(runtime, link, request, ILDCP_TIMEOUT).await {
+            Ok(fulfill) => {
+                return Account::from_fulfill(&fulfill)
+                    .map_err(|error| Error::Ildcp(Box::new(error.into())));
+            }
+            Err(error) => error,
+        };
+        let kind = link_error_kind(&error);
+        let may_pass = error.is_retryable() || kind == Some(LinkErrorKind::Unavailable);
+        match (delays.next().filter(|_| may_pass), error) {
+            (Some(delay), _) => runtime.sleep(delay).await,
+            (None, Error::Stream(StreamError::Rejected(reject)))
+                if reject.code().class() == ErrorClass::Relative =>
+            {
+                return Err(StreamError::Expired(reject).into());
+            }
+            // The link itself is at fault, and a static address would not help.
+            (None, Error::Send(error))
+                if !error.is_in_doubt() && kind != Some(LinkErrorKind::PeerError) =>
+            {
+                return Err(error.into());
+            }
+            (None, error) => return Err(Error::Ildcp(Box::new(error))),
+        }
+    }
+}
+
+fn link_error_kind(error: &Error) -> Option<LinkErrorKind> {
+    let Error::Send(error) = error else { return None };
+    error.get_ref().downcast_ref().map(LinkError::kind)
+}
