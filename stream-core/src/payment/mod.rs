@@ -425,8 +425,10 @@ impl Payment {
         if let (PacketKind::Probe { amount, .. }, Some(arrived)) = (kind, response.arrived()) {
             self.plan.on_probe(amount, arrived);
         }
-        // The probes decide whether the receiver can be reached, so a greeting may fail.
-        let failure = failure.filter(|_| kind.lane() == Lane::Money);
+        // The probes decide whether the receiver can be reached, so a greeting may fail, unless
+        // the link says that it will carry nothing.
+        let failure = failure
+            .filter(|error| kind.lane() == Lane::Money || matches!(error, Error::LinkRefused(_)));
         if let Some(error) = breach.or(close).or(failure) {
             self.end(now, Some(error));
         }
