@@ -13,6 +13,7 @@ mod packets;
 mod peer;
 mod quote;
 mod ratio;
+mod reject_holds;
 mod stateless;
 mod streams;
 mod tickets;

@@ -1,0 +1,80 @@
+//! Which Rejects must wait, so that they cannot beat another process's Fulfill.
+
+use core::time::Duration;
+
+use ilpv4_packet::{ErrorCode, Reject};
+
+use crate::receive::Refusal;
+
+/// The time that another receiver gets to commit a packet and write its Fulfill. It is less than a
+/// sender's patience with its probes, so that one with a wrong secret still hears so.
+const COMMIT_TIME: Duration = Duration::from_secs(2);
+/// The wait of a Reject that ordinary payments meet on their way, which must stay short.
+const LIMIT_TIME: Duration = Duration::from_millis(200);
+/// The longest wait, however far off the expiry is.
+const MAX_HOLD: Duration = Duration::from_secs(60);
+/// What a wait leaves for the Reject to travel, where the expiry allows. A ticket's deadline leaves
+/// twice as much, so a wait until expiry outlasts it.
+const RETURN_TIME: Duration = Duration::from_millis(500);
+
+/// The messages of refusals that follow from the packet alone, so that nobody can fulfil it.
+const UNFULFILLABLE: [&str; 2] =
+    ["the packet is unfulfillable", "less arrived than the sender's minimum"];
+/// The messages of refusals by which a sender learns a stream's limit.
+const OVER_LIMIT: [&str; 2] =
+    ["the amount exceeds the receive limit", "the application has not seen the stream yet"];
+
+/// How long one of this crate's Rejects must wait before it is given to the link.
+///
+/// A connector may copy a Prepare to several processes and keep the first answer. If that is a
+/// Reject, whoever fulfilled the packet has booked money that nobody pays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RejectHold {
+    duration: Duration,
+    delays_close: bool,
+}
+
+impl RejectHold {
+    /// The wait of `reject`, which answers a Prepare of `amount` that expires in `time_left`.
+    /// `None` means that it races nothing. `is_link_shared` says whether other processes may get
+    /// copies of the link's Prepares.
+    pub fn of(
+        reject: &Reject,
+        amount: u64,
+        time_left: Duration,
+        is_link_shared: bool,
+    ) -> Option<Self> {
+        let (code, message) = (reject.code(), reject.message());
+        let is_not_ours =
+            matches!(code, ErrorCode::F02_UNREACHABLE | ErrorCode::F06_UNEXPECTED_PAYMENT);
+        // Only the reply to a packet that was decrypted has data.
+        let was_read = !reject.data().is_empty();
+        let wanted = if message == Refusal::REPLAYED.message {
+            // Receivers on separate links can share a ledger, and one of them has just booked it.
+            COMMIT_TIME
+        } else if !is_link_shared || was_read && (amount == 0 || UNFULFILLABLE.contains(&&*message))
+        {
+            return None;
+        } else if OVER_LIMIT.contains(&&*message) {
+            LIMIT_TIME
+        } else if code == ErrorCode::F02_UNREACHABLE && amount > 0 {
+            // A bystander has nothing to tell, and the owner may take until its ticket's deadline.
+            MAX_HOLD
+        } else {
+            COMMIT_TIME
+        };
+        let duration = wanted.min(time_left - RETURN_TIME.min(time_left / 4));
+        (!duration.is_zero()).then_some(Self { duration, delays_close: !is_not_ours })
+    }
+
+    /// The time to wait. It ends before the Prepare expires.
+    pub fn duration(self) -> Duration {
+        self.duration
+    }
+
+    /// Whether closing the link should wait for it, which takes two seconds at most. If not, the
+    /// packet is somebody else's, and a process that is leaving gives no answer.
+    pub fn delays_close(self) -> bool {
+        self.delays_close
+    }
+}
