@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 use ilp_stream_tokio::Server;
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::JoinHandle,
+    task::{JoinHandle, yield_now},
     time::{sleep, timeout},
 };
 
@@ -25,10 +25,12 @@ use crate::ledger::Ledger;
 
 /// Past this many sockets the oldest is cut off, so idle ones cannot starve a health check.
 const MAX_SOCKETS: usize = 64;
+/// The newest sockets that are kept when descriptors run out.
+const MIN_SOCKETS: usize = 4;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_LEN: usize = 16 * 1024;
 /// The pause after a failed accept, which usually means that file descriptors have run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Monitor {
     pub(super) server: Server,
@@ -41,15 +43,22 @@ impl Monitor {
     pub(super) async fn serve(self: Arc<Self>, listener: TcpListener) {
         let mut sockets = VecDeque::<JoinHandle<()>>::new();
         loop {
-            let Ok((socket, _)) = listener.accept().await else {
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
+            let accepted = listener.accept().await;
             sockets.retain(|task| !task.is_finished());
-            sockets.push_back(tokio::spawn(self.clone().serve_one(socket)));
-            sockets
-                .drain(..sockets.len().saturating_sub(MAX_SOCKETS))
-                .for_each(|task| task.abort());
+            let (keep, pause) = match accepted {
+                Ok((socket, _)) => {
+                    sockets.push_back(tokio::spawn(self.clone().serve_one(socket)));
+                    (MAX_SOCKETS, None)
+                }
+                // Our own idle sockets may be what holds the descriptors.
+                Err(_) => (MIN_SOCKETS, Some(ACCEPT_PAUSE)),
+            };
+            sockets.drain(..sockets.len().saturating_sub(keep)).for_each(|task| task.abort());
+            match pause {
+                Some(pause) => sleep(pause).await,
+                // A socket that was cut off frees its descriptor only when its task gets a turn.
+                None => yield_now().await,
+            }
         }
     }
 

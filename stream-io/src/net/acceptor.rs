@@ -1,6 +1,12 @@
 //! The accept loop of every listener.
 
-use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
@@ -18,6 +24,12 @@ pub(crate) const MAX_STRANGERS: usize = 256;
 
 /// `accept` fails again at once for as long as the process is out of descriptors.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+/// However short of descriptors the process is, this many strangers are let in.
+const MIN_STRANGERS: usize = 8;
+
+/// How long a shortage of descriptors lowers the limit on strangers, with one warning.
+const SHORTAGE_TIME: Duration = Duration::from_secs(60);
 
 /// A bound port that is not yet being served.
 pub(crate) struct Acceptor {
@@ -44,7 +56,8 @@ impl Acceptor {
     /// Gives each client a task of its own until `stop` is set, then frees the port.
     ///
     /// Past `max_strangers` the oldest [`Stranger`] is cut off. Refusing the newest would let
-    /// silent clients lock everyone else out.
+    /// silent clients lock everyone else out. If descriptors run out first, strangers give up half
+    /// of theirs, so that this listener and the rest of the process can go on.
     pub(crate) async fn run<F>(
         self,
         stop: Latch,
@@ -54,26 +67,33 @@ impl Acceptor {
         F: Future<Output = ()> + Send + 'static,
     {
         let strangers = Strangers::default();
-        let mut number = 0;
+        let (mut number, mut shortage) = (0, None::<Shortage>);
         while let Some(accepted) = stop.unless_set(self.listener.accept()).await {
+            shortage.take_if(|shortage| shortage.ends_at <= self.runtime.now());
             let (socket, peer) = match accepted {
                 Ok(client) => client,
+                Err(error) if concerns_one_client(&error) => {
+                    tracing::debug!(%error, "a client left before it was accepted");
+                    yield_once().await;
+                    continue;
+                }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    let ends_at = shortage.map(|shortage| shortage.ends_at).unwrap_or_else(|| {
+                        tracing::warn!(%error, address = %self.local_addr, "cannot accept connections");
+                        self.runtime.deadline_after(SHORTAGE_TIME)
+                    });
+                    let max_strangers =
+                        MIN_STRANGERS.max(strangers.lock().len() / 2).min(max_strangers);
+                    shortage = Some(Shortage { max_strangers, ends_at });
+                    cut_oldest(&strangers, max_strangers);
                     self.runtime.sleep(PAUSE_AFTER_ERROR).await;
                     continue;
                 }
             };
             number += 1;
             let (abort, registration) = AbortHandle::new_pair();
-            let oldest = {
-                let mut strangers = strangers.lock();
-                strangers.insert(number, abort);
-                if strangers.len() > max_strangers.max(1) { strangers.pop_first() } else { None }
-            };
-            if let Some((_, oldest)) = oldest {
-                oldest.abort();
-            }
+            strangers.lock().insert(number, abort);
+            cut_oldest(&strangers, shortage.map_or(max_strangers, |it| it.max_strangers));
             let arrival = Arrival { socket, peer, tls: self.tls.clone() };
             let task = serve(arrival, Stranger { strangers: strangers.clone(), number });
             self.runtime.spawn(Box::pin(async {
@@ -82,6 +102,27 @@ impl Acceptor {
             // On one thread, a flood of arrivals would evict clients that never had a turn.
             yield_once().await;
         }
+    }
+}
+
+/// A spell in which `accept` has failed.
+#[derive(Clone, Copy)]
+struct Shortage {
+    max_strangers: usize,
+    ends_at: Instant,
+}
+
+fn concerns_one_client(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::ConnectionReset)
+}
+
+fn cut_oldest(strangers: &Strangers, keep: usize) {
+    loop {
+        let mut strangers = strangers.lock();
+        let oldest = if strangers.len() > keep.max(1) { strangers.pop_first() } else { None };
+        drop(strangers);
+        let Some((_, oldest)) = oldest else { return };
+        oldest.abort();
     }
 }
 

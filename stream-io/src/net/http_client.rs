@@ -17,11 +17,14 @@ use url::Position;
 
 pub(crate) use super::hyper_io::BodyError;
 use super::{
-    hyper_io::{HyperIo, MAX_BUFFER_LEN, read_body},
+    hyper_io::{HyperIo, read_body},
     target::Target,
     tls::TlsClientConfig,
 };
 use crate::{Runtime, link::LinkError};
+
+/// The most bytes that hyper buffers for a connection, and so the largest head.
+const MAX_BUFFER_LEN: usize = 64 * 1024;
 
 /// The status and headers stand even when the body could not be read.
 pub(crate) type Answered = Response<Result<Bytes, BodyError>>;

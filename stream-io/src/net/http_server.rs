@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 use super::{
     acceptor::{Acceptor, Arrival, MAX_STRANGERS, Stranger},
-    hyper_io::{BodyError, HyperIo, MAX_BUFFER_LEN, read_body},
+    hyper_io::{BodyError, HyperIo, read_body},
     jobs::{Job, Jobs},
 };
 use crate::{Runtime, link::Handover, runtime::Socket, wait::Latch};
@@ -35,7 +35,7 @@ pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
 /// The connections that have shown the token. Past it a new one gets 429.
-const MAX_PEER_CONNECTIONS: usize = 4096;
+const MAX_PEER_CONNECTIONS: usize = 1024;
 
 /// The time that open requests get when the server stops.
 pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -45,18 +45,28 @@ pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 const LINGER: (Duration, u64) = (Duration::from_secs(2), 1 << 20);
 
 pub(crate) trait Service: Send + Sync + 'static {
+    /// This is also the most input that a connection buffers.
+    const MAX_HEAD_LEN: usize;
     const MAX_BODY_LEN: usize;
 
-    /// Judges a request by its head, before any of its body is read.
-    fn admit(&self, head: &Parts) -> Admission;
+    /// What is kept of a head while its body is read.
+    type Head: Send;
 
-    fn answer(&self, head: Parts, body: Bytes) -> impl Future<Output = Answer> + Send;
+    /// Judges a request by its head, before any of its body is read. At most `body_len` bytes will be.
+    fn admit(&self, head: Parts, body_len: usize) -> Admission<Self::Head>;
+
+    /// The answer to a request for which there is no room now.
+    fn busy(&self, _: &Self::Head) -> Answer {
+        Answer::text(StatusCode::TOO_MANY_REQUESTS, "too many connections")
+    }
+
+    fn answer(&self, head: Self::Head, body: Bytes) -> impl Future<Output = Answer> + Send;
 }
 
-pub(crate) enum Admission {
+pub(crate) enum Admission<H> {
     /// It has shown the token, so its connection may idle and is never cut off for room.
-    Peer,
-    Anyone,
+    Peer(H),
+    Anyone(H),
     Refused(Answer),
 }
 
@@ -210,7 +220,9 @@ impl<S: Service> Site<S> {
         };
         let service = service_fn(|request| Box::pin(self.clone().respond(request, visit.clone())));
         let mut connection = http1::Builder::new()
-            .max_buf_size(MAX_BUFFER_LEN)
+            .max_buf_size(S::MAX_HEAD_LEN)
+            // Otherwise each connection would keep a buffer as large as its largest response.
+            .writev(true)
             .header_read_timeout(None)
             .serve_connection(HyperIo { socket, on_flushed }, service);
         if self.stop.unless_set(&mut connection).await.is_none() {
@@ -248,18 +260,20 @@ impl<S: Service> Site<S> {
         let (head, body) = request.into_parts();
         let deadline = self.runtime.deadline_after(self.request_timeout);
         visit.lock().deadline = Some(deadline);
-        match self.service.admit(&head) {
+        let declared = body.size_hint().exact().and_then(|len| usize::try_from(len).ok());
+        let body_len = declared.unwrap_or(usize::MAX).min(S::MAX_BODY_LEN);
+        let head = match self.service.admit(head, body_len) {
             Admission::Refused(answer) => return answer.last(),
-            Admission::Peer if visit.lock().peer.is_none() => {
+            Admission::Peer(head) if visit.lock().peer.is_none() => {
                 if self.peers.count() >= MAX_PEER_CONNECTIONS {
-                    return Answer::text(StatusCode::TOO_MANY_REQUESTS, "too many connections")
-                        .last();
+                    return self.service.busy(&head).last();
                 }
                 let mut visit = visit.lock();
                 (visit.peer, visit.stranger) = (Some(self.peers.start()), None);
+                head
             }
-            Admission::Peer | Admission::Anyone => {}
-        }
+            Admission::Peer(head) | Admission::Anyone(head) => head,
+        };
         match read_body(body, S::MAX_BODY_LEN).await {
             Ok(body) => {
                 visit.lock().deadline = None;

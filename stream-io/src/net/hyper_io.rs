@@ -15,11 +15,11 @@ use hyper::{
 
 use crate::runtime::Socket;
 
-/// The most bytes that hyper buffers for a connection, and so the largest head.
-pub(super) const MAX_BUFFER_LEN: usize = 64 * 1024;
-
 /// Reading straight into hyper's buffer would take `unsafe`, so reads go through one this big.
 const READ_LEN: usize = 8 * 1024;
+
+/// A head and a body that together are no longer than this leave in one write.
+const JOINED_LEN: usize = 1024;
 
 pub(super) struct HyperIo<F> {
     pub(super) socket: Box<dyn Socket>,
@@ -49,6 +49,20 @@ impl<F: Fn() + Unpin> Write for HyperIo<F> {
         Pin::new(&mut *self.socket).poll_write(cx, data)
     }
 
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let first = parts.iter().find(|part| !part.is_empty()).map_or(&[][..], |part| part);
+        if first.len() >= JOINED_LEN {
+            return self.poll_write(cx, first);
+        }
+        let mut joined = [0; JOINED_LEN];
+        let len = io::Write::write_vectored(&mut &mut joined[..], parts)?;
+        self.poll_write(cx, &joined[..len])
+    }
+
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut *self.socket).poll_flush(cx).map_ok(|()| (self.on_flushed)())
     }
@@ -72,7 +86,7 @@ pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Bod
         return Err(BodyError::TooLong(limit));
     }
     // Chunks are copied as they come: each may pin a whole read buffer, however small it is.
-    let mut whole = Vec::with_capacity(body.size_hint().lower() as usize);
+    let mut whole = Vec::with_capacity(body.size_hint().exact().map_or(limit, |len| len as usize));
     let mut body = Limited::new(body, limit);
     while let Some(frame) = body.frame().await {
         match frame {
@@ -81,5 +95,5 @@ pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Bod
             Err(_) => return Err(BodyError::TooLong(limit)),
         }
     }
-    Ok(whole.into())
+    Ok(whole.into_boxed_slice().into())
 }

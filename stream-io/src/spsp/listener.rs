@@ -79,10 +79,13 @@ impl<F> Service for Issuer<F>
 where
     F: Fn(&CredentialRequest) -> Result<Credentials, Refusal> + Send + Sync + 'static,
 {
+    const MAX_HEAD_LEN: usize = 64 * 1024;
     const MAX_BODY_LEN: usize = 1024;
 
-    fn admit(&self, _: &Parts) -> Admission {
-        Admission::Anyone
+    type Head = Parts;
+
+    fn admit(&self, head: Parts, _: usize) -> Admission<Parts> {
+        Admission::Anyone(head)
     }
 
     async fn answer(&self, head: Parts, _: Bytes) -> Answer {

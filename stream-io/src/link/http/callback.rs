@@ -7,11 +7,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use ilpv4_packet::{Prepare, Timestamp};
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 
-use super::pool::Pool;
+use super::{budget::Charge, pool::Pool};
 use crate::{
     Runtime,
     link::{Handover, Incoming},
@@ -42,8 +43,16 @@ pub(super) struct Callbacks {
 #[derive(Default)]
 struct Ids {
     /// Both open and finished ones.
-    known: HashSet<HeaderValue>,
-    finished: VecDeque<HeaderValue>,
+    known: HashSet<IdDigest>,
+    finished: VecDeque<IdDigest>,
+}
+
+/// Stands for a request id in a fraction of its memory.
+type IdDigest = [u8; 16];
+
+fn digest_of(id: &HeaderValue) -> IdDigest {
+    let digest = Sha256::digest(id);
+    std::array::from_fn(|at| digest[at])
 }
 
 pub(super) enum Acceptance {
@@ -57,29 +66,41 @@ impl Callbacks {
         Self { runtime, pool, ids: Mutex::default(), stopped: Latch::default() }
     }
 
+    /// Whether a Prepare was accepted under `id`.
+    pub(super) fn knows(&self, id: &HeaderValue) -> bool {
+        let digest = digest_of(id);
+        self.ids.lock().known.contains(&digest)
+    }
+
     /// `replies` gets a job from when the Prepare is answered until that answer is delivered.
     pub(super) fn accept(
         self: &Arc<Self>,
         id: HeaderValue,
         prepare: Prepare,
+        charge: Charge,
         replies: Jobs,
     ) -> Acceptance {
+        let digest = digest_of(&id);
         let mut ids = self.ids.lock();
-        if ids.known.contains(&id) {
+        if ids.known.contains(&digest) {
             return Acceptance::Repeated;
         }
         if ids.known.len() - ids.finished.len() >= MAX_OPEN {
             return Acceptance::Busy;
         }
-        ids.known.insert(id.clone());
+        ids.known.insert(digest);
         drop(ids);
         let (callbacks, expires_at) = (self.clone(), prepare.expires_at);
         Acceptance::New(Incoming::new(prepare, move |reply, confirmation| {
-            let job = replies.start();
+            let Some(charge) = charge.resize(reply.encoded_len()) else {
+                // The peer has left too many replies undelivered, so this one is not sent.
+                return callbacks.finish(digest);
+            };
+            let (reply, job) = (reply.to_bytes(), replies.start());
             callbacks.runtime.clone().spawn(Box::pin(async move {
-                confirmation.report(callbacks.deliver(&id, reply.to_bytes(), expires_at).await);
-                callbacks.finish(id);
-                drop(job);
+                confirmation.report(callbacks.deliver(&id, reply, expires_at).await);
+                callbacks.finish(digest);
+                drop((job, charge));
             }));
         }))
     }
@@ -92,6 +113,8 @@ impl Callbacks {
             let attempt = self.pool.post(reply.clone(), Some(id));
             match self.runtime.timeout(ATTEMPT_TIMEOUT, attempt).await {
                 Some(Ok(response)) if response.status().is_success() => return Handover::Sent,
+                // The peer has not looked at it.
+                Some(Ok(response)) if response.status() == StatusCode::TOO_MANY_REQUESTS => {}
                 Some(Ok(response)) if !response.status().is_server_error() => {
                     // RFC 35 forbids another attempt. The peer has seen the reply all the same.
                     let cause = self.pool.target.answered(response.status().as_u16());
@@ -113,7 +136,7 @@ impl Callbacks {
         }
     }
 
-    fn finish(&self, id: HeaderValue) {
+    fn finish(&self, id: IdDigest) {
         let mut ids = self.ids.lock();
         ids.finished.push_back(id);
         if ids.finished.len() > MAX_FINISHED

@@ -14,6 +14,7 @@ use ilpv4_packet::{MAX_INCOMING_PACKET_LEN, Packet, Prepare};
 
 use super::{
     OCTET_STREAM, REQUEST_ID,
+    budget::{Budget, Charge},
     callback::{Acceptance, Callbacks},
     outbound::Awaited,
 };
@@ -34,6 +35,7 @@ pub(super) struct Inbound {
     pub(super) inbox: Sender<Incoming>,
     /// Replies that have been given and not yet written.
     pub(super) replies: Jobs,
+    pub(super) budget: Budget,
     pub(super) callback_mode: Option<CallbackMode>,
 }
 
@@ -42,11 +44,20 @@ pub(super) struct CallbackMode {
     pub(super) awaited: Awaited,
 }
 
+/// What is kept of a request's head. The head itself would pin the connection's read buffer.
+pub(super) struct Admitted {
+    request_id: Option<HeaderValue>,
+    charge: Charge,
+}
+
 impl Service for Inbound {
+    const MAX_HEAD_LEN: usize = 16 * 1024;
     const MAX_BODY_LEN: usize = MAX_INCOMING_PACKET_LEN;
 
+    type Head = Admitted;
+
     /// The content type is not checked: peers send two different ones, or none.
-    fn admit(&self, head: &Parts) -> Admission {
+    fn admit(&self, head: Parts, body_len: usize) -> Admission<Admitted> {
         let offered = head.headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
         // ilp-plugin-http may leave the scheme out.
         let offered = match offered.split_at_checked(7) {
@@ -60,43 +71,66 @@ impl Service for Inbound {
             let answer = Answer::text(StatusCode::METHOD_NOT_ALLOWED, "POST an ILP packet");
             Admission::Refused(answer.with(ALLOW, "POST"))
         } else {
-            Admission::Peer
+            let id = head.headers.get(REQUEST_ID).map(HeaderValue::as_bytes);
+            let id = id.filter(|id| (1..=MAX_REQUEST_ID_LEN).contains(&id.len()));
+            let request_id = id.and_then(|id| HeaderValue::from_bytes(id).ok());
+            match self.budget.charge(body_len) {
+                Some(charge) => Admission::Peer(Admitted { request_id, charge }),
+                None => Admission::Refused(self.no_room_for(request_id.as_ref())),
+            }
         }
     }
 
-    async fn answer(&self, head: Parts, body: Bytes) -> Answer {
+    fn busy(&self, head: &Admitted) -> Answer {
+        self.no_room_for(head.request_id.as_ref())
+    }
+
+    async fn answer(&self, head: Admitted, body: Bytes) -> Answer {
+        let Some(charge) = head.charge.resize(body.len()) else {
+            return self.no_room_for(head.request_id.as_ref());
+        };
         match (Packet::decode(body), &self.callback_mode) {
             (Err(error), _) => bad_request(format!("the body is not an ILP packet: {error}")),
-            (Ok(packet), Some(mode)) => self.in_callback_mode(mode, &head, packet),
-            (Ok(Packet::Prepare(prepare)), None) => self.reply_in_body(prepare).await,
+            (Ok(packet), Some(mode)) => {
+                self.in_callback_mode(mode, head.request_id, packet, charge)
+            }
+            (Ok(Packet::Prepare(prepare)), None) => self.reply_in_body(prepare, charge).await,
             (Ok(Packet::Reply(_)), None) => bad_request("this link is not in callback mode"),
         }
     }
 }
 
 impl Inbound {
-    async fn reply_in_body(&self, prepare: Prepare) -> Answer {
+    async fn reply_in_body(&self, prepare: Prepare, charge: Charge) -> Answer {
         let (sender, receiver) = oneshot::channel();
         let replies = self.replies.clone();
         self.enqueue(Incoming::new(prepare, move |reply, confirmation| {
-            drop(sender.send((reply, confirmation, replies.start())));
+            drop(sender.send((reply, confirmation, replies.start(), charge)));
         }));
-        let Ok((reply, confirmation, job)) = receiver.await else {
-            return Answer::text(StatusCode::INTERNAL_SERVER_ERROR, "the packet was dropped");
+        // The Prepare was handed on, so no status from here on may say that it was not taken.
+        let failed = |why| Answer::text(StatusCode::INTERNAL_SERVER_ERROR, why);
+        let Ok((reply, confirmation, job, charge)) = receiver.await else {
+            return failed("the packet was dropped");
+        };
+        let Some(charge) = charge.resize(reply.encoded_len()) else {
+            return failed("too many replies are unread");
         };
         let mut answer = Answer::text(StatusCode::OK, reply.to_bytes());
         answer.on_written = Some(Box::new(move |handover| {
             confirmation.report(handover);
-            drop(job);
+            drop((job, charge));
         }));
         answer.with(CONTENT_TYPE, OCTET_STREAM)
     }
 
-    fn in_callback_mode(&self, mode: &CallbackMode, head: &Parts, packet: Packet) -> Answer {
-        let id = head.headers.get(REQUEST_ID).map(HeaderValue::as_bytes);
-        let id = id.filter(|id| (1..=MAX_REQUEST_ID_LEN).contains(&id.len()));
-        // A copy, since the header's own bytes would pin the connection's read buffer.
-        let Some(Ok(id)) = id.map(HeaderValue::from_bytes) else {
+    fn in_callback_mode(
+        &self,
+        mode: &CallbackMode,
+        request_id: Option<HeaderValue>,
+        packet: Packet,
+        charge: Charge,
+    ) -> Answer {
+        let Some(id) = request_id else {
             return bad_request("callback mode needs a UUID in Request-Id");
         };
         let prepare = match packet {
@@ -110,14 +144,20 @@ impl Inbound {
                 };
             }
         };
-        match mode.callbacks.accept(id, prepare, self.replies.clone()) {
+        match mode.callbacks.accept(id, prepare, charge, self.replies.clone()) {
             Acceptance::New(incoming) => self.enqueue(incoming),
             Acceptance::Repeated => {}
-            Acceptance::Busy => {
-                return Answer::text(StatusCode::TOO_MANY_REQUESTS, "too many open Prepares");
-            }
+            Acceptance::Busy => return self.no_room_for(None),
         }
         Answer::text(StatusCode::ACCEPTED, "")
+    }
+
+    /// A 429 proves that a Prepare was not taken, so the repeat of one that was must not get it.
+    fn no_room_for(&self, request_id: Option<&HeaderValue>) -> Answer {
+        match self.callback_mode.as_ref().zip(request_id) {
+            Some((mode, id)) if mode.callbacks.knows(id) => Answer::text(StatusCode::ACCEPTED, ""),
+            _ => Answer::text(StatusCode::TOO_MANY_REQUESTS, "the receiver is busy"),
+        }
     }
 
     fn enqueue(&self, incoming: Incoming) {

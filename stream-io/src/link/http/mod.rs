@@ -1,5 +1,6 @@
 //! ILP over HTTP (RFC 35), with the reply in the response or in a callback.
 
+mod budget;
 mod callback;
 mod config;
 mod inbound;
@@ -9,6 +10,7 @@ mod pool;
 use std::{fmt, net::SocketAddr, sync::Arc};
 
 use async_channel::Receiver;
+use budget::Budget;
 use callback::Callbacks;
 pub use config::HttpConfig;
 use http::HeaderName;
@@ -110,8 +112,8 @@ impl Listening {
         });
         let acceptor = Acceptor::bind(runtime.clone(), address, config.server_tls.clone()).await?;
         let (sender, inbox) = async_channel::bounded(MAX_INBOX);
-        let inbound =
-            Arc::new(Inbound { token, inbox: sender, replies: Jobs::default(), callback_mode });
+        let (replies, budget) = (Jobs::default(), Budget::default());
+        let inbound = Arc::new(Inbound { token, inbox: sender, replies, budget, callback_mode });
         let server = HttpServer::start(acceptor, config.request_timeout, inbound.clone());
         let (closing, closed) = (Latch::default(), Jobs::default());
         let local_addr = server.local_addr;
