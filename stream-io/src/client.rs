@@ -41,11 +41,16 @@ impl ClientBuilder {
     /// Cancel safe: the link is dropped.
     pub async fn open(self, link: impl Link) -> Result<Client, Error> {
         let link = SharedLink::new(link);
+        let is_account_given = self.account.is_some();
         let account = match self.account {
             Some(account) => account,
             None => fetch_account(&self.runtime, &link, &self.config).await?,
         };
-        Ok(Client { node: Node::start(self.runtime, link, account), config: self.config })
+        let node = Node::start(self.runtime, link, account);
+        if !is_account_given {
+            node.watch_account(self.config.clone());
+        }
+        Ok(Client { node, config: self.config })
     }
 
     /// Starts the client on the link of [`LinkConfig::from_env`]. `ILP_STREAM_ADDRESS` and
@@ -103,6 +108,13 @@ impl Client {
     /// The asset that our amounts count.
     pub fn asset(&self) -> &Asset {
         self.node.account.asset()
+    }
+
+    /// The address and asset that the connector gave when the link logged in again, if they are
+    /// not this client's. Its connections have then been aborted and its server has stopped, and
+    /// the application must open a new client on a new link.
+    pub fn new_account(&self) -> Option<&Account> {
+        self.node.new_account.get()
     }
 
     /// Connects to a receiver and opens a stream. Cancel safe: the connection is closed.
@@ -170,7 +182,7 @@ impl Client {
     /// on it. Close connections and the server first. Cancel safe.
     pub async fn close(&self) {
         self.node.link.flush().await;
-        self.node.link.close().await;
+        self.node.close_link().await;
         self.node.go_down();
     }
 }

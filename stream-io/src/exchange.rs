@@ -18,6 +18,9 @@ const ILDCP_TIMEOUT: Duration = Duration::from_secs(10);
 const ILDCP_RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
 
+/// The pause before a query that failed after a new login is repeated.
+const RECHECK_DELAY: Duration = Duration::from_secs(10);
+
 /// Sends `prepare` once, waits up to `limit`, and checks the fulfillment.
 pub(crate) async fn exchange(
     runtime: &Arc<dyn Runtime>,
@@ -71,6 +74,31 @@ pub(crate) async fn fetch_account(
                 return Err(error.into());
             }
             (None, error) => return Err(Error::Ildcp(Box::new(error))),
+        }
+    }
+}
+
+/// Asks again after each of the link's new logins, until the answer is not `ours`.
+pub(crate) async fn changed_account(
+    runtime: &Arc<dyn Runtime>,
+    link: &SharedLink,
+    config: &Config,
+    ours: &Account,
+) -> Account {
+    let mut checked = 0;
+    loop {
+        let logins = link.reconnected(checked).await;
+        match fetch_account(runtime, link, config).await {
+            Ok(account) if account != *ours => return account,
+            Ok(_) => checked = logins,
+            Err(error) => {
+                tracing::warn!(%error, "cannot check the address after a new login");
+                if error.is_retryable() {
+                    runtime.timeout(RECHECK_DELAY, link.reconnected(logins)).await;
+                } else {
+                    checked = logins;
+                }
+            }
         }
     }
 }

@@ -2,27 +2,27 @@
 
 use std::{
     collections::HashMap,
-    pin::pin,
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
 use futures_channel::oneshot;
-use futures_util::future::{Either, select};
-use ilp_stream_core::{Instant, Now};
+use ilp_stream_core::{Config, Instant, Now};
 use ilpv4_packet::{ErrorCode, Reject, ildcp::Account};
 use parking_lot::Mutex;
 
 use crate::{
     Link, Runtime,
     connection::Shared,
+    exchange::changed_account,
+    held_rejects::HeldRejects,
     link::{Incoming, SharedLink},
     runtime::BoxFuture,
     server::Receiver,
-    wait::yield_once,
+    wait::{Latch, yield_once},
 };
 
 /// The last segment of a client connection's address. A server's tokens are all longer.
@@ -37,11 +37,14 @@ pub(crate) struct Node {
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) link: SharedLink,
     pub(crate) account: Account,
+    /// What the connector gave at a later login, if that was something else.
+    pub(crate) new_account: OnceLock<Account>,
     pub(crate) routes: Mutex<Routes>,
+    held_rejects: Arc<HeldRejects>,
     started: std::time::Instant,
     is_down: AtomicBool,
-    /// Dropping it ends the reader.
-    _reader: oneshot::Sender<()>,
+    /// Set when the node is dropped, which ends its tasks.
+    dropped: Latch,
 }
 
 #[derive(Default)]
@@ -56,26 +59,70 @@ impl Node {
         link: SharedLink,
         account: Account,
     ) -> Arc<Self> {
-        let (reader, dropped) = oneshot::channel();
+        let dropped = Latch::default();
         let node = Arc::new(Self {
             started: runtime.now(),
+            held_rejects: HeldRejects::new(runtime.clone(), link.may_be_shared()),
             runtime,
             link: link.clone(),
             account,
+            new_account: OnceLock::new(),
             routes: Mutex::default(),
             is_down: AtomicBool::new(false),
-            _reader: reader,
+            dropped: dropped.clone(),
         });
-        let owner = DownOnDrop(Arc::downgrade(&node));
+        let reader =
+            Reader { node: Arc::downgrade(&node), held_rejects: node.held_rejects.clone() };
         node.runtime.spawn(Box::pin(async move {
             // A link that only sends has nothing to read, and is not down for that.
-            if let Either::Left(((), dropped)) = select(pin!(read(&link, &owner.0)), dropped).await
-                && !link.can_receive()
-            {
-                let _ = dropped.await;
+            if dropped.unless_set(reader.read(&link)).await.is_some() && !link.can_receive() {
+                dropped.wait().await;
             }
         }));
         node
+    }
+
+    /// Asks for the account again after each new login, and goes down if it has changed. Staying up
+    /// would mean issuing credentials that nobody can reach.
+    pub(crate) fn watch_account(self: &Arc<Self>, config: Config) {
+        let (node, dropped) = (Arc::downgrade(self), self.dropped.clone());
+        let (runtime, link, ours) = (self.runtime.clone(), self.link.clone(), self.account.clone());
+        self.runtime.spawn(Box::pin(async move {
+            let change = dropped.unless_set(changed_account(&runtime, &link, &config, &ours)).await;
+            if let (Some(account), Some(node)) = (change, node.upgrade()) {
+                node.give_up_account(account).await;
+            }
+        }));
+    }
+
+    async fn give_up_account(&self, new: Account) {
+        let [was, is] = [&self.account, &new]
+            .map(|account| format!("{} in {}", account.address(), account.asset()));
+        tracing::error!(was, is, "the connector gave another account at the new login");
+        let has_new_asset = new.asset() != self.account.asset();
+        self.new_account.get_or_init(|| new);
+        self.stop("the connector gave another account at a new login");
+        // Payments need no address, but their amounts would now count something else.
+        if has_new_asset {
+            self.close_link().await;
+        }
+    }
+
+    /// Closes the link, after the Rejects that are worth waiting for. Cancel safe: it goes on.
+    pub(crate) async fn close_link(&self) {
+        let (held_rejects, link) = (self.held_rejects.clone(), self.link.clone());
+        let close = async move {
+            held_rejects.close();
+            link.close().await;
+        };
+        let Some(due) = self.held_rejects.close_after() else { return close.await };
+        let (wait, (done, closed)) = (self.runtime.sleep_until(due), oneshot::channel::<()>());
+        self.runtime.spawn(Box::pin(async move {
+            wait.await;
+            close.await;
+            drop(done);
+        }));
+        let _ = closed.await;
     }
 
     pub(crate) fn instant(&self) -> Instant {
@@ -91,12 +138,16 @@ impl Node {
         self.runtime.sleep_until(self.started + deadline.min(latest).since_start())
     }
 
-    /// Whether the link has ended, or the runtime has.
+    /// Whether the link, its account or the runtime has ended.
     pub(crate) fn is_down(&self) -> bool {
         self.is_down.load(Ordering::SeqCst)
     }
 
     pub(crate) fn go_down(&self) {
+        self.stop("the link has closed");
+    }
+
+    fn stop(&self, reason: &str) {
         self.is_down.store(true, Ordering::SeqCst);
         let (clients, server): (Vec<_>, _) = {
             let routes = self.routes.lock();
@@ -105,7 +156,7 @@ impl Node {
         for connection in
             clients.into_iter().chain(server.into_iter().flat_map(|server| server.stop_accepting()))
         {
-            connection.update(|state, now| state.core.abort(now, "the link has closed"));
+            connection.update(|state, now| state.core.abort(now, reason));
         }
     }
 
@@ -133,24 +184,36 @@ impl Node {
     }
 }
 
-struct DownOnDrop(Weak<Node>);
-
-impl Drop for DownOnDrop {
+impl Drop for Node {
     fn drop(&mut self) {
-        if let Some(node) = self.0.upgrade() {
-            node.go_down();
+        self.dropped.set();
+    }
+}
+
+/// The task that reads the link. However it ends, the node goes down.
+struct Reader {
+    node: Weak<Node>,
+    held_rejects: Arc<HeldRejects>,
+}
+
+impl Reader {
+    async fn read(&self, link: &SharedLink) {
+        loop {
+            for _ in 0..READ_BATCH {
+                let incoming = link.receive().await.map(|next| self.held_rejects.intercept(next));
+                let (Some(incoming), Some(node)) = (incoming, self.node.upgrade()) else { return };
+                node.route(incoming);
+            }
+            yield_once().await;
         }
     }
 }
 
-async fn read(link: &SharedLink, node: &Weak<Node>) {
-    loop {
-        for _ in 0..READ_BATCH {
-            let (Some(incoming), Some(node)) = (link.receive().await, node.upgrade()) else {
-                return;
-            };
-            node.route(incoming);
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.held_rejects.close();
+        if let Some(node) = self.node.upgrade() {
+            node.go_down();
         }
-        yield_once().await;
     }
 }

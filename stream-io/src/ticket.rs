@@ -99,7 +99,8 @@ impl Ticket {
     pub fn defer(self) {}
 
     /// Rejects the packet with F99, as one that the application has booked before. Its connection
-    /// stays open.
+    /// stays open. The Reject waits two seconds, since whoever booked the packet may still be
+    /// writing its Fulfill.
     pub fn reject_replay(mut self) {
         drop(self.decide(Verdict::Replayed));
     }

@@ -42,13 +42,16 @@ impl Hook {
         self.metrics.record(outcome, amount, began.elapsed());
     }
 
-    /// Every way out but `accept_with_totals` drops the ticket, which rejects its packet with
+    /// A packet that is neither booked nor a replay has its ticket dropped, which rejects it with
     /// T99 and leaves the connection open.
     async fn book(&self, ledger: &Ledger, ticket: Ticket) -> Outcome {
         let entry = Entry::new(&ticket, self.clock.timestamp());
         let mut booking = match ledger.book(entry, Instant::now() + ticket.time_left()).await {
             Ok(booking) => booking,
-            Err(NotBooked::Replay) => return Outcome::Replay,
+            Err(NotBooked::Replay) => {
+                ticket.reject_replay();
+                return Outcome::Replay;
+            }
             Err(NotBooked::Lapsed) => return Outcome::Lapsed,
             Err(NotBooked::Busy) => return Outcome::Busy,
             Err(NotBooked::Unavailable) => return Outcome::Unavailable,

@@ -1,7 +1,7 @@
 //! What both stores must do. Each check takes a new, empty ledger.
 
 use futures_util::future::join_all;
-use ilp_stream_tokio::{CredentialOptions, Prepare, ReceiptKey, Reply};
+use ilp_stream_tokio::{CredentialOptions, ErrorCode, Prepare, ReceiptKey, Reply};
 use serde_json::json;
 
 use crate::harness::{Books, Payer, Receiver};
@@ -26,7 +26,11 @@ pub(crate) async fn a_condition_is_booked_once_and_a_packet_id_often(books: Book
 
     let receiver = Receiver::start(&["--ledger", books.0, "--metrics", "0"]).await;
     assert!(receiver.takes(&payer.packet(1)).await);
-    assert!(!receiver.takes(&packets[0]).await);
+    let sent_at = std::time::Instant::now();
+    let Reply::Reject(replay) = receiver.send(&packets[0]).await else { panic!("booked twice") };
+    assert_eq!(replay.code(), ErrorCode::F99_APPLICATION_ERROR);
+    // Whoever booked it could still have been writing its Fulfill.
+    assert!(sent_at.elapsed().as_secs() >= 2);
     assert!(receiver.takes(&payer.packet(2)).await);
     receiver.await_metric("connections 1").await;
 

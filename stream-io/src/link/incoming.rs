@@ -12,7 +12,8 @@ pub struct Incoming {
 
 impl Incoming {
     /// For a link that writes replies itself. `deliver` is called exactly once and must not
-    /// block. It tells the [`Confirmation`] what became of the reply.
+    /// block. It tells the [`Confirmation`] what became of the reply. On a link that
+    /// [may be shared](super::Link::may_be_shared) it can be dropped instead, for no answer at all.
     pub fn new(
         prepare: Prepare,
         deliver: impl FnOnce(Reply, Confirmation) + Send + 'static,
@@ -49,7 +50,8 @@ impl Incoming {
 
 type Deliver = Box<dyn FnOnce(Reply, Confirmation) + Send>;
 
-/// Answers one Prepare. Dropping it answers T00, so that no sender is left in doubt.
+/// Answers one Prepare. Dropping it answers T00, so that no sender is left in doubt. That says that
+/// the money was not taken, so whoever forwards a Prepare must keep this until the outcome is known.
 pub struct Responder(Option<Deliver>);
 
 impl Responder {
@@ -66,6 +68,16 @@ impl Responder {
         let (sender, receiver) = oneshot::channel();
         self.deliver(reply, Confirmation(Some(sender)));
         async move { receiver.await.unwrap_or(Handover::NotSent) }
+    }
+
+    /// Hands the link a reply that was given to another responder.
+    pub(crate) fn relay(mut self, reply: Reply, confirmation: Confirmation) {
+        self.deliver(reply, confirmation);
+    }
+
+    /// Leaves the Prepare unanswered.
+    pub(crate) fn withhold(mut self) {
+        self.0 = None;
     }
 
     fn deliver(&mut self, reply: Reply, confirmation: Confirmation) {

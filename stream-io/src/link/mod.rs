@@ -46,6 +46,19 @@ pub trait Link: Send + Sync + 'static {
         async { None }
     }
 
+    /// Whether other processes may get copies of the Prepares that arrive here, with the first
+    /// answer counting. A client then keeps back each Reject that could beat another's Fulfill.
+    fn may_be_shared(&self) -> bool {
+        false
+    }
+
+    /// Waits until the link has logged in again more than `seen` times, and gives the number of
+    /// times. A client then checks that its address still holds. It must be cancel safe.
+    fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
+        let _ = seen;
+        std::future::pending()
+    }
+
     /// Waits until the link has room for more Prepares, so that their expiry starts late.
     /// A link that is down does not wait: its `send` fails and says why.
     fn ready(&self) -> impl Future<Output = ()> + Send {

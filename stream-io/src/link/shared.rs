@@ -32,6 +32,14 @@ impl Link for SharedLink {
         self.0.boxed_receive()
     }
 
+    fn may_be_shared(&self) -> bool {
+        self.0.is_shareable()
+    }
+
+    fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
+        self.0.boxed_reconnected(seen)
+    }
+
     fn ready(&self) -> impl Future<Output = ()> + Send {
         self.0.boxed_ready()
     }
@@ -55,6 +63,8 @@ trait ErasedLink: Send + Sync {
     fn boxed_send(&self, prepare: Prepare) -> BoxFuture<'_, Result<Reply, SendError>>;
     fn receives(&self) -> bool;
     fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>>;
+    fn is_shareable(&self) -> bool;
+    fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64>;
     fn boxed_ready(&self) -> BoxFuture<'_, ()>;
     fn boxed_flush(&self) -> BoxFuture<'_, ()>;
     fn boxed_close(&self) -> BoxFuture<'_, ()>;
@@ -71,6 +81,14 @@ impl<L: Link> ErasedLink for L {
 
     fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>> {
         Box::pin(self.receive())
+    }
+
+    fn is_shareable(&self) -> bool {
+        self.may_be_shared()
+    }
+
+    fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64> {
+        Box::pin(self.reconnected(seen))
     }
 
     fn boxed_ready(&self) -> BoxFuture<'_, ()> {

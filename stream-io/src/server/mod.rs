@@ -308,7 +308,7 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
     connections.iter().for_each(terminate);
 
     if link_fate == LinkFate::Close {
-        runtime.timeout(until(10), node.link.close()).await;
+        runtime.timeout(until(10), node.close_link()).await;
         node.go_down();
     }
     let unrouted = node.routes.lock().server.take_if(|routed| std::ptr::eq(&**routed, receiver));

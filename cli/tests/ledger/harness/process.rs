@@ -84,10 +84,14 @@ impl Receiver {
         timeout(PATIENCE, self.link.send(prepare.clone())).await.unwrap().unwrap()
     }
 
-    /// Whether the packet is fulfilled. Any Reject must be T99.
+    /// Whether the packet is fulfilled. Any Reject must be T99, or the F99 of a replay.
     pub(crate) async fn takes(&self, prepare: &Prepare) -> bool {
         let Reply::Reject(reject) = self.send(prepare).await else { return true };
-        assert_eq!(reject.code(), ErrorCode::T99_APPLICATION_ERROR, "{reject}");
+        let code = match reject.message().contains("fulfilled before") {
+            true => ErrorCode::F99_APPLICATION_ERROR,
+            false => ErrorCode::T99_APPLICATION_ERROR,
+        };
+        assert_eq!(reject.code(), code, "{reject}");
         false
     }
 

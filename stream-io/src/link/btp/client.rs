@@ -38,6 +38,8 @@ pub struct BtpConfig {
     target: Target,
     username: Token,
     token: Token,
+    /// Whether the token is one that we made up, and so no other process has.
+    pub(super) is_token_random: bool,
     tls: Option<TlsClientConfig>,
     connect_timeout: Duration,
     ping_interval: Duration,
@@ -54,6 +56,7 @@ impl BtpConfig {
         Self {
             target: url.target,
             username: url.username,
+            is_token_random: url.token.is_none(),
             token: url.token.unwrap_or_else(Token::random),
             tls,
             connect_timeout: CONNECT_TIMEOUT,
@@ -63,7 +66,7 @@ impl BtpConfig {
 
     /// The token to log in with, in place of the URL's.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Token::new(token), ..self }
+        Self { token: Token::new(token), is_token_random: false, ..self }
     }
 
     /// The username to log in with, in place of the URL's. It is empty by default.

@@ -9,6 +9,7 @@ use ilpv4_packet::btp::{self, Kind};
 
 use super::{
     BtpLink,
+    queues::Sharing,
     session::{self, PING_INTERVAL},
     wire::{self, WebSocket},
 };
@@ -210,7 +211,7 @@ impl Door {
     }
 
     fn start(&self, socket: WebSocket, peer: SocketAddr) -> BtpLink {
-        let (link, mut owner) = BtpLink::new();
+        let (link, mut owner) = BtpLink::new(Sharing::Alone);
         let (runtime, ping_interval) = (self.runtime.clone(), self.config.ping_interval);
         self.runtime.spawn(Box::pin(async move {
             let why = session::run(&runtime, socket, &mut owner, ping_interval).await;

@@ -4,8 +4,10 @@
 //! the socket, and `client` and `listener` supply sockets that are logged in.
 
 mod client;
+mod inbox;
 mod listener;
 mod queues;
+mod replies;
 mod requests;
 mod session;
 mod wire;
@@ -15,7 +17,7 @@ use std::{fmt, sync::Arc};
 pub use client::BtpConfig;
 use ilpv4_packet::{Prepare, Reply};
 pub use listener::{BtpListener, BtpListenerConfig, BtpLogin};
-use queues::{Owner, Queues};
+use queues::{Owner, Queues, Sharing};
 
 use super::{Incoming, Link, LinkError, SendError};
 use crate::Runtime;
@@ -41,13 +43,21 @@ impl BtpLink {
     /// Cancel safe: dropping the future drops the socket.
     pub async fn connect(runtime: Arc<dyn Runtime>, config: BtpConfig) -> Result<Self, LinkError> {
         let socket = config.log_in(&runtime).await?;
-        let (link, owner) = Self::new();
+        let sharing = if config.is_token_random { Sharing::Alone } else { Sharing::Possible };
+        let (link, owner) = Self::new(sharing);
         runtime.spawn(Box::pin(config.stay_connected(runtime.clone(), socket, owner)));
         Ok(link)
     }
 
-    fn new() -> (Self, Owner) {
-        let owner = Owner::new();
+    /// Writes a copy of each reply that this link gives to `other` too, under the same request id.
+    /// With it `ilp-stream net` treats the sockets of one token as `ilp-plugin-mini-accounts` does.
+    #[doc(hidden)]
+    pub fn copy_replies_to(&self, other: &Self) {
+        self.queues().copy_replies_to(other.queues());
+    }
+
+    fn new(sharing: Sharing) -> (Self, Owner) {
+        let owner = Owner::new(sharing);
         (Self(Arc::new(Handle(Arc::clone(&owner)))), owner)
     }
 
@@ -67,6 +77,14 @@ impl Link for BtpLink {
 
     fn receive(&self) -> impl Future<Output = Option<Incoming>> + Send {
         self.queues().receive()
+    }
+
+    fn may_be_shared(&self) -> bool {
+        self.queues().sharing == Sharing::Possible
+    }
+
+    fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
+        self.queues().reconnected(seen)
     }
 
     fn ready(&self) -> impl Future<Output = ()> + Send {

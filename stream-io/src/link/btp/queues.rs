@@ -5,16 +5,18 @@ use std::{
     future::poll_fn,
     mem,
     ops::Deref,
-    sync::Arc,
+    sync::{Arc, Weak},
     task::{Poll, Waker, ready},
 };
 
 use bytes::Bytes;
 use event_listener::Event;
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{
+    inbox::Inbox,
+    replies::Replies,
     requests::{Ending, Requests},
     wire::{self, BATCH_LEN, Received},
 };
@@ -23,15 +25,19 @@ use crate::{
     wait::{Latch, ready_if, until},
 };
 
-/// The Prepares that may wait to be received. Past it they get T99.
-const MAX_INBOX: usize = 8192;
-
-/// The most bytes of replies that may wait for a peer to read. Past it the socket is cut.
-const MAX_REPLY_BYTES: usize = 64 << 20;
+/// Whether other processes may be logged in to the same account.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Sharing {
+    #[default]
+    Alone,
+    Possible,
+}
 
 #[derive(Default)]
 pub(super) struct Queues {
+    pub(super) sharing: Sharing,
     state: Mutex<State>,
+    logged_in: Event,
     arrived: Event,
     /// Room for Prepares, or replies settled.
     progressed: Event,
@@ -50,32 +56,15 @@ struct State {
     /// Moves on when a socket takes no more replies: its request ids mean nothing on the next.
     socket: u64,
     requests: Requests,
-    inbox: VecDeque<(u32, Prepare)>,
+    reconnections: u64,
+    inbox: Inbox,
     replies: Replies,
     /// The task, while it has nothing to write.
     writer: Option<Waker>,
-}
-
-#[derive(Default)]
-struct Replies {
-    queue: VecDeque<(Bytes, Option<Confirmation>)>,
-    bytes: usize,
-    given: u64,
-    settled: u64,
-}
-
-impl Replies {
-    fn push(&mut self, message: Bytes, confirmation: Option<Confirmation>) {
-        self.bytes += message.len();
-        self.given += 1;
-        self.queue.push_back((message, confirmation));
-    }
-
-    fn turn_away(&mut self, id: u32) {
-        if let Some(message) = wire::response(id, &turned_away()) {
-            self.push(message, None);
-        }
-    }
+    /// The task, while it waits for the inbox's backlog to clear.
+    reader: Option<Waker>,
+    /// The links that get a copy of each reply.
+    copied_to: Vec<Weak<Queues>>,
 }
 
 /// Messages that are written together, and flushed once.
@@ -130,8 +119,12 @@ impl Queues {
     pub(super) async fn receive(self: &Arc<Self>) -> Option<Incoming> {
         let next = until(&self.arrived, || {
             let mut state = self.state.lock();
-            let next = state.inbox.pop_front().map(|request| (state.socket, request));
-            ready_if(next.is_some() || state.shut).map(|()| next)
+            let next = state.inbox.pop().map(|request| (state.socket, request));
+            let is_over = next.is_some() || state.shut;
+            let reader = if state.inbox.has_backlog() { None } else { state.reader.take() };
+            drop(state);
+            reader.into_iter().for_each(Waker::wake);
+            ready_if(is_over).map(|()| next)
         });
         let (socket, (id, prepare)) = next.await?;
         let queues = self.clone();
@@ -148,12 +141,45 @@ impl Queues {
                 (wire::response(id, &reject.into()), None)
             }
         };
+        let Some(message) = message else { return };
+        let state = self.state.lock();
+        let copies = state.copied_to.iter().filter_map(Weak::upgrade);
+        let copies: Vec<_> = copies.map(|other| (other, message.clone())).collect();
+        if state.socket == socket {
+            write_reply(state, message, confirmation);
+        } else {
+            drop(state);
+        }
+        for (other, message) in copies {
+            let state = other.state.lock();
+            if !state.shut {
+                write_reply(state, message, None);
+            }
+        }
+    }
+
+    pub(super) fn copy_replies_to(&self, other: &Arc<Self>) {
         let mut state = self.state.lock();
-        let Some(message) = message.filter(|_| state.socket == socket) else { return };
-        state.replies.push(message, confirmation);
-        let writer = state.writer.take();
-        drop(state);
-        writer.into_iter().for_each(Waker::wake);
+        state.copied_to.retain(|link| link.strong_count() > 0);
+        state.copied_to.push(Arc::downgrade(other));
+    }
+
+    /// Answers a Prepare that will never be received. With a shared token another process may be
+    /// fulfilling it, and silence cannot beat that Fulfill.
+    fn turn_away(&self, replies: &mut Replies, id: u32) {
+        if self.sharing == Sharing::Alone
+            && let Some(message) = wire::response(id, &turned_away())
+        {
+            replies.push(message, None);
+        }
+    }
+
+    pub(super) async fn reconnected(&self, seen: u64) -> u64 {
+        until(&self.logged_in, || {
+            let count = self.state.lock().reconnections;
+            ready_if(count > seen).map(|()| count)
+        })
+        .await
     }
 
     pub(super) async fn ready(&self) {
@@ -173,14 +199,29 @@ impl Queues {
         if !mem::replace(&mut state.shut, true) {
             state.down = Some(LinkError::closed());
         }
-        while let Some((id, _)) = state.inbox.pop_front() {
-            state.replies.turn_away(id);
+        while let Some((id, _)) = state.inbox.pop() {
+            self.turn_away(&mut state.replies, id);
         }
-        let writer = state.writer.take();
+        let task = [state.writer.take(), state.reader.take()];
         drop(state);
-        writer.into_iter().for_each(Waker::wake);
+        task.into_iter().flatten().for_each(Waker::wake);
         self.arrived.notify(usize::MAX);
     }
+}
+
+/// Queues a reply, unless too many are unread. Then it is not sent, and its confirmation says so.
+fn write_reply(
+    mut state: MutexGuard<'_, State>,
+    message: Bytes,
+    confirmation: Option<Confirmation>,
+) {
+    if state.replies.is_full() {
+        return drop(state);
+    }
+    state.replies.push(message, confirmation);
+    let writer = state.writer.take();
+    drop(state);
+    writer.into_iter().for_each(Waker::wake);
 }
 
 /// Frees a request's place when its `send` is dropped.
@@ -202,11 +243,24 @@ impl Drop for Sending<'_> {
 pub(super) struct Owner {
     queues: Arc<Queues>,
     to_wake: Vec<Waker>,
+    /// Whether the inbox had a backlog when it was last looked at.
+    has_backlog: bool,
 }
 
 impl Owner {
-    pub(super) fn new() -> Self {
-        Self { queues: Arc::default(), to_wake: Vec::new() }
+    pub(super) fn new(sharing: Sharing) -> Self {
+        let queues = Arc::new(Queues { sharing, ..Queues::default() });
+        Self { queues, to_wake: Vec::new(), has_backlog: false }
+    }
+
+    /// Whether the inbox has a backlog. If so, `reader` is woken when it has cleared.
+    pub(super) fn has_backlog(&mut self, reader: &Waker) -> bool {
+        if self.has_backlog {
+            let mut state = self.queues.state.lock();
+            self.has_backlog = state.inbox.has_backlog();
+            state.reader = self.has_backlog.then(|| reader.clone());
+        }
+        self.has_backlog
     }
 
     /// Routes what was read. Fails if the peer has left too many replies unread.
@@ -214,10 +268,11 @@ impl Owner {
         let mut state = self.queues.state.lock();
         for received in batch.drain(..) {
             match received {
-                Received::Prepare(id, _) if state.shut || state.inbox.len() >= MAX_INBOX => {
-                    state.replies.turn_away(id);
+                Received::Prepare(id, prepare) => {
+                    if state.shut || !state.inbox.push(id, prepare) {
+                        self.queues.turn_away(&mut state.replies, id);
+                    }
                 }
-                Received::Prepare(id, prepare) => state.inbox.push_back((id, prepare)),
                 Received::Reply(id, reply) => {
                     self.to_wake.extend(state.requests.answer(id, Ending::Reply(reply)));
                 }
@@ -232,13 +287,14 @@ impl Owner {
                 Received::Answer(message) => state.replies.push(message, None),
             }
         }
-        let (has_arrivals, unread) = (!state.inbox.is_empty(), state.replies.bytes);
+        let (has_arrivals, is_clogged) = (!state.inbox.is_empty(), state.replies.is_full());
+        self.has_backlog = state.inbox.has_backlog();
         drop(state);
         self.to_wake.drain(..).for_each(Waker::wake);
         if has_arrivals {
             self.arrived.notify(usize::MAX);
         }
-        if unread > MAX_REPLY_BYTES { Err("the peer does not read its replies") } else { Ok(()) }
+        if is_clogged { Err("the peer does not read its replies") } else { Ok(()) }
     }
 
     /// Fills `batch`, replies first. If there is nothing, `writer` is woken when there is.
@@ -246,13 +302,12 @@ impl Owner {
         let mut state = self.state.lock();
         let mut len = 0;
         while len < BATCH_LEN
-            && let Some((message, confirmation)) = state.replies.queue.pop_front()
+            && let Some((message, confirmation)) = state.replies.pop()
         {
             len += message.len();
             batch.messages.push_back(message);
             batch.replies.push(confirmation);
         }
-        state.replies.bytes -= len;
         while len < BATCH_LEN
             && !state.shut
             && let Some(message) = state.requests.next_to_write()
@@ -287,10 +342,8 @@ impl Owner {
         let senders = state.requests.fail_all(&cause);
         state.down = Some(cause);
         state.socket += 1;
-        state.inbox.clear();
-        let given = state.replies.given;
-        let emptied = Replies { given, settled: given, ..Replies::default() };
-        let unsent = (mem::replace(&mut state.replies, emptied), state.writer.take());
+        state.inbox = Inbox::default();
+        let unsent = (state.replies.abandon(), state.writer.take(), state.reader.take());
         drop(state);
         drop(unsent);
         senders.into_iter().for_each(Waker::wake);
@@ -301,7 +354,10 @@ impl Owner {
         let mut state = self.state.lock();
         if !state.shut {
             state.down = None;
+            state.reconnections += 1;
         }
+        drop(state);
+        self.logged_in.notify(usize::MAX);
     }
 
     /// Ends the link for good, with `cause` unless it was already closing.

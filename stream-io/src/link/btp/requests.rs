@@ -23,7 +23,7 @@ const MAX_REQUESTS: usize = 65_536;
 const READY_BELOW: usize = 256 * 1024;
 
 /// The most bytes of queued Prepares. Past it, `send` fails as not sent.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
+const MAX_QUEUED_BYTES: usize = 12 << 20;
 
 /// What became of a request.
 pub(super) enum Ending {

@@ -10,7 +10,10 @@ use std::{
 
 use async_tungstenite::tungstenite::{Error as SocketError, Message};
 use bytes::Bytes;
-use futures_util::{AsyncWriteExt, FutureExt, SinkExt, StreamExt};
+use futures_util::{
+    AsyncWriteExt, FutureExt, SinkExt, StreamExt,
+    future::{Fuse, FusedFuture},
+};
 
 use super::{
     queues::{Batch, Next, Owner},
@@ -28,6 +31,10 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The messages that are read before writing gets its turn.
 const READ_BATCH: usize = 256;
+
+/// How long reading pauses for a backlog of Prepares to be received. If it is still there, reading
+/// goes on, since replies must get through even to a program that receives nothing.
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Runs `socket` until it ends, and says why it did.
 pub(super) async fn run(
@@ -47,6 +54,7 @@ pub(super) async fn run(
         socket,
         owner,
         received: Vec::new(),
+        pause: None,
         batch: Batch::default(),
         writing: Writing::Idle,
         pulse: Pulse::new(runtime, ping_interval),
@@ -67,6 +75,8 @@ struct Session<'a> {
     socket: WebSocket,
     owner: &'a mut Owner,
     received: Vec<Received>,
+    /// Runs from when the inbox got a backlog until that has cleared.
+    pause: Option<Fuse<BoxFuture<()>>>,
     batch: Batch,
     writing: Writing,
     pulse: Pulse,
@@ -84,7 +94,8 @@ enum Writing {
 impl Session<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<String> {
         // Reading comes first, so that nothing is put in doubt on a socket known to be dead.
-        let more_to_read = match self.read(cx) {
+        let read = if self.is_paused(cx) { Ok(false) } else { self.read(cx) };
+        let more_to_read = match read {
             Ok(more) => more,
             Err(why) => return Poll::Ready(why),
         };
@@ -104,6 +115,15 @@ impl Session<'_> {
             cx.waker().wake_by_ref();
         }
         Poll::Pending
+    }
+
+    fn is_paused(&mut self, cx: &mut Context<'_>) -> bool {
+        if !self.owner.has_backlog(cx.waker()) {
+            self.pause = None;
+            return false;
+        }
+        let pause = self.pause.get_or_insert_with(|| self.runtime.sleep(BACKLOG_PATIENCE).fuse());
+        !pause.is_terminated() && pause.poll_unpin(cx).is_pending()
     }
 
     /// Reads and routes one batch, and says whether there may be more.

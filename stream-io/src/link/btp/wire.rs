@@ -136,7 +136,8 @@ fn interpret_ilp(id: u32, packet: Bytes, in_message: bool) -> Option<Received> {
             Err(error) => Received::BadReply(id, error.to_string()),
         });
     }
-    match Prepare::decode(packet) {
+    // A Prepare may be kept for long, and a slice of the socket's buffer would keep all of that.
+    match Prepare::decode(Bytes::copy_from_slice(&packet)) {
         Ok(prepare) => Some(Received::Prepare(id, prepare)),
         Err(error) => {
             let reject = Reject::new(ErrorCode::F01_INVALID_PACKET, error.to_string());
