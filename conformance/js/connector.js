@@ -43,10 +43,10 @@ async function portOf (plugin) {
 
 // A JavaScript peer's plugin for an account, connected.
 async function openLink (account) {
-  const { port, tunnel } = find(account)
+  const { port, tunnel, token = TOKEN } = find(account)
   const plugin = tunnel
     ? httpPlugin(`http://${HOST}:${port}/ilp`)
-    : new BtpPlugin({ server: `btp+ws://${HOST}:${port}`, btpToken: TOKEN })
+    : new BtpPlugin({ server: `btp+ws://${HOST}:${port}`, btpToken: token })
   await plugin.connect()
   tunnel?.aim({ port: await portOf(plugin) })
   return plugin
@@ -72,6 +72,9 @@ const methods = {
     const port = await portOf(app.getPlugin(id))
     return { account: keep({ id, port, tunnel }), port, token: TOKEN, tunnel: tunnel && keep(tunnel) }
   },
+
+  // An account on another BTP connector, which listens on `port`.
+  accountAt: ({ port, token }) => keep({ port, token }),
 
   // The connector's own books: what the account has sent, less what it has received.
   balance ({ account }) {

@@ -1,7 +1,7 @@
-//! Gives each socket an address, and forwards packets between them.
+//! Gives each token an address, and forwards packets between them.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    mem::ManuallyDrop,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -21,13 +21,10 @@ use tokio::{
 use super::{
     faults::{Fault, FaultArgs, Faults},
     rates::{Denomination, Rates},
+    routes::{MAX_CLIENTS, Route, Routes, SocketId},
 };
 use crate::failure::Failure;
 
-/// The sockets that may be logged in. One more is closed at once.
-const MAX_CLIENTS: usize = 1024;
-/// How many of the clients that left are remembered, to be answered for with T01 and not F02.
-const MAX_DEPARTED: usize = 1024;
 /// The packets that may be under way. One more gets T03.
 const MAX_IN_FLIGHT: usize = 4096;
 /// The same for one socket, so that it cannot crowd out the rest.
@@ -52,21 +49,13 @@ pub(crate) struct Books {
     pub(crate) delivered: u128,
 }
 
-#[derive(Clone)]
-struct Route {
-    link: BtpLink,
-    denomination: Denomination,
-}
-
 pub(super) struct Connector {
     runtime: Arc<dyn Runtime>,
     address: Address,
     rates: Rates,
     delay: Duration,
     faults: Faults,
-    /// By the segment that follows `address`.
-    routes: Mutex<HashMap<Vec<u8>, Route>>,
-    departed: Mutex<VecDeque<Vec<u8>>>,
+    routes: Mutex<Routes>,
     room: Arc<Semaphore>,
     books: Mutex<Books>,
 }
@@ -92,7 +81,6 @@ impl Connector {
             delay,
             faults: Faults::new(faults),
             routes: Mutex::default(),
-            departed: Mutex::default(),
             room: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             books: Mutex::default(),
         })
@@ -105,8 +93,7 @@ impl Connector {
     /// Serves one socket until it closes.
     pub(super) async fn serve(self: Arc<Self>, link: BtpLink, login: BtpLogin) {
         let denomination = self.rates.denomination(login.expose_token());
-        let route = Route { link: link.clone(), denomination };
-        let Some(address) = self.admit(login.expose_token(), route) else {
+        let Some((address, socket)) = self.admit(login.expose_token(), &link, denomination) else {
             return tracing::warn!("turned a client away: {MAX_CLIENTS} are logged in");
         };
         tracing::info!(%address, "a client logged in");
@@ -123,41 +110,36 @@ impl Connector {
             } else {
                 let connector = self.clone();
                 tokio::spawn(async move {
-                    responder.respond(connector.carry(prepare, denomination).await);
+                    // A dropped responder rejects its packet. If an exit cancels this task, the
+                    // packet may have been paid.
+                    let responder = ManuallyDrop::new(responder);
+                    let reply = connector.carry(prepare, denomination).await;
+                    ManuallyDrop::into_inner(responder).respond(reply);
                     drop(places);
                 });
             }
         }
-        self.dismiss(address.last_segment().as_bytes());
+        lock(&self.routes).remove(address.last_segment().as_bytes(), socket);
         tracing::info!(%address, "a client left");
     }
 
-    /// A token keeps its address from one login to the next. Further sockets with the same token
-    /// get addresses of their own, so that no packet has two places to go.
-    fn admit(&self, token: &str, route: Route) -> Option<Address> {
-        let name = hex::encode(&Sha256::digest(token)[..8]);
-        let mut routes = lock(&self.routes);
-        let segment = (1..=MAX_CLIENTS)
-            .map(|nth| if nth == 1 { name.clone() } else { format!("{name}-{nth}") })
-            .find(|segment| !routes.contains_key(segment.as_bytes()))
-            .filter(|_| routes.len() < MAX_CLIENTS)?;
+    /// A token has one address, at every login and on all its sockets.
+    fn admit(
+        &self,
+        token: &str,
+        link: &BtpLink,
+        denomination: Denomination,
+    ) -> Option<(Address, SocketId)> {
+        let segment = hex::encode(&Sha256::digest(token)[..8]);
         let address = self.address.with_suffix(&segment).ok()?;
-        routes.insert(segment.into_bytes(), route);
-        Some(address)
-    }
-
-    fn dismiss(&self, segment: &[u8]) {
-        let mut departed = lock(&self.departed);
-        departed.truncate(MAX_DEPARTED - 1);
-        departed.push_front(segment.into());
-        lock(&self.routes).remove(segment);
+        Some((address, lock(&self.routes).add(segment.as_bytes(), link, denomination)?))
     }
 
     /// A receiver that has left may only be restarting, so its senders are told to keep trying.
     fn route_to(&self, destination: &Address) -> Result<Route, Reject> {
         let segment = destination.segment_after(&self.address).unwrap_or_default();
-        let route = lock(&self.routes).get(segment).cloned();
-        route.ok_or_else(|| match lock(&self.departed).iter().any(|known| known == segment) {
+        let routes = lock(&self.routes);
+        routes.get(segment).ok_or_else(|| match routes.has_departed(segment) {
             true => self.receiver_left(),
             false => self.refuse(ErrorCode::F02_UNREACHABLE, "no client has this address"),
         })
@@ -195,20 +177,21 @@ impl Connector {
             return Err(self.refuse(ErrorCode::R02_INSUFFICIENT_TIMEOUT, "it expires too soon"));
         }
         let expires_at = self.runtime.timestamp().saturating_add(time);
-        let reply = timeout(time, route.link.send(Prepare { amount, expires_at, ..prepare })).await;
+        let reply = timeout(time, route.send(&Prepare { amount, expires_at, ..prepare })).await;
         match reply.map_err(|_| self.timed_out())? {
-            Ok(Reply::Fulfill(fulfill)) if condition_of(&fulfill.fulfillment) == condition => {
+            Some(Reply::Fulfill(fulfill)) if condition_of(&fulfill.fulfillment) == condition => {
                 let mut books = lock(&self.books);
                 books.packets += u64::from(sent > 0);
                 books.sent += u128::from(sent);
                 books.delivered += u128::from(amount);
                 Ok(fulfill.into())
             }
-            Ok(Reply::Fulfill(_)) => {
+            Some(Reply::Fulfill(_)) => {
                 Err(self.refuse(ErrorCode::F05_WRONG_CONDITION, "the fulfillment was wrong"))
             }
-            Ok(Reply::Reject(reject)) => Err(reject),
-            Err(_) => Err(self.receiver_left()),
+            Some(Reply::Reject(reject)) => Err(reject),
+            // No Fulfill can claim the money any more, so the connector has paid nobody.
+            None => Err(self.receiver_left()),
         }
     }
 

@@ -3,6 +3,7 @@
 mod connector;
 mod faults;
 mod rates;
+mod routes;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

@@ -1,36 +1,30 @@
 //! `net` between the JavaScript peers of the conformance suite.
 
-use std::process::{Command, Stdio};
-
 use serde_json::{Value, json};
 
-use crate::process::{Net, Process, Run, amount};
+use crate::{
+    node::Node,
+    process::{Net, amount},
+};
 
-/// The JavaScript peers, with an account on a [`Net`].
-pub(crate) struct Node {
-    process: Process,
-    account: Value,
+/// The JavaScript peers, with accounts on a [`Net`].
+pub(crate) struct Peers {
+    node: Node,
+    port: String,
+    calls: usize,
 }
 
-impl Node {
+impl Peers {
     pub(crate) fn start(net: &Net) -> Self {
-        let port = net.url.rsplit(':').next().unwrap();
-        let script = format!(
-            "console.log(JSON.stringify(require('./handles').keep({{ port: {port} }}))); require('./main')"
-        );
-        let mut node = Command::new("node");
-        node.args(["-e", &script])
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../conformance/js"));
-        let mut process = node.stdin(Stdio::piped()).stdout(Stdio::piped()).start();
-        Self { account: process.next_json(), process }
+        Self { node: Node::start(), port: net.url.rsplit(':').next().unwrap().into(), calls: 0 }
     }
 
+    /// Each peer gets a token of its own, or it would reject the packets of the others.
     pub(crate) fn call(&mut self, method: &str, mut params: Value) -> Value {
-        params["account"] = self.account.clone();
-        self.process.write_line(json!({ "id": 0, "method": method, "params": params }));
-        let mut reply = self.process.next_json();
-        assert!(reply["error"].is_null(), "{method}: {reply}");
-        reply["result"].take()
+        self.calls += 1;
+        let login = json!({ "port": self.port, "token": format!("peer{}", self.calls) });
+        params["account"] = self.node.call("accountAt", login);
+        self.node.call(method, params)
     }
 }
 
@@ -38,7 +32,7 @@ impl Node {
 #[ignore = "needs Node, and `npm ci` in conformance/js"]
 fn net_carries_payments_between_the_javascript_peers() {
     let mut net = Net::start("--rate 0.995 --max-packet 0.01USD --delay 1ms");
-    let mut node = Node::start(&net);
+    let mut node = Peers::start(&net);
     let mut call = |method, params| node.call(method, params);
 
     let spsp = |receiver: &Value| format!("{}/bob", receiver["spsp"].as_str().unwrap());

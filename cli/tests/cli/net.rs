@@ -42,14 +42,25 @@ async fn refusal(link: &BtpLink, prepare: Prepare) -> ErrorCode {
 }
 
 #[test]
-fn a_token_always_gets_its_address_and_no_two_sockets_share_one() {
+fn a_token_always_gets_its_address_and_each_of_its_sockets_gets_every_prepare() {
     let (net, restarted) = (Net::start(""), Net::start(""));
     block_on(async {
         let (first, second) = (join(&net, "hunter2").await, join(&net, "hunter2").await);
         let other = join(&net, "other").await;
-        assert!(first.1 != second.1 && first.1 != other.1);
+        assert!(first.1 == second.1 && first.1 != other.1);
         assert!(first.1.as_str().starts_with("test.net.") && !first.1.as_str().contains("hunter2"));
         assert_eq!(join(&restarted, "hunter2").await.1, first.1);
+
+        // The first answer counts, and a socket that leaves without one does not speak for the rest.
+        let answer = async {
+            let (unanswered, copy) = tokio::join!(first.0.receive(), second.0.receive());
+            first.0.close().await;
+            drop(unanswered);
+            let fulfill = Fulfill { fulfillment: PREIMAGE, data: Bytes::new() };
+            copy.unwrap().into_parts().1.respond(fulfill.into());
+        };
+        let sent = prepare(&first.1, 1, Duration::from_secs(60));
+        assert!(matches!(tokio::join!(other.0.send(sent), answer).0, Ok(Reply::Fulfill(_))));
     });
 }
 

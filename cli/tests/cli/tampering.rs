@@ -10,7 +10,7 @@ use ilp_stream_tokio::{
 use serde_json::json;
 
 use crate::{
-    javascript::Node,
+    javascript::Peers,
     peer::{Peer, block_on},
     process::{Ended, Net, Run, amount, assert_says, ilp_stream, text, totals},
 };
@@ -59,7 +59,7 @@ impl Tampering {
 #[ignore = "needs Node, and `npm ci` in conformance/js"]
 fn money_that_is_forwarded_as_nothing_stops_the_payment() {
     let net = Net::start("--rate 99/113 --max-packet 10000");
-    let mut node = Node::start(&net);
+    let mut node = Peers::start(&net);
     let receiver = node.call("statelessReceiver", json!({}));
     let pointer = format!("{}/bob", text(&receiver["spsp"])).parse().unwrap();
     let to = block_on(async { spsp::query(runtime(), &pointer).await }).unwrap();

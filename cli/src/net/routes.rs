@@ -1,0 +1,89 @@
+//! The sockets of each token, which share one address as they do on `ilp-plugin-mini-accounts`.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use futures_util::future::select_ok;
+use ilp_stream_tokio::{Link, Prepare, Reply, link::BtpLink};
+
+use super::rates::Denomination;
+
+/// The sockets that may be logged in. One more is closed at once.
+pub(super) const MAX_CLIENTS: usize = 1024;
+/// How many of the accounts that left are remembered, to be answered for with T01 and not F02.
+const MAX_DEPARTED: usize = 1024;
+
+/// Accounts by the segment that follows the connector's address.
+#[derive(Default)]
+pub(super) struct Routes {
+    routes: HashMap<Vec<u8>, Route>,
+    departed: VecDeque<Vec<u8>>,
+    socket_count: usize,
+    logins: u64,
+}
+
+/// Names one socket of an account.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SocketId(u64);
+
+#[derive(Clone)]
+pub(super) struct Route {
+    /// Never empty.
+    sockets: BTreeMap<SocketId, BtpLink>,
+    pub(super) denomination: Denomination,
+}
+
+impl Routes {
+    /// `None` if too many are logged in.
+    pub(super) fn add(
+        &mut self,
+        segment: &[u8],
+        link: &BtpLink,
+        denomination: Denomination,
+    ) -> Option<SocketId> {
+        if self.socket_count >= MAX_CLIENTS {
+            return None;
+        }
+        let route = (self.routes.entry(segment.into()))
+            .or_insert_with(|| Route { sockets: BTreeMap::new(), denomination });
+        for other in route.sockets.values() {
+            other.copy_replies_to(link);
+            link.copy_replies_to(other);
+        }
+        self.socket_count += 1;
+        self.logins += 1;
+        route.sockets.insert(SocketId(self.logins), link.clone());
+        Some(SocketId(self.logins))
+    }
+
+    pub(super) fn remove(&mut self, segment: &[u8], socket: SocketId) {
+        let Some(route) = self.routes.get_mut(segment) else { return };
+        self.socket_count -= usize::from(route.sockets.remove(&socket).is_some());
+        if route.sockets.is_empty() {
+            self.routes.remove(segment);
+            self.departed.truncate(MAX_DEPARTED - 1);
+            self.departed.push_front(segment.into());
+        }
+    }
+
+    pub(super) fn get(&self, segment: &[u8]) -> Option<Route> {
+        self.routes.get(segment).cloned()
+    }
+
+    pub(super) fn has_departed(&self, segment: &[u8]) -> bool {
+        self.departed.iter().any(|known| known == segment)
+    }
+}
+
+impl Route {
+    /// Copies `prepare` to every socket and gives the first reply. A socket that fails does not
+    /// speak for the others, so `None` means that no reply can come from any.
+    pub(super) async fn send(&self, prepare: &Prepare) -> Option<Reply> {
+        let sends = self.sockets.values().map(|link| {
+            Box::pin(async {
+                link.ready().await;
+                link.send(prepare.clone()).await
+            })
+        });
+        select_ok(sends).await.ok().map(|(reply, _others)| reply)
+    }
+}
