@@ -2,13 +2,18 @@
 
 mod decode;
 mod failures;
+#[cfg(target_os = "linux")]
+mod floods;
 mod javascript;
 mod net;
+mod node;
 mod pay;
 mod peer;
 mod pipe;
 mod process;
 mod receive;
+mod relogin;
+mod shared_tokens;
 #[cfg(unix)]
 mod signals;
 mod standalone;

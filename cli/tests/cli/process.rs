@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
     process::{Child, Command, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
@@ -94,8 +95,12 @@ impl Process {
         self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.child.id());
+        let kill = format!("kill -s {name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
@@ -190,6 +195,18 @@ pub(crate) fn assert_says(text: &str, phrases: &[&str]) {
     for phrase in phrases {
         assert!(text.contains(phrase), "{phrase:?} is missing from:\n{text:.4000}");
     }
+}
+
+/// The status of a GET from `host`, which may start with `http://`. `None` if no answer comes.
+pub(crate) fn status_of(host: &str, path: &str) -> Option<u16> {
+    let mut socket = TcpStream::connect(host.trim_start_matches("http://")).ok()?;
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let request =
+        format!("GET {path} HTTP/1.1\r\nHost: test\r\nAccept: application/spsp4+json\r\n\r\n");
+    socket.write_all(request.as_bytes()).ok()?;
+    let mut line = String::new();
+    BufReader::new(socket).read_line(&mut line).ok()?;
+    line.split(' ').nth(1)?.parse().ok()
 }
 
 /// `ilp-stream net` on a free port.

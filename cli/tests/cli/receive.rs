@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use crate::process::{Net, Process, Run, amount, assert_says, ilp_stream, text, totals};
 
-fn receive(net: &Net, flags: &str) -> (Process, Value) {
+pub(crate) fn receive(net: &Net, flags: &str) -> (Process, Value) {
     let mut process = net.command(&format!("receive --json {flags}")).start();
     let ready = process.ready();
     (process, ready)
 }
 
-fn destination(ready: &Value) -> String {
+pub(crate) fn destination(ready: &Value) -> String {
     format!("{} --secret {}", text(&ready["address"]), text(&ready["secret"]))
 }
 

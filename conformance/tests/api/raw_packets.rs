@@ -58,6 +58,7 @@ async fn a_fulfillment_is_checked_and_a_reject_is_given(runtime: Rt) {
 
     let wrong = Fulfill { fulfillment: Fulfillment::new([8; 32]), ..pong() };
     let answer = exchange(&runtime, &alice, &far, wrong.into()).await;
+    assert!(answer.as_ref().is_err_and(|error| error.is_in_doubt() && !error.is_retryable()));
     assert_eq!(cause(answer), StreamError::WrongFulfillment);
 
     let reject =

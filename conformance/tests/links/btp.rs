@@ -9,8 +9,8 @@ use ilp_stream_tokio::{
     Link,
     link::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, LinkErrorKind},
     packet::{
-        Asset, ErrorCode, Prepare, Reply, Timestamp,
-        btp::{Error, Kind, Packet},
+        Asset, Prepare, Reply,
+        btp::{Kind, Packet},
         ildcp,
     },
 };
@@ -30,7 +30,6 @@ on_every_runtime!(
     silent_clients_block_nobody_and_are_cut_off,
     swapped_btp_types_are_understood,
     odd_messages_leave_the_socket_up,
-    odd_answers_end_their_own_prepare,
     an_oversized_message_ends_the_socket,
     a_full_inbox_answers_t99_and_stalls_no_reply,
 );
@@ -46,7 +45,7 @@ async fn log_in(listener: &BtpListener, mut peer: Btp) -> (Btp, BtpLink) {
     (peer, listener.accept().await.unwrap().0)
 }
 
-async fn logged_in(runtime: &Rt) -> (Btp, BtpLink) {
+pub(crate) async fn logged_in(runtime: &Rt) -> (Btp, BtpLink) {
     let listener = listen(runtime).await;
     log_in(&listener, Btp::connect(runtime, listener.local_addr()).await).await
 }
@@ -154,30 +153,6 @@ async fn odd_messages_leave_the_socket_up(runtime: Rt) {
     assert_eq!(fate(&error), (Fate::Refused, LinkErrorKind::Unsupported));
     peer.sync().await;
     assert!(link.receive().now_or_never().is_none());
-}
-
-async fn odd_answers_end_their_own_prepare(runtime: Rt) {
-    let (mut peer, link) = logged_in(&runtime).await;
-    let mut answered_with = async |answer: Packet| {
-        let script = async {
-            let (request_id, _) = peer.read_ilp().await;
-            peer.write(Packet { request_id, ..answer }).await;
-        };
-        join(link.send(prepare(1)), script).await.0
-    };
-    let cut_short = Packet::ilp(0, Kind::Response, fulfill(1).to_bytes().slice(..9));
-    for answer in [Packet { entries: vec![], ..cut_short.clone() }, cut_short] {
-        let error = answered_with(answer).await.unwrap_err();
-        assert_eq!(fate(&error), (Fate::Lost, LinkErrorKind::Protocol));
-    }
-    let kind = Kind::Error(Error {
-        code: ErrorCode::F00_BAD_REQUEST,
-        name: "Error".into(),
-        triggered_at: Timestamp::default(),
-        data: "no handler".into(),
-    });
-    let reply = answered_with(Packet { request_id: 0, kind, entries: vec![] }).await.unwrap();
-    assert!(matches!(reply, Reply::Reject(reject) if reject.message().contains("no handler")));
 }
 
 async fn an_oversized_message_ends_the_socket(runtime: Rt) {

@@ -34,7 +34,7 @@ on_every_runtime!(
 const SECOND: Duration = Duration::from_secs(1);
 const SMALL_STEP: Duration = Duration::from_millis(10);
 
-async fn connected(runtime: &Rt) -> (Clock, Port, Btp, BtpLink) {
+pub(crate) async fn connected(runtime: &Rt) -> (Clock, Port, Btp, BtpLink) {
     let (clock, port) = (Clock::stopped(runtime), Port::bind(runtime).await);
     let config = BtpConfig::new(&format!("btp+ws://{}", port.address())).unwrap().token(TOKEN);
     let (link, mut peer) =
@@ -43,7 +43,7 @@ async fn connected(runtime: &Rt) -> (Clock, Port, Btp, BtpLink) {
     (clock, port, peer, link.unwrap())
 }
 
-async fn reconnected(clock: &Clock, port: &Port) -> Btp {
+pub(crate) async fn reconnected(clock: &Clock, port: &Port) -> Btp {
     let mut peer = clock.run(SMALL_STEP, port.let_in(TOKEN)).await;
     peer.sync().await;
     peer

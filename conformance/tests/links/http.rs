@@ -28,21 +28,20 @@ on_every_runtime!(
     slow_clients_block_nobody_and_are_cut_off,
     a_reply_for_a_client_that_left_is_not_sent,
     closing_answers_what_was_never_received,
-    each_answer_decides_the_fate_of_the_money,
     connections_are_reused_and_stale_ones_cost_nothing,
     the_pool_is_bounded,
 );
 
 pub(crate) const BEARER: &str = "Authorization: Bearer open-sesame\r\n";
 
-async fn receiver(runtime: &Rt) -> (HttpLink, impl AsyncFn() -> Tcp) {
+pub(crate) async fn receiver(runtime: &Rt) -> (HttpLink, impl AsyncFn() -> Tcp) {
     let config = HttpConfig::receive_only(any_port()).incoming_token(TOKEN);
     let link = HttpLink::open(runtime.clone(), config).await.unwrap();
     let address = link.local_addr().unwrap();
     (link, async move || Tcp::connect(runtime, address).await)
 }
 
-async fn sender(runtime: &Rt, max_connections: usize) -> (HttpLink, Port) {
+pub(crate) async fn sender(runtime: &Rt, max_connections: usize) -> (HttpLink, Port) {
     let port = Port::bind(runtime).await;
     let config = HttpConfig::new(&format!("http://:{TOKEN}@{}/ilp?x=1", port.address())).unwrap();
     (HttpLink::open(runtime.clone(), config.max_connections(max_connections)).await.unwrap(), port)
@@ -151,34 +150,6 @@ async fn closing_answers_what_was_never_received(runtime: Rt) {
     let ((), answer) = join(link.close(), client.read_http()).await;
     assert!(is_t99(&Reply::decode(answer.body).unwrap()));
     drop(runtime.listen(link.local_addr().unwrap()).await.expect("the port is free again"));
-}
-
-async fn each_answer_decides_the_fate_of_the_money(runtime: Rt) {
-    use LinkErrorKind::*;
-    let (link, port) = sender(&runtime, 1).await;
-    let endless = vec![0; MAX_INCOMING_PACKET_LEN + 1];
-    for (status, body, expected) in [
-        (401, &b""[..], (Fate::Refused, TokenRefused)),
-        (403, &endless, (Fate::Refused, TokenRefused)),
-        (404, b"", (Fate::Refused, Protocol)),
-        (307, b"", (Fate::Refused, Protocol)),
-        (413, b"", (Fate::Refused, Unsupported)),
-        (429, b"", (Fate::NotSent, Unavailable)),
-        (500, b"", (Fate::Lost, Unavailable)),
-        (504, b"", (Fate::Lost, Unavailable)),
-        (202, b"", (Fate::Lost, Protocol)),
-        (200, b"<html>", (Fate::Lost, Protocol)),
-        (200, &endless, (Fate::Lost, Protocol)),
-    ] {
-        let serve =
-            async { port.accept().await.answer(status, "Connection: close\r\n", body).await };
-        let error = join(link.send(prepare(1)), serve).await.0.unwrap_err();
-        assert_eq!(fate(&error), expected, "{status}: {error}");
-        assert!(!error.to_string().contains(TOKEN));
-    }
-    let hang_up = async { port.accept().await.read_http().await };
-    let error = join(link.send(prepare(1)), hang_up).await.0.unwrap_err();
-    assert_eq!(fate(&error), (Fate::Lost, Disconnected));
 }
 
 async fn connections_are_reused_and_stale_ones_cost_nothing(runtime: Rt) {

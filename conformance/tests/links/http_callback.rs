@@ -20,17 +20,17 @@ use crate::{
 
 on_every_runtime!(
     a_repeated_request_id_is_processed_once,
-    a_reply_is_retried_after_5xx_but_not_4xx,
+    a_reply_is_retried_after_5xx_or_429_but_not_400,
     only_the_first_callback_counts_even_without_a_202,
 );
 
 const ID: &str = "42ee09c8-a6de-4ae3-8a47-4732b0cbb07b";
 
-fn with_id(id: &str) -> String {
+pub(crate) fn with_id(id: &str) -> String {
     format!("{BEARER}Request-Id: {id}\r\n")
 }
 
-async fn open(runtime: &Rt) -> (HttpLink, Port, Tcp) {
+pub(crate) async fn open(runtime: &Rt) -> (HttpLink, Port, Tcp) {
     let port = Port::bind(runtime).await;
     let peer = format!("http://{}", port.address());
     let config = HttpConfig::new(&format!("{peer}/ilp")).unwrap().token(TOKEN).listen(any_port());
@@ -59,10 +59,10 @@ async fn a_repeated_request_id_is_processed_once(runtime: Rt) {
     assert!(link.receive().now_or_never().is_none());
 }
 
-async fn a_reply_is_retried_after_5xx_but_not_4xx(runtime: Rt) {
+async fn a_reply_is_retried_after_5xx_or_429_but_not_400(runtime: Rt) {
     let clock = Clock::stopped(&runtime);
     let (link, port, mut client) = open(&clock.runtime()).await;
-    let scripts = [(&[503, 500, 200][..], Handover::Sent), (&[400], Handover::Unknown)];
+    let scripts = [(&[503, 429, 500, 200][..], Handover::Sent), (&[400], Handover::Unknown)];
     for (id, (statuses, expected)) in ["first", "second"].into_iter().zip(scripts) {
         assert_eq!(client.post(&with_id(id), &prepare(1).to_bytes()).await.status(), 202);
         let (_, responder) = link.receive().await.unwrap().into_parts();

@@ -2,14 +2,18 @@
 
 mod btp;
 mod btp_faults;
+mod buffers;
 mod clock;
 mod contract;
+mod fates;
 mod http;
 mod http_callback;
+mod logins;
 mod packets;
 mod pairs;
 mod raw;
 mod setup;
+mod sharing;
 mod spsp;
 
 type Rt = std::sync::Arc<dyn ilp_stream_tokio::Runtime>;

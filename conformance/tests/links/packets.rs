@@ -7,6 +7,7 @@ use ilp_stream_tokio::{
     packet::{
         Address, Condition, ErrorCode, Fulfill, Fulfillment, MAX_INCOMING_DATA_LEN, Prepare,
         Reject, Reply, Timestamp,
+        btp::{self, Kind},
     },
 };
 
@@ -32,6 +33,12 @@ pub(crate) fn largest() -> (Prepare, Reply) {
         .with_triggered_by(destination.clone())
         .with_data(data.clone().into());
     (Prepare { destination, data: data.into(), ..prepare(1) }, reject.into())
+}
+
+pub(crate) fn btp_error(request_id: u32, code: ErrorCode) -> btp::Packet {
+    let (name, data) = ("Error".into(), "no handler".into());
+    let error = btp::Error { code, name, triggered_at: Timestamp::default(), data };
+    btp::Packet { request_id, kind: Kind::Error(error), entries: Vec::new() }
 }
 
 pub(crate) fn fulfil(incoming: Incoming) {

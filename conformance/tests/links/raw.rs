@@ -96,16 +96,20 @@ impl Tcp {
     }
 
     pub(crate) async fn read_http(&mut self) -> Http {
+        self.try_read_http().await.expect("the socket has ended")
+    }
+
+    pub(crate) async fn try_read_http(&mut self) -> Option<Http> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             let mut byte = [0];
-            self.0.read_exact(&mut byte).await.unwrap();
+            self.0.read_exact(&mut byte).await.ok()?;
             head.extend(byte);
         }
         let http = Http { head: String::from_utf8(head).unwrap(), body: Bytes::new() };
         let mut body = vec![0; http.header("content-length").map_or(0, |len| len.parse().unwrap())];
-        self.0.read_exact(&mut body).await.unwrap();
-        Http { body: body.into(), ..http }
+        self.0.read_exact(&mut body).await.ok()?;
+        Some(Http { body: body.into(), ..http })
     }
 
     /// Waits until the other end has closed or reset the socket.
