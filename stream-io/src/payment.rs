@@ -195,6 +195,6 @@ impl Driven for Shared {
 
     fn abandon(self: &Arc<Self>) {
         // With no task, no reply can be taken in.
-        self.update(|state, now| state.core.terminate(now, Error::Cancelled));
+        self.update(|state, now| state.core.terminate(now, core::Error::Cancelled));
     }
 }
