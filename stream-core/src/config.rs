@@ -113,9 +113,13 @@ settings! {
     rate_floor, get_rate_floor: RateFloor = RateFloor::Par;
     /// How far below par, a price or the probed rate the floor lies. Default: 1%. At most 1.
     slippage, get_slippage: Ratio = Ratio::percent(1), within Ratio::ZERO..=Ratio::ONE;
+    /// Lets the last packet of each pay or payment round its minimum down, which can cost one of
+    /// the receiver's units. Off, an amount that needs that is refused. Default: on.
+    round_down, get_round_down: bool = true;
     /// How long a Prepare is good for. Default: 30 s. Raise it if the local clock is slow.
     packet_expiry, get_packet_expiry: Duration = Duration::from_secs(30), within TIMER;
-    /// How long sending may go on without progress before it fails. Default: 30 s.
+    /// How long sending may go on failing before it gives up. Waiting for a packet that has not
+    /// expired does not count. Default: 30 s.
     stall_timeout, get_stall_timeout: Duration = Duration::from_secs(30), within TIMER;
     /// How long a connection lives without hearing from its peer. Default: 60 s.
     idle_timeout, get_idle_timeout: Option<Duration> = Some(Duration::from_secs(60));

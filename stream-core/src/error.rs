@@ -90,19 +90,33 @@ pub enum Error {
     },
     /// Packets within the path's limit lose too much to rounding.
     #[error(
-        "the path takes at most {max_packet} a packet, and the amount cannot be split into such packets without losing too much to rounding"
+        "the path takes at most {max_packet} a packet, and the amount cannot be split into such packets without losing too much to rounding{}", Nearest(*.nearest)
     )]
     #[non_exhaustive]
     PacketLimitTooLow {
         /// The most that one packet can carry.
         max_packet: u64,
+        /// See [`nearest_amount`](Error::nearest_amount).
+        nearest: Option<u64>,
+    },
+    /// The amount falls between two that the path converts well, and would lose more to rounding
+    /// than the floor allows. Both figures are in the units of the payment's goal.
+    #[error("{amount} would lose too much to rounding on this path{}", Nearest(*.nearest))]
+    #[non_exhaustive]
+    LostToRounding {
+        /// What could not be sent or delivered.
+        amount: u64,
+        /// See [`nearest_amount`](Error::nearest_amount).
+        nearest: Option<u64>,
     },
     /// The receiver takes less than we would deliver.
-    #[error("the receiver's limit leaves room for only {room} more of its units")]
+    #[error("the receiver's limit leaves room for only {room} more of its units{}", Nearest(*.nearest))]
     #[non_exhaustive]
     ReceiverLimit {
         /// What it still takes, in its own units.
         room: u64,
+        /// See [`nearest_amount`](Error::nearest_amount).
+        nearest: Option<u64>,
     },
     /// A fixed delivery has spent all that its quote allows.
     #[error("the quote's budget is spent before the delivery is complete")]
@@ -204,6 +218,18 @@ impl Error {
         }
     }
 
+    /// For an amount that was refused, the nearest one that was found to work. It is in our units
+    /// for a pay or a fixed send, and in the receiver's for a fixed delivery.
+    pub fn nearest_amount(&self) -> Option<u64> {
+        match *self {
+            Self::AmountTooSmall { minimum, .. } => Some(minimum),
+            Self::LostToRounding { nearest, .. }
+            | Self::PacketLimitTooLow { nearest, .. }
+            | Self::ReceiverLimit { nearest, .. } => nearest,
+            _ => None,
+        }
+    }
+
     /// The Reject behind this error, if there is one.
     pub fn reject(&self) -> Option<&Reject> {
         match self {
@@ -252,6 +278,14 @@ pub(crate) fn clip(reason: &str) -> &str {
         .rev()
         .find_map(|len| reason.get(..len))
         .unwrap_or_default()
+}
+
+struct Nearest(Option<u64>);
+
+impl fmt::Display for Nearest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |amount| write!(f, "; the nearest amount that works is {amount}"))
+    }
 }
 
 struct FloorHint<'a>(&'a Option<Asset>);

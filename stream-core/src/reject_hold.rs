@@ -18,11 +18,9 @@ const MAX_HOLD: Duration = Duration::from_secs(60);
 const RETURN_TIME: Duration = Duration::from_millis(500);
 
 /// The messages of refusals that follow from the packet alone, so that nobody can fulfil it.
-const UNFULFILLABLE: [&str; 2] =
-    ["the packet is unfulfillable", "less arrived than the sender's minimum"];
+const UNFULFILLABLE: [&str; 2] = [Refusal::UNFULFILLABLE.message, Refusal::BELOW_MINIMUM.message];
 /// The messages of refusals by which a sender learns a stream's limit.
-const OVER_LIMIT: [&str; 2] =
-    ["the amount exceeds the receive limit", "the application has not seen the stream yet"];
+const OVER_LIMIT: [&str; 2] = [Refusal::OVER_LIMIT.message, Refusal::UNSEEN_STREAM.message];
 
 /// How long one of this crate's Rejects must wait before it is given to the link.
 ///

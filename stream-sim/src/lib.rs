@@ -47,5 +47,5 @@ pub use failure::Failure;
 pub use ilp_stream_core as stream;
 pub use network::{Builder, EndId, Event, MoneyId, Network, Reach, Receiver, Site};
 pub use record::{PacketNumber, Record};
-pub use scenario::{run_seed, trace_seed};
+pub use scenario::{run_seed, run_steady_path, trace_seed};
 pub use summary::{Digest, Summary};

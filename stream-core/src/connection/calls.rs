@@ -9,7 +9,7 @@ use super::{
     shared::{Queue, Shared},
     stream::Stream,
 };
-use crate::{Error, Receipt, StreamId, Totals};
+use crate::{Error, Receipt, StreamId, Totals, send::Rounding};
 
 /// Streams. Amounts are in base units of the local asset, and the two directions never net.
 /// A call that gives `Poll::Pending` names the event after which to try again.
@@ -31,7 +31,9 @@ impl Connection {
     /// [`Event::CallEnded`](crate::Event::CallEnded) with its own totals.
     pub fn pay(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
         let call = self.next_call(stream);
-        self.command(stream, |stream, _| stream.money.pay(call.serial, amount)).map(|()| call)
+        let rounding = Rounding::of(&self.endpoint.config.0);
+        self.command(stream, |stream, _| stream.money.pay(call.serial, amount, rounding))
+            .map(|()| call)
     }
 
     /// Adds `amount` to the allowance, which leaves as the peer makes room. An allowance never

@@ -73,7 +73,7 @@ impl Endpoint {
         }
         // Money that waits for the greeting's answer is work for the greeting's lane.
         let awaits_greeting = has_money && !self.session.is_greeted();
-        if !has_frames && self.session.in_flight() == 0 && !awaits_greeting {
+        if !has_frames && self.session.in_flight_on(Lane::Frames) == 0 && !awaits_greeting {
             self.session.rest(Lane::Frames);
         }
     }

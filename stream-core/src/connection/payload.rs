@@ -17,6 +17,15 @@ pub(super) enum Payload {
 }
 
 impl Payload {
+    /// Whether it has anything of the application's.
+    pub(super) fn has_money_or_bytes(&self) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Money(..) => true,
+            Self::Frames(items) => items.iter().any(|item| matches!(item, Item::Data(..))),
+        }
+    }
+
     pub(super) fn is_of(&self, call: CallId) -> bool {
         matches!(*self, Self::Money(_, Source::Pay { serial }) if serial == call.serial)
     }

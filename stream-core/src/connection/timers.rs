@@ -18,6 +18,8 @@ const MIN_KEEPALIVE: Duration = Duration::from_millis(100);
 pub(super) struct Timers {
     heard_at: Instant,
     pinged_at: Instant,
+    /// Our Prepares with money or bytes that are in flight. Waiting for one is not being idle.
+    awaited: u16,
     poll_at: Option<Instant>,
     polls_in_vain: u8,
     trimmed: bool,
@@ -25,15 +27,32 @@ pub(super) struct Timers {
 
 impl Timers {
     pub(super) fn new(now: Instant) -> Self {
-        Self { heard_at: now, pinged_at: now, poll_at: None, polls_in_vain: 0, trimmed: false }
+        Self {
+            heard_at: now,
+            pinged_at: now,
+            awaited: 0,
+            poll_at: None,
+            polls_in_vain: 0,
+            trimmed: false,
+        }
     }
 
     pub(super) fn on_heard(&mut self, now: Instant) {
         (self.heard_at, self.trimmed) = (now, false);
     }
 
+    pub(super) fn on_payload_sent(&mut self) {
+        self.awaited += 1;
+    }
+
+    /// However it ended, the stall timeout and not the idle timeout bounds its retries.
+    pub(super) fn on_payload_resolved(&mut self, now: Instant) {
+        self.awaited -= 1;
+        self.heard_at = now;
+    }
+
     pub(super) fn idle_at(&self, config: &Settings) -> Option<Instant> {
-        config.idle_timeout.map(|timeout| self.heard_at + timeout)
+        config.idle_timeout.filter(|_| self.awaited == 0).map(|timeout| self.heard_at + timeout)
     }
 
     fn ping_at(&self, config: &Settings) -> Option<Instant> {

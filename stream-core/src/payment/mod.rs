@@ -5,6 +5,10 @@
 //!    └──────────────────┴── failed, or cancelled ──^
 //! ```
 
+mod delivery;
+mod exact;
+mod goal;
+mod inquiry;
 mod order;
 mod plan;
 mod quote;
@@ -14,8 +18,10 @@ mod stored_quote;
 use alloc::boxed::Box;
 use core::fmt;
 
+pub use goal::Goal;
 use ilpv4_packet::{Address, Asset, Prepare};
-pub use order::{Goal, Order};
+use inquiry::Inquiry;
+pub use order::Order;
 use plan::{Plan, Step};
 pub use quote::Quote;
 use rand_core::CryptoRng;
@@ -26,14 +32,19 @@ use crate::{
     peer_asset::learn_asset,
     send::{
         FIRST_SEQUENCE, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response,
-        Session,
+        Rounding, Session,
     },
+    time::earliest,
     totals::Fate,
     wire::{Draft, Frame, Scratch, Sealer},
 };
 
 /// A payment has one stream, the first that a client may open.
 const STREAM: StreamId = StreamId::new(1);
+
+/// Our own limit. Naming the stream opens it, and draws the receiver's limit in reply.
+const NO_MONEY_WANTED: Frame<'static> =
+    Frame::StreamMaxMoney { stream: STREAM, receive_max: 0, total_received: 0 };
 
 /// Something that happened in a [`Payment`].
 #[derive(Clone, Debug)]
@@ -65,6 +76,7 @@ pub struct Payment {
     destination: Address,
     session: Session<()>,
     plan: Plan,
+    inquiry: Inquiry,
     quote: Option<Quote>,
     moves_money: bool,
     phase: Phase,
@@ -109,17 +121,22 @@ impl Payment {
                 FIRST_SEQUENCE,
                 GreetingPolicy::BestEffort,
             ),
+            plan: Plan::new(order.earlier, Rounding::of(&config.0)),
             config,
-            plan: Plan::new(order.earlier),
             order,
             asset,
             destination: credentials.address().clone(),
+            inquiry: Inquiry::default(),
             quote: None,
             moves_money: true,
             phase: Phase::Quoting,
             error: None,
             unreported: Unreported::default(),
         };
+        if let Goal::Send(_) = payment.order.goal {
+            let unsent = payment.totals().unsent;
+            payment.session.path().hint(unsent);
+        }
         // A payment always has something to send, so time without a poll means a full link.
         payment.session.on_link_full(now.instant);
         if refusal.is_some() {
@@ -165,6 +182,7 @@ impl Payment {
             self.on_resolved(now, resolved);
         }
         self.session.handle_timeout(now);
+        self.inquiry.handle_timeout(now);
         let stall = (self.session.take_stall(Lane::Money, now))
             .or_else(|| self.session.take_stall(Lane::Frames, now))
             .or_else(|| self.session.take_link_stall(now));
@@ -189,7 +207,8 @@ impl Payment {
 
     /// When to call [`handle_timeout`](Self::handle_timeout), if nothing happens before.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.session.next_deadline().filter(|_| self.phase != Phase::Ended)
+        let inquiry = self.inquiry.deadline().filter(|_| self.phase == Phase::Quoting);
+        earliest([self.session.next_deadline(), inquiry]).filter(|_| self.phase != Phase::Ended)
     }
 
     /// Stops sending. The payment ends once the packets in flight are answered or have expired.
@@ -289,6 +308,13 @@ impl Payment {
         if self.session.should_greet(now) {
             return Ok(Some(PacketKind::Greeting));
         }
+        if self.phase == Phase::Quoting
+            && self.inquiry.is_due()
+            && self.session.is_ready(Lane::Frames, now)
+        {
+            self.inquiry.on_sent(now);
+            return Ok(Some(PacketKind::Frames));
+        }
         if self.phase == Phase::Quoting && !self.session.path().is_probing() {
             self.try_quote(now)?;
         }
@@ -305,10 +331,10 @@ impl Payment {
         // With nothing in flight the plan may find that it is done, which needs no room to send.
         let should_plan = may_send || is_idle && !self.session.is_paused();
         let Some(quote) = self.quote.as_ref().filter(|_| should_plan) else { return Ok(None) };
-        match self.plan.next(quote, self.session.path())? {
+        match self.plan.next(now, quote, self.session.path())? {
             Step::Send(portion) if may_send => {
                 self.session.check_doubts()?;
-                self.plan.budget.on_sent(portion);
+                self.plan.on_sent(portion);
                 self.unreported.progress = true;
                 return Ok(Some(PacketKind::Money(portion)));
             }
@@ -320,17 +346,25 @@ impl Payment {
 
     /// Moves on to paying once the path is known well enough to say that the payment can finish.
     fn try_quote(&mut self, now: Instant) -> Result<(), Error> {
-        let quoted = self.session.path().survey().and_then(|rate| {
+        let quoted = self.session.path().survey(now).and_then(|rate| {
             if !self.session.is_greeted() {
                 return Err(Obstacle::AwaitingReplies);
             }
             let max_packet = self.session.path().stated_limit();
             let quote = self.draw_up(rate, max_packet).map_err(Obstacle::Impossible)?;
-            self.plan.check(&quote, self.session.path(), rate).map(|()| quote)
+            let checked = self.plan.check(&quote, self.session.path(), rate).map(|()| quote);
+            // A limit that is still being asked for may yet change the verdict.
+            match checked {
+                Ok(_) | Err(Obstacle::Impossible(Error::ReceiverLimit { .. }))
+                    if !self.inquiry.is_done() =>
+                {
+                    Err(Obstacle::AwaitingReplies)
+                }
+                checked => checked,
+            }
         });
         match quoted {
             Ok(quote) => {
-                self.plan.start(&quote);
                 (self.quote, self.unreported.quote) = (Some(quote), true);
                 self.phase = Phase::Paying;
                 self.session.rest(Lane::Money);
@@ -384,14 +418,11 @@ impl Payment {
         }
         match kind {
             // Probes go without the empty address, which interledger-rs cannot parse.
-            PacketKind::Probe { .. } | PacketKind::Frames => {}
+            PacketKind::Probe { .. } => {}
+            PacketKind::Frames => draft.push(NO_MONEY_WANTED),
             PacketKind::Greeting => {
                 draft.push(Frame::ConnectionNewAddress { address: "" });
-                draft.push(Frame::StreamMaxMoney {
-                    stream: STREAM,
-                    receive_max: 0,
-                    total_received: 0,
-                });
+                draft.push(NO_MONEY_WANTED);
             }
             PacketKind::Money(_) => {
                 draft.push(Frame::StreamMoney { stream: STREAM, shares: 1 });
@@ -415,15 +446,22 @@ impl Payment {
     fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
         let Resolved { kind, response, movement, failure, breach, .. } = resolved;
         let close = self.take_frames(&response, kind).err();
+        if matches!(kind, PacketKind::Greeting | PacketKind::Frames) {
+            let is_limit = |frame: &Frame<'_>| {
+                matches!(frame, Frame::StreamMaxMoney { .. } | Frame::StreamMaxData { .. })
+            };
+            let keeps_limits = response.frames().iter().any(is_limit);
+            self.inquiry.on_resolved(
+                now,
+                keeps_limits && self.plan.evidence.room(0).is_none_or(|room| room == 0),
+            );
+        }
         if let Some(movement) = movement {
-            self.plan.budget.on_resolved(movement);
+            self.plan.on_resolved(movement);
             self.unreported.progress |= self.phase != Phase::Ended;
             if let Fate::Paid { .. } = movement.fate {
                 self.order.application_data.clear();
             }
-        }
-        if let (PacketKind::Probe { amount, .. }, Some(arrived)) = (kind, response.arrived()) {
-            self.plan.on_probe(amount, arrived);
         }
         // The probes decide whether the receiver can be reached, so a greeting may fail, unless
         // the link says that it will carry nothing.

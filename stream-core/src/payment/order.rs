@@ -1,18 +1,8 @@
 use bytes::Bytes;
 use ilpv4_packet::Asset;
 
-use super::Quote;
+use super::{Goal, Quote};
 use crate::{RateFloor, Ratio, Totals};
-
-/// Which end of a payment is fixed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
-    /// Send exactly this, in our base units.
-    Send(u64),
-    /// Deliver this, in the receiver's base units: exactly, or over by less than one of our
-    /// units is worth.
-    Deliver(u64),
-}
 
 /// What a one-shot payment is to do.
 #[derive(Clone, Debug)]

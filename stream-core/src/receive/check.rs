@@ -36,11 +36,11 @@ pub(crate) fn fulfillment(
     packet: &StreamPacket<'_>,
 ) -> Result<Fulfillment, Refusal> {
     if prepare.amount < packet.amount() {
-        return Err(Refusal::firm("less arrived than the sender's minimum"));
+        return Err(Refusal::BELOW_MINIMUM);
     }
     let fulfillment = keys.fulfillment(&prepare.data);
     if condition_of(&fulfillment) != prepare.condition {
-        return Err(Refusal::firm("the packet is unfulfillable"));
+        return Err(Refusal::UNFULFILLABLE);
     }
     Ok(fulfillment)
 }

@@ -31,6 +31,12 @@ impl Refusal {
     pub(crate) const SHUTTING_DOWN: Self = Self::for_now("the receiver is shutting down");
     pub(crate) const NO_MEMORY: Self =
         Self::for_now("the receiver is short of memory").at(Limit::Memory);
+    pub(crate) const BELOW_MINIMUM: Self = Self::firm("less arrived than the sender's minimum");
+    pub(crate) const UNFULFILLABLE: Self = Self::firm("the packet is unfulfillable");
+    pub(crate) const OVER_LIMIT: Self =
+        Self::firm("the amount exceeds the receive limit").at(Limit::ReceiveMax);
+    pub(crate) const UNSEEN_STREAM: Self =
+        Self::for_now("the application has not seen the stream yet");
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
     pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");

@@ -5,6 +5,10 @@
 //!   ^                   │
 //!   └── a Fulfill, or nothing left to send
 //! ```
+//!
+//! The clock leaves out the time that the first few failures took to show, and the time spent on
+//! probes that were all answered. A packet that takes its whole expiry to fail is thus tried
+//! again, however the expiry compares with the stall timeout.
 
 use alloc::{boxed::Box, sync::Arc};
 use core::time::Duration;
@@ -19,12 +23,24 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(4);
 /// After this many failed rounds in a row, a suspicious cause is no longer bad luck.
 const PERSISTENT_ROUNDS: u32 = 5;
+/// The rounds whose waiting is not held against the path. More would keep a dead one busy for
+/// another expiry each.
+const EXCUSED_ROUNDS: u32 = 3;
 
 /// Whether a cause would explain every later failure too, if it went on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Severity {
     Passing,
     Suspicious,
+}
+
+/// A packet that has failed.
+#[derive(Clone, Copy)]
+pub(super) struct Failed {
+    pub(super) sequence: u64,
+    pub(super) sent_at: Instant,
+    /// The sequence of the next packet to leave.
+    pub(super) next_sequence: u64,
 }
 
 #[derive(Default)]
@@ -35,6 +51,7 @@ pub(super) struct Backoff {
 }
 
 struct Streak {
+    /// Where the stall clock counts from.
     since: Instant,
     /// The latest cause.
     cause: Error,
@@ -73,19 +90,23 @@ impl Backoff {
         }
     }
 
-    /// The packet numbered `failed` has failed, and the next one will be numbered `next`. Gives
-    /// `cause` back once it has been suspicious for too many rounds.
+    /// Gives `cause` back once it has been suspicious for too many rounds.
     pub(super) fn on_failure(
         &mut self,
         now: Instant,
         cause: Error,
         severity: Severity,
-        [failed, next]: [u64; 2],
+        failed: Failed,
     ) -> Result<(), Error> {
         self.note(now, cause.clone());
-        if let Some(streak) = self.streak.as_mut().filter(|it| failed >= it.next_round_from) {
+        if let Some(streak) =
+            self.streak.as_mut().filter(|it| failed.sequence >= it.next_round_from)
+        {
             streak.rounds = streak.rounds.saturating_add(1);
-            streak.next_round_from = next;
+            streak.next_round_from = failed.next_sequence;
+            if streak.rounds <= EXCUSED_ROUNDS {
+                streak.excuse(failed.sent_at, now);
+            }
             streak.pause(now);
             self.suspicious_rounds = match severity {
                 Severity::Suspicious => self.suspicious_rounds + 1,
@@ -102,21 +123,30 @@ impl Backoff {
         }
     }
 
+    /// The time from `from` until `now` was well spent.
+    pub(super) fn excuse(&mut self, from: Instant, now: Instant) {
+        self.streak.iter_mut().for_each(|streak| streak.excuse(from, now));
+    }
+
+    pub(super) fn since(&self) -> Option<Instant> {
+        self.streak.as_ref().map(|streak| streak.since)
+    }
+
     pub(super) fn clear(&mut self) {
         *self = Self::default();
     }
 
-    pub(super) fn stalls_at(&self, timeout: Duration) -> Option<Instant> {
-        self.streak.as_ref().map(|streak| streak.since + timeout)
-    }
-
-    pub(super) fn take_stall(&mut self, now: Instant, timeout: Duration) -> Option<Error> {
-        let streak = self.streak.take_if(|streak| streak.since + timeout <= now)?;
+    pub(super) fn take_stall(&mut self) -> Option<Error> {
+        let streak = core::mem::take(self).streak?;
         Some(Error::Stalled(Arc::new(streak.cause)))
     }
 }
 
 impl Streak {
+    fn excuse(&mut self, from: Instant, now: Instant) {
+        self.since = self.since + now.saturating_duration_since(from.max(self.since));
+    }
+
     fn pause(&mut self, now: Instant) {
         if let Some(doublings) = self.rounds.checked_sub(FIRST_PAUSED_ROUND) {
             let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings));

@@ -343,7 +343,9 @@ mod tests {
     #[test]
     fn an_outage_is_paced_to_about_a_packet_a_second_and_then_forgotten() {
         let mut congestion = Congestion::default();
-        (0..30).for_each(|_| drop(round(&mut congestion, u64::MAX)));
+        for _ in 0..30 {
+            round(&mut congestion, u64::MAX);
+        }
         assert!(congestion.is_starved());
         let before = congestion.next_send;
         round(&mut congestion, u64::MAX);

@@ -8,7 +8,8 @@
 //! | `greeting`, `goodbye` | The first and the last packet of a session |
 //! | `packet`, `response` | The Prepares that have left, and what came back for each |
 //! | `recovery` | Learns from each response: `policy` classifies it, `backoff` and `congestion` slow down |
-//! | `path` | The exchange rate and the packet limit, and the amounts that meet them |
+//! | `path` | What each amount delivers, the packet limit, and the probes that find them |
+//! | `plan` | Cuts money into packets that are known to pass (money rule 10) |
 //! | `budget` | What one pay, allowance or payment may still send (money rules 1 and 6) |
 //! | `trust` | Stops the money when the path does not deliver (money rule 9) |
 
@@ -19,6 +20,7 @@ mod goodbye;
 mod greeting;
 mod packet;
 mod path;
+pub(crate) mod plan;
 mod policy;
 mod recovery;
 mod response;
@@ -28,7 +30,8 @@ mod trust;
 pub(crate) use budget::{Budget, receiver_room};
 pub(crate) use greeting::GreetingPolicy;
 pub(crate) use packet::{Lane, PacketKind};
-pub(crate) use path::{Demand, Obstacle, Path, Portion, RateBounds, Rounding, spread};
+pub(crate) use path::{Obstacle, Path, RateBounds, Sample, spread};
+pub(crate) use plan::{Portion, Rounding, Terms};
 pub use response::Outcome;
 pub(crate) use response::Response;
 pub(crate) use session::{FIRST_SEQUENCE, Resolved, Session};

@@ -11,7 +11,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 
 use ilpv4_packet::Fulfillment;
 
-use super::path::Portion;
+use super::plan::Portion;
 use crate::{Doubt, Instant, PrepareId, wire::condition_of};
 
 /// Money and frames are throttled apart, so that a path that has run dry still carries data.
@@ -77,16 +77,31 @@ pub(super) struct SentPacket<P> {
 pub(super) struct SentPackets<P> {
     /// In order of sequence, and so of expiry.
     in_flight: VecDeque<SentPacket<P>>,
+    /// How many of them are in each lane.
+    lane_counts: [u16; 2],
     in_doubt: BTreeMap<u64, SentPacket<P>>,
 }
 
 impl<P> SentPackets<P> {
     pub(super) fn new() -> Self {
-        Self { in_flight: VecDeque::new(), in_doubt: BTreeMap::new() }
+        Self { in_flight: VecDeque::new(), lane_counts: [0; 2], in_doubt: BTreeMap::new() }
     }
 
     pub(super) fn in_flight(&self) -> &VecDeque<SentPacket<P>> {
         &self.in_flight
+    }
+
+    pub(super) fn count_in(&self, lane: Lane) -> usize {
+        self.lane_counts[lane as usize].into()
+    }
+
+    /// Whether a stall of `lane`, which has been failing `since` then, must wait for a reply.
+    /// Probes and greetings are repeated without waiting, so only the earliest are waited for.
+    pub(super) fn holds_off_stall(&self, lane: Lane, since: Instant) -> bool {
+        self.in_flight.iter().filter(|packet| packet.kind.lane() == lane).any(|packet| {
+            matches!(packet.kind, PacketKind::Money(_) | PacketKind::Frames)
+                || packet.sent_at < since
+        })
     }
 
     pub(super) fn doubt_count(&self) -> usize {
@@ -94,6 +109,7 @@ impl<P> SentPackets<P> {
     }
 
     pub(super) fn push(&mut self, packet: SentPacket<P>) {
+        self.lane_counts[packet.kind.lane() as usize] += 1;
         self.in_flight.push_back(packet);
     }
 
@@ -101,16 +117,19 @@ impl<P> SentPackets<P> {
     pub(super) fn take(&mut self, id: PrepareId) -> Option<SentPacket<P>> {
         // Replies mostly come in order, which needs no search.
         if self.in_flight.front().is_some_and(|packet| packet.sequence == id.0) {
-            return self.in_flight.pop_front();
+            return self.take_oldest();
         }
         match self.in_flight.binary_search_by_key(&id.0, |packet| packet.sequence) {
-            Ok(index) => self.in_flight.remove(index),
+            Ok(index) => self
+                .in_flight
+                .remove(index)
+                .inspect(|it| self.lane_counts[it.kind.lane() as usize] -= 1),
             Err(_) => self.take_doubt(id),
         }
     }
 
     pub(super) fn take_oldest(&mut self) -> Option<SentPacket<P>> {
-        self.in_flight.pop_front()
+        self.in_flight.pop_front().inspect(|it| self.lane_counts[it.kind.lane() as usize] -= 1)
     }
 
     pub(super) fn take_doubt(&mut self, id: PrepareId) -> Option<SentPacket<P>> {

@@ -50,6 +50,8 @@ pub(super) fn classify(disposition: Disposition<'_>, amount: u64) -> (Setback, E
         ErrorCode::F08_AMOUNT_TOO_LARGE if amount > 0 => {
             Setback::TooLarge(reject.amount_too_large())
         }
+        // No amount is smaller than zero, so this one contradicts itself.
+        ErrorCode::F08_AMOUNT_TOO_LARGE => Setback::Fault,
         ErrorCode::T04_INSUFFICIENT_LIQUIDITY if amount > 0 => Setback::NoLiquidity,
         ErrorCode::T02_PEER_BUSY
         | ErrorCode::T03_CONNECTOR_BUSY

@@ -5,10 +5,11 @@ use core::time::Duration;
 use ilpv4_packet::ErrorCode;
 
 use super::{
-    backoff::{Backoff, Severity},
+    backoff::{Backoff, Failed, Severity},
     congestion::Congestion,
     packet::{Lane, PacketKind, SentPacket},
-    path::{Path, Portion, ProbeResult},
+    path::{Path, ProbeResult, Sample},
+    plan::Portion,
     policy::{Setback, classify},
     response::{Disposition, Response},
 };
@@ -59,8 +60,9 @@ impl Recovery {
         &mut self.throttles[lane as usize].backoff
     }
 
-    pub(super) fn stalls_at(&self, lane: Lane, config: &Settings) -> Option<Instant> {
-        self.throttles[lane as usize].backoff.stalls_at(config.stall_timeout)
+    /// Where `lane`'s stall clock counts from, while it runs.
+    pub(super) fn failing_since(&self, lane: Lane) -> Option<Instant> {
+        self.throttles[lane as usize].backoff.since()
     }
 
     /// When `lane` may send next, or `None` while it must wait for a reply.
@@ -96,14 +98,17 @@ impl Recovery {
 
     /// Ends a round of probes whose answers are overdue.
     pub(super) fn handle_timeout(&mut self, now: Instant) {
-        match self.path.end_overdue_round(now) {
-            Some(round) if round.was_answered() => self.backoff(Lane::Money).ease(),
-            Some(_) => self.backoff(Lane::Money).note(now, Error::NoReply),
-            None => {}
+        let Some(round) = self.path.end_overdue_round(now) else { return };
+        // A round that is answered only in part starts the clock too, so that none goes on for ever.
+        let backoff = self.backoff(Lane::Money);
+        backoff.note(now, Error::NoReply);
+        if round.was_answered() {
+            backoff.ease();
         }
     }
 
     /// Takes in the response to a packet that was in flight. An error ends all sending on its lane.
+    /// `is_moot` says that another packet has done its job, so that its failure does not count.
     pub(super) fn on_response<P>(
         &mut self,
         now: Instant,
@@ -111,8 +116,10 @@ impl Recovery {
         sent: &SentPacket<P>,
         response: &Response<'_>,
         next_sequence: u64,
+        is_moot: bool,
     ) -> Result<(), Error> {
-        let (amount, sequences) = (sent.kind.amount(), [sent.sequence, next_sequence]);
+        let amount = sent.kind.amount();
+        let failed = Failed { sequence: sent.sequence, sent_at: sent.sent_at, next_sequence };
         match response.disposition {
             Disposition::Fulfilled => self.stats.fulfills += 1,
             Disposition::Rejected(_) if sent.kind.is_probe() && response.is_authentic() => {}
@@ -124,13 +131,24 @@ impl Recovery {
             let smoothed = self.round_trip.map(|mean| mean - mean / weight + sample / weight);
             self.round_trip = Some(smoothed.unwrap_or(sample));
         }
+        // A packet without money tries the path again, before more money falls into doubt on it.
+        if matches!(
+            (sent.kind, response.disposition),
+            (PacketKind::Money(_), Disposition::TimedOut)
+        ) {
+            self.path.on_silence(amount);
+        }
         let arrived = arrived(response);
         if let Some(arrived) = arrived.filter(|_| amount > 0) {
-            self.path.on_arrival(amount, arrived, sent.kind.is_probe());
+            self.path.on_arrival(
+                Sample { sent: amount, arrived },
+                sent.sequence,
+                response.is_fulfilled(),
+            );
         }
         if let PacketKind::Probe { round, .. } = sent.kind {
             let failure = arrived.is_none().then(|| classify(response.disposition, amount));
-            return self.on_probe(now, (amount, round), failure, sequences);
+            return self.on_probe(now, (amount, round), failure, failed);
         }
         let throttle = &mut self.throttles[sent.kind.lane() as usize];
         throttle.congestion.on_resolved();
@@ -139,7 +157,12 @@ impl Recovery {
             throttle.backoff.clear();
             if amount > 0 {
                 self.path.on_fulfill(amount);
+                // The reverse does not hold, or keepalives would make a dry path wait for ever.
+                self.backoff(Lane::Frames).excuse(Instant::START, now);
             }
+            return Ok(());
+        }
+        if is_moot {
             return Ok(());
         }
         let (setback, cause) = match (sent.kind, arrived) {
@@ -151,7 +174,7 @@ impl Recovery {
             }
             _ => classify(response.disposition, amount),
         };
-        self.on_setback(now, sent.kind, setback, cause, sequences)
+        self.on_setback(now, sent.kind, setback, cause, failed)
     }
 
     fn on_setback(
@@ -160,13 +183,15 @@ impl Recovery {
         kind: PacketKind,
         setback: Setback,
         cause: Error,
-        sequences: [u64; 2],
+        failed: Failed,
     ) -> Result<(), Error> {
         let (round_trip, severity) = (self.round_trip(), self.severity(setback));
         let Throttle { congestion, backoff } = &mut self.throttles[kind.lane() as usize];
         match setback {
             Setback::Final => return Err(cause),
-            Setback::TooLarge(details) => self.path.on_too_large(kind.amount(), details),
+            Setback::TooLarge(details) => {
+                self.path.on_too_large(kind.amount(), details, failed.sequence)
+            }
             Setback::NoLiquidity | Setback::Busy => {
                 let is_size_to_blame = setback == Setback::NoLiquidity
                     && self.path.on_no_liquidity(
@@ -182,9 +207,13 @@ impl Recovery {
                 return Ok(());
             }
             Setback::Fault | Setback::Expired => congestion.on_fault(),
-            Setback::Shortfall | Setback::Declined => {}
+            Setback::Shortfall => self.path.on_surprise(),
+            Setback::Declined => {}
         }
-        backoff.on_failure(now, cause, severity, sequences)
+        if backoff.rounds() >= DRY_ROUNDS {
+            self.path.on_outage();
+        }
+        backoff.on_failure(now, cause, severity, failed)
     }
 
     fn severity(&self, setback: Setback) -> Severity {
@@ -202,13 +231,15 @@ impl Recovery {
         now: Instant,
         (amount, round): (u64, u32),
         failure: Option<(Setback, Error)>,
-        sequences: [u64; 2],
+        failed: Failed,
     ) -> Result<(), Error> {
         let round_trip = self.round_trip();
         let severity = failure.as_ref().map(|&(setback, _)| self.severity(setback));
         let Throttle { congestion, backoff } = &mut self.throttles[Lane::Money as usize];
         match failure {
-            Some((Setback::TooLarge(details), _)) => self.path.on_too_large(amount, details),
+            Some((Setback::TooLarge(details), _)) => {
+                self.path.on_too_large(amount, details, failed.sequence)
+            }
             // After the survey a probe tries out a real packet, which must shrink as that would.
             Some((Setback::NoLiquidity, _)) if self.path.is_surveyed() => {
                 let is_dry = backoff.rounds() >= DRY_ROUNDS;
@@ -234,7 +265,7 @@ impl Recovery {
             }
             Some(((Setback::Final, cause), _)) => ProbeResult::Refused(cause),
             Some(((_, cause), severity)) => {
-                persistent = backoff.on_failure(now, cause, severity, sequences);
+                persistent = backoff.on_failure(now, cause, severity, failed);
                 ProbeResult::MayPassLater
             }
         };
@@ -244,6 +275,7 @@ impl Recovery {
         if round.was_answered() {
             backoff.ease();
         }
+        round.clean_since().into_iter().for_each(|since| backoff.excuse(since, now));
         persistent.and(self.path.check_round(*round))
     }
 }

@@ -126,7 +126,13 @@ impl<'a> Response<'a> {
             }
         };
         let (amount, rounds_down) = (portion.amount, portion.rounds_down);
-        Some(Movement { amount, was_in_doubt: sent.is_in_doubt, rounds_down, fate })
+        Some(Movement {
+            amount,
+            minimum: portion.minimum,
+            was_in_doubt: sent.is_in_doubt,
+            rounds_down,
+            fate,
+        })
     }
 
     pub(crate) fn is_fulfilled(&self) -> bool {

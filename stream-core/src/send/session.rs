@@ -144,6 +144,10 @@ impl<P: Clone> Session<P> {
         self.traffic.as_ref().map_or(0, |traffic| traffic.sent.in_flight().len())
     }
 
+    pub(crate) fn in_flight_on(&self, lane: Lane) -> usize {
+        self.traffic.as_ref().map_or(0, |traffic| traffic.sent.count_in(lane))
+    }
+
     pub(crate) fn doubts(&self) -> impl Iterator<Item = (Doubt, &P)> {
         self.traffic.iter().flat_map(|traffic| traffic.sent.doubts())
     }
@@ -226,7 +230,10 @@ impl<P: Clone> Session<P> {
 
     /// Whether `lane` may send now. If only time is lacking, this sets the timer.
     pub(crate) fn is_ready(&mut self, lane: Lane, now: Instant) -> bool {
-        if self.in_flight() >= self.config.0.max_in_flight {
+        // Past its stall timeout a lane only waits for what is in flight, which may yet save it.
+        if self.in_flight() >= self.config.0.max_in_flight
+            || self.overdue_at(lane).is_some_and(|at| at <= now)
+        {
             return false;
         }
         let ready_at = self.traffic().recovery.ready_at(lane);
@@ -341,12 +348,16 @@ impl<P: Clone> Session<P> {
         response: Response<'a>,
     ) -> Resolved<'a, P> {
         let (movement, mut failure, mut breach) = (response.movement(&sent), None, None);
+        let is_moot = sent.kind == PacketKind::Greeting && self.is_greeted();
         if let Some(traffic) = &mut self.traffic {
             // The throttles counted a packet in doubt when it was lost, and its news is stale.
             if !sent.is_in_doubt {
                 let (config, next) = (&self.config.0, self.next_sequence);
-                failure = traffic.recovery.on_response(now, config, &sent, &response, next).err();
-                traffic.link_full_since.take_if(|_| response.is_fulfilled());
+                failure = traffic
+                    .recovery
+                    .on_response(now, config, &sent, &response, next, is_moot)
+                    .err();
+                traffic.link_full_since = traffic.link_full_since.map(|_| now);
             }
             if let (PacketKind::Money(portion), Some(Movement { fate, .. })) = (sent.kind, movement)
             {
@@ -424,7 +435,8 @@ impl<P: Clone> Session<P> {
 
     /// The error, if `lane` has made no progress for the stall timeout.
     pub(crate) fn take_stall(&mut self, lane: Lane, now: Instant) -> Option<Error> {
-        self.traffic.as_mut()?.recovery.backoff(lane).take_stall(now, self.config.0.stall_timeout)
+        self.stalls_at(lane).filter(|&at| at <= now)?;
+        self.traffic.as_mut()?.recovery.backoff(lane).take_stall()
     }
 
     /// The error, if the link has had no room for the stall timeout.
@@ -442,13 +454,26 @@ impl<P: Clone> Session<P> {
         if let Some(goodbye) = &self.goodbye {
             return earliest([expiry, probes, goodbye.deadline()]);
         }
-        let [money, frames] = Lane::BOTH.map(|lane| recovery?.stalls_at(lane, &self.config.0));
+        let [money, frames] = Lane::BOTH.map(|lane| self.stalls_at(lane));
         let (link, greeting) = (self.link_stalls_at(), self.greeting.deadline());
         earliest([expiry, probes, money, frames, link, greeting, self.wake_at])
     }
 
+    fn overdue_at(&self, lane: Lane) -> Option<Instant> {
+        Some(self.traffic.as_ref()?.recovery.failing_since(lane)? + self.config.0.stall_timeout)
+    }
+
+    /// Waiting for a packet that has not expired is no stall.
+    fn stalls_at(&self, lane: Lane) -> Option<Instant> {
+        let traffic = self.traffic.as_ref()?;
+        let since = traffic.recovery.failing_since(lane)?;
+        self.overdue_at(lane).filter(|_| !traffic.sent.holds_off_stall(lane, since))
+    }
+
+    /// Packets in flight may be what fills the link, so its clock runs from the last one's end.
     fn link_stalls_at(&self) -> Option<Instant> {
-        Some(self.traffic.as_ref()?.link_full_since? + self.config.0.stall_timeout)
+        let since = self.traffic.as_ref()?.link_full_since.filter(|_| self.in_flight() == 0)?;
+        Some(since + self.config.0.stall_timeout)
     }
 
     fn next_expiry(&self) -> Option<Instant> {

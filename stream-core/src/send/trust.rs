@@ -4,7 +4,7 @@
 //! `@interledger/stream-receiver` fulfils any packet that arrives as 0. The receiver's reply is
 //! then the only sign that a connector kept the money, and the connector can ruin that reply too.
 
-use super::{path::Portion, response::Response};
+use super::{plan::Portion, response::Response};
 use crate::{Error, totals::Fate};
 
 /// This many unreadable Fulfills in a row stop the sending. Fewer would end payments over a

@@ -74,6 +74,7 @@ pub(crate) enum Fate {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Movement {
     pub(crate) amount: u64,
+    pub(crate) minimum: u64,
     pub(crate) was_in_doubt: bool,
     /// Whether the packet was the one of its payment whose minimum may round down.
     pub(crate) rounds_down: bool,

@@ -13,6 +13,7 @@ macro_rules! ensure {
 mod actor;
 mod chaos;
 mod dice;
+mod everyday;
 mod incident;
 mod ledger;
 mod party;
@@ -29,6 +30,7 @@ mod workload;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dice::Dice;
+use everyday::{Errand, Runner};
 use script::Script;
 
 use crate::{Builder, Failure, Network, Summary};
@@ -37,27 +39,64 @@ use crate::{Builder, Failure, Network, Summary};
 type Check<T = ()> = Result<T, String>;
 
 /// Draws a path, settings, a workload and faults from `seed`, runs them and checks every step.
-/// A failure holds the whole trace. A panic in the core is a failure too.
+/// It then does as [`run_steady_path`] does. A failure holds the whole trace. A panic in the core
+/// is a failure too.
 pub fn run_seed(seed: u64) -> Result<Summary, Failure> {
-    play(seed, |builder| builder).0.or_else(|failure| trace_seed(seed, |_| {}).and(Err(failure)))
+    Ok(join(run(seed, play_script)?, &run_steady_path(seed)?))
+}
+
+/// Draws a steady path and one payment from `seed`, at the default settings. The payment must
+/// complete, or be refused for a true cause before money moves.
+pub fn run_steady_path(seed: u64) -> Result<Summary, Failure> {
+    run(seed, play_errand)
 }
 
 /// Runs `seed` exactly as [`run_seed`] does, and hands each line of its trace to `print`.
-pub fn trace_seed(seed: u64, print: impl FnMut(&str)) -> Result<Summary, Failure> {
-    let (result, network) = play(seed, Builder::traced);
-    network.trace().for_each(print);
-    result
+pub fn trace_seed(seed: u64, mut print: impl FnMut(&str)) -> Result<Summary, Failure> {
+    let mut trace = |play: Play| {
+        let (result, network) = play(seed, Builder::traced);
+        network.trace().for_each(&mut print);
+        result
+    };
+    Ok(join(trace(play_script)?, &trace(play_errand)?))
 }
 
-fn play(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Failure>, Network) {
+/// Gives the result, and the network for its trace.
+type Play = fn(u64, fn(Builder) -> Builder) -> (Result<Summary, Failure>, Network);
+
+/// Tracing is slow, so only a failure is played again with it.
+fn run(seed: u64, play: Play) -> Result<Summary, Failure> {
+    play(seed, |builder| builder)
+        .0
+        .or_else(|failure| play(seed, Builder::traced).0.and(Err(failure)))
+}
+
+/// The two halves of one seed.
+fn join(mut first: Summary, second: &Summary) -> Summary {
+    first.add(second);
+    Summary { seeds: 1, ..first }
+}
+
+fn play_script(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Failure>, Network) {
     let mut dice = Dice::new(seed);
     let script = Script::draw(&mut dice);
     let mut network = adjust(script.network(seed)).build();
-    let played = catch_unwind(AssertUnwindSafe(|| run::play(&mut network, &script, dice)));
-    let result = played.unwrap_or_else(|panic| {
+    let result = catching_panics(|| run::play(&mut network, &script, dice));
+    (result.map_err(|reason| network.failure(reason)), network)
+}
+
+fn play_errand(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Failure>, Network) {
+    let mut dice = Dice::new(seed).fork();
+    let errand = Errand::draw(seed, &mut dice);
+    let mut runner = Runner::new(&errand, adjust);
+    let result = catching_panics(|| runner.play(&errand, &mut dice));
+    (result.map_err(|reason| runner.network.failure(reason)), runner.network)
+}
+
+fn catching_panics(play: impl FnOnce() -> Check<Summary>) -> Check<Summary> {
+    catch_unwind(AssertUnwindSafe(play)).unwrap_or_else(|panic| {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(format!("panic: {}", text.unwrap_or("with no message")))
-    });
-    (result.map_err(|reason| network.failure(reason)), network)
+    })
 }

@@ -167,19 +167,20 @@ impl<'a> Payer<'a> {
         self.settle_and_resume(stage, end, true)
     }
 
-    /// Over one unchanging connector, a payment that cannot be completed is known in advance.
+    /// Over an unchanging path, a payment that cannot be completed is known in advance.
     fn check_refusal(&self, stage: &Stage<'_>, error: &Error, totals: Totals) -> Check {
-        let is_foreseeable =
-            stage.script.conditions.faults.is_empty() && stage.script.route.rates.len() == 1;
+        let is_foreseeable = stage.script.conditions.faults.is_empty();
         let is_impossible = matches!(
             error,
             Error::RateTooLow { .. }
                 | Error::AmountTooSmall { .. }
                 | Error::PacketLimitTooLow { .. }
+                | Error::LostToRounding { .. }
+                | Error::BudgetSpent
         );
         ensure!(
             !(is_foreseeable && is_impossible) || totals.sent == self.earlier.sent,
-            "quotes: money moved before the payment was refused: {error} ({totals:?})"
+            "rule 10: money moved before the payment was refused: {error} ({totals:?})"
         );
         Ok(())
     }

@@ -107,6 +107,11 @@ pub(super) enum Job {
     Payment,
 }
 
+pub(super) const STEADY_COMPLETE: &str = "steady payment: complete";
+pub(super) const STEADY_REFUSED: &str = "steady payment: refused";
+/// It is rare enough to be absent from most runs, so it is listed only when it occurs.
+pub(super) const STEADY_MISSED: &str = "steady payment: refused although a split exists";
+
 /// Any other error counts as its job's "failed otherwise".
 const ENDINGS: &[&str] = &[
     "pay: complete",
@@ -154,6 +159,8 @@ const ENDINGS: &[&str] = &[
     "payment: unreadable replies",
     "payment: closed by the peer",
     "payment: failed otherwise",
+    STEADY_COMPLETE,
+    STEADY_REFUSED,
 ];
 
 type Counts = BTreeMap<&'static str, u64>;

@@ -157,7 +157,7 @@ impl Inbound {
                         .iter()
                         .any(|mention| mention.stream == share.stream && mention.is_new);
                 return Err(if is_unseen {
-                    Refusal::for_now("the application has not seen the stream yet")
+                    Refusal::UNSEEN_STREAM
                 } else {
                     money.refuse(share.amount)
                 });

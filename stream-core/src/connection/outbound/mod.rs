@@ -11,7 +11,7 @@ use ilpv4_packet::Prepare;
 use super::{endpoint::Endpoint, lifecycle::Phase, payload::Payload, shared::Queue, side::Side};
 use crate::{
     Error, Instant, Now, PrepareId, RateFloor, Ratio,
-    send::{Lane, Obstacle, PacketKind, RateBounds},
+    send::{Lane, Obstacle, PacketKind, RateBounds, Terms},
     wire::{Draft, Frame},
 };
 
@@ -90,7 +90,7 @@ impl Outbound {
             );
         }
         endpoint.session.check_doubts()?;
-        let rate = match endpoint.session.path().survey() {
+        let rate = match endpoint.session.path().survey(now) {
             Ok(rate) => rate,
             Err(Obstacle::Impossible(error)) => return Err(error),
             Err(_) => return Ok(Planned::Again),
@@ -101,7 +101,7 @@ impl Outbound {
         let path = endpoint.session.path();
         let planned = endpoint.streams.with_next(Queue::Money, |stream, _, shared| {
             let money = stream.can_send().then_some(&mut stream.money)?;
-            let (portion, source) = money.take_portion(now, path, rate, floor, shared)?;
+            let (portion, source) = money.take_portion(now, path, Terms { rate, floor }, shared)?;
             Some(Planned::Packet(PacketKind::Money(portion), Payload::Money(stream.id, source)))
         });
         Ok(planned.unwrap_or(Planned::Again))
@@ -159,6 +159,9 @@ fn send(
 ) -> Option<(PrepareId, Prepare)> {
     let destination = endpoint.peer.address.as_ref()?;
     endpoint.streams.shared.send_credit.on_prepare_sent(endpoint.session.next_sequence());
+    if payload.has_money_or_bytes() {
+        endpoint.timers.on_payload_sent();
+    }
     Some(endpoint.session.send(now, destination, draft, kind, payload))
 }
 

@@ -7,12 +7,12 @@ use super::{
     payer::{Payer, Source},
 };
 use crate::{
-    CallId, Error, Event, Instant, Ratio, Report, StreamId, Totals,
+    CallId, Error, Event, Instant, Report, StreamId, Totals,
     config::Settings,
     connection::shared::Shared,
     evidence::Evidence,
     receive::Refusal,
-    send::{Obstacle, Path, Portion, RateBounds, receiver_room},
+    send::{Obstacle, Path, Portion, Rounding, Terms, receiver_room},
     totals::{Fate, Movement},
     wire::Frame,
 };
@@ -64,12 +64,17 @@ impl Money {
         &self.payer.evidence
     }
 
-    pub(in crate::connection) fn pay(&mut self, serial: u64, amount: u64) -> Result<(), Error> {
+    pub(in crate::connection) fn pay(
+        &mut self,
+        serial: u64,
+        amount: u64,
+        rounding: Rounding,
+    ) -> Result<(), Error> {
         if !self.payer.has_pays() {
             self.blocked = None;
         }
         self.awaits_change = false;
-        self.payer.pay(serial, amount)
+        self.payer.pay(serial, amount, rounding)
     }
 
     pub(in crate::connection) fn pay_up_to(&mut self, amount: u64) {
@@ -126,16 +131,15 @@ impl Money {
         &mut self,
         now: Instant,
         path: &mut Path,
-        rate: RateBounds,
-        floor: Ratio,
+        terms: Terms,
         shared: &mut Shared,
     ) -> Option<(Portion, Source)> {
-        let (source, budget) = self.payer.next()?;
         let Totals { delivered, in_flight, .. } = self.payer.totals();
-        let room = receiver_room(&self.payer.evidence, delivered, in_flight, rate);
+        let room = receiver_room(&self.payer.evidence, delivered, in_flight, terms);
+        let (source, budget) = self.payer.next()?;
         let planned = match u64::MAX - shared.totals.committed() {
             0 => Err(Obstacle::Impossible(Error::Overflow)),
-            most => budget.next_portion(path, (rate, floor), most, room),
+            most => budget.next_portion(path, terms, most, room),
         };
         match planned {
             Ok(portion) => {
@@ -164,7 +168,7 @@ impl Money {
         match source {
             // No amount fills this gap, so waiting for the receiver to be satisfied is futile.
             Source::Pay { serial } if room > 0 && blocked.stage == Stage::Confirmed => {
-                self.payer.fail_pay(serial, &Error::ReceiverLimit { room })
+                self.payer.fail_pay(serial, &Error::ReceiverLimit { room, nearest: None })
             }
             _ => self.awaits_change = true,
         }
@@ -175,7 +179,7 @@ impl Money {
             && self.blocked.is_some_and(|blocked| blocked.since + config.stall_timeout <= now)
         {
             let room = self.payer.evidence.room(self.totals().delivered).unwrap_or(0);
-            self.payer.fail_pays(&Error::ReceiverLimit { room });
+            self.payer.fail_pays(&Error::ReceiverLimit { room, nearest: None });
             self.awaits_change = false;
         }
     }

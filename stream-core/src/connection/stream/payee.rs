@@ -56,12 +56,11 @@ impl Payee {
     /// Only the first overshoot of a limit is final: `ilp-protocol-stream` resends after an F99
     /// at once and forever, and backs off after a T99.
     pub(super) fn refuse(&mut self, amount: u64) -> Refusal {
-        const MESSAGE: &str = "the amount exceeds the receive limit";
         let is_only_held_up = amount <= self.room_above(self.received);
         if is_only_held_up || core::mem::replace(&mut self.was_overshot, true) {
-            Refusal::for_now(MESSAGE).at(Limit::ReceiveMax)
+            Refusal::for_now(Refusal::OVER_LIMIT.message).at(Limit::ReceiveMax)
         } else {
-            Refusal::firm(MESSAGE).at(Limit::ReceiveMax)
+            Refusal::OVER_LIMIT
         }
     }
 

@@ -6,7 +6,7 @@ use super::MAX_CALLS;
 use crate::{
     Error, Report, Totals,
     evidence::Evidence,
-    send::{Budget, Portion},
+    send::{Budget, Portion, Rounding},
     totals::{Fate, Movement},
 };
 
@@ -77,7 +77,12 @@ impl Payer {
         self.allowance.totals().unsent > 0
     }
 
-    pub(super) fn pay(&mut self, serial: u64, amount: u64) -> Result<(), Error> {
+    pub(super) fn pay(
+        &mut self,
+        serial: u64,
+        amount: u64,
+        rounding: Rounding,
+    ) -> Result<(), Error> {
         if self.pays.len() >= MAX_CALLS {
             return Err(Error::TooMany("pays are waiting on this stream"));
         }
@@ -85,7 +90,7 @@ impl Payer {
         self.totals.unsent += amount;
         self.pays.push_back(Pay {
             serial,
-            budget: Budget::of_payment(Totals { unsent: amount, ..Totals::default() }),
+            budget: Budget::of_payment(Totals { unsent: amount, ..Totals::default() }, rounding),
             error: None,
             is_breached: false,
         });
@@ -123,15 +128,16 @@ impl Payer {
     }
 
     /// Whose money is next in line.
-    pub(super) fn next(&self) -> Option<(Source, &Budget)> {
-        let has_more = |pay: &&Pay| pay.error.is_none() && pay.budget.totals().unsent > 0;
-        match (self.totals.unsent > 0).then(|| self.pays.iter().find(has_more)).flatten() {
-            Some(pay) => Some((Source::Pay { serial: pay.serial }, &pay.budget)),
-            None if self.has_allowance() => {
-                Some((Source::Allowance { generation: self.generation }, &self.allowance))
-            }
-            None => None,
+    pub(super) fn next(&mut self) -> Option<(Source, &mut Budget)> {
+        if self.totals.unsent == 0 {
+            let source = Source::Allowance { generation: self.generation };
+            return self.has_allowance().then_some((source, &mut self.allowance));
         }
+        let has_more = |pay: &&mut Pay| pay.error.is_none() && pay.budget.totals().unsent > 0;
+        self.pays
+            .iter_mut()
+            .find(has_more)
+            .map(|pay| (Source::Pay { serial: pay.serial }, &mut pay.budget))
     }
 
     pub(super) fn on_sent(&mut self, source: Source, portion: Portion) {

@@ -1,35 +1,40 @@
-//! What is known about the path, and what it allows the next packet to carry.
+//! What is known about the path: what each amount delivers, and how large a packet may be.
+//!
+//! ```text
+//! unknown ──rounds of probes──> surveyed ──a plan or a refusal──> in use ──time, or a surprise──> stale
+//!    ^                                                                                             │
+//!    └──────────────────────────── money is about to be refused ───────────────────────────────────┘
+//! ```
+//!
+//! Stale knowledge is good enough to send on, since each packet's minimum protects the money. It
+//! is never good enough to refuse on.
 
+mod curve;
 mod probe;
-mod rate;
 mod size;
-mod split;
 
 use alloc::{boxed::Box, vec, vec::Vec};
 use core::time::Duration;
 
+pub(crate) use curve::{Curve, RateBounds, Sample};
 use ilpv4_packet::AmountTooLarge;
 pub(crate) use probe::spread;
 pub(super) use probe::{PATIENCE, ProbeResult, Round};
-pub(crate) use rate::RateBounds;
 use size::PacketSize;
-pub(crate) use split::{Portion, Rounding};
-use split::{Splitter, least_demanding};
 
-use crate::{Error, Instant, Ratio};
+use crate::{Error, Instant};
 
-/// The most rounds of probes between one Fulfill and the next, once something has arrived.
-const MAX_ROUNDS: u8 = 24;
-const CRAMPED_FULFILLS: u64 = 32;
-
-/// Money that is waiting to leave.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Demand {
-    pub(crate) amount: u64,
-    pub(crate) rounding: Rounding,
-    /// What the receiver still takes, in its units, if it has a limit.
-    pub(crate) room: Option<u64>,
-}
+/// The most rounds that a survey takes once something has arrived. It then makes do.
+const MAX_SURVEY_ROUNDS: u32 = 12;
+/// A passing shortage of liquidity can cut the search for an unstated limit short. It resumes
+/// after this many Fulfills, and then ever less often.
+const FULFILLS_BEFORE_SEARCH: u64 = 32;
+/// A limit that holds packets down is tried this often. Each try costs a round trip.
+const LIMIT_LIFETIME: Duration = Duration::from_secs(20);
+/// A limit refuses money only once this many F08s agree on it, so that a stray one or two cannot.
+const LIMIT_WITNESSES: u8 = 3;
+/// Money that the limit stands in the way of searches for it to within one part in this many.
+const LIMIT_PRECISION: u64 = 4096;
 
 /// Why no packet can be planned.
 #[derive(Debug)]
@@ -43,29 +48,53 @@ pub(crate) enum Obstacle {
     Impossible(Error),
 }
 
-#[derive(Default)]
-pub(crate) struct Path {
-    size: PacketSize,
-    round: Option<Box<Round>>,
-    rate: Option<RateBounds>,
-    splitter: Option<Splitter>,
-    /// The least amount that a probe was refused for, other than by an F08.
-    refused: Option<u64>,
-    /// Numbers the rounds, so that a straggler is not taken for part of a later one.
-    round_number: u32,
-    rounds: u8,
-    surveyed: bool,
-    /// Packets that were as large as is known to pass, where the limit may be far higher.
-    cramped_fulfills: u64,
-    /// The bounds rest on one packet that contradicted the earlier ones.
-    unconfirmed: bool,
-    /// The amount of that packet, and what a probe of the same amount has delivered since.
-    suspect: Option<(u64, Option<u64>)>,
+/// How far what is known can be trusted.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Freshness {
+    /// It has all been learnt for the money that is waiting now.
+    #[default]
+    Unused,
+    UsedSince(Instant),
+    Contradicted,
 }
 
+#[derive(Default)]
+pub(crate) struct Path {
+    curve: Curve,
+    size: PacketSize,
+    round: Option<Box<Round>>,
+    /// Numbers the rounds, so that a straggler is not taken for part of a later one.
+    round_number: u32,
+    /// The rounds that have taught all that they could. The stall timeout bounds the others.
+    lessons: u32,
+    /// The value of `lessons` when the survey began.
+    survey_from: u32,
+    is_surveyed: bool,
+    /// How often a packet has shown that the rate has moved.
+    rate_changes: u32,
+    /// The least amount that a probe was refused for, other than by an F08.
+    refused: Option<u64>,
+    /// The amount of a packet that vanished, until another arrives.
+    silent_for: Option<u64>,
+    /// An amount for the first round to include, since its owner will want to know of it.
+    hint: Option<u64>,
+    /// Fulfills of packets at the limit, where the true one may be far higher.
+    fulfills_at_limit: u64,
+    /// When the limit is to be tried again. `None` until it is first used.
+    limit_expiry: Option<Instant>,
+    freshness: Freshness,
+    /// The time of the latest call of [`survey`](Self::survey).
+    now: Instant,
+}
+
+/// Running rounds of probes.
 impl Path {
     pub(super) fn round(&self) -> Option<&Round> {
         self.round.as_deref()
+    }
+
+    pub(crate) fn is_probing(&self) -> bool {
+        self.round.is_some()
     }
 
     pub(super) fn is_current_round(&self, number: u32) -> bool {
@@ -74,6 +103,13 @@ impl Path {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.round()?.deadline()
+    }
+
+    /// Starts a round. `amounts` is not empty, and has no zero.
+    pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
+        self.round = Some(Box::new(Round::new(amounts)));
+        self.round_number = self.round_number.wrapping_add(1);
+        Obstacle::Probing
     }
 
     /// The next probe's amount, and the number of its round.
@@ -104,9 +140,9 @@ impl Path {
 
     fn end_round(&mut self) -> Option<Box<Round>> {
         let round = self.round.take()?;
-        // A round that the path merely dropped uses up no attempt: the stall timeout bounds those.
-        if self.has_carried_anything() && !(round.was_dropped() && self.surveyed) {
-            self.rounds = self.rounds.saturating_add(1);
+        // During the survey, silence about larger amounts is a lesson too.
+        if self.has_carried_anything() && !(round.had_setback() && self.is_surveyed) {
+            self.lessons = self.lessons.wrapping_add(1);
         }
         Some(round)
     }
@@ -114,20 +150,56 @@ impl Path {
     /// Fails if a round that has ended shows that no packet will pass. During the survey, a final
     /// Reject of amounts above one that has passed only shows that they are too large.
     pub(super) fn check_round(&self, round: Round) -> Result<(), Error> {
-        let is_conclusive = self.surveyed || !self.has_carried_anything();
+        let is_conclusive = self.is_surveyed || !self.has_carried_anything();
         round.into_refusal().filter(|_| is_conclusive).map_or(Ok(()), Err)
     }
+}
 
-    pub(super) fn is_surveyed(&self) -> bool {
-        self.surveyed
+/// Learning from packets.
+impl Path {
+    pub(super) fn on_arrival(&mut self, sample: Sample, sequence: u64, was_paid: bool) {
+        self.silent_for = None;
+        if self.size.on_arrival(sample.sent, sequence) {
+            self.limit_expiry = None;
+            self.restart_survey();
+        }
+        if !self.curve.add(sample, was_paid) {
+            self.rate_changes = self.rate_changes.wrapping_add(1);
+            self.on_surprise();
+        }
     }
 
-    pub(super) fn has_carried_anything(&self) -> bool {
-        self.size.passed > 0
+    pub(super) fn on_fulfill(&mut self, amount: u64) {
+        self.size.on_fulfill(amount);
+        if self.size.limit() < self.size.top() / 2 && amount > self.size.limit() / 2 {
+            self.fulfills_at_limit += 1;
+            if self.fulfills_at_limit >= FULFILLS_BEFORE_SEARCH
+                && self.fulfills_at_limit.is_power_of_two()
+            {
+                self.restart_survey();
+            }
+        }
     }
 
-    pub(super) fn on_too_large(&mut self, amount: u64, details: Option<AmountTooLarge>) {
-        self.surveyed &= !self.size.on_too_large(amount, details);
+    pub(super) fn on_too_large(
+        &mut self,
+        amount: u64,
+        details: Option<AmountTooLarge>,
+        sequence: u64,
+    ) {
+        let passed = self.size.passed;
+        self.silent_for = None;
+        if !self.size.on_too_large(amount, details, sequence) {
+            return;
+        }
+        // An F08 that contradicts packets which passed is put to the test at once.
+        if self.size.passed < passed {
+            self.limit_expiry = Some(Instant::START);
+            self.on_surprise();
+        }
+        if self.is_surveyed && (self.size.passed == 0 || self.size.limit() == self.size.passed) {
+            self.restart_survey();
+        }
     }
 
     /// Returns whether the packet's size is the likelier cause, and not the number of packets.
@@ -135,17 +207,58 @@ impl Path {
         self.size.on_no_liquidity(amount, window, is_dry)
     }
 
-    /// The most that one packet can carry, as far as is known.
-    pub(crate) fn packet_limit(&self) -> u64 {
-        // Beyond this, what arrives would not fit in 64 bits.
-        match self.rate.filter(|rate| rate.high.mul_overflows(self.size.limit())) {
-            Some(rate) => rate.high.div_floor(u64::MAX).max(self.size.passed),
-            None => self.size.limit(),
+    pub(super) fn on_probe_refused(&mut self, amount: u64) {
+        let is_untried = |&amount: &u64| amount > self.size.passed;
+        self.refused = self.refused.into_iter().chain([amount]).filter(is_untried).min();
+    }
+
+    /// While every packet fails, a probe of the limit would only take a real packet's turn.
+    pub(super) fn on_outage(&mut self) {
+        self.limit_expiry.take_if(|expiry| *expiry > Instant::START);
+    }
+
+    /// A packet of `amount` got no reply at all.
+    pub(super) fn on_silence(&mut self, amount: u64) {
+        self.silent_for = Some(amount);
+    }
+
+    /// A packet has fared otherwise than what is known would have it.
+    pub(super) fn on_surprise(&mut self) {
+        if self.freshness != Freshness::Unused {
+            self.freshness = Freshness::Contradicted;
         }
     }
 
-    pub(super) fn preferred_size(&self) -> u64 {
-        self.size.preferred()
+    fn restart_survey(&mut self) {
+        (self.is_surveyed, self.survey_from, self.refused) = (false, self.lessons, None);
+    }
+}
+
+/// What planning needs.
+impl Path {
+    pub(crate) fn curve(&self) -> &Curve {
+        &self.curve
+    }
+
+    pub(crate) fn lessons(&self) -> u32 {
+        self.lessons
+    }
+
+    pub(crate) fn rate_changes(&self) -> u32 {
+        self.rate_changes
+    }
+
+    pub(super) fn is_surveyed(&self) -> bool {
+        self.is_surveyed
+    }
+
+    pub(super) fn has_carried_anything(&self) -> bool {
+        self.size.passed > 0
+    }
+
+    /// The largest amount that is known to get through.
+    pub(crate) fn passed(&self) -> u64 {
+        self.size.passed
     }
 
     /// The path's own limit, or `u64::MAX` if none has shown.
@@ -153,198 +266,129 @@ impl Path {
         self.size.limit()
     }
 
-    /// The size that liquidity allows, or a larger one if that would not meet `floor`.
-    pub(crate) fn packet_size(&mut self, rate: RateBounds, floor: Ratio) -> u64 {
-        let limit = self.packet_limit();
-        let mut size = self.size.preferred().min(limit);
-        while size < limit && self.splitter(rate.low, floor).part(size).is_none() {
-            size = size.saturating_mul(2).min(limit);
-        }
-        size
-    }
-
-    pub(super) fn on_arrival(&mut self, sent: u64, arrived: u64, is_probe: bool) {
-        let sample = RateBounds::from_sample(sent, arrived);
-        // A small probe that was rounded at several hops must not unseat a larger one.
-        let is_minor = is_probe && !self.unconfirmed && sent < self.size.passed;
-        self.size.on_arrival(sent);
-        if let Some((_, probed)) =
-            self.suspect.as_mut().filter(|(amount, _)| is_probe && *amount == sent)
-        {
-            *probed = Some(arrived);
-        }
-        if is_probe && self.unconfirmed && sent < self.confirming_amount() {
-            return;
-        }
-        let rate = self.rate.get_or_insert(sample);
-        if is_minor && sample.high <= rate.low {
-            return;
-        }
-        if !is_probe && sample.high <= rate.low {
-            self.suspect = Some((sent, None));
-        }
-        let agrees = rate.narrow(sample);
-        self.unconfirmed = !is_probe && (self.unconfirmed || !agrees);
-    }
-
-    pub(super) fn on_fulfill(&mut self, amount: u64) {
-        self.size.on_fulfill(amount);
-        self.rounds = 0;
-        // A passing shortage can cut the search for an unstated limit short. It resumes ever less often.
-        if self.size.limit() < self.size.ceiling / 2 && amount > self.size.limit() / 2 {
-            self.cramped_fulfills += 1;
-            if self.cramped_fulfills >= CRAMPED_FULFILLS && self.cramped_fulfills.is_power_of_two()
-            {
-                (self.surveyed, self.refused) = (false, None);
-            }
+    /// The most that one packet can carry, as far as is known.
+    pub(crate) fn packet_limit(&self) -> u64 {
+        // Beyond this, what arrives would not fit in 64 bits.
+        match self.curve.rate().filter(|rate| rate.high.mul_overflows(self.size.limit())) {
+            Some(rate) => rate.high.div_floor(u64::MAX).max(self.size.passed),
+            None => self.size.limit(),
         }
     }
 
-    pub(super) fn on_probe_refused(&mut self, amount: u64) {
-        if amount > self.size.passed {
-            self.refused = Some(
-                self.refused
-                    .filter(|&refused| refused > self.size.passed)
-                    .map_or(amount, |refused| refused.min(amount)),
-            );
-        }
+    /// The size that both the limit and liquidity allow.
+    pub(crate) fn preferred_size(&self) -> u64 {
+        self.size.preferred().min(self.packet_limit())
     }
 
-    /// The probe that settles whether the rate has really changed.
-    fn confirming_amount(&self) -> u64 {
-        self.size.passed.min(self.size.preferred()).max(1)
+    pub(crate) fn hint(&mut self, amount: u64) {
+        self.hint = Some(amount).filter(|&amount| amount > 0);
     }
 
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
-    pub(crate) fn survey(&mut self) -> Result<RateBounds, Obstacle> {
-        match self.rate {
+    pub(crate) fn survey(&mut self, now: Instant) -> Result<RateBounds, Obstacle> {
+        self.now = now;
+        match self.curve.rate() {
             _ if self.round.is_some() => Err(Obstacle::Probing),
-            Some(rate) if self.surveyed && self.size.limit() > 0 => Ok(rate),
+            Some(rate) if self.is_surveyed => match self.silent_for {
+                Some(amount) => Err(self.probe(vec![amount.min(self.preferred_size())])),
+                None => Ok(rate),
+            },
             _ => self.continue_survey(),
         }
     }
 
     fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
-        if self.size.ceiling == 0 {
-            // A later attempt starts afresh, in case the limit has been lifted.
-            self.size = PacketSize::default();
-            self.surveyed = false;
-            return Err(Obstacle::Impossible(Error::PacketLimitTooLow { max_packet: 0 }));
+        if self.size.top() == 0 {
+            let doubts = self.doubts_on_limit();
+            if doubts.is_empty() {
+                self.forget();
+                return Err(Obstacle::Impossible(Error::PacketLimitTooLow {
+                    max_packet: 0,
+                    nearest: None,
+                }));
+            }
+            return Err(self.probe(doubts));
         }
-        let amounts = probe::next_amounts(&self.size, self.rate, self.refused);
-        match self.rate {
-            Some(rate)
-                if self.size.passed > 0
-                    && (amounts.is_empty() || self.rounds >= MAX_ROUNDS / 2) =>
-            {
-                (self.surveyed, self.rounds) = (true, 0);
+        let mut amounts = probe::next_amounts(&self.size, &self.curve, self.refused);
+        // Where a connector's figures have proved wrong, the limit may have been lifted altogether.
+        amounts.extend(self.size.ceiling.filter(|it| it.witnesses == 0).map(|it| it.too_large));
+        let is_over =
+            amounts.is_empty() || self.lessons.wrapping_sub(self.survey_from) >= MAX_SURVEY_ROUNDS;
+        match self.curve.rate() {
+            Some(rate) if self.has_carried_anything() && is_over => {
+                self.is_surveyed = true;
                 Ok(rate)
             }
-            _ => Err(self.probe(amounts)),
+            _ => {
+                amounts.extend(self.hint.take().or(amounts.is_empty().then_some(1)));
+                Err(self.probe(amounts))
+            }
         }
     }
 
-    pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
-        self.round = Some(Box::new(Round::new(amounts)));
-        self.round_number = self.round_number.wrapping_add(1);
-        Obstacle::Probing
-    }
-
-    pub(crate) fn is_probing(&self) -> bool {
-        self.round.is_some()
-    }
-
-    pub(crate) fn splitter(&mut self, rate: Ratio, floor: Ratio) -> &mut Splitter {
-        self.splitter.take_if(|splitter| !splitter.is_for(rate, floor));
-        self.splitter.get_or_insert_with(|| Splitter::new(rate, floor))
-    }
-
-    /// The amount up to which packets miss `floor` although larger ones meet it. Where several
-    /// connectors round, small amounts lose more than any bounds on the rate can show.
-    fn dust(&self, rate: RateBounds, floor: Ratio) -> u64 {
-        match self.suspect {
-            Some((sent, Some(arrived)))
-                if arrived < rate.low.mul_floor(sent).min(floor.mul_ceil(sent)) =>
-            {
-                sent
+    /// Probes the limit if it is old or in doubt. Only money that it holds down need ask.
+    pub(crate) fn check_limit(&mut self) -> Result<(), Obstacle> {
+        let Some(ceiling) = self.size.ceiling else { return Ok(()) };
+        let renewed = self.now + LIMIT_LIFETIME;
+        match *self.limit_expiry.get_or_insert(renewed) {
+            expiry if self.now < expiry => Ok(()),
+            expiry => {
+                self.limit_expiry = Some(renewed);
+                let is_confirmed = expiry == Instant::START && ceiling.witnesses > 1;
+                if is_confirmed { Ok(()) } else { Err(self.probe(vec![self.size.top() + 1])) }
             }
-            _ => 0,
         }
     }
 
-    /// Chooses the next packet.
-    pub(crate) fn plan(
-        &mut self,
-        rate: RateBounds,
-        floor: Ratio,
-        demand: Demand,
-    ) -> Result<Portion, Obstacle> {
-        let limit = self.packet_limit();
-        let mut size = self.size.preferred().min(limit);
-        let dust = self.dust(rate, floor);
-        let splitter = self.splitter(rate.low, floor);
-        let portion = loop {
-            match splitter.next(demand.amount, size, demand.rounding) {
-                Some(portion) if rate.high > floor && portion.amount > dust => break portion,
-                _ if rate.high <= floor => return Err(self.explain(rate, floor, demand)),
-                _ if size < limit.min(demand.amount) => size = size.saturating_mul(2).min(limit),
-                Some(_) => {
-                    // A later attempt finds out afresh.
-                    self.suspect = None;
-                    let (amount, minimum) =
-                        (demand.amount, demand.amount.max(dust).saturating_add(1));
-                    return Err(Obstacle::Impossible(Error::AmountTooSmall { amount, minimum }));
-                }
-                None => return Err(self.explain(rate, floor, demand)),
-            }
+    /// The probes that could still show that larger packets pass, for money that needs them.
+    pub(crate) fn doubts_on_limit(&self) -> Vec<u64> {
+        let (passed, top) = (self.size.passed, self.size.top());
+        let Some(ceiling) = self.size.ceiling else { return Vec::new() };
+        let mut amounts =
+            if top - passed > passed / LIMIT_PRECISION { spread(passed, top) } else { Vec::new() };
+        amounts.extend((ceiling.witnesses < LIMIT_WITNESSES).then_some(top + 1));
+        amounts
+    }
+
+    /// Money is leaving on what is known, which starts to age.
+    pub(crate) fn on_used(&mut self) {
+        if self.freshness == Freshness::Unused {
+            self.freshness = Freshness::UsedSince(self.now);
+        }
+    }
+
+    /// Refuses with `error` if all that is known was learnt for this money. Else it looks afresh.
+    pub(crate) fn refuse(&mut self, error: Error) -> Obstacle {
+        self.refuse_within(error, Duration::ZERO)
+    }
+
+    /// The same, but knowledge that has been in use for less than `lifetime` will do too.
+    pub(crate) fn refuse_within(&mut self, error: Error, lifetime: Duration) -> Obstacle {
+        let is_fresh = match self.freshness {
+            Freshness::Unused => true,
+            Freshness::UsedSince(since) => self.now < since + lifetime,
+            Freshness::Contradicted => false,
         };
-        match demand.room {
-            Some(room) if rate.low.mul_floor(portion.amount) > room => splitter
-                .part(rate.low.div_ceil(room + 1) - 1)
-                .filter(|part| part.amount > dust)
-                .ok_or(Obstacle::NoRoom),
-            _ => Ok(portion),
+        if is_fresh {
+            self.on_used();
+            return Obstacle::Impossible(error);
         }
+        self.forget();
+        self.continue_survey().err().unwrap_or(Obstacle::Probing)
     }
 
-    /// No packet is known to work. Probes for one that might, or says why none can.
-    pub(crate) fn explain(&mut self, rate: RateBounds, floor: Ratio, demand: Demand) -> Obstacle {
-        let max_packet = self.packet_limit();
-        let minimum = rate.low.div_ceil(1);
-        let as_last = Ratio::of(floor.mul_floor(demand.amount).max(1), demand.amount);
-        let hope = if self.unconfirmed {
-            Some(self.confirming_amount())
-        } else if rate.high <= floor {
-            None
-        } else if demand.amount <= max_packet && demand.rounding == Rounding::LastPacket {
-            Some(demand.amount).filter(|_| as_last < rate.high)
-        } else {
-            let best = least_demanding(floor, demand.amount.min(max_packet));
-            best.filter(|&(_, needed)| needed > rate.low && needed < rate.high)
-                .map(|(amount, _)| amount)
+    fn forget(&mut self) {
+        let Self { round_number, lessons, rate_changes, now, .. } = *self;
+        *self = Self {
+            round_number,
+            lessons,
+            survey_from: lessons,
+            rate_changes,
+            now,
+            ..Self::default()
         };
-        if let Some(amount) = hope.filter(|_| self.rounds < MAX_ROUNDS) {
-            let suspect = self.suspect.filter(|&(suspect, _)| self.unconfirmed && suspect < amount);
-            return self.probe(suspect.map_or(vec![amount], |(suspect, _)| vec![suspect, amount]));
-        }
-        // Rounding at several connectors can make a good rate look bad to a small probe.
-        let larger = probe::larger_amounts(&self.size, self.refused);
-        let would_help = rate.low < floor || demand.amount > max_packet;
-        if would_help && !larger.is_empty() && self.rounds < MAX_ROUNDS {
-            return self.probe(larger);
-        }
-        // A later attempt must look at the rate again before it fails for the same reason.
-        let is_rate = rate.high <= floor || (rate.low < floor && demand.amount >= minimum);
-        (self.rounds, self.unconfirmed) = (0, is_rate);
-        Obstacle::Impossible(if is_rate {
-            Error::RateTooLow { rate: rate.low, floor }
-        } else if demand.amount <= max_packet && !rate.low.is_zero() {
-            Error::AmountTooSmall {
-                amount: demand.amount,
-                minimum: minimum.max(demand.amount.saturating_add(1)),
-            }
-        } else {
-            Error::PacketLimitTooLow { max_packet }
-        })
     }
 }
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -3,15 +3,27 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{rate::RateBounds, size::PacketSize};
-use crate::{Error, Instant};
+use super::{
+    curve::{Curve, RateBounds},
+    size::PacketSize,
+};
+use crate::{Error, Instant, Ratio};
 
 /// Enough, with those below, to show a rate between any two scales that 64 bits can span.
 const FIRST_AMOUNTS: [u64; 5] = [1, 1_000, 1_000_000, 1_000_000_000, 1_000_000_000_000];
+/// Tried only if the first amounts deliver too little to show the rate.
 const HUGE_AMOUNTS: [u64; 3] = [1_000_000_000_000_000, 1_000_000_000_000_000_000, u64::MAX];
 /// A probe that delivers this much gives the rate to 0.01%.
 const PRECISE: u64 = 10_000;
+/// More would find a limit in fewer round trips, and look more like a flood.
 const PROBES_A_ROUND: u64 = 8;
+/// The search for an unstated limit ends within one part in this many of it. Closer would cost
+/// more round trips than the larger packets save.
+const LIMIT_PRECISION: u64 = 16;
+/// A range of more than this many doublings is searched by ratio, and a smaller one evenly.
+const WIDE_RANGE_BITS: u64 = 4;
+/// Waste of less than one part in this many is not worth a probe.
+const THRIFT_PRECISION: u64 = 500;
 /// How long a round waits for its first answer. A lost probe must not cost a whole expiry.
 pub(in crate::send) const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -33,6 +45,7 @@ pub(in crate::send) enum ProbeResult {
 pub(in crate::send) struct Round {
     unsent: Vec<u64>,
     unanswered: usize,
+    began_at: Option<Instant>,
     deadline: Option<Instant>,
     refusal: Option<Error>,
     may_pass_later: bool,
@@ -47,6 +60,7 @@ impl Round {
         Self {
             unsent: amounts,
             unanswered: 0,
+            began_at: None,
             deadline: None,
             refusal: None,
             may_pass_later: false,
@@ -67,9 +81,14 @@ impl Round {
         self.was_answered
     }
 
-    /// Whether nothing arrived, for a reason that may pass.
-    pub(super) fn was_dropped(&self) -> bool {
-        !self.was_answered && self.may_pass_later
+    /// Whether a probe failed for a reason that may pass.
+    pub(super) fn had_setback(&self) -> bool {
+        self.may_pass_later
+    }
+
+    /// When it began, if it got through and every probe taught something.
+    pub(in crate::send) fn clean_since(&self) -> Option<Instant> {
+        self.began_at.filter(|_| self.was_answered && !self.may_pass_later)
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -79,6 +98,7 @@ impl Round {
     pub(super) fn next_amount(&mut self, now: Instant, round_trip: Duration) -> Option<u64> {
         let amount = self.unsent.pop()?;
         self.unanswered += 1;
+        self.began_at.get_or_insert(now);
         self.deadline = Some(now + PATIENCE + round_trip.saturating_mul(PATIENT_ROUND_TRIPS));
         Some(amount)
     }
@@ -114,14 +134,11 @@ impl Round {
 
 /// The amounts that would teach the most. None at all means that enough is known.
 /// `refused` is the least amount above `size.passed` that failed for a reason other than F08.
-pub(super) fn next_amounts(
-    size: &PacketSize,
-    rate: Option<RateBounds>,
-    refused: Option<u64>,
-) -> Vec<u64> {
-    let passed = size.passed;
+pub(super) fn next_amounts(size: &PacketSize, curve: &Curve, refused: Option<u64>) -> Vec<u64> {
+    let (passed, rate) = (size.passed, curve.rate());
     let refused = refused.filter(|&refused| passed > 0 && refused > passed);
-    let top = refused.map_or(size.ceiling, |refused| size.ceiling.min(refused - 1));
+    let top = refused.map_or(size.top(), |refused| size.top().min(refused - 1));
+    let stated = size.ceiling.and_then(|ceiling| ceiling.stated).map(|stated| stated.least);
     let precise = rate.is_some_and(|rate| rate.low.mul_floor(passed) >= PRECISE);
     let untried = |amounts: &[u64]| {
         amounts
@@ -130,41 +147,33 @@ pub(super) fn next_amounts(
             .filter(|&amount| amount > passed && amount <= top)
             .collect::<Vec<_>>()
     };
-    let gap_is_wide = top.saturating_sub(passed) > passed / 16;
+    let gap_is_wide = top.saturating_sub(passed) > passed / LIMIT_PRECISION;
     let amounts = if top == u64::MAX {
         let first = untried(&FIRST_AMOUNTS);
         if first.is_empty() && !precise { untried(&HUGE_AMOUNTS) } else { first }
-    } else if top == size.ceiling && size.stated {
-        [untried(&FIRST_AMOUNTS), untried(&[top])].concat()
-    } else if gap_is_wide && (top == size.ceiling || !precise || !size.stated) {
+    } else if let Some(stated) = stated.filter(|&stated| (1..=top).contains(&stated)) {
+        [untried(&FIRST_AMOUNTS), untried(&[stated])].concat()
+    } else if gap_is_wide
+        && (!precise || size.ceiling.is_some() && stated.is_none() || top == size.top())
+    {
         spread(passed, top)
     } else {
         Vec::new()
     };
     match rate {
-        Some(rate) if amounts.is_empty() && !precise => rounding_steps(rate, passed),
+        Some(rate) if amounts.is_empty() && !precise => rounding_steps(curve, rate, passed),
         _ => amounts,
     }
-}
-
-/// Amounts well above any that has passed, which the path may yet carry.
-pub(super) fn larger_amounts(size: &PacketSize, refused: Option<u64>) -> Vec<u64> {
-    let top = refused
-        .filter(|&refused| refused > size.passed)
-        .map(|refused| size.ceiling.min(refused - 1));
-    // A search for an unstated limit may have been cut short.
-    let top = if size.stated { top } else { Some(size.ceiling) };
-    top.filter(|&top| top / 4 > size.passed).map_or(Vec::new(), |top| spread(size.passed, top))
 }
 
 /// Amounts above `low` and up to `high`: evenly apart, or by ratio if the range is wide.
 pub(crate) fn spread(low: u64, high: u64) -> Vec<u64> {
     let bits = u64::from(high.ilog2() - low.max(1).ilog2());
     let point = |step: u64| {
-        if bits >= 4 {
+        if bits >= WIDE_RANGE_BITS {
             high >> (bits * step / PROBES_A_ROUND)
         } else {
-            high - crate::Ratio::of(step, PROBES_A_ROUND).mul_floor(high - low)
+            high - Ratio::of(step, PROBES_A_ROUND).mul_floor(high - low)
         }
     };
     (0..PROBES_A_ROUND).map(point).filter(|&amount| amount > low).collect()
@@ -172,14 +181,18 @@ pub(crate) fn spread(low: u64, high: u64) -> Vec<u64> {
 
 /// Where packets deliver only a few units, looks for the least amounts that deliver as many.
 /// Otherwise 30 would be paid for the one unit that 20 buys.
-fn rounding_steps(rate: RateBounds, passed: u64) -> Vec<u64> {
+fn rounding_steps(curve: &Curve, rate: RateBounds, passed: u64) -> Vec<u64> {
     let best = rate.low.mul_floor(passed);
     let point = |step: u64| {
         let units = best - step % best;
-        let (may, does) = (rate.high.div_floor(units), rate.low.div_ceil(units));
-        let unknown =
-            does.checked_sub(may)?.checked_sub(1).filter(|&unknown| unknown > does / 500)?;
-        Some(may + crate::Ratio::of(step + 1, PROBES_A_ROUND + 1).mul_ceil(unknown))
+        let short = curve.samples().iter().take_while(|it| it.arrived < units).last();
+        let may = rate.high.div_floor(units).max(short.map_or(0, |it| it.sent));
+        let does = rate.low.div_ceil(units);
+        let unknown = does
+            .checked_sub(may)?
+            .checked_sub(1)
+            .filter(|&unknown| unknown > does / THRIFT_PRECISION)?;
+        Some(may + Ratio::of(step + 1, PROBES_A_ROUND + 1).mul_ceil(unknown))
     };
     if best == 0 { Vec::new() } else { (0..PROBES_A_ROUND).filter_map(point).collect() }
 }

@@ -2,26 +2,59 @@
 
 use ilpv4_packet::AmountTooLarge;
 
+use crate::Ratio;
+
+/// Each failed attempt to grow makes the wait for the next this many times longer, since an
+/// attempt costs a window of rejects.
+const GROWTH_BACKOFF: u64 = 4;
+/// No wait is longer than this many windows, or new liquidity would go unused for too long.
+const MAX_WINDOWS_BETWEEN_GROWTHS: u64 = 16;
+
+/// What F08s have shown of the path's limit. They are not authentic, so later packets overrule them.
+#[derive(Clone, Copy)]
+pub(super) struct Ceiling {
+    /// The least amount that has got an F08.
+    pub(super) too_large: u64,
+    /// What a connector's figures point to, unless a packet has shown them to be wrong.
+    pub(super) stated: Option<Stated>,
+    /// How many F08s have pointed to this limit.
+    pub(super) witnesses: u8,
+    /// The Prepare that set it.
+    sequence: u64,
+}
+
+/// A connector's limit in our units. It lies in this range, unless amounts are rounded more than
+/// once on their way there.
+#[derive(Clone, Copy)]
+pub(super) struct Stated {
+    pub(super) least: u64,
+    most: u64,
+}
+
+impl Ceiling {
+    /// The most that is thought to pass.
+    fn top(self) -> u64 {
+        self.stated.map_or(self.too_large - 1, |stated| stated.most)
+    }
+}
+
 pub(super) struct PacketSize {
     /// The largest amount that is known to get through.
     pub(super) passed: u64,
-    /// Anything larger is known to get an F08.
-    pub(super) ceiling: u64,
-    /// Whether a connector stated the ceiling, so that it need not be searched for.
-    pub(super) stated: bool,
+    pub(super) ceiling: Option<Ceiling>,
+    /// The size that liquidity is taken to allow.
     liquid: u64,
     /// The largest amount that has found liquidity lately.
     funded: u64,
     fulfills_until_growth: u64,
-    failed_growths: u8,
+    failed_growths: u32,
 }
 
 impl Default for PacketSize {
     fn default() -> Self {
         Self {
             passed: 0,
-            ceiling: u64::MAX,
-            stated: true,
+            ceiling: None,
             liquid: u64::MAX,
             funded: 0,
             fulfills_until_growth: 0,
@@ -32,7 +65,13 @@ impl Default for PacketSize {
 
 impl PacketSize {
     pub(super) fn limit(&self) -> u64 {
-        if self.stated { self.ceiling } else { self.passed }
+        self.ceiling
+            .map_or(u64::MAX, |ceiling| ceiling.stated.map_or(0, |it| it.least).max(self.passed))
+    }
+
+    /// The most that may yet turn out to pass.
+    pub(super) fn top(&self) -> u64 {
+        self.ceiling.map_or(u64::MAX, Ceiling::top)
     }
 
     /// The size to try first. The limit remains available if this one is too small to work.
@@ -40,11 +79,19 @@ impl PacketSize {
         self.liquid.min(self.limit())
     }
 
-    pub(super) fn on_arrival(&mut self, amount: u64) {
-        self.passed = self.passed.max(amount.min(self.ceiling));
+    /// Returns whether that lifts the limit.
+    pub(super) fn on_arrival(&mut self, amount: u64, sequence: u64) -> bool {
+        // A packet from before the F08 may have passed a limit that has shrunk since.
+        let overruled = self.ceiling.take_if(|it| amount > it.top() && sequence > it.sequence);
+        if let Some(ceiling) = overruled.filter(|it| amount < it.too_large) {
+            self.ceiling = Some(Ceiling { stated: None, witnesses: 0, ..ceiling });
+        }
+        self.passed = self.passed.max(if amount <= self.top() { amount } else { 0 });
         self.funded = self.funded.max(amount);
+        overruled.is_some()
     }
 
+    /// Packets that liquidity has shrunk grow again by half, once enough of them have been paid.
     pub(super) fn on_fulfill(&mut self, amount: u64) {
         if self.liquid < self.limit() && amount > self.liquid / 2 {
             self.fulfills_until_growth = self.fulfills_until_growth.saturating_sub(1);
@@ -54,27 +101,38 @@ impl PacketSize {
         }
     }
 
-    /// Returns whether the new limit must be searched for.
-    pub(super) fn on_too_large(&mut self, amount: u64, details: Option<AmountTooLarge>) -> bool {
-        let details = details.filter(|details| details.received > details.maximum);
-        let ceiling = details.map_or(amount - 1, |details| {
-            crate::Ratio::of(details.maximum, details.received).mul_floor(amount)
+    /// Returns whether that lowers the limit. `amount` is never zero.
+    pub(super) fn on_too_large(
+        &mut self,
+        amount: u64,
+        details: Option<AmountTooLarge>,
+        sequence: u64,
+    ) -> bool {
+        if amount <= self.passed {
+            self.passed = 0;
+        }
+        // Figures are not believed if by them this packet fitted, or a smaller one that passed did not.
+        let stated = details.filter(|it| it.received > it.maximum).map(|it| Stated {
+            least: Ratio::of(it.maximum, it.received).mul_floor(amount),
+            most: Ratio::of(it.maximum + 1, it.received).mul_ceil(amount) - 1,
         });
-        // What the connector received was rounded down, so its figure can be a little generous,
-        // and a second F08 follows. It is never too low.
-        if ceiling >= self.ceiling {
-            return false;
-        }
-        (self.ceiling, self.stated) = (ceiling, details.is_some());
-        if self.passed > ceiling {
-            self.passed = if self.stated { ceiling } else { 0 };
-        }
-        !self.stated
+        let stated = stated.filter(|it| it.most >= self.passed);
+        let new = Ceiling { too_large: amount, stated, witnesses: 1, sequence };
+        let Some(known) = self.ceiling.as_mut().filter(|known| new.top() >= known.top()) else {
+            let too_large = self.ceiling.map_or(amount, |known| known.too_large.min(amount));
+            self.ceiling = Some(Ceiling { too_large, ..new });
+            return true;
+        };
+        let agrees = stated.map_or(new.top(), |it| it.least) <= known.top();
+        known.witnesses = known.witnesses.saturating_add(agrees.into());
+        known.too_large = known.too_large.min(amount);
+        false
     }
 
-    /// Returns whether the size is the likelier cause, and not the number of packets.
-    pub(super) fn on_no_liquidity(&mut self, amount: u64, window: u64, starved: bool) -> bool {
-        if starved {
+    /// Returns whether the size is the likelier cause, and not the number of packets. `is_dry`
+    /// says that even single packets keep failing, so that what was funded before no longer counts.
+    pub(super) fn on_no_liquidity(&mut self, amount: u64, window: u64, is_dry: bool) -> bool {
+        if is_dry {
             (self.funded, self.failed_growths) = (0, 0);
         }
         if amount <= self.funded {
@@ -83,10 +141,62 @@ impl PacketSize {
         let smaller = (amount / 2).max(self.funded).max(1);
         if smaller < self.liquid {
             self.liquid = smaller;
-            // Each failed attempt to grow costs a window of rejects, so attempts grow rare.
-            self.fulfills_until_growth = (1 << (2 * self.failed_growths)).min(16 * window + 16);
-            self.failed_growths = (self.failed_growths + u8::from(smaller == self.funded)).min(10);
+            let longest = MAX_WINDOWS_BETWEEN_GROWTHS * (window + 1);
+            self.fulfills_until_growth =
+                GROWTH_BACKOFF.saturating_pow(self.failed_growths).min(longest);
+            self.failed_growths =
+                self.failed_growths.saturating_add((smaller == self.funded).into());
         }
         self.funded > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn details(received: u64, maximum: u64) -> Option<AmountTooLarge> {
+        Some(AmountTooLarge { received, maximum })
+    }
+
+    #[test]
+    fn a_stated_limit_is_scaled_back_to_our_units() {
+        let mut size = PacketSize::default();
+        assert!(size.on_too_large(1000, details(10, 5), 1));
+        assert_eq!((size.limit(), size.top()), (500, 599));
+    }
+
+    #[test]
+    fn figures_that_contradict_themselves_say_only_that_the_packet_failed() {
+        let mut size = PacketSize::default();
+        size.on_arrival(7, 1);
+        size.on_too_large(1000, details(1, 1), 2);
+        assert_eq!((size.limit(), size.top()), (7, 999));
+    }
+
+    #[test]
+    fn only_a_later_packet_overrules_an_f08() {
+        let mut size = PacketSize::default();
+        size.on_too_large(100, details(100, 10), 5);
+        assert!(!size.on_arrival(100, 4));
+        assert_eq!((size.limit(), size.passed), (10, 0));
+        assert!(size.on_arrival(11, 6));
+        assert_eq!((size.limit(), size.top()), (11, 99));
+        assert!(size.on_arrival(100, 7));
+        assert_eq!((size.limit(), size.passed), (u64::MAX, 100));
+    }
+
+    #[test]
+    fn growth_is_tried_ever_less_often_while_it_fails() {
+        let mut size = PacketSize::default();
+        size.on_arrival(100, 1);
+        let waits = [(); 5].map(|()| {
+            assert!(size.on_no_liquidity(150, 3, false));
+            (1..).find(|_| {
+                size.on_fulfill(100);
+                size.preferred() == 150
+            })
+        });
+        assert_eq!(waits, [1, 4, 16, 64, 64].map(Some));
     }
 }

@@ -1,5 +1,11 @@
-//! Splits an amount into packets that meet the rate floor and waste the least on rounding.
+//! Proposes packets on the assumption that the path has one rate and rounds once.
+//!
+//! That is exact behind one connector, and a good first guess behind several. The amounts that
+//! it proposes meet the rate floor, leave no dust, and waste the least on rounding.
 
+use alloc::vec::Vec;
+
+use super::split::{Portion, Rounding, Run};
 use crate::Ratio;
 
 /// How far down from a limit the search for a valid amount goes.
@@ -7,22 +13,10 @@ const SEARCH_STEPS: u32 = 4096;
 /// Rounding costs a packet that delivers this much under 0.1%.
 const COMFORTABLE: u64 = 1000;
 
-/// One packet's money.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Portion {
-    pub(crate) amount: u64,
-    pub(crate) minimum: u64,
-    pub(crate) rounds_down: bool,
-}
-
-/// What to do with a remainder that fits in one packet but rounds to less than the floor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rounding {
-    /// It is the last packet of a payment, so its minimum may round down.
-    LastPacket,
-    /// Send the part of it that meets the floor, and keep the rest.
-    Never,
-}
+/// How many steps below the highest are compared for thrift.
+const THRIFT_STEPS: u32 = 16;
+/// A split with more sizes than this is not worth checking.
+const MAX_RUNS: usize = 8;
 
 /// The amounts from `least` to `most` all deliver the same, and all meet the floor.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +26,7 @@ struct Step {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Splitter {
+pub(crate) struct Model {
     /// A rate that the path is known to reach.
     rate: Ratio,
     floor: Ratio,
@@ -42,7 +36,7 @@ pub(crate) struct Splitter {
     searched: Option<(u64, Step)>,
 }
 
-impl Splitter {
+impl Model {
     pub(crate) fn new(rate: Ratio, floor: Ratio) -> Self {
         Self { rate, floor, smallest: rate.div_ceil(1), searched: None }
     }
@@ -95,33 +89,32 @@ impl Splitter {
         self.step(limit).map(|step| self.portion(step.least))
     }
 
-    /// Whether [`next`](Self::next) would send all of `total`.
-    pub(crate) fn can_finish(&mut self, total: u64, limit: u64) -> bool {
-        if total <= limit {
-            return self.whole(total, Rounding::LastPacket).is_some();
+    /// Every packet that [`next`](Self::next) would give for `total`, unless it leaves a remainder.
+    pub(super) fn runs(&mut self, total: u64, limit: u64, rounding: Rounding) -> Option<Vec<Run>> {
+        let (mut runs, mut left) = (Vec::new(), total);
+        while left > 0 {
+            let amount = self.next(left, limit, rounding).filter(|_| runs.len() < MAX_RUNS)?.amount;
+            // The run goes on for as long as the same amount is chosen, which is found by halving.
+            let (mut count, mut too_many) = (1, (left / amount).saturating_add(1));
+            while too_many - count > 1 {
+                let middle = count + (too_many - count) / 2;
+                match self.next(left - (middle - 1) * amount, limit, rounding) {
+                    Some(portion) if portion.amount == amount => count = middle,
+                    _ => too_many = middle,
+                }
+            }
+            left -= count * amount;
+            runs.push(Run { amount, count });
         }
-        let spare = total.saturating_sub(self.smallest);
-        let Some(step) = self.step(limit.min(spare)) else { return false };
-        let has_smaller_step = self.search(step.least - 1).is_some();
-        has_smaller_step || (spare / step.least).saturating_mul(step.most) >= total - limit
+        Some(runs)
     }
 
     fn whole(&self, amount: u64, rounding: Rounding) -> Option<Portion> {
-        let delivered = self.rate.mul_floor(amount);
-        let strict = self.portion(amount);
-        if delivered >= strict.minimum {
-            return Some(strict);
-        }
-        let minimum = self.floor.mul_floor(amount).max(1);
-        (rounding == Rounding::LastPacket && delivered >= minimum).then_some(Portion {
-            amount,
-            minimum,
-            rounds_down: true,
-        })
+        Portion::within(amount, self.floor, self.rate.mul_floor(amount), rounding)
     }
 
     fn portion(&self, amount: u64) -> Portion {
-        Portion { amount, minimum: self.floor.mul_ceil(amount).max(1), rounds_down: false }
+        Portion::strict(amount, self.floor)
     }
 
     fn step(&mut self, limit: u64) -> Option<Step> {
@@ -138,7 +131,7 @@ impl Splitter {
         let achieved = |step: Step| Ratio::of(self.rate.mul_floor(step.least), step.least);
         let mut best = self.search(limit)?;
         let mut lower = best;
-        for _ in 0..16 {
+        for _ in 0..THRIFT_STEPS {
             if achieved(best).numerator() >= COMFORTABLE || achieved(best) == self.rate {
                 break;
             }

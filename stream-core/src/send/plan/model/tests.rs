@@ -6,7 +6,7 @@ use super::*;
 use crate::seeded;
 
 fn split(rate: Ratio, floor: Ratio, mut remaining: u64, limit: u64) -> Option<Vec<Portion>> {
-    let mut splitter = Splitter::new(rate, floor);
+    let mut splitter = Model::new(rate, floor);
     let mut portions = Vec::new();
     while remaining > 0 {
         portions.push(splitter.next(remaining, limit, Rounding::LastPacket)?);
@@ -41,7 +41,9 @@ proptest! {
         let floor = rate.times(Ratio::percent(kept)).unwrap();
         let exists = has_valid_split(rate, floor, total as usize, limit as usize);
         prop_assert_eq!(split(rate, floor, total, limit).is_some(), exists);
-        prop_assert_eq!(Splitter::new(rate, floor).can_finish(total, limit), exists);
+        let runs = Model::new(rate, floor).runs(total, limit, Rounding::LastPacket);
+        let sum = runs.map(|runs| runs.iter().map(|run| run.amount * run.count).sum::<u64>());
+        prop_assert_eq!(sum, exists.then_some(total));
     }
 
     #[test]
@@ -53,7 +55,7 @@ proptest! {
         let [numerator, denominator, remaining, limit] = core::array::from_fn(|at| (values[at] >> shifts[at]).max(1));
         let rate = Ratio::of(numerator, denominator);
         let floor = rate.times(Ratio::percent(kept)).unwrap();
-        if let Some(portion) = Splitter::new(rate, floor).next(remaining, limit, Rounding::LastPacket) {
+        if let Some(portion) = Model::new(rate, floor).next(remaining, limit, Rounding::LastPacket) {
             prop_assert!((1..=remaining.min(limit)).contains(&portion.amount));
             prop_assert!((1..=rate.mul_floor(portion.amount)).contains(&portion.minimum));
             let due = if portion.rounds_down { floor.mul_floor(remaining) } else { floor.mul_ceil(portion.amount) };

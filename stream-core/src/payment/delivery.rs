@@ -1,0 +1,190 @@
+//! Chooses the packets of a fixed delivery.
+//!
+//! ```text
+//! searching ──> planned ──every packet delivers as planned──> done
+//!     ^            │ one delivers something else, or falls into doubt
+//!     │            v
+//!     └─ near ── unplanned: large packets go at the rate of the moment
+//!       the end
+//! ```
+//!
+//! The last packet always leaves alone, when what the others delivered is known.
+
+use super::exact::{Exact, ExactSearch, Target, nearest_within};
+use crate::{
+    Error, Totals,
+    send::{
+        Budget, Obstacle, Path, Portion, Terms,
+        plan::{is_outdated, suits},
+    },
+    totals::{Fate, Movement},
+};
+
+/// Packets in flight are reckoned to deliver one part in this many more than they should, so that
+/// a rate which rises under them does not overshoot.
+const MARGIN: u64 = 8;
+/// With this many packets to go, the end is planned exactly.
+const LAST_PACKETS: u64 = 2;
+
+#[derive(Default)]
+pub(super) struct Delivery {
+    /// The plan, and the packet size that it was made for.
+    plan: Option<(Exact, u64)>,
+    search: Option<ExactSearch>,
+    /// Whether packets have delivered otherwise than planned, so that a long plan would not last.
+    is_unsteady: bool,
+}
+
+impl Delivery {
+    /// Fails unless `total` can be delivered, to a receiver that has `room` (money rule 10).
+    pub(super) fn check(
+        &mut self,
+        total: u64,
+        budget: &mut Budget,
+        path: &mut Path,
+        terms: Terms,
+        room: Option<u64>,
+    ) -> Result<(), Obstacle> {
+        let target = target(total, budget, terms);
+        if target.missing == 0 {
+            return Ok(());
+        }
+        if terms.rate.low.mul_floor(u64::MAX) < target.missing
+            && !terms.rate.low.is_zero()
+            && terms.rate.low >= terms.floor
+        {
+            return Err(Obstacle::Impossible(Error::Overflow));
+        }
+        // What is missing is a guess while money is in doubt, so the end cannot be planned.
+        if budget.totals().in_doubt == 0 {
+            self.replan(path, terms, target, false)?;
+        }
+        match room {
+            Some(room)
+                if room < self.plan.as_ref().map_or(target.missing, |(exact, _)| exact.total) =>
+            {
+                let last = self.plan.as_ref().and_then(|(exact, _)| exact.arrivals.last());
+                let step = last
+                    .map_or(0, |it| it.arrived.saturating_sub(path.curve().at_least(it.sent - 1)));
+                let nearest =
+                    nearest_within(path, terms, target, room, step.max(terms.rate.low.mul_ceil(1)));
+                Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The next packet, or `None` if no more is to leave.
+    pub(super) fn next(
+        &mut self,
+        total: u64,
+        budget: &mut Budget,
+        path: &mut Path,
+        terms: Terms,
+    ) -> Result<Option<Portion>, Obstacle> {
+        let (target, Totals { in_flight, in_doubt, .. }) =
+            (target(total, budget, terms), budget.totals());
+        let size = path.preferred_size().max(terms.rate.low.div_ceil(1));
+        let with_margin = |arriving: u64| arriving.saturating_add(arriving / MARGIN);
+        let open = target.missing.saturating_sub(with_margin(terms.rate.most_from(in_flight)));
+        // The most that one more packet can carry with no risk of completing the delivery.
+        let safe = terms.rate.high.div_floor(open - open / (MARGIN + 1)).min(target.budget);
+        if target.missing == 0 || in_doubt > 0 && safe < size {
+            return Ok(None);
+        }
+        if target.budget == 0 {
+            return Err(Obstacle::Impossible(Error::BudgetSpent));
+        }
+        if terms.rate.low.div_ceil(target.missing) > path.packet_limit() {
+            path.check_limit()?;
+        }
+        let is_near_end = safe / LAST_PACKETS < size;
+        if in_doubt == 0 && (is_near_end || !self.is_unsteady) {
+            self.replan(path, terms, target, in_flight > 0)?;
+        }
+        match self
+            .plan
+            .as_ref()
+            .and_then(|(exact, _)| Some((exact.split.next()?, exact.split.packet_count())))
+        {
+            Some((next, left)) if in_flight > 0 && (left == 1 || next.amount > safe) => {
+                Err(Obstacle::AwaitingReplies)
+            }
+            Some((next, _)) => Ok(Some(next)),
+            None if in_flight > 0 && safe < size => Err(Obstacle::AwaitingReplies),
+            // The last two packets share evenly.
+            None => budget
+                .part(
+                    path,
+                    terms,
+                    if is_near_end && in_doubt == 0 { safe / LAST_PACKETS } else { safe },
+                )
+                .map(Some),
+        }
+    }
+
+    /// Makes a plan unless there is one that will do, or the rate moves too fast for any.
+    fn replan(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        target: Target,
+        has_flight: bool,
+    ) -> Result<(), Obstacle> {
+        let size = path.preferred_size();
+        self.plan
+            .take_if(|(exact, _)| exact.split.next().is_some_and(|next| is_outdated(path, next)));
+        if self.plan.as_ref().is_some_and(|(exact, made_for)| suits(&exact.split, *made_for, size))
+        {
+            return Ok(());
+        }
+        if has_flight {
+            return Err(Obstacle::AwaitingReplies);
+        }
+        self.search
+            .take_if(|search| search.missing != target.missing || search.began_at_size > size);
+        let search =
+            self.search.get_or_insert_with(|| ExactSearch::new(path, terms, target.missing));
+        let found = search.advance(path, terms, target);
+        self.search.take_if(|_| !matches!(found, Err(Obstacle::Probing)));
+        match (found, &mut self.plan) {
+            (Ok(exact), plan) => {
+                self.is_unsteady |= exact.is_none();
+                *plan = exact.map(|exact| (exact, size));
+            }
+            // The old plan still works, if more slowly.
+            (Err(Obstacle::Impossible(_)), Some((_, made_for))) => *made_for = size,
+            (Err(Obstacle::Impossible(error)), None) => {
+                return Err(path.refuse(error));
+            }
+            (Err(obstacle), _) => return Err(obstacle),
+        }
+        path.on_used();
+        Ok(())
+    }
+
+    pub(super) fn on_sent(&mut self, portion: Portion) {
+        self.plan.take_if(|(exact, _)| !exact.split.take(portion));
+    }
+
+    pub(super) fn on_resolved(&mut self, movement: Movement) {
+        let Some((exact, _)) = &mut self.plan else { return };
+        let Movement { amount, minimum, rounds_down, was_in_doubt, fate } = movement;
+        let is_planned =
+            |arrived| exact.arrivals.iter().any(|it| (it.sent, it.arrived) == (amount, arrived));
+        match fate {
+            Fate::Unpaid if !was_in_doubt => {
+                exact.split.put_back(Portion { amount, minimum, rounds_down })
+            }
+            Fate::Paid { delivered, .. } if !was_in_doubt && is_planned(delivered) => {}
+            _ => (self.plan, self.is_unsteady) = (None, true),
+        }
+    }
+}
+
+/// What is in doubt is taken to have delivered the most that it could.
+fn target(total: u64, budget: &Budget, terms: Terms) -> Target {
+    let Totals { delivered, in_doubt, unsent, .. } = budget.totals();
+    let missing = total.saturating_sub(delivered).saturating_sub(terms.rate.most_from(in_doubt));
+    Target { missing, budget: unsent, rounding: budget.rounding() }
+}

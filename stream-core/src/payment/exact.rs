@@ -1,0 +1,359 @@
+//! The search for packets that deliver an amount exactly.
+//!
+//! The split is as many packets of a main size as fit, perhaps a few of a second size, and a last
+//! packet that is the least to deliver the rest. What each delivers must be known to the unit, so
+//! every size is probed as it is.
+
+use alloc::vec::Vec;
+
+use crate::{
+    Error, Ratio,
+    send::{
+        Obstacle, Path, Portion, Rounding, Sample, Terms,
+        plan::{Finding, MAX_ROUNDS, Model, Rounds, Split, ends, explain, explore, is_hopeless},
+        spread,
+    },
+};
+
+/// How many sizes of even packets one round tries, once the first choice has failed.
+const EVEN_SIZES: u64 = 4;
+/// The most packets of the second size.
+const MAX_SECONDS: u64 = 4;
+/// The rate counts as drifting once it has moved in this many rounds in a row.
+const DRIFTING_ROUNDS: u32 = 2;
+/// The last packet may cost one part in this many more than it need, to save rounds of probes.
+const THRIFT: u64 = 1000;
+/// A rise this many times what the rate accounts for is one step of a coarse connector.
+const STEEPNESS: u64 = 8;
+/// The rounds spent on the nearest amount that works, once it is certain that this one does not.
+const ROUNDS_FOR_NEAREST: u32 = 8;
+
+/// What a delivery must keep to.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    /// In the receiver's units.
+    pub(super) missing: u64,
+    /// The most that may be sent.
+    pub(super) budget: u64,
+    pub(super) rounding: Rounding,
+}
+
+/// Packets that complete a delivery.
+pub(super) struct Exact {
+    pub(super) split: Split,
+    /// What each size delivers.
+    pub(super) arrivals: Vec<Sample>,
+    /// What they all deliver: what is missing, or the least above it that the last packet can.
+    pub(super) total: u64,
+}
+
+/// The packets before the last: of each size, so many.
+type Lead = [(Sample, u64); 2];
+
+pub(super) struct ExactSearch {
+    pub(super) missing: u64,
+    /// The size that liquidity allowed when it began.
+    pub(super) began_at_size: u64,
+    /// The largest packet that is looked at for now.
+    size: u64,
+    /// The model's main size, and its second if the last packet would else be small.
+    first_choice: Option<[u64; 2]>,
+    rounds: Rounds,
+    /// The path's count of rate changes, and its rate, at the last round.
+    seen: (u32, Ratio),
+    moving_rounds: u32,
+}
+
+impl ExactSearch {
+    pub(super) fn new(path: &Path, terms: Terms, missing: u64) -> Self {
+        let (size, low) = (path.preferred_size(), terms.rate.low);
+        let mut model = Model::new(low, terms.floor);
+        let first_choice = model.part(size).map(|main| {
+            let each = low.mul_floor(main.amount).max(1);
+            let half = low.div_ceil(each.midpoint((missing - 1) % each + 1));
+            [main.amount, model.part(half.min(size)).unwrap_or(main).amount]
+        });
+        let seen = (path.rate_changes(), low);
+        Self {
+            missing,
+            began_at_size: size,
+            size,
+            first_choice,
+            rounds: Rounds::default(),
+            seen,
+            moving_rounds: 0,
+        }
+    }
+
+    /// Gives the packets, or probes for them, or says why there are none. `None` means that the
+    /// rate moves too fast to plan more than one packet ahead.
+    pub(super) fn advance(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        target: Target,
+    ) -> Result<Option<Exact>, Obstacle> {
+        let rounds = self.rounds.taken(path);
+        let (changes, earlier) =
+            core::mem::replace(&mut self.seen, (path.rate_changes(), terms.rate.low));
+        self.moving_rounds =
+            if changes == path.rate_changes() { 0 } else { self.moving_rounds + 1 };
+        let mut amounts = match self.judge_first_choice(path, terms, target) {
+            Finding::Passes(exact) => return Ok(Some(exact)),
+            _ if self.moving_rounds >= DRIFTING_ROUNDS && terms.rate.low >= terms.floor => {
+                return Ok(chase(path, terms, target, earlier));
+            }
+            Finding::Unknown(amounts) if rounds < MAX_ROUNDS => {
+                return Err(self.probe(path, amounts));
+            }
+            _ => Vec::new(),
+        };
+        let limit = path.packet_limit();
+        let cost = terms.rate.low.div_ceil(target.missing);
+        let size = if rounds >= MAX_ROUNDS / 2 { limit } else { self.size.min(limit) };
+        // No parts deliver more than the whole, so none are within the budget if the whole is not.
+        let is_futile = path.curve().at_most(target.budget) < target.missing;
+        for lead in leads(path, terms, target.missing, size).filter(|_| !is_futile) {
+            match complete(path, terms, target, lead, size) {
+                Finding::Passes(exact) => return Ok(Some(exact)),
+                Finding::Unknown(more) if amounts.is_empty() => amounts = more,
+                _ => {}
+            }
+        }
+        let fewest = cost.div_ceil(size).max(1);
+        let even = (0..EVEN_SIZES).map(|more| {
+            terms.rate.low.div_ceil(target.missing.div_ceil(
+                fewest.saturating_add(u64::from(rounds.saturating_sub(1)) * EVEN_SIZES + more),
+            ))
+        });
+        amounts.extend(
+            even.filter(|&it| !is_futile && it <= size && path.curve().exactly(it).is_none()),
+        );
+        amounts.extend(explore(path, terms, cost, size));
+        let most_rounds = if is_futile { ROUNDS_FOR_NEAREST } else { 2 * MAX_ROUNDS };
+        if !amounts.is_empty() && rounds < most_rounds && !is_hopeless(path, terms) {
+            return Err(self.probe(path, amounts));
+        }
+        if size < limit.min(cost) && !is_hopeless(path, terms) {
+            self.size = limit;
+            return self.advance(path, terms, target);
+        }
+        let nearest = nearest(path, terms, target, u64::MAX);
+        Err(Obstacle::Impossible(match explain(path, terms, (target.missing, cost), nearest) {
+            Error::AmountTooSmall { amount, minimum } => {
+                Error::LostToRounding { amount, nearest: Some(minimum) }
+            }
+            other => other,
+        }))
+    }
+
+    /// Each round repeats an amount that is known, since only that shows a small change of rate.
+    fn probe(&mut self, path: &mut Path, mut amounts: Vec<u64>) -> Obstacle {
+        let largest = amounts.iter().copied().max().unwrap_or(1);
+        let curve = path.curve();
+        let near = curve
+            .at_or_above(largest)
+            .filter(|it| it.sent / 2 <= largest && it.sent <= path.preferred_size());
+        amounts.extend(
+            near.or(curve.at_or_below(largest))
+                .filter(|it| it.sent > largest / 2)
+                .map(|it| it.sent),
+        );
+        self.rounds.probe(path, amounts)
+    }
+
+    fn judge_first_choice(&self, path: &Path, terms: Terms, target: Target) -> Finding<Exact> {
+        const NONE: (Sample, u64) = (Sample { sent: 1, arrived: 0 }, 0);
+        let size = self.size.min(path.packet_limit());
+        if terms.rate.low.div_ceil(target.missing) <= size {
+            match complete(path, terms, target, [NONE; 2], size) {
+                Finding::Fails => {}
+                found => return found,
+            }
+        }
+        let Some(sizes) = self.first_choice else { return Finding::Fails };
+        let [main, second] = sizes.map(|sent| {
+            let known = path.curve().exactly(sent).filter(|_| sent <= path.passed());
+            Sample { sent, arrived: known.unwrap_or(terms.likely(path, sent)) }
+        });
+        let Some(count) = (target.missing - 1).checked_div(main.arrived) else {
+            return Finding::Fails;
+        };
+        // A small last packet would leave no margin for a rate that rises under the one before it.
+        let is_last_small = count > 0 && target.missing - count * main.arrived < main.arrived / 2;
+        let lead =
+            if is_last_small { [(main, count - 1), (second, 1)] } else { [(main, count), NONE] };
+        let mut unknown = Vec::new();
+        for (Sample { sent, arrived }, _) in lead.into_iter().filter(|&(_, count)| count > 0) {
+            if sent > path.packet_limit() || arrived < Portion::strict(sent, terms.floor).minimum {
+                return Finding::Fails;
+            }
+            unknown.extend(
+                (sent > path.passed() || path.curve().exactly(sent).is_none()).then_some(sent),
+            );
+        }
+        match complete(path, terms, target, lead, size) {
+            found if unknown.is_empty() => found,
+            Finding::Unknown(more) => Finding::Unknown([unknown, more].concat()),
+            _ => Finding::Unknown(unknown),
+        }
+    }
+}
+
+/// The sampled amounts up to `size` that pass, the largest first, and each the cheapest of its step.
+fn passing(path: &Path, terms: Terms, size: u64, rounding: Rounding) -> Vec<Sample> {
+    let passes = |it: &Sample| {
+        it.sent <= size.min(path.passed()) && it.sent <= terms.most_for(it.arrived, rounding)
+    };
+    let mut samples: Vec<_> = path.curve().samples().iter().copied().filter(passes).collect();
+    samples.dedup_by_key(|sample| sample.arrived);
+    samples.reverse();
+    ends(&samples)
+}
+
+/// Every way to deliver most of `missing` with sampled amounts, large packets first.
+fn leads(path: &Path, terms: Terms, missing: u64, size: u64) -> impl Iterator<Item = Lead> + use<> {
+    let samples = passing(path, terms, size, Rounding::Never);
+    let mut leads = Vec::new();
+    for &main in &samples {
+        let seconds =
+            (1..=MAX_SECONDS).flat_map(|count| samples.iter().map(move |&it| (it, count)));
+        for (second, count) in [(main, 0)].into_iter().chain(seconds) {
+            let Some(rest) = (missing - 1).checked_sub(second.arrived.saturating_mul(count)) else {
+                continue;
+            };
+            leads.push([(main, rest / main.arrived), (second, count)]);
+            leads.extend(
+                (rest >= main.arrived).then(|| [(main, rest / main.arrived - 1), (second, count)]),
+            );
+        }
+    }
+    leads.into_iter()
+}
+
+/// Finds the last packet, of at most `size`, that completes `lead`.
+fn complete(path: &Path, terms: Terms, target: Target, lead: Lead, size: u64) -> Finding<Exact> {
+    let sum = |part: fn(Sample) -> u64| {
+        lead.iter()
+            .fold(0u64, |sum, &(it, count)| sum.saturating_add(part(it).saturating_mul(count)))
+    };
+    let rest = target.missing.saturating_sub(sum(|it| it.arrived));
+    let most = target.budget.saturating_sub(sum(|it| it.sent)).min(size);
+    let last = match least_delivering(path, terms, rest, most) {
+        Finding::Passes(last) => last,
+        Finding::Fails => return Finding::Fails,
+        Finding::Unknown(amounts) => return Finding::Unknown(amounts),
+    };
+    let Some(portion) = Portion::within(last.sent, terms.floor, last.arrived, target.rounding)
+    else {
+        return Finding::Fails;
+    };
+    let mut split = Split::default();
+    lead.iter().for_each(|&(it, count)| split.push(Portion::strict(it.sent, terms.floor), count));
+    split.push(Portion { minimum: portion.minimum.max(rest), ..portion }, 1);
+    let arrivals =
+        lead.iter().filter(|&&(_, count)| count > 0).map(|&(it, _)| it).chain([last]).collect();
+    Finding::Passes(Exact {
+        split,
+        arrivals,
+        total: sum(|it| it.arrived).saturating_add(last.arrived),
+    })
+}
+
+/// The least amount, up to `most`, that delivers `wanted`.
+fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Finding<Sample> {
+    let (curve, low) = (path.curve(), terms.rate.low);
+    if wanted == 0 || curve.at_most(most) < wanted {
+        return Finding::Fails;
+    }
+    let guess = low.div_ceil(wanted);
+    if let Some(arrived) = curve.exactly(guess).filter(|_| guess <= most.min(path.passed()))
+        && (arrived == wanted || arrived > wanted && curve.at_most(guess - 1) < wanted)
+    {
+        return Finding::Passes(Sample { sent: guess, arrived });
+    }
+    let at = curve.samples().partition_point(|sample| sample.arrived < wanted);
+    let short = at.checked_sub(1).map_or(Sample { sent: 0, arrived: 0 }, |at| curve.samples()[at]);
+    let enough = curve.samples().get(at).copied().filter(|it| it.sent <= most.min(path.passed()));
+    if let Some(enough) = enough {
+        let width = enough.sent - short.sent;
+        let is_one_step =
+            low.mul_ceil(width).saturating_mul(STEEPNESS) < enough.arrived - short.arrived;
+        let is_cheap = enough.sent.saturating_sub(short.sent.max(guess)) <= enough.sent / THRIFT;
+        let passes = enough.sent <= terms.most_for(enough.arrived, Rounding::Never);
+        if width == 1 || is_cheap && passes && (enough.arrived == wanted || is_one_step) {
+            return Finding::Passes(enough);
+        }
+    }
+    let top = enough.map_or(most, |enough| enough.sent - 1);
+    // Until the guess has been tried, it and its neighbour are the likeliest by far.
+    let mut amounts: Vec<_> =
+        [guess, guess - 1].into_iter().filter(|it| (short.sent + 1..=top).contains(it)).collect();
+    if amounts.is_empty() || !curve.is_linear() {
+        let loss = low.div_ceil(curve.worst_loss().saturating_add(1)).saturating_mul(2);
+        let from =
+            if guess <= top { short.sent.max(guess.saturating_sub(loss)) } else { short.sent };
+        let to = top.min(guess.max(short.sent).saturating_add(loss));
+        amounts.extend(spread(from, if to > from { to } else { top }));
+    }
+    if amounts.is_empty() { Finding::Fails } else { Finding::Unknown(amounts) }
+}
+
+/// The last packet at a rate that keeps moving: the latest rate gives its amount, less as much
+/// again as the rate has just fallen. It ends over by at most what the rate moves in a round trip.
+fn chase(path: &Path, terms: Terms, target: Target, earlier: Ratio) -> Option<Exact> {
+    let [now, before] = [terms.rate.low, earlier].map(|rate| rate.div_ceil(target.missing));
+    let amount = now.saturating_add(now.saturating_sub(before)).min(target.budget);
+    let portion =
+        Portion::within(amount, terms.floor, terms.rate.low.mul_floor(amount), target.rounding)?;
+    let mut split = Split::default();
+    split.push(Portion { minimum: portion.minimum.max(target.missing), ..portion }, 1);
+    (now <= amount && amount <= path.preferred_size()).then(|| Exact {
+        split,
+        arrivals: Vec::new(),
+        total: target.missing,
+    })
+}
+
+/// The largest delivery that is known to work and cannot end above `room`. `step` is the most that
+/// one more unit in a packet is known to add.
+pub(super) fn nearest_within(
+    path: &Path,
+    terms: Terms,
+    target: Target,
+    room: u64,
+    step: u64,
+) -> Option<u64> {
+    let fits =
+        |it: &&Sample| it.arrived <= room && it.sent <= terms.most_for(it.arrived, Rounding::Never);
+    let in_one_packet = path.curve().samples().iter().rfind(fits).map(|sample| sample.arrived);
+    // Another payment may split it otherwise, and steps differ in height.
+    let ceiling = room.saturating_sub(step.saturating_sub(1).saturating_mul(2));
+    in_one_packet.max(nearest(path, terms, target, ceiling))
+}
+
+/// The delivery nearest to what is missing, and at most `ceiling`, that sampled amounts make up.
+pub(super) fn nearest(path: &Path, terms: Terms, target: Target, ceiling: u64) -> Option<u64> {
+    let wanted = target.missing.min(ceiling);
+    let (mains, lasts) = (
+        passing(path, terms, u64::MAX, Rounding::Never),
+        passing(path, terms, u64::MAX, target.rounding),
+    );
+    let totals = lasts.iter().flat_map(|last| {
+        let with_mains = mains.iter().flat_map(move |main| {
+            let count = wanted.saturating_sub(last.arrived) / main.arrived;
+            [count, count + 1]
+                .map(|count| (main.arrived.saturating_mul(count), main.sent.saturating_mul(count)))
+        });
+        with_mains.chain([(0, 0)]).map(|(arrived, sent)| {
+            (arrived.saturating_add(last.arrived), sent.saturating_add(last.sent))
+        })
+    });
+    let works = |&(total, cost): &(u64, u64)| {
+        total <= ceiling && total != target.missing && cost <= terms.floor.div_ceil(total)
+    };
+    totals
+        .filter(works)
+        .map(|(total, _)| total)
+        .min_by_key(|&total| (total.abs_diff(wanted), total))
+}

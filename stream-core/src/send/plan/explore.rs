@@ -1,0 +1,156 @@
+//! Probes for amounts that pass, where the first guess has failed, and says when to give up.
+
+use alloc::vec::Vec;
+
+use super::{model::least_demanding, split::Rounding, terms::Terms};
+use crate::{
+    Error, Ratio,
+    send::path::{Obstacle, Path, Sample, spread},
+};
+
+/// The most rounds that one search takes. More would find a few more splits, and make every
+/// refusal behind several connectors that much slower.
+pub(crate) const MAX_ROUNDS: u32 = 20;
+/// The most amounts that one round of exploring tries.
+const PROBES_A_ROUND: usize = 16;
+/// Gaps of less than one part in this many of their amount are left alone.
+const PRECISION: u64 = 1 << 14;
+/// So many different arrivals show how much rounding the path has.
+const TELLING_STEPS: usize = 8;
+
+/// Counts the rounds of one search.
+#[derive(Default)]
+pub(crate) struct Rounds {
+    taken: u32,
+    /// The path's count of lessons when the latest round was asked for.
+    asked_at: Option<u32>,
+}
+
+impl Rounds {
+    /// Only a round that taught something counts.
+    pub(crate) fn taken(&mut self, path: &Path) -> u32 {
+        self.taken += u32::from(self.asked_at.take().is_some_and(|at| at != path.lessons()));
+        self.taken
+    }
+
+    pub(crate) fn probe(&mut self, path: &mut Path, amounts: Vec<u64>) -> Obstacle {
+        self.asked_at = Some(path.lessons());
+        path.probe(amounts)
+    }
+}
+
+/// Whether the rate is too low for any packet to pass, by more than rounding could explain.
+pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
+    let curve = path.curve();
+    let Some(largest) = curve.samples().last() else { return false };
+    // Samples on one step of a coarse connector would hide its rounding.
+    let steps = curve.samples().chunk_by(|a, b| a.arrived == b.arrived).count();
+    // The best sample may have lost as much again as the worst has lost against it.
+    let margin = curve.worst_loss().saturating_mul(2).saturating_add(1);
+    steps >= TELLING_STEPS
+        && Ratio::of(largest.arrived.saturating_add(margin), largest.sent) <= terms.floor
+}
+
+/// Amounts up to `size` that may pass and are not known to, for a payment of `total`.
+pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u64> {
+    let curve = path.curve();
+    // Where nothing within the total passes, the search is for the least amount that would.
+    let passes = |it: &&Sample| it.sent <= terms.most_for(it.arrived, Rounding::Never);
+    let first = curve.samples().iter().find(passes).map_or(u64::MAX, |sample| sample.sent);
+    let mut amounts =
+        if total.max(first) > path.passed() { path.doubts_on_limit() } else { Vec::new() };
+    let reach = total.saturating_mul(2).max(first).min(size);
+    let below = [Sample { sent: 0, arrived: 0 }].into_iter().chain(curve.samples().iter().copied());
+    let mut gaps: Vec<_> = below
+        .zip(curve.samples())
+        .filter_map(|(low, &high)| Gap::between(low, high, terms, reach))
+        .collect();
+    gaps.sort_by_key(|gap| core::cmp::Reverse(gap.weight()));
+    amounts.extend(
+        least_demanding(terms.floor, total.min(size))
+            .map(|(amount, _)| amount)
+            .filter(|&amount| gaps.iter().any(|gap| (gap.known + 1..=gap.top).contains(&amount))),
+    );
+    let each = (PROBES_A_ROUND / gaps.len().max(1)).max(2);
+    amounts.extend(
+        gaps.iter().flat_map(|gap| gap.probes(terms).into_iter().take(each)).take(PROBES_A_ROUND),
+    );
+    amounts
+}
+
+/// The amounts between two samples that may pass: above `known`, and up to `top`.
+struct Gap {
+    known: u64,
+    top: u64,
+    /// The sample above it.
+    above: Sample,
+}
+
+impl Gap {
+    fn between(below: Sample, above: Sample, terms: Terms, reach: u64) -> Option<Self> {
+        let known = terms.most_for(below.arrived, Rounding::Never).max(below.sent);
+        let top =
+            terms.most_for(above.arrived, Rounding::LastPacket).min(above.sent - 1).min(reach);
+        let is_open = above.arrived > below.arrived && top.saturating_sub(known) > top / PRECISION;
+        is_open.then_some(Self { known, top, above })
+    }
+
+    /// Wide gaps come first, since they hide the most.
+    fn weight(&self) -> u64 {
+        self.top - self.known
+    }
+
+    /// The likeliest amounts first: where the step of the sample above would begin at the best
+    /// rate that is known, and the most that this step pays for.
+    fn probes(&self, terms: Terms) -> Vec<u64> {
+        let start = terms.rate.low.div_ceil(self.above.arrived);
+        let end = terms.most_for(self.above.arrived, Rounding::Never);
+        let middle = self.known + (self.top - self.known).div_ceil(2);
+        let mut amounts = Vec::new();
+        for amount in [end.min(start), middle, start.saturating_sub(1), end]
+            .into_iter()
+            .chain(spread(self.known, self.top))
+        {
+            if (self.known + 1..=self.top).contains(&amount) && !amounts.contains(&amount) {
+                amounts.push(amount);
+            }
+        }
+        amounts
+    }
+}
+
+/// Why no split was found for `amount`, which costs `cost` of our units. `nearest` is in the
+/// units of `amount`.
+pub(crate) fn explain(
+    path: &Path,
+    terms: Terms,
+    (amount, cost): (u64, u64),
+    nearest: Option<u64>,
+) -> Error {
+    let Terms { rate, floor } = terms;
+    let (max_packet, has_limit) = (path.packet_limit(), path.stated_limit() < u64::MAX);
+    let is_capped = has_limit && (cost > max_packet || rate.low.is_zero());
+    // Short of proof, a low rate may be only what rounding makes of a good one.
+    let is_explored = || explore(path, terms, cost, max_packet).is_empty();
+    let is_rate = is_hopeless(path, terms)
+        || rate.low < floor
+            && (!is_capped || rate.high <= floor && !rate.low.is_zero())
+            && is_explored();
+    match nearest {
+        _ if is_rate || rate.low.is_zero() && !has_limit => {
+            Error::RateTooLow { rate: rate.low, floor }
+        }
+        Some(minimum)
+            if minimum > amount && cost <= max_packet && is_below_any(path, terms, cost) =>
+        {
+            Error::AmountTooSmall { amount, minimum }
+        }
+        _ if is_capped => Error::PacketLimitTooLow { max_packet, nearest },
+        _ => Error::LostToRounding { amount, nearest },
+    }
+}
+
+/// Whether no amount up to `cost` is known to pass.
+fn is_below_any(path: &Path, terms: Terms, cost: u64) -> bool {
+    terms.spans(path, cost, Rounding::LastPacket).is_empty()
+}

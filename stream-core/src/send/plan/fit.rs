@@ -1,0 +1,93 @@
+//! Puts a total together from amounts that are known to pass.
+//!
+//! A fit has three kinds of packet: as many of a main size as it takes, a few of a second size,
+//! and the last. More kinds would rarely reach a total that these cannot.
+
+use alloc::vec::Vec;
+
+use super::{
+    split::{Run, evenly},
+    terms::Span,
+};
+
+/// Of many spans, only so many of the largest and of the smallest are combined.
+const SPANS_AT_EACH_END: usize = 10;
+/// The most packets of the second size.
+const MAX_SECONDS: u64 = 24;
+
+/// So many packets from a span.
+type Group = (Span, u64);
+
+pub(super) struct Fit {
+    pub(super) total: u64,
+    groups: [Group; 3],
+}
+
+impl Fit {
+    /// The fit whose total is nearest to `wanted` and at most `ceiling`. Of those that reach
+    /// `wanted` it prefers large packets. `lasts` are the spans for the last packet.
+    pub(super) fn nearest(
+        wanted: u64,
+        ceiling: u64,
+        spans: &[Span],
+        lasts: &[Span],
+    ) -> Option<Self> {
+        const NONE: Span = Span { least: 1, most: 1 };
+        let (spans, lasts) = (ends(spans), ends(lasts));
+        let seconds =
+            (1..=MAX_SECONDS).flat_map(|count| spans.iter().map(move |&span| (span, count)));
+        let seconds: Vec<Group> = [(NONE, 0)].into_iter().chain(seconds).collect();
+        let (mut best, mut distance) = (None, u64::MAX);
+        let target = wanted.min(ceiling);
+        for main in spans.iter().copied().map(Some).chain([None]) {
+            for (&second, &last) in
+                seconds.iter().flat_map(|it| lasts.iter().map(move |last| (it, last)))
+            {
+                let rest = target.saturating_sub(sum(&[second, (last, 1)], |span| span.most));
+                let count = main.map_or(0, |main| rest.div_ceil(main.most));
+                for count in [count, count.saturating_sub(1)] {
+                    let groups = [(main.unwrap_or(NONE), count), second, (last, 1)];
+                    let total =
+                        target.clamp(sum(&groups, |it| it.least), sum(&groups, |it| it.most));
+                    if total <= ceiling && total.abs_diff(target) < distance {
+                        (best, distance) = (Some(Self { total, groups }), total.abs_diff(target));
+                    }
+                }
+                if distance == 0 {
+                    return best;
+                }
+            }
+        }
+        best
+    }
+
+    pub(super) fn packet_count(&self) -> u64 {
+        self.groups.iter().fold(0, |sum, &(_, count)| sum.saturating_add(count))
+    }
+
+    /// What the packets need beyond their least goes to the last ones first.
+    pub(super) fn runs(&self) -> Vec<Run> {
+        let mut excess = self.total - sum(&self.groups, |span| span.least);
+        let mut totals = [0; 3];
+        for (total, &(span, count)) in totals.iter_mut().zip(&self.groups).rev() {
+            let extra = excess.min((span.most - span.least).saturating_mul(count));
+            (*total, excess) = (span.least * count + extra, excess - extra);
+        }
+        totals
+            .into_iter()
+            .zip(self.groups)
+            .flat_map(|(total, (_, count))| evenly(total, count))
+            .collect()
+    }
+}
+
+fn sum(groups: &[Group], size: impl Fn(Span) -> u64) -> u64 {
+    groups
+        .iter()
+        .fold(0, |sum, &(span, count)| sum.saturating_add(size(span).saturating_mul(count)))
+}
+
+pub(crate) fn ends<T: Copy>(all: &[T]) -> Vec<T> {
+    let is_at_an_end = |at: &usize| *at < SPANS_AT_EACH_END || all.len() - at <= SPANS_AT_EACH_END;
+    (0..all.len()).filter(is_at_an_end).map(|at| all[at]).collect()
+}

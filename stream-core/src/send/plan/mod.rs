@@ -1,0 +1,248 @@
+//! Cuts money into packets that the path will carry at the rate floor (money rules 6 and 10).
+//!
+//! Money with an end, such as a pay, is split as a whole before any of it leaves, and each size
+//! in the split is checked against the path. On a steady path it therefore cannot stop midway.
+//! Money with no end, such as an allowance, is cut one packet at a time.
+//!
+//! ```text
+//! no split ──search──> split ──every packet paid──> done
+//!    ^         │         │
+//!    │         v         │ the next packet is known to fail, or liquidity calls for another size
+//!    │      refused      │
+//!    └───────────────────┘
+//! ```
+
+mod explore;
+mod fit;
+mod model;
+mod search;
+mod split;
+mod terms;
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, is_hopeless};
+pub(crate) use fit::ends;
+pub(crate) use model::Model;
+use search::Search;
+pub(crate) use split::{Portion, Rounding, Run, Split};
+pub(crate) use terms::{Finding, Terms};
+
+use super::path::{Obstacle, Path};
+use crate::Error;
+
+/// With fewer packets than this to go, larger ones would not repay the probes that check them.
+pub(crate) const PACKETS_WORTH_REPLANNING: u64 = 16;
+/// How long a remainder counts as too small before the path is asked again. An allowance that
+/// grows by a little at a time would otherwise probe at every step.
+const DUST_LIFETIME: Duration = Duration::from_secs(30);
+/// The rounds spent on finding a good packet for an allowance, when a poor one is known.
+const ROUNDS_FOR_A_BETTER_PART: u32 = 3;
+
+/// Money that is waiting to leave.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    pub(super) amount: u64,
+    pub(super) rounding: Rounding,
+    /// Whether earlier packets of the same money are in flight. They may yet come back, so no
+    /// probe is spent and nothing is refused until they are resolved.
+    pub(super) has_flight: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Planner {
+    /// The split, and the packet size that it was made for.
+    split: Option<(Split, u64)>,
+    search: Option<Search>,
+    /// Most packets have one size, so the model's last answer is kept.
+    model: Option<Model>,
+    part_rounds: Rounds,
+}
+
+impl Planner {
+    pub(super) fn has_split(&self) -> bool {
+        self.split.is_some()
+    }
+
+    pub(super) fn forget_split(&mut self) {
+        self.split = None;
+    }
+
+    pub(super) fn on_sent(&mut self, portion: Portion) {
+        self.split.take_if(|(split, _)| !split.take(portion));
+        self.part_rounds = Rounds::default();
+    }
+
+    pub(super) fn on_unpaid(&mut self, portion: Portion) {
+        if let Some((split, size)) = &mut self.split {
+            split.put_back(portion);
+            // It may be from an earlier split, and too large for the size that this one is for.
+            *size = (*size).max(portion.amount);
+        }
+    }
+
+    /// The split of all of `demand`, which is made or remade if need be.
+    pub(super) fn split(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        demand: Demand,
+    ) -> Result<&Split, Obstacle> {
+        let size = path.preferred_size();
+        self.split.take_if(|(split, _)| split.next().is_none_or(|next| is_outdated(path, next)));
+        if !self.split.as_ref().is_some_and(|(split, made_for)| suits(split, *made_for, size)) {
+            match (self.search(path, terms, demand), &mut self.split) {
+                (Ok(split), _) => self.split = Some((split, size)),
+                // The old split still works, if more slowly.
+                (Err(Obstacle::Impossible(_)), Some((_, made_for))) => *made_for = size,
+                (Err(Obstacle::Impossible(error)), None) => {
+                    return Err(path.refuse(error));
+                }
+                (Err(obstacle), _) => return Err(obstacle),
+            }
+            path.on_used();
+        }
+        self.split.as_ref().map(|(split, _)| split).ok_or(Obstacle::AwaitingReplies)
+    }
+
+    fn search(&mut self, path: &mut Path, terms: Terms, demand: Demand) -> Result<Split, Obstacle> {
+        self.search
+            .take_if(|it| it.total != demand.amount || it.began_at_size > path.preferred_size());
+        let search = self
+            .search
+            .get_or_insert_with(|| Search::new(path, terms, demand.amount, demand.rounding));
+        let found = match demand.has_flight {
+            true => search.proven(path, terms).ok_or(Obstacle::AwaitingReplies),
+            false => search.advance(path, terms),
+        };
+        self.search
+            .take_if(|_| !matches!(found, Err(Obstacle::Probing | Obstacle::AwaitingReplies)));
+        found
+    }
+
+    /// Fails unless all that the split delivers fits in `room`. No money is wasted to make it fit.
+    pub(super) fn check_room(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        demand: Demand,
+        room: u64,
+    ) -> Result<(), Obstacle> {
+        let runs: Vec<Run> = self.split(path, terms, demand)?.runs().collect();
+        let curve = path.curve();
+        let sum = |each: &dyn Fn(u64) -> u64| {
+            runs.iter().fold(0u64, |sum, run| {
+                sum.saturating_add(each(run.amount).saturating_mul(run.count))
+            })
+        };
+        let unknown: Vec<u64> =
+            runs.iter().map(|run| run.amount).filter(|&it| curve.exactly(it).is_none()).collect();
+        if sum(&|amount| curve.at_most(amount)) <= room {
+            return Ok(());
+        }
+        if sum(&|amount| curve.at_least(amount)) <= room && !unknown.is_empty() {
+            // A rate that keeps moving never lets all sizes be known at once.
+            if self.part_rounds.taken(path) < ROUNDS_FOR_A_BETTER_PART {
+                return Err(self.part_rounds.probe(path, unknown));
+            }
+            if sum(&|amount| terms.likely(path, amount)) <= room {
+                return Ok(());
+            }
+        }
+        let search = Search::new(path, terms, demand.amount, demand.rounding);
+        Err(Obstacle::Impossible(search.explain_room(path, terms, room)))
+    }
+
+    /// The model's choice for the next packet of `demand`, unchecked.
+    pub(super) fn guess(&mut self, path: &Path, terms: Terms, demand: Demand) -> Option<Portion> {
+        self.model.take_if(|model| !model.is_for(terms.rate.low, terms.floor));
+        let model = self.model.get_or_insert_with(|| Model::new(terms.rate.low, terms.floor));
+        let (mut size, limit) = (path.preferred_size(), path.packet_limit());
+        loop {
+            match model.next(demand.amount, size, demand.rounding) {
+                None if size < limit.min(demand.amount) => size = size.saturating_mul(2).min(limit),
+                portion => return portion,
+            }
+        }
+    }
+
+    /// One packet out of `demand` that does not round down, with no thought for the rest.
+    pub(super) fn part(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        demand: Demand,
+    ) -> Result<Portion, Obstacle> {
+        let demand = Demand { rounding: Rounding::Never, ..demand };
+        let mut amounts = Vec::new();
+        if let Some(guess) = self.guess(path, terms, demand) {
+            match terms.judge(path, guess.amount, Rounding::Never) {
+                Finding::Unknown(unknown) if !path.curve().is_linear() => amounts = unknown,
+                Finding::Fails => {}
+                _ => {
+                    path.on_used();
+                    return Ok(guess);
+                }
+            }
+        }
+        let (most, rounds) = (demand.amount.min(path.packet_limit()), self.part_rounds.taken(path));
+        let size = most.min(path.preferred_size());
+        let known = [size, most].into_iter().find_map(|size| thriftiest_known(path, terms, size));
+        let is_good = known
+            .is_some_and(|known| known.amount > size / 2 || rounds >= ROUNDS_FOR_A_BETTER_PART);
+        if !is_good && demand.has_flight {
+            return Err(Obstacle::AwaitingReplies);
+        }
+        if !is_good && rounds < MAX_ROUNDS && !is_hopeless(path, terms) {
+            amounts.extend(
+                explore(path, terms, most, path.packet_limit())
+                    .into_iter()
+                    .filter(|&it| it <= most || it > path.passed()),
+            );
+            if !amounts.is_empty() {
+                return Err(self.part_rounds.probe(path, amounts));
+            }
+        }
+        if let Some(known) = known {
+            path.on_used();
+            return Ok(known);
+        }
+        self.part_rounds = Rounds::default();
+        let least = terms.spans(path, u64::MAX, Rounding::Never).last().map(|span| span.least);
+        Err(match least.filter(|&least| least > demand.amount) {
+            Some(minimum) => path.refuse_within(
+                Error::AmountTooSmall { amount: demand.amount, minimum },
+                DUST_LIFETIME,
+            ),
+            None => path.refuse(explain(path, terms, (demand.amount, demand.amount), None)),
+        })
+    }
+}
+
+/// Of the sampled amounts up to `size` that pass, the best rate among the larger ones.
+pub(crate) fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
+    let passing = path.curve().samples().iter().filter(|it| {
+        it.sent <= size.min(path.passed()) && it.sent <= terms.most_for(it.arrived, Rounding::Never)
+    });
+    let largest = passing.clone().next_back()?.sent;
+    let best = passing.filter(|it| it.sent > largest / 2).max_by_key(|it| it.rate())?;
+    Some(Portion::strict(best.sent, terms.floor))
+}
+
+/// Whether the path has changed so that a planned packet would fail.
+pub(crate) fn is_outdated(path: &Path, portion: Portion) -> bool {
+    portion.amount > path.packet_limit() || path.curve().at_most(portion.amount) < portion.minimum
+}
+
+/// Whether a split that was made for one packet size will do now that `size` is preferred.
+pub(crate) fn suits(split: &Split, made_for: u64, size: u64) -> bool {
+    match size.cmp(&made_for) {
+        core::cmp::Ordering::Equal => true,
+        core::cmp::Ordering::Less => split.next().is_none_or(|next| next.amount <= size),
+        core::cmp::Ordering::Greater => split.packet_count() < PACKETS_WORTH_REPLANNING,
+    }
+}
+
+#[cfg(test)]
+mod tests;

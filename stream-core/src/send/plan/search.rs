@@ -1,0 +1,193 @@
+//! The search for a split of a fixed amount in which every packet is known to pass.
+//!
+//! Guesses are tried in order, each by probing its own few sizes: the model's split, and then
+//! even ones. Every probe also adds to the curve, so that in time a split can be fitted together
+//! from amounts that have passed.
+
+use alloc::{vec, vec::Vec};
+
+use super::{
+    explore::{MAX_ROUNDS, Rounds, explain, explore, is_hopeless},
+    fit::Fit,
+    model::Model,
+    split::{Rounding, Run, Split, evenly},
+    terms::{Finding, Terms},
+};
+use crate::{
+    Error,
+    send::path::{Obstacle, Path},
+};
+
+/// How many even splits one round tries.
+const EVEN_SPLITS: usize = 6;
+/// How many packet counts beyond the least are looked at for those.
+const EVEN_COUNTS: u64 = 64;
+/// Early in a search, a fit may have this many times the fewest packets. Later any will do.
+const MAX_EARLY_DILUTION: u64 = 4;
+/// The rounds spent on the nearest amount that works, once it is certain that this one does not.
+const ROUNDS_FOR_NEAREST: u32 = 6;
+
+pub(super) struct Search {
+    pub(super) total: u64,
+    /// The size that liquidity allowed when it began.
+    pub(super) began_at_size: u64,
+    /// The largest packet that is looked at for now.
+    size: u64,
+    rounding: Rounding,
+    /// The splits whose sizes are being probed, the best first.
+    guesses: Vec<Vec<Run>>,
+    rounds: Rounds,
+}
+
+impl Search {
+    pub(super) fn new(path: &Path, terms: Terms, total: u64, rounding: Rounding) -> Self {
+        let (size, limit) = (path.preferred_size(), path.packet_limit());
+        let mut model = Model::new(terms.rate.low, terms.floor);
+        // Packets that are too small to meet the floor must grow, whatever liquidity there is.
+        let doubled =
+            |&size: &u64| (size < limit.min(total)).then(|| size.saturating_mul(2).min(limit));
+        let modelled = core::iter::successors(Some(size), doubled)
+            .find_map(|size| model.runs(total, size, rounding));
+        let whole = (total <= size).then(|| vec![Run { amount: total, count: 1 }]);
+        let guesses = whole.into_iter().chain(modelled).collect();
+        Self { total, began_at_size: size, size, rounding, guesses, rounds: Rounds::default() }
+    }
+
+    /// A guess that is known to pass already.
+    pub(super) fn proven(&self, path: &Path, terms: Terms) -> Option<Split> {
+        self.guesses.iter().find_map(|runs| match self.judge(path, terms, runs) {
+            Finding::Passes(split) => Some(split),
+            _ => None,
+        })
+    }
+
+    /// Gives a split, or probes for one, or says why there is none.
+    pub(super) fn advance(&mut self, path: &mut Path, terms: Terms) -> Result<Split, Obstacle> {
+        let rounds = self.rounds.taken(path);
+        if let Some(split) = self.proven(path, terms) {
+            return Ok(split);
+        }
+        let mut amounts = self.unknown_sizes(path, terms);
+        if !amounts.is_empty() && rounds == 0 {
+            return Err(self.rounds.probe(path, amounts));
+        }
+        let is_late = rounds >= MAX_ROUNDS / 2;
+        let size = if is_late || self.size < 2 {
+            path.packet_limit()
+        } else {
+            self.size.min(path.packet_limit())
+        };
+        // No parts deliver more than the whole, so none can pass if the whole is known not to.
+        let is_futile = self.total <= path.passed()
+            && matches!(terms.judge(path, self.total, self.rounding), Finding::Fails);
+        if amounts.is_empty() && !is_futile {
+            self.guess_evenly(path, terms, size);
+            if let Some(split) = self.proven(path, terms) {
+                return Ok(split);
+            }
+            amounts = self.unknown_sizes(path, terms);
+        }
+        amounts.extend(explore(
+            path,
+            terms,
+            self.total,
+            if is_futile { path.packet_limit() } else { size },
+        ));
+        let is_over = amounts.is_empty()
+            || is_hopeless(path, terms)
+            || rounds >= if is_futile { ROUNDS_FOR_NEAREST } else { MAX_ROUNDS };
+        let fit = self.nearest(path, terms, if is_over { u64::MAX } else { size }, u64::MAX);
+        let fewest = self.total.div_ceil(size);
+        let is_good =
+            |fit: &&Fit| is_over || is_late || fit.packet_count() / MAX_EARLY_DILUTION <= fewest;
+        let exact = fit.as_ref().filter(|fit| fit.total == self.total).filter(is_good);
+        match exact.map(|fit| self.judge(path, terms, &fit.runs())) {
+            Some(Finding::Passes(split)) => Ok(split),
+            _ if is_over
+                && size < path.packet_limit().min(self.total)
+                && !is_hopeless(path, terms)
+                && !is_late =>
+            {
+                self.size = path.packet_limit();
+                self.advance(path, terms)
+            }
+            _ if is_over => {
+                let (total, nearest) = (self.total, fit.map(|fit| fit.total));
+                Err(Obstacle::Impossible(explain(path, terms, (total, total), nearest)))
+            }
+            _ => Err(self.rounds.probe(path, amounts)),
+        }
+    }
+
+    /// The refusal for a receiver that has `room`, with the most that is known to fit in it.
+    pub(super) fn explain_room(&self, path: &Path, terms: Terms, room: u64) -> Error {
+        let rate = if path.curve().exactly(1).is_some_and(|it| it > 0)
+            && path.curve().is_linear()
+            && terms.rate.low.reduced().denominator() == 1
+        {
+            terms.rate.low
+        } else {
+            terms.rate.high
+        };
+        let most = rate.div_floor(room);
+        let nearest = match terms.judge(path, most, self.rounding) {
+            Finding::Passes(_) => Some(most),
+            _ => self.nearest(path, terms, u64::MAX, most).map(|fit| fit.total),
+        };
+        Error::ReceiverLimit { room, nearest }
+    }
+
+    fn nearest(&self, path: &Path, terms: Terms, size: u64, ceiling: u64) -> Option<Fit> {
+        let [spans, lasts] = [Rounding::Never, self.rounding].map(|it| terms.spans(path, size, it));
+        Fit::nearest(self.total, ceiling, &spans, &lasts)
+    }
+
+    /// Drops the guesses that have failed, and gives what is still to be learnt of the others.
+    fn unknown_sizes(&mut self, path: &Path, terms: Terms) -> Vec<u64> {
+        let (mut amounts, mut guesses) = (Vec::new(), core::mem::take(&mut self.guesses));
+        guesses.retain(|runs| match self.judge(path, terms, runs) {
+            Finding::Unknown(more) => {
+                amounts.extend(more);
+                true
+            }
+            _ => false,
+        });
+        self.guesses = guesses;
+        amounts
+    }
+
+    fn guess_evenly(&mut self, path: &Path, terms: Terms, size: u64) {
+        let fewest = self.total.div_ceil(size);
+        let counts = fewest..=fewest.saturating_add(EVEN_COUNTS).min(self.total);
+        let even = counts.map(|count| evenly(self.total, count).collect::<Vec<_>>());
+        let modelled =
+            Model::new(terms.rate.low, terms.floor).runs(self.total, size, self.rounding);
+        let may_pass = |runs: &Vec<Run>| !matches!(self.judge(path, terms, runs), Finding::Fails);
+        self.guesses =
+            modelled.into_iter().chain(even).filter(may_pass).take(EVEN_SPLITS).collect();
+    }
+
+    /// The very last packet of `runs` is the one that may round down.
+    fn judge(&self, path: &Path, terms: Terms, runs: &[Run]) -> Finding<Split> {
+        let Some((&Run { amount, count }, others)) = runs.split_last() else {
+            return Finding::Fails;
+        };
+        let others = others
+            .iter()
+            .copied()
+            .chain([Run { amount, count: count - 1 }])
+            .filter(|run| run.count > 0);
+        let (mut split, mut unknown) = (Split::default(), Vec::new());
+        for (run, rounding) in others
+            .map(|run| (run, Rounding::Never))
+            .chain([(Run { amount, count: 1 }, self.rounding)])
+        {
+            match terms.judge(path, run.amount, rounding) {
+                Finding::Passes(portion) => split.push(portion, run.count),
+                Finding::Fails => return Finding::Fails,
+                Finding::Unknown(amounts) => unknown.extend(amounts),
+            }
+        }
+        if unknown.is_empty() { Finding::Passes(split) } else { Finding::Unknown(unknown) }
+    }
+}

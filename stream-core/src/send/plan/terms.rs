@@ -1,0 +1,78 @@
+//! Judges amounts against the rate floor, by what the path is known to deliver.
+
+use alloc::vec::Vec;
+
+use super::split::{Portion, Rounding};
+use crate::{
+    Ratio,
+    send::path::{Path, RateBounds},
+};
+
+/// What packets are planned under.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) rate: RateBounds,
+    pub(crate) floor: Ratio,
+}
+
+/// What is known of a packet, or of a whole split.
+#[derive(Debug)]
+pub(crate) enum Finding<T> {
+    Passes(T),
+    Fails,
+    /// Probes of these amounts would tell.
+    Unknown(Vec<u64>),
+}
+
+/// Every amount from `least` to `most` is known to pass.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub(super) least: u64,
+    pub(super) most: u64,
+}
+
+impl Terms {
+    pub(crate) fn judge(self, path: &Path, amount: u64, rounding: Rounding) -> Finding<Portion> {
+        let within = |arrives| Portion::within(amount, self.floor, arrives, rounding);
+        match within(path.curve().at_least(amount)) {
+            Some(portion) if amount <= path.passed() => Finding::Passes(portion),
+            _ if amount > path.packet_limit() || within(path.curve().at_most(amount)).is_none() => {
+                Finding::Fails
+            }
+            _ => Finding::Unknown([amount].into()),
+        }
+    }
+
+    /// What a packet of `amount` will deliver, or else the best guess.
+    pub(crate) fn likely(self, path: &Path, amount: u64) -> u64 {
+        let guess = self.rate.low.mul_floor(amount);
+        if path.curve().is_linear() { guess } else { guess.min(path.curve().at_most(amount)) }
+    }
+
+    /// The largest amount that may be paid for `arrived`.
+    pub(crate) fn most_for(self, arrived: u64, rounding: Rounding) -> u64 {
+        match rounding {
+            _ if arrived == 0 => 0,
+            Rounding::Never => self.floor.div_floor(arrived),
+            Rounding::LastPacket => {
+                self.floor.div_ceil(arrived.saturating_add(1)).saturating_sub(1)
+            }
+        }
+    }
+
+    /// The amounts up to `size` that are known to pass, the largest first. A sample vouches for
+    /// every larger amount that its arrival would pay for.
+    pub(super) fn spans(self, path: &Path, size: u64, rounding: Rounding) -> Vec<Span> {
+        let mut spans: Vec<Span> = Vec::new();
+        for sample in path.curve().samples() {
+            let most = self.most_for(sample.arrived, rounding).min(size).min(path.passed());
+            match spans.last_mut() {
+                _ if most < sample.sent => {}
+                Some(last) if sample.sent - 1 <= last.most => last.most = last.most.max(most),
+                _ => spans.push(Span { least: sample.sent, most }),
+            }
+        }
+        spans.reverse();
+        spans
+    }
+}

@@ -1,0 +1,293 @@
+//! One payment at the default settings, between real kinds of asset, in amounts where rounding
+//! matters. It runs over a steady path, and then again with a few faults that pass.
+
+mod market;
+mod oracle;
+
+use std::{cell::Cell, rc::Rc, time::Duration};
+
+use ilp_stream_core::{
+    Config, CredentialOptions, Error, Goal, Order, RateFloor, Ratio, Report,
+    packet::{AmountTooLarge, ErrorCode, Reject},
+};
+use market::Market;
+use oracle::Oracle;
+
+use super::{
+    Check,
+    dice::Dice,
+    route::ratio,
+    tally::{STEADY_COMPLETE, STEADY_MISSED, STEADY_REFUSED},
+};
+use crate::{Action, Builder, Direction, Network, Receiver, Summary};
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// What the default slippage leaves of a rate.
+const KEPT: Ratio = Ratio::percent(99);
+/// The most packets' worth that a payment has.
+const MAX_PACKETS: u64 = 40;
+/// A search that took more probes than this was lucky to end well, and need not do so again.
+const EASY_PROBES: u64 = 40;
+
+#[derive(Debug)]
+pub(super) struct Errand {
+    seed: u64,
+    market: Market,
+    goal: Goal,
+    floor: RateFloor,
+    /// The receiver's limit.
+    room: u64,
+}
+
+/// How one attempt ended.
+struct Attempt {
+    report: Report,
+    floor: Option<Ratio>,
+    prepares: u64,
+    probes: u64,
+}
+
+/// Runs one attempt after another, and keeps the latest network for its trace.
+pub(super) struct Runner {
+    pub(super) network: Network,
+    adjust: fn(Builder) -> Builder,
+    summary: Summary,
+}
+
+impl Errand {
+    pub(super) fn draw(seed: u64, dice: &mut Dice) -> Self {
+        let market = Market::draw(dice);
+        let most = market.limit.saturating_mul(MAX_PACKETS).min(market.grain * 100_000);
+        let amount = dice.scaled(market.grain.div_ceil(2)..=most);
+        let worth = market.worth(amount);
+        let goal = if dice.chance(50) { Goal::Send(amount) } else { Goal::Deliver(worth.max(1)) };
+        let floor = match dice.chance(30) {
+            true => RateFloor::Probed,
+            false if market.assets[0].code() == market.assets[1].code() => RateFloor::Par,
+            false => RateFloor::Price(market.price),
+        };
+        let room = match dice.within(0..=9) {
+            0..=1 => worth + dice.within(0..=2),
+            2 => worth - dice.scaled(0..=worth / 20),
+            _ => u64::MAX,
+        };
+        Self { seed, market, goal, floor, room }
+    }
+
+    fn with_amount(&self, amount: u64) -> Goal {
+        if let Goal::Send(_) = self.goal { Goal::Send(amount) } else { Goal::Deliver(amount) }
+    }
+
+    /// The floor in base units, unless it depends on what the probes showed.
+    fn fixed_floor(&self) -> Option<Ratio> {
+        let [ours, theirs] = self.market.assets.each_ref().map(|it| 10u64.pow(it.scale().into()));
+        let floor = self.market.price.times(KEPT)?;
+        floor.times(ratio(theirs, ours)).filter(|_| self.floor != RateFloor::Probed)
+    }
+}
+
+impl Runner {
+    pub(super) fn new(errand: &Errand, adjust: fn(Builder) -> Builder) -> Self {
+        Self { network: Network::builder(errand.seed).build(), adjust, summary: Summary::default() }
+    }
+
+    pub(super) fn play(&mut self, errand: &Errand, dice: &mut Dice) -> Check<Summary> {
+        let order = Order::from(errand.goal).rate_floor(errand.floor);
+        let attempt = self.attempt(errand, order.clone(), false, |_| Action::Pass)?;
+        let ending = match (attempt.report.error(), attempt.floor) {
+            (None, Some(floor)) => {
+                check_complete(errand, &attempt.report, floor)?;
+                self.pay_under_faults(errand, &attempt, floor, dice)?;
+                STEADY_COMPLETE
+            }
+            (None, None) => return Err("quotes: a payment completed without one".into()),
+            (Some(error), _) => {
+                let (totals, books) =
+                    (attempt.report.totals(), self.network.books(Direction::Forward));
+                ensure!(
+                    totals.sent == 0 && books.delivered == 0,
+                    "rule 10: it stopped part-paid: {error} ({totals:?})"
+                );
+                ensure!(
+                    attempt.floor.is_none(),
+                    "rule 10: it was quoted, and then failed: {error}"
+                );
+                self.judge_refusal(errand, error)?
+            }
+        };
+        self.summary.endings.insert(ending, 1);
+        Ok(Summary { seeds: 1, ..std::mem::take(&mut self.summary) })
+    }
+
+    fn attempt(
+        &mut self,
+        errand: &Errand,
+        order: Order,
+        is_quote: bool,
+        mut strike: impl FnMut(u64) -> Action + 'static,
+    ) -> Check<Attempt> {
+        let [ours, theirs] = errand.market.assets.clone();
+        let builder = Network::builder(errand.seed)
+            .assets(ours, theirs)
+            .receiver(Receiver::server(Config::new().receive_max(errand.room)));
+        let builder = errand.market.connectors.iter().cloned().fold(builder, Builder::connector);
+        self.network = (self.adjust)(builder).build();
+        let network = &mut self.network;
+        network.note(format_args!("{errand:?}, as {order:?}"));
+        network.intercept(move |sighting| strike(sighting.number()));
+        let credentials =
+            network.issue(&CredentialOptions::new()).map_err(|error| error.to_string())?;
+        let start = if is_quote { Network::quote_with } else { Network::pay_with };
+        let end = start(network, Config::new(), &credentials, order);
+        let report = network
+            .finish_payment(end, HOUR)
+            .map_err(|failure| format!("liveness: {}", failure.reason))?;
+        self.summary.add(&Summary {
+            seeds: 1,
+            steps: network.steps(),
+            digest: network.digest(),
+            ..Summary::default()
+        });
+        let payment = network.payment(end);
+        let (floor, stats) = (payment.quote().map(|quote| quote.rate_floor()), payment.stats());
+        Ok(Attempt { report, floor, prepares: stats.prepares(), probes: stats.probes() })
+    }
+
+    /// No fault that passes may end a payment. One that hides a reply leaves only that in doubt.
+    fn pay_under_faults(
+        &mut self,
+        errand: &Errand,
+        steady: &Attempt,
+        floor: Ratio,
+        dice: &mut Dice,
+    ) -> Check {
+        if steady.probes > EASY_PROBES {
+            return Ok(());
+        }
+        let strikes: Vec<_> = (0..dice.within(1..=2))
+            .map(|_| (dice.within(0..=steady.prepares), dice.within(0..=11)))
+            .collect();
+        let may_doubt = Rc::new(Cell::new(false));
+        let hides_reply = Rc::clone(&may_doubt);
+        let strike = move |number| {
+            let reject = |code| Action::Reject(Reject::new(code, "injected"));
+            let kind = strikes.iter().find(|&&(at, _)| at == number).map(|&(_, kind)| kind);
+            hides_reply.set(hides_reply.get() || matches!(kind, Some(0..=2)));
+            match kind {
+                Some(0) => Action::Lose,
+                Some(1) => Action::LoseReply,
+                Some(2) => Action::BreakLink,
+                Some(3) => Action::Expire,
+                Some(4) => Action::NotSent,
+                Some(5) => Action::Delay(Duration::from_secs(20)),
+                Some(6) => reject(ErrorCode::T00_INTERNAL_ERROR),
+                Some(7) => reject(ErrorCode::T04_INSUFFICIENT_LIQUIDITY),
+                Some(8) => reject(ErrorCode::T05_RATE_LIMITED),
+                Some(9) => reject(ErrorCode::F99_APPLICATION_ERROR),
+                Some(10) => reject(ErrorCode::F08_AMOUNT_TOO_LARGE),
+                Some(_) => Action::Reject(AmountTooLarge { received: 1, maximum: 1 }.into()),
+                None => Action::Pass,
+            }
+        };
+        // Another split may deliver a little more, so the limit is out of the way.
+        let errand = Errand { market: errand.market.clone(), room: u64::MAX, ..*errand };
+        let order = Order::from(errand.goal).rate_floor(RateFloor::Exact(floor));
+        let report = self.attempt(&errand, order, false, strike)?.report;
+        let totals = report.totals();
+        match (report.error(), errand.goal) {
+            (None, _) => check_complete(&errand, &report, floor),
+            (Some(Error::InDoubt), Goal::Deliver(_)) if may_doubt.get() => Ok(()),
+            (Some(Error::InDoubt), Goal::Send(amount))
+                if may_doubt.get() && totals.sent + totals.in_doubt == amount =>
+            {
+                Ok(())
+            }
+            (Some(error), _) => {
+                Err(format!("delivery: a passing fault ended it: {error} ({totals:?})"))
+            }
+        }
+    }
+
+    /// Checks that what a refusal says is true of the path, and gives the name of its ending.
+    fn judge_refusal(&mut self, errand: &Errand, error: &Error) -> Check<&'static str> {
+        let market = &errand.market;
+        // A probed floor is at most the path's best rate less the slippage, so a split that
+        // meets this one meets that too.
+        let floor = match (errand.fixed_floor(), error) {
+            (Some(floor), _) | (None, &Error::RateTooLow { floor, .. }) => floor,
+            (None, _) => market.rate().times(KEPT).ok_or("the floor overflows")?,
+        };
+        let oracle = Oracle { market, floor };
+        let (Goal::Send(amount) | Goal::Deliver(amount)) = errand.goal;
+        let (cost, most_arriving) = match errand.goal {
+            Goal::Send(_) => (amount, market.worth(amount)),
+            Goal::Deliver(_) => (market.cost(amount), amount + market.unit_worth() - 1),
+        };
+        let is_true = match *error {
+            Error::RateTooLow { .. } => {
+                !oracle.has_packet_within(market.limit.min(market.grain << 20))
+            }
+            Error::AmountTooSmall { minimum, .. } => {
+                minimum > amount && !oracle.passes_as_last(amount)
+            }
+            Error::LostToRounding { .. } => {
+                !oracle.passes_as_last(cost)
+                    || cost > floor.inverse().map_or(u64::MAX, |it| it.mul_ceil(amount))
+            }
+            Error::PacketLimitTooLow { max_packet, .. } => {
+                max_packet <= market.limit && cost > max_packet
+            }
+            Error::ReceiverLimit { room, .. } => room == errand.room && room < most_arriving,
+            _ => false,
+        };
+        ensure!(is_true, "causes: this is not true of the path: {error}");
+        let may_change = matches!(error, Error::RateTooLow { .. });
+        ensure!(
+            error.is_retryable() == may_change,
+            "causes: only the rate may differ on a retry: {error}"
+        );
+        if let Some(nearest) = error.nearest_amount().map(|amount| errand.with_amount(amount)) {
+            let is_for_room = matches!(error, Error::ReceiverLimit { .. });
+            let errand = Errand {
+                market: market.clone(),
+                room: if is_for_room { errand.room } else { u64::MAX },
+                ..*errand
+            };
+            let most_arriving = match nearest {
+                Goal::Send(amount) => market.worth(amount),
+                Goal::Deliver(amount) => amount + market.unit_worth() - 1,
+            };
+            let works = most_arriving <= errand.room && oracle.finds_split(nearest) || {
+                let quoted = self.attempt(
+                    &errand,
+                    Order::from(nearest).rate_floor(errand.floor),
+                    true,
+                    |_| Action::Pass,
+                )?;
+                quoted.report.error().is_none() || errand.fixed_floor().is_none()
+            };
+            ensure!(works, "causes: the amount does not work: {error}");
+        }
+        let is_missed = !matches!(error, Error::ReceiverLimit { .. })
+            && most_arriving <= errand.room
+            && oracle.finds_split(errand.goal);
+        Ok(if is_missed { STEADY_MISSED } else { STEADY_REFUSED })
+    }
+}
+
+fn check_complete(errand: &Errand, report: &Report, floor: Ratio) -> Check {
+    let totals = report.totals();
+    let is_kept = match errand.goal {
+        Goal::Send(amount) => totals.sent == amount && totals.delivered >= floor.mul_floor(amount),
+        Goal::Deliver(amount) => {
+            (amount..amount + errand.market.unit_worth()).contains(&totals.delivered)
+                && floor.inverse().is_none_or(|inverse| totals.sent <= inverse.mul_ceil(amount))
+        }
+    };
+    ensure!(
+        is_kept && totals.delivered <= errand.room,
+        "quotes: {totals:?} is not {:?} at {floor}",
+        errand.goal
+    );
+    Ok(())
+}

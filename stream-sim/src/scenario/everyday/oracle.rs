@@ -1,0 +1,152 @@
+//! Searches for a valid split with full knowledge of the path, to judge refusals by.
+//!
+//! It shares no code with the sender. It is exhaustive where the path has few steps below its
+//! limit, which is where splits are scarce, and elsewhere tries the lowest and highest steps.
+
+use std::collections::BTreeMap;
+
+use ilp_stream_core::{Goal, Ratio};
+
+use super::market::Market;
+
+const STEPS_AT_EACH_END: usize = 100;
+/// A search gives up after this many partial sums.
+const MAX_SUMS: usize = 3000;
+/// A long payment is also searched with all but this many packets taken to be of the best rate.
+const FREE_PACKETS: u64 = 3;
+
+/// The least amount that delivers `arrives`.
+#[derive(Clone, Copy)]
+struct Step {
+    cost: u64,
+    arrives: u64,
+}
+
+pub(super) struct Oracle<'a> {
+    pub(super) market: &'a Market,
+    pub(super) floor: Ratio,
+}
+
+impl Oracle<'_> {
+    /// Whether a packet of `amount` would be paid as the last of its payment.
+    pub(super) fn passes_as_last(&self, amount: u64) -> bool {
+        amount <= self.market.limit
+            && self.market.convert(amount) >= self.floor.mul_floor(amount).max(1)
+    }
+
+    /// Whether any packet up to `most` meets the floor in full.
+    pub(super) fn has_packet_within(&self, most: u64) -> bool {
+        !self.passing_steps(most).is_empty()
+    }
+
+    pub(super) fn finds_split(&self, goal: Goal) -> bool {
+        match goal {
+            // No parts deliver more than the whole, so one packet decides it where that fits.
+            Goal::Send(total) if total <= self.market.limit => self.passes_as_last(total),
+            Goal::Send(total) => {
+                self.search(total, |step| step.cost, |start| self.can_send(total, start))
+            }
+            Goal::Deliver(total) if self.market.cost(total) > self.budget(total) => false,
+            Goal::Deliver(total) => {
+                self.search(total, |step| step.arrives, |start| self.can_deliver(total, start))
+            }
+        }
+    }
+
+    fn budget(&self, arriving: u64) -> u64 {
+        self.floor.inverse().map_or(u64::MAX, |inverse| inverse.mul_ceil(arriving))
+    }
+
+    fn most_for(&self, arriving: u64) -> u64 {
+        self.floor
+            .inverse()
+            .map_or(u64::MAX, |inverse| inverse.mul_floor(arriving))
+            .min(self.market.limit)
+    }
+
+    fn steps(&self, most: u64) -> Vec<Step> {
+        let (market, most) = (self.market, most.min(self.market.limit));
+        let step_of = |amount| Step {
+            cost: market.cost(market.convert(amount)),
+            arrives: market.convert(amount),
+        };
+        let upward = std::iter::successors(Some(step_of(market.grain)), |it| {
+            Some(step_of(market.cost(it.arrives + 1)))
+        });
+        let downward =
+            std::iter::successors(Some(step_of(most)), |it| Some(step_of(it.cost.checked_sub(1)?)));
+        let mut steps: Vec<_> =
+            upward.take_while(|it| it.cost <= most).take(STEPS_AT_EACH_END).collect();
+        let highest = steps.last().map_or(0, |it| it.arrives);
+        steps.extend(downward.take_while(|it| it.arrives > highest).take(STEPS_AT_EACH_END));
+        steps
+    }
+
+    fn passing_steps(&self, most: u64) -> Vec<Step> {
+        self.steps(most).into_iter().filter(|it| it.cost <= self.most_for(it.arrives)).collect()
+    }
+
+    /// Tries `finish` from nothing, and from a long run of the step with the best rate.
+    fn search(
+        &self,
+        total: u64,
+        size: fn(Step) -> u64,
+        finish: impl Fn((Step, u64)) -> bool,
+    ) -> bool {
+        let steps = self.passing_steps(self.market.limit.min(self.budget(total).max(total)));
+        let Some(&best) = steps.iter().max_by_key(|it| Ratio::new(it.arrives, it.cost)) else {
+            return finish((Step { cost: 0, arrives: 0 }, 0));
+        };
+        let count = total / size(best);
+        [count.saturating_sub(1), count.saturating_sub(FREE_PACKETS), 0]
+            .into_iter()
+            .any(|count| finish((best, count)))
+    }
+
+    /// Sweeps upwards through the ranges of sums that whole packets reach.
+    fn can_send(&self, total: u64, (first, count): (Step, u64)) -> bool {
+        let steps = self.passing_steps(total);
+        let lasts = self.steps(total);
+        let mut ranges = BTreeMap::from([(
+            first.cost * count,
+            self.most_for(first.arrives).saturating_mul(count),
+        )]);
+        let mut covered = None;
+        for _ in 0..MAX_SUMS {
+            let Some((least, most)) =
+                std::iter::from_fn(|| ranges.pop_first()).find(|&(_, most)| Some(most) > covered)
+            else {
+                break;
+            };
+            covered = Some(most);
+            let rests = total.saturating_sub(most).max(1)..=total - least;
+            let tries = lasts.iter().map(|it| it.cost).chain([*rests.start()]);
+            if tries.into_iter().any(|rest| rests.contains(&rest) && self.passes_as_last(rest)) {
+                return true;
+            }
+            for step in steps.iter().filter(|it| it.cost < total - least) {
+                let known = ranges.entry(least + step.cost).or_default();
+                *known = most.saturating_add(self.most_for(step.arrives)).max(*known);
+            }
+        }
+        false
+    }
+
+    /// Sweeps upwards through what whole packets deliver, each at the least cost.
+    fn can_deliver(&self, total: u64, (first, count): (Step, u64)) -> bool {
+        let (steps, budget) = (self.passing_steps(self.budget(total)), self.budget(total));
+        let mut sums = BTreeMap::from([(first.arrives * count, first.cost * count)]);
+        for _ in 0..MAX_SUMS {
+            let Some((arrived, cost)) = sums.pop_first() else { break };
+            let last = self.market.cost(total - arrived);
+            if self.passes_as_last(last) && cost + last <= budget {
+                return true;
+            }
+            for step in steps.iter().filter(|it| it.arrives < total - arrived) {
+                let known = sums.entry(arrived + step.arrives).or_insert(u64::MAX);
+                *known = (cost + step.cost).min(*known);
+            }
+        }
+        false
+    }
+}
