@@ -163,7 +163,7 @@ pub enum Error {
     /// The peer was silent for the idle timeout.
     #[error("the connection timed out in silence")]
     IdleTimeout,
-    /// The peer began a new connection with the same credentials.
+    /// The peer began a new connection with the same credentials, or has forgotten this one.
     #[error("the peer started over with the same credentials")]
     PeerRestarted,
     /// The connection has encrypted as many packets as one secret safely can.

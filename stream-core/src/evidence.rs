@@ -8,6 +8,10 @@ use crate::{Receipt, wire::Frame};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Evidence {
     limit: Option<PeerLimit>,
+    /// Replies to our Prepares from this sequence on were made after the total was known.
+    fresh_from: u64,
+    /// Whether the receiver has started over, so that what we delivered may not count any more.
+    was_forgotten: bool,
     pub(crate) receipt: Option<Box<Receipt>>,
 }
 
@@ -47,12 +51,34 @@ impl Evidence {
         false
     }
 
+    /// Looks at a stated total before it is noted. Returns whether it has gone backwards, which
+    /// only a receiver that has forgotten the stream can say. `in_reply_to` is the sequence of our
+    /// Prepare, if the frame came in its reply.
+    pub(crate) fn has_regressed(
+        &mut self,
+        total: u64,
+        in_reply_to: Option<u64>,
+        next_sequence: u64,
+    ) -> bool {
+        let known = self.total().unwrap_or(0);
+        if total > known {
+            self.fresh_from = next_sequence;
+        }
+        total < known && in_reply_to.is_some_and(|sequence| sequence >= self.fresh_from)
+    }
+
+    /// The receiver has started over. Its receipts still prove what they did.
+    pub(crate) fn forget(&mut self) {
+        (self.limit, self.was_forgotten) = (None, true);
+    }
+
     pub(crate) fn total(&self) -> Option<u64> {
         self.limit.map(|limit| limit.total)
     }
 
     /// What the receiver still takes, given that we know of `delivered`. `None` is no limit.
     pub(crate) fn room(&self, delivered: u64) -> Option<u64> {
+        let delivered = if self.was_forgotten { 0 } else { delivered };
         self.limit.map(|limit| limit.max.saturating_sub(limit.total.max(delivered)))
     }
 }

@@ -34,6 +34,8 @@ impl Endpoint {
         carrier: Carrier,
     ) -> Result<(), Error> {
         let shared = &mut self.streams.shared;
+        let in_reply_to =
+            if let Carrier::Reply(sequence) = carrier { Some(sequence) } else { None };
         let gained = match (*frame, carrier) {
             (
                 Frame::StreamMoney { .. } | Frame::StreamData { .. } | Frame::StreamClose { .. },
@@ -55,10 +57,22 @@ impl Endpoint {
             }
             (Frame::ConnectionMaxData { max_offset }, _) => {
                 let before = shared.send_credit.room();
-                let in_reply_to =
-                    if let Carrier::Reply(sequence) = carrier { Some(sequence) } else { None };
-                shared.send_credit.on_limit(max_offset, in_reply_to);
-                shared.send_credit.room() > before
+                shared.send_credit.on_limit(now, max_offset, in_reply_to);
+                let gained = shared.send_credit.room() > before;
+                if shared.send_credit.take_regression(now, &self.config.0) {
+                    self.on_peer_forgot();
+                }
+                gained
+            }
+            (Frame::StreamMaxMoney { stream: id, total_received, .. }, _) => {
+                let next_sequence = self.session.next_sequence();
+                let evidence = self.streams.get_mut(id).map(|stream| stream.money.evidence_mut());
+                if evidence
+                    .is_some_and(|it| it.has_regressed(total_received, in_reply_to, next_sequence))
+                {
+                    self.on_peer_forgot();
+                }
+                self.apply_to_stream(now, frame)
             }
             (Frame::ConnectionMaxStreamId { max_stream_id }, _) => {
                 let rose = self.streams.ids.on_limit(max_stream_id);
@@ -67,17 +81,24 @@ impl Endpoint {
                 }
                 rose
             }
-            _ => stream_of(frame)
-                .and_then(|id| {
-                    self.streams
-                        .with(id, |stream, _, shared| stream.on_frame(now, frame, false, shared))
-                })
-                .unwrap_or(false),
+            _ => self.apply_to_stream(now, frame),
         };
         if gained {
             self.timers.on_credit();
         }
         Ok(())
+    }
+
+    /// Returns whether we gained credit.
+    fn apply_to_stream(&mut self, now: Instant, frame: &Frame<'_>) -> bool {
+        let apply = |id| {
+            self.streams.with(id, |stream, _, shared| stream.on_frame(now, frame, false, shared))
+        };
+        stream_of(frame).and_then(apply).unwrap_or(false)
+    }
+
+    fn on_peer_forgot(&mut self) {
+        self.streams.with_all(|stream, _| stream.on_peer_forgot());
     }
 
     fn on_address(&mut self, address: &str, named_at: Option<u64>) {

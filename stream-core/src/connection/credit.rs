@@ -1,6 +1,9 @@
 //! Flow control of bytes for the connection as a whole (RFC 29 §4.5).
 
-use crate::config::{ASSUMED_CONNECTION_WINDOW, Settings};
+use crate::{
+    Instant,
+    config::{ASSUMED_CONNECTION_WINDOW, Settings},
+};
 
 /// A sender this close to a limit counts as blocked: `ilp-protocol-stream` stops short of it.
 pub(super) const NEARLY_FULL: u64 = 1024;
@@ -17,6 +20,8 @@ pub(super) struct SendCredit {
     fresh_from: Option<u64>,
     /// `ilp-protocol-stream` drops a closed stream's bytes from its limit.
     counts_open_only: bool,
+    /// Since when every fresh reply has stated a limit below what has been sent.
+    regressed_at: Option<Instant>,
 }
 
 impl SendCredit {
@@ -28,6 +33,7 @@ impl SendCredit {
             closed_bytes: 0,
             fresh_from: Some(0),
             counts_open_only: false,
+            regressed_at: None,
         }
     }
 
@@ -37,6 +43,15 @@ impl SendCredit {
 
     pub(super) fn room(&self) -> u64 {
         self.limit.saturating_sub(self.used())
+    }
+
+    /// Whether the peer has just been found to know nothing of the bytes that we have sent. A lower
+    /// limit is ignored at first (RFC 29 §4.5), and counts once it has blocked us for the stall timeout.
+    pub(super) fn take_regression(&mut self, now: Instant, config: &Settings) -> bool {
+        let is_blocked = self.room() == 0;
+        self.regressed_at
+            .take_if(|since| is_blocked && *since + config.stall_timeout <= now)
+            .is_some()
     }
 
     pub(super) fn on_prepare_sent(&mut self, sequence: u64) {
@@ -58,9 +73,13 @@ impl SendCredit {
     }
 
     /// `in_reply_to` is the sequence of our Prepare, if the frame came in its reply.
-    pub(super) fn on_limit(&mut self, limit: u64, in_reply_to: Option<u64>) {
+    pub(super) fn on_limit(&mut self, now: Instant, limit: u64, in_reply_to: Option<u64>) {
         let is_fresh =
             in_reply_to.zip(self.fresh_from).is_some_and(|(sequence, from)| sequence >= from);
+        if is_fresh {
+            let has_regressed = self.window > 0 && limit < self.used().min(self.limit);
+            self.regressed_at = has_regressed.then(|| self.regressed_at.unwrap_or(now));
+        }
         if self.window == 0 {
             (self.limit, self.window, self.fresh_from) = (limit, limit.max(1), None);
         } else if self.counts_open_only || (is_fresh && limit < self.limit && self.closed_bytes > 0)

@@ -36,14 +36,15 @@ impl Endpoint {
         now: Instant,
         side: Side,
         config: Config,
-        sealer: Sealer,
+        mut sealer: Sealer,
         local: Local,
         peer: Peer,
     ) -> Self {
-        let policy = GreetingPolicy::MustBeAnswered;
+        let (first_sequence, policy) =
+            (side.first_sequence(&mut sealer), GreetingPolicy::MustBeAnswered);
         Self {
             side,
-            session: Session::new(config.clone(), sealer, side.first_sequence(), policy),
+            session: Session::new(config.clone(), sealer, first_sequence, policy),
             streams: Streams::new(side, config.clone()),
             config,
             local,
@@ -110,6 +111,12 @@ impl Endpoint {
             return;
         }
         if lane == Lane::Money {
+            // A close that has waited out one stall must not wait out another.
+            if let Error::Stalled(cause) = &error
+                && self.streams.iter().any(|stream| stream.is_closing_after_money())
+            {
+                self.session.hurry_frames(now, Error::clone(cause));
+            }
             self.streams.with_all(|stream, shared| {
                 if stream.can_send() {
                     stream.money.fail_sending(&error, shared);

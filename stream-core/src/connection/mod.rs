@@ -27,6 +27,7 @@ mod stream_ids;
 mod streams;
 mod timers;
 
+use alloc::sync::Arc;
 use core::{fmt, task::Poll};
 
 use endpoint::Endpoint;
@@ -45,7 +46,7 @@ use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
     Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
-    receive::Grant,
+    receive::{Grant, ReceiptTotals},
     send::Lane,
     time::earliest,
     wire::{Scratch, Sealer},
@@ -94,13 +95,16 @@ impl Connection {
         grant: Grant,
         sealer: Sealer,
         lease: Lease,
+        receipt_totals: Option<Arc<ReceiptTotals>>,
     ) -> Self {
         let local =
             Local { address: Some(account.address().clone()), asset: account.asset().clone() };
         let mut endpoint =
             Endpoint::new(now.instant, Side::Server, config, sealer, local, Peer::new(None));
         endpoint.streams.shared.lease = lease;
-        Self::new(endpoint, grant)
+        let mut server = Self::new(endpoint, grant);
+        server.inbound.receipt_totals = receipt_totals;
+        server
     }
 
     fn new(endpoint: Endpoint, grant: Grant) -> Self {

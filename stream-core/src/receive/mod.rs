@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 mod issuer;
+mod receipt_totals;
 mod refusal;
 mod reply;
 mod shares;
@@ -9,6 +10,7 @@ mod ticket;
 
 pub(crate) use issuer::Grant;
 pub use issuer::Issuer;
+pub(crate) use receipt_totals::ReceiptTotals;
 pub(crate) use refusal::{Objection, Refusal, plain_reject};
 pub(crate) use reply::{ReplyDraft, Request};
 pub use shares::Share;

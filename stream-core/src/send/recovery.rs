@@ -251,6 +251,10 @@ impl Recovery {
         }
         // A straggler from an earlier round has taught what it can, and holds nothing up.
         if !self.path.is_current_round(round) {
+            // If it got through, its round was given up on a path that was only slow.
+            if failure.is_none() {
+                backoff.excuse(failed.sent_at, now);
+            }
             return Ok(());
         }
         let mut persistent = Ok(());

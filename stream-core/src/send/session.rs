@@ -37,6 +37,8 @@ use crate::{
 pub(crate) const FIRST_SEQUENCE: u64 = 1;
 /// A connector answers an expired Prepare with R00, which takes a moment to come back.
 const EXPIRY_GRACE: Duration = Duration::from_secs(1);
+/// Enough for several tries of a packet, on a path that works at all.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 /// A Prepare's bytes other than its address and data: its type and length, amount, expiry and
 /// condition, and two length prefixes at their longest.
 const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
@@ -428,6 +430,17 @@ impl<P: Clone> Session<P> {
         self.traffic().recovery.backoff(lane).note(now, cause);
     }
 
+    /// Gives frames only a short while to get through, since money has just failed to for the
+    /// whole stall timeout.
+    pub(crate) fn hurry_frames(&mut self, now: Instant, cause: Error) {
+        let spent = self.config.0.stall_timeout.saturating_sub(LAST_CHANCE);
+        self.note_failure(
+            Lane::Frames,
+            now.minus_nanos(spent.as_nanos().try_into().unwrap_or(u64::MAX)),
+            cause,
+        );
+    }
+
     /// Stops `lane`'s stall clock, when it has nothing left to send.
     pub(crate) fn rest(&mut self, lane: Lane) {
         self.traffic.iter_mut().for_each(|traffic| traffic.recovery.rest(lane));
@@ -467,7 +480,8 @@ impl<P: Clone> Session<P> {
     fn stalls_at(&self, lane: Lane) -> Option<Instant> {
         let traffic = self.traffic.as_ref()?;
         let since = traffic.recovery.failing_since(lane)?;
-        self.overdue_at(lane).filter(|_| !traffic.sent.holds_off_stall(lane, since))
+        let is_probing = lane == Lane::Money && traffic.recovery.path.deadline().is_some();
+        self.overdue_at(lane).filter(|_| !is_probing && !traffic.sent.holds_off_stall(lane, since))
     }
 
     /// Packets in flight may be what fills the link, so its clock runs from the last one's end.

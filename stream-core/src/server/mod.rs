@@ -1,5 +1,6 @@
 //! Routes incoming Prepares to the connections of one receiver.
 
+mod receipt_book;
 mod table;
 
 use alloc::{boxed::Box, sync::Arc};
@@ -7,6 +8,7 @@ use core::fmt;
 
 use ilpv4_packet::{Prepare, Reply};
 use rand_core::CryptoRng;
+use receipt_book::ReceiptBook;
 pub use table::ConnectionId;
 use table::{Table, TokenKey};
 
@@ -34,6 +36,7 @@ pub struct Server {
     config: Config,
     issuer: Issuer,
     table: Table,
+    receipt_book: ReceiptBook,
     capacity: Arc<Capacity>,
     /// A connection that has made way, and that the caller is still to hear of.
     evicted: Option<ConnectionId>,
@@ -43,7 +46,14 @@ impl Server {
     /// A server for the credentials that `issuer` issues.
     pub fn new(config: Config, issuer: Issuer) -> Self {
         let capacity = Capacity::new(config.0.max_memory);
-        Self { config, issuer, table: Table::default(), capacity, evicted: None }
+        Self {
+            config,
+            issuer,
+            table: Table::default(),
+            receipt_book: ReceiptBook::default(),
+            capacity,
+            evicted: None,
+        }
     }
 
     /// Issues its credentials.
@@ -86,10 +96,12 @@ impl Server {
     }
 
     /// Stops routing to a connection: one that is finished, or has handed a Prepare back. Its
-    /// credentials then open a new one, with new totals. It counts towards
+    /// credentials then open a new one, with new totals but for those in receipts. It counts towards
     /// [`Config::max_connections`] until it has finished or is dropped.
     pub fn remove(&mut self, id: ConnectionId) {
-        self.table.remove(id);
+        if let Some(activity) = self.table.remove(id) {
+            self.receipt_book.retire(id.token, activity.has_open_tickets());
+        }
     }
 
     /// The number of connections that it routes to.
@@ -124,6 +136,7 @@ impl Server {
             && let Some(idle) = self.table.evict(now)
         {
             self.evicted = Some(idle);
+            self.receipt_book.retire(idle.token, false);
             self.capacity.count_refusal(Limit::IdleConnections);
             return Ok(());
         }
@@ -175,6 +188,8 @@ impl Server {
         self.make_room(now.instant)?;
         let (lease, activity) = self.capacity.admit();
         let id = self.table.insert(now.instant, token, activity);
+        let receipt_totals =
+            grant.options.receipts.is_some().then(|| self.receipt_book.open(token));
         let connection = Connection::server(
             now,
             self.config.clone(),
@@ -182,6 +197,7 @@ impl Server {
             grant,
             Sealer::new(keys, new_rng()),
             lease,
+            receipt_totals,
         );
         Ok(Route::New(id, Box::new(connection)))
     }

@@ -14,7 +14,7 @@ const MIN_IDLE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId {
     serial: u64,
-    token: TokenKey,
+    pub(super) token: TokenKey,
 }
 
 /// The base64 of a token's random nonce. However the rest of the token is spelt, one set of
@@ -67,11 +67,10 @@ impl Table {
     }
 
     /// Does nothing if the credentials have a newer connection.
-    pub(super) fn remove(&mut self, id: ConnectionId) {
-        if let Some(entry) = self.entries.get(&id.token).filter(|entry| entry.serial == id.serial) {
-            self.unpaid.remove(&(entry.listed_at, id.serial));
-            self.entries.remove(&id.token);
-        }
+    pub(super) fn remove(&mut self, id: ConnectionId) -> Option<Arc<Activity>> {
+        let entry = self.entries.get(&id.token).filter(|entry| entry.serial == id.serial)?;
+        self.unpaid.remove(&(entry.listed_at, id.serial));
+        self.entries.remove(&id.token).map(|entry| entry.activity)
     }
 
     /// Removes the connection that has been idle for longest without ever moving money.

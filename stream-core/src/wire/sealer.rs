@@ -155,6 +155,10 @@ impl Sealer {
     }
 
     /// A condition that nobody can fulfil (RFC 29 §6.1).
+    pub(crate) fn random_u32(&mut self) -> u32 {
+        self.rng.next_u32()
+    }
+
     pub(crate) fn random_condition(&mut self) -> Condition {
         let mut bytes = [0; 32];
         self.rng.fill_bytes(&mut bytes);

@@ -10,7 +10,7 @@ use super::{
     tally::Fault,
     workload::Workload,
 };
-use crate::{Direction, EndId, Reach, Site};
+use crate::{Direction, Reach, Site};
 
 pub(super) fn schedule(stage: &mut Stage<'_>) {
     let script = stage.script;
@@ -52,7 +52,7 @@ pub(super) fn strike<'a>(
         Fault::RoguePrepare => forge(stage, session),
         Fault::RestartReceiver => {
             stage.network.restart_receiver();
-            stage.ledger.account(EndId::RECEIVER).inbox.forget_owed();
+            stage.ledger.on_receiver_restart();
             for party in sessions.iter().flat_map(|session| &session.parties.all) {
                 stage.ledger.account(party.end).is_alive &=
                     stage.network.site(party.end) == Site::Clients;

@@ -146,3 +146,15 @@ fn a_hold_counts_against_the_limit_and_a_refusal_frees_it() {
         assert_eq!(story.delivered(), 60);
     }
 }
+
+#[test]
+fn money_that_fills_a_cancelled_charges_room_leaves_none_for_the_next_charge() {
+    let mut story = Story::new(hop(), Config::new());
+    let (client, server) = story.connected(Config::new(), Reach::Addressed);
+    let cancelled = story.at(server).charge(STREAM, 100).unwrap();
+    story.at(server).cancel(cancelled);
+    assert_paid(&story.pay(client, 100), 100, 100);
+    let charge = story.at(server).charge(STREAM, 50).unwrap();
+    assert_paid(&story.pay(client, 50), 50, 50);
+    assert_eq!(story.finish(server, charge).totals().received, 50);
+}

@@ -130,3 +130,25 @@ fn streams_take_turns() {
     assert_paid(&story.finish(client, small), 1000, 1000);
     assert!((900..=1100).contains(&story.at(client).stream_totals(STREAM).unwrap().sent));
 }
+
+#[test]
+fn a_released_stream_gives_back_the_credit_of_bytes_that_were_never_readable() {
+    let mut story = Story::new(hop(), takes_anything().connection_window(1 << 16));
+    let (client, server) = story.connected(Config::new().max_packet_len(4096), Reach::Addressed);
+    // The first bytes never arrive, so the rest are held behind a gap.
+    story.intercept(|it| {
+        match carries(it, |frame| {
+            matches!(frame, Frame::StreamData { stream: STREAM, offset: 0, .. })
+        }) {
+            true => reject(ErrorCode::T00_INTERNAL_ERROR),
+            false => Action::Pass,
+        }
+    });
+    story.write(client, STREAM, &pattern(15_000, 0));
+    story.run(secs(1));
+    assert!(story.at(server).buffered_bytes().0 >= 15_000);
+    story.at(client).abort_stream(STREAM, "never mind");
+    story.run(secs(5));
+    story.at(server).release_stream(STREAM);
+    assert_eq!(story.at(server).buffered_bytes().0, 0);
+}

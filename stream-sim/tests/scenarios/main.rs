@@ -4,8 +4,12 @@
 mod accounting;
 mod believing;
 mod closing;
+mod every_fault;
+mod finishing;
 mod flow_control;
 mod one_way;
+mod patience;
+mod restarting;
 mod retrying;
 mod sizing;
 mod story;

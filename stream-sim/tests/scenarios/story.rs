@@ -82,7 +82,7 @@ impl Story {
         Self::on(builder.connector(connector).receiver(Receiver::server(server)).build())
     }
 
-    fn on(network: Network) -> Self {
+    pub(crate) fn on(network: Network) -> Self {
         let mut story = Self {
             network,
             tickets: Vec::new(),

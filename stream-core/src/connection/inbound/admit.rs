@@ -15,7 +15,6 @@ use crate::{
         control::{Carrier, is_close, stream_of},
         endpoint::Endpoint,
         lifecycle::Phase,
-        side::Side,
         stream::Pending,
         stream_ids::Absent,
     },
@@ -112,7 +111,7 @@ impl Inbound {
             amount => self.divide(endpoint, amount, packet, asked)?,
         };
         if asked.has_data {
-            self.admit_data(endpoint, packet)?;
+            self.admit_data(endpoint, prepare, packet)?;
         }
         Ok((fulfillment, shares))
     }
@@ -175,17 +174,23 @@ impl Inbound {
     fn admit_data(
         &self,
         endpoint: &mut Endpoint,
+        prepare: &Prepare,
         packet: &StreamPacket<'_>,
     ) -> Result<(), Objection> {
-        // Otherwise the rest of an earlier connection's data would be acknowledged and never read.
-        let is_stranger = endpoint.side == Side::Server
-            && self.first_greeting.is_none()
-            && !endpoint.streams.shared.has_carried_data;
-        if is_stranger && data_frames(packet).all(|(_, offset, _)| offset > 0) {
-            return Err(Objection::Close(Error::Violation {
+        // An earlier connection may have acknowledged any part of these streams, so none of them
+        // can be known to be whole. Only a payment's application data stands by itself.
+        let is_memo = prepare.amount > 0 && data_frames(packet).all(|(_, offset, _)| offset == 0);
+        if !is_memo && self.client.as_ref().is_some_and(|client| client.is_continuing()) {
+            let error = Error::Violation {
                 code: CloseCode::STREAM_STATE_ERROR,
                 reason: "its data continues a connection that has ended",
-            }));
+            };
+            for (id, ..) in data_frames(packet) {
+                endpoint
+                    .streams
+                    .with(id, |stream, _, shared| stream.shut(Some(error.clone()), shared));
+            }
+            return Err(STREAM_CLOSED.into());
         }
         let mut pending = Pending::default();
         let mut frames = data_frames(packet).peekable();

@@ -39,6 +39,22 @@ impl Inbound {
         self.answer(endpoint, token, request, Err(refusal), &Asked::default(), None);
     }
 
+    /// Tells a client that another has taken its place. This connection is not affected.
+    pub(super) fn dismiss(&mut self, endpoint: &mut Endpoint, token: ReplyToken, request: Request) {
+        if endpoint.session.check_packets_left(self.open_tickets()).is_err() {
+            return self.refuse_plainly(endpoint, token, Refusal::CLOSED);
+        }
+        let mut reply = request.reply(
+            Err(Refusal::CLOSED),
+            endpoint.local.address.as_ref(),
+            &endpoint.config.0,
+        );
+        let (code, message) =
+            (CloseCode::APPLICATION_ERROR, "another client has taken over these credentials");
+        reply.draft.push(Frame::ConnectionClose { code, message });
+        self.replies.push_back((token, reply.finish(|draft| endpoint.session.seal(draft))));
+    }
+
     pub(super) fn answer(
         &mut self,
         endpoint: &mut Endpoint,
@@ -81,9 +97,9 @@ impl Inbound {
             (decision, &self.grant.options.receipts, verdict)
         {
             reply.push_receipts(key, &shares.0, |id| {
-                verdict
-                    .total_of(id)
-                    .or_else(|| Some(endpoint.streams.get(id)?.money.totals().received))
+                let own = || Some(endpoint.streams.get(id)?.money.totals().received);
+                let carried = self.receipt_totals.as_ref().map(|totals| totals.get(id));
+                verdict.total_of(id).or_else(|| own().max(carried))
             });
         }
         if asked.greeting {

@@ -11,12 +11,14 @@
 mod accepted;
 mod admit;
 mod answer;
+mod identity;
 mod replay;
 mod tickets;
 
-use alloc::{boxed::Box, collections::VecDeque, vec::Vec};
+use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec::Vec};
 
 use accepted::{Accepted, data_frames};
+use identity::{Identity, Sender};
 use ilpv4_packet::{Prepare, Reply};
 use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
 use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
@@ -26,12 +28,12 @@ use super::{
     endpoint::Endpoint,
     lifecycle::{ClosedBy, Phase, Stage},
     shared::Shared,
-    side::Side,
+    side::{FIRST_SERVER_SEQUENCE, Side},
 };
 use crate::{
     Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
     capacity::Purpose,
-    receive::{Grant, Objection, Refusal, Request, check, ticket_deadline},
+    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, check, ticket_deadline},
     wire::{Frame, Scratch, StreamPacket},
 };
 
@@ -52,6 +54,8 @@ pub(super) struct Inbound {
     /// Whether money waits for the application's verdict.
     pub(super) approval: bool,
     pub(super) replies: VecDeque<(ReplyToken, Reply)>,
+    /// Shared with the earlier and later connections of credentials that ask for receipts.
+    pub(super) receipt_totals: Option<Arc<ReceiptTotals>>,
     tickets: Option<Box<Tickets>>,
     /// The money that tickets hold.
     held: u64,
@@ -59,8 +63,8 @@ pub(super) struct Inbound {
     replays: ReplayMemory,
     /// Of a client's latest packets with frames, if it can be sent to.
     own_nonces: Option<Box<ReplayMemory>>,
-    /// The sequence and fingerprint of the first Prepare that introduced the peer.
-    first_greeting: Option<(u64, u64)>,
+    /// Only a server has one, from its first Prepare on.
+    client: Option<Identity>,
 }
 
 impl Inbound {
@@ -69,11 +73,12 @@ impl Inbound {
             grant,
             approval,
             replies: VecDeque::new(),
+            receipt_totals: None,
             tickets: None,
             held: 0,
             replays: ReplayMemory::default(),
             own_nonces: None,
-            first_greeting: None,
+            client: None,
         }
     }
 
@@ -143,9 +148,13 @@ impl Inbound {
     /// Our own Prepare decrypts too, if a connector turns it round. A server knows its own by
     /// their sequence. Other servers count from 1 as a client does, so a client goes by nonces.
     fn is_echo(&self, endpoint: &Endpoint, prepare: &Prepare, packet: &StreamPacket<'_>) -> bool {
-        (Side::Server.first_sequence()..endpoint.session.next_sequence())
-            .contains(&packet.sequence())
-            || self.own_nonces.as_ref().is_some_and(|own| own.contains(nonce_fingerprint(prepare)))
+        match endpoint.side {
+            Side::Server => (FIRST_SERVER_SEQUENCE..endpoint.session.next_sequence())
+                .contains(&packet.sequence()),
+            Side::Client => {
+                self.own_nonces.as_ref().is_some_and(|own| own.contains(nonce_fingerprint(prepare)))
+            }
+        }
     }
 
     /// Takes a Prepare that is known to be the peer's.
@@ -157,13 +166,26 @@ impl Inbound {
         prepare: &Prepare,
         packet: &StreamPacket<'_>,
     ) -> Handling {
-        if endpoint.side == Side::Server
-            && self.belongs_to_successor(now, endpoint, prepare, packet)
-        {
-            // Nobody is left to tell of the close, and lingering would keep out the successor.
-            endpoint.stop_telling_peer();
-            endpoint.session.stop_draining();
-            return Handling::Reroute;
+        match self.identify(now, endpoint, prepare, packet) {
+            Sender::Client => {}
+            Sender::Newcomer => {
+                // Nobody is left to tell of the close, and lingering would keep out the successor.
+                endpoint.stop_telling_peer();
+                endpoint.session.stop_draining();
+                return Handling::Reroute;
+            }
+            Sender::Stranger => {
+                self.dismiss(endpoint, token, Request::of(prepare, packet));
+                return Handling::Taken;
+            }
+            Sender::Unclear => {
+                self.refuse_plainly(
+                    endpoint,
+                    token,
+                    Refusal::for_now("the credentials are in use"),
+                );
+                return Handling::Taken;
+            }
         }
         if !endpoint.has_ended() {
             endpoint.timers.on_heard(now.instant);
@@ -179,33 +201,45 @@ impl Inbound {
         Handling::Taken
     }
 
-    /// Credentials may be used again: after a close, or by a client that has lost its state.
-    fn belongs_to_successor(
+    /// Credentials may be used again: after a close, or by a client that has lost its state. A
+    /// newcomer ends this connection.
+    fn identify(
         &mut self,
         now: Now,
         endpoint: &mut Endpoint,
         prepare: &Prepare,
         packet: &StreamPacket<'_>,
-    ) -> bool {
-        let is_greeting = check::is_greeting(packet);
+    ) -> Sender {
+        if endpoint.side == Side::Client {
+            return Sender::Client;
+        }
         if let Phase::Ended(end) = &endpoint.phase {
-            return is_greeting || !end.is_news_to_peer || end.stage == Stage::Finished;
+            let is_vacant =
+                check::is_greeting(packet) || !end.is_news_to_peer || end.stage == Stage::Finished;
+            return if is_vacant { Sender::Newcomer } else { Sender::Client };
         }
-        if !is_greeting {
-            return false;
-        }
-        // One sender never uses a sequence twice, so another greeting under the first one's
-        // sequence comes from a peer that has started over.
-        let greeting = (packet.sequence(), fingerprint(&prepare.condition));
-        let first = *self.first_greeting.get_or_insert(greeting);
+        let has_carried_data = endpoint.streams.shared.has_carried_data;
         // Money needs no fresh start, and some senders give every packet the same sequence.
-        let has_history =
-            endpoint.streams.shared.has_carried_data || endpoint.peer.address.is_some();
-        let has_restarted = greeting.0 == first.0 && greeting != first && has_history;
-        if has_restarted {
-            endpoint.end(now.instant, Some(Error::PeerRestarted), ClosedBy::Peer);
+        let has_history = has_carried_data || endpoint.peer.address.is_some();
+        let client = self.client.get_or_insert_with(|| Identity::new(packet));
+        match client.identify(prepare, packet, has_carried_data) {
+            Sender::Newcomer if has_history => {
+                endpoint.end(now.instant, Some(Error::PeerRestarted), ClosedBy::Peer);
+                Sender::Newcomer
+            }
+            Sender::Newcomer => {
+                *client = Identity::new(packet);
+                client.identify(prepare, packet, has_carried_data)
+            }
+            Sender::Stranger => {
+                let is_only_money =
+                    packet.frames().iter().all(|it| matches!(it, Frame::StreamMoney { .. }));
+                let is_harmless =
+                    is_only_money || !has_history && data_frames(packet).next().is_none();
+                if is_harmless { Sender::Client } else { Sender::Stranger }
+            }
+            sender => sender,
         }
-        has_restarted
     }
 
     /// An error closes the connection, and leaves the reply to the caller.
@@ -366,6 +400,7 @@ impl Inbound {
         }
         for share in &packet.shares.0 {
             endpoint.streams.with(share.stream, |stream, _, _| stream.money.credit(share.amount));
+            self.receipt_totals.iter().for_each(|totals| totals.add(share.stream, share.amount));
         }
         for (id, offset, bytes) in data {
             endpoint.streams.with(id, |stream, _, _| stream.insert_data(offset, bytes));

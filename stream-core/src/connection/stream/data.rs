@@ -197,6 +197,15 @@ impl Data {
         }
     }
 
+    pub(super) fn on_peer_forgot(&mut self) {
+        self.send_error = Some(Box::new(Error::PeerRestarted));
+        (self.became_readable, self.became_writable) = (true, true);
+    }
+
+    pub(super) fn was_forgotten(&self) -> bool {
+        self.send_error() == Some(&Error::PeerRestarted)
+    }
+
     /// The stream has closed, so its bytes move to the connection's closed count.
     pub(super) fn stop_sending(&mut self, shared: &mut Shared) {
         shared.send_credit.on_stream_closed(self.outgoing.sent(), self.outgoing.acknowledged_end());

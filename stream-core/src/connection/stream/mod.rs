@@ -115,6 +115,10 @@ impl Stream {
         !matches!(self.phase, Phase::Closed | Phase::Finished)
     }
 
+    pub(super) fn is_closing_after_money(&self) -> bool {
+        self.phase == Phase::Draining && self.money.wants_to_send()
+    }
+
     /// Fails unless the application may still queue money or data.
     pub(super) fn check_open(&self) -> Result<(), Error> {
         if self.phase == Phase::Open { Ok(()) } else { Err(self.ending()) }
@@ -181,6 +185,8 @@ impl Stream {
             self.data.as_mut().map_or(0, |data| data.read(self.id, Some(out), config, shared));
         if len > 0 || out.is_empty() {
             Poll::Ready(Ok(len))
+        } else if self.data.as_ref().is_some_and(|data| data.was_forgotten()) {
+            Poll::Ready(Err(Error::PeerRestarted))
         } else if self.phase != Phase::Finished {
             Poll::Pending
         } else if self.error.is_some() || self.data.as_ref().is_some_and(|data| data.has_gap()) {
@@ -239,6 +245,13 @@ impl Stream {
                 data.fail_sending(error);
             }
         }
+    }
+
+    /// The peer has lost its state. Money can go on, but bytes in either direction cannot.
+    pub(super) fn on_peer_forgot(&mut self) {
+        self.money.on_peer_forgot();
+        let is_open = self.can_receive();
+        self.data.iter_mut().filter(|_| is_open).for_each(|data| data.on_peer_forgot());
     }
 
     /// Takes in a frame that is neither money nor data. Returns whether we gained credit.

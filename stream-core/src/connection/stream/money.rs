@@ -214,6 +214,15 @@ impl Money {
         self.payee.advertised() > 0
     }
 
+    pub(in crate::connection) fn evidence_mut(&mut self) -> &mut Evidence {
+        &mut self.payer.evidence
+    }
+
+    pub(super) fn on_peer_forgot(&mut self) {
+        self.payer.evidence.forget();
+        (self.blocked, self.awaits_change) = (None, false);
+    }
+
     /// Returns whether the peer's limit rose.
     pub(super) fn on_frame(&mut self, frame: &Frame<'_>) -> bool {
         if let Frame::StreamMoneyBlocked { .. } = frame {

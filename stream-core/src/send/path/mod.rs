@@ -328,16 +328,12 @@ impl Path {
 
     /// Probes the limit if it is old or in doubt. Only money that it holds down need ask.
     pub(crate) fn check_limit(&mut self) -> Result<(), Obstacle> {
-        let Some(ceiling) = self.size.ceiling else { return Ok(()) };
         let renewed = self.now + LIMIT_LIFETIME;
-        match *self.limit_expiry.get_or_insert(renewed) {
-            expiry if self.now < expiry => Ok(()),
-            expiry => {
-                self.limit_expiry = Some(renewed);
-                let is_confirmed = expiry == Instant::START && ceiling.witnesses > 1;
-                if is_confirmed { Ok(()) } else { Err(self.probe(vec![self.size.top() + 1])) }
-            }
+        if self.size.ceiling.is_none() || self.now < *self.limit_expiry.get_or_insert(renewed) {
+            return Ok(());
         }
+        self.limit_expiry = Some(renewed);
+        Err(self.probe(vec![self.size.top() + 1]))
     }
 
     /// The probes that could still show that larger packets pass, for money that needs them.

@@ -17,7 +17,7 @@ pub(super) struct Ceiling {
     pub(super) too_large: u64,
     /// What a connector's figures point to, unless a packet has shown them to be wrong.
     pub(super) stated: Option<Stated>,
-    /// How many F08s have pointed to this limit.
+    /// One for the F08 that set it, and one for each since that refused the least amount above it.
     pub(super) witnesses: u8,
     /// The Prepare that set it.
     sequence: u64,
@@ -123,7 +123,7 @@ impl PacketSize {
             self.ceiling = Some(Ceiling { too_large, ..new });
             return true;
         };
-        let agrees = stated.map_or(new.top(), |it| it.least) <= known.top();
+        let agrees = amount - 1 <= known.top();
         known.witnesses = known.witnesses.saturating_add(agrees.into());
         known.too_large = known.too_large.min(amount);
         false

@@ -16,7 +16,9 @@ const PROBES_A_ROUND: usize = 16;
 /// Gaps of less than one part in this many of their amount are left alone.
 const PRECISION: u64 = 1 << 14;
 /// So many different arrivals show how much rounding the path has.
-const TELLING_STEPS: usize = 8;
+const TELLING_RISES: usize = 6;
+/// Every sample may lose this many units alike, one at each connector, which no comparison shows.
+const HIDDEN_LOSS: u64 = 4;
 
 /// Counts the rounds of one search.
 #[derive(Default)]
@@ -43,11 +45,17 @@ impl Rounds {
 pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
     let curve = path.curve();
     let Some(largest) = curve.samples().last() else { return false };
-    // Samples on one step of a coarse connector would hide its rounding.
-    let steps = curve.samples().chunk_by(|a, b| a.arrived == b.arrived).count();
-    // The best sample may have lost as much again as the worst has lost against it.
-    let margin = curve.worst_loss().saturating_mul(2).saturating_add(1);
-    steps >= TELLING_STEPS
+    let rises = curve
+        .samples()
+        .windows(2)
+        .map(|pair| pair[1].arrived - pair[0].arrived)
+        .filter(|&rise| rise > 0);
+    // Every sample may have lost most of a step to a coarse connector, whose steps are no higher
+    // than the least rise. And the best may have lost as much again as the worst has against it.
+    let step = rises.clone().min().unwrap_or(0);
+    let margin =
+        step.saturating_add(curve.worst_loss()).saturating_mul(2).saturating_add(HIDDEN_LOSS);
+    rises.count() >= TELLING_RISES
         && Ratio::of(largest.arrived.saturating_add(margin), largest.sent) <= terms.floor
 }
 

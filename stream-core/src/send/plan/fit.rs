@@ -13,7 +13,7 @@ use super::{
 /// Of many spans, only so many of the largest and of the smallest are combined.
 const SPANS_AT_EACH_END: usize = 10;
 /// The most packets of the second size.
-const MAX_SECONDS: u64 = 24;
+const MAX_SECONDS: u64 = 12;
 
 /// So many packets from a span.
 type Group = (Span, u64);
@@ -34,27 +34,33 @@ impl Fit {
     ) -> Option<Self> {
         const NONE: Span = Span { least: 1, most: 1 };
         let (spans, lasts) = (ends(spans), ends(lasts));
-        let seconds =
-            (1..=MAX_SECONDS).flat_map(|count| spans.iter().map(move |&span| (span, count)));
-        let seconds: Vec<Group> = [(NONE, 0)].into_iter().chain(seconds).collect();
-        let (mut best, mut distance) = (None, u64::MAX);
         let target = wanted.min(ceiling);
-        for main in spans.iter().copied().map(Some).chain([None]) {
-            for (&second, &last) in
-                seconds.iter().flat_map(|it| lasts.iter().map(move |last| (it, last)))
-            {
-                let rest = target.saturating_sub(sum(&[second, (last, 1)], |span| span.most));
-                let count = main.map_or(0, |main| rest.div_ceil(main.most));
-                for count in [count, count.saturating_sub(1)] {
-                    let groups = [(main.unwrap_or(NONE), count), second, (last, 1)];
-                    let total =
-                        target.clamp(sum(&groups, |it| it.least), sum(&groups, |it| it.most));
-                    if total <= ceiling && total.abs_diff(target) < distance {
-                        (best, distance) = (Some(Self { total, groups }), total.abs_diff(target));
+        let (mut best, mut distance) = (None, u64::MAX);
+        for (index, main) in spans.iter().copied().map(Some).chain([None]).enumerate() {
+            // Seconds are smaller than the main size, and never more than could be of use.
+            let smaller = spans.get(index + 1..).unwrap_or_default();
+            let seconds =
+                (1..=MAX_SECONDS).flat_map(|count| smaller.iter().map(move |&it| (it, count)));
+            let seconds = seconds.filter(|&(it, count)| it.least.saturating_mul(count) <= target);
+            for second in [(NONE, 0)].into_iter().chain(seconds) {
+                for &last in &lasts {
+                    let tail = [second, (last, 1)];
+                    let (least, most) = (sum(&tail, |it| it.least), sum(&tail, |it| it.most));
+                    let enough =
+                        main.map_or(0, |main| target.saturating_sub(most).div_ceil(main.most));
+                    let main = main.unwrap_or(NONE);
+                    for count in [enough, enough.saturating_sub(1)] {
+                        let with =
+                            |size: u64, tail| size.saturating_mul(count).saturating_add(tail);
+                        let total = target.clamp(with(main.least, least), with(main.most, most));
+                        if total <= ceiling && total.abs_diff(target) < distance {
+                            distance = total.abs_diff(target);
+                            best = Some(Self { total, groups: [(main, count), second, (last, 1)] });
+                        }
                     }
-                }
-                if distance == 0 {
-                    return best;
+                    if distance == 0 {
+                        return best;
+                    }
                 }
             }
         }

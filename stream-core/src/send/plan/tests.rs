@@ -1,1 +1,102 @@
+use alloc::vec;
 
+use super::{fit::Fit, terms::Span, *};
+use crate::{Instant, Ratio, send::path::tests::Chain};
+
+fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, Obstacle> {
+    let (mut planner, floor) = (Planner::default(), floor.parse::<Ratio>().unwrap());
+    let demand = Demand { amount, rounding: Rounding::LastPacket, has_flight: false };
+    let split = chain.run(&mut Path::default(), Instant::START, |path, rate| {
+        planner.split(path, Terms { rate, floor }, demand).cloned()
+    })?;
+    let mut runs: Vec<(u64, u64)> = Vec::new();
+    for Run { amount, count } in split.runs() {
+        match runs.last_mut() {
+            Some((last, sum)) if *last == amount => *sum += count,
+            _ => runs.push((amount, count)),
+        }
+    }
+    Ok(runs)
+}
+
+#[test]
+fn a_whole_rate_needs_no_probe_beyond_the_survey() {
+    let mut chain = Chain::new(&["1"], 1000);
+    assert_eq!(plan(&mut chain, "0.99", 1_000_000_100).unwrap(), [(1000, 999_999), (550, 2)]);
+    assert_eq!(chain.rounds, 1);
+}
+
+#[test]
+fn the_models_split_is_checked_in_one_round() {
+    let mut chain = Chain::new(&["0.9137"], 1_000_000);
+    let runs = plan(&mut chain, "0.9136", 2_345_678).unwrap();
+    assert_eq!(runs.iter().map(|(amount, count)| amount * count).sum::<u64>(), 2_345_678);
+    assert!(runs.len() <= 3 && chain.rounds <= 2, "{runs:?} in {} rounds", chain.rounds);
+}
+
+#[test]
+fn behind_a_coarse_connector_only_amounts_at_its_steps_are_used() {
+    for amount in [700, 704, 1300, 2010] {
+        let mut chain = Chain::new(&["0.01", "1000"], 350);
+        let runs = plan(&mut chain, "9.9", amount).unwrap();
+        assert_eq!(runs.iter().map(|(amount, count)| amount * count).sum::<u64>(), amount);
+        assert!(
+            runs.iter().all(|&(amount, _)| amount <= 350 && amount % 100 <= amount / 100),
+            "{runs:?}"
+        );
+    }
+    let refusal = plan(&mut Chain::new(&["0.01", "1000"], 350), "9.9", 740).unwrap_err();
+    assert!(
+        matches!(
+            refusal,
+            Obstacle::Impossible(Error::PacketLimitTooLow { max_packet: 350, nearest: Some(707) })
+        ),
+        "{refusal:?}"
+    );
+}
+
+#[test]
+fn a_rate_that_is_plainly_too_low_is_refused_in_a_few_rounds() {
+    for (rates, limit) in [(&["0.9"][..], u64::MAX), (&["0.9"], 5000), (&["0.009", "100"], 500_000)]
+    {
+        let mut chain = Chain::new(rates, limit);
+        let refusal = plan(&mut chain, "0.99", 10_000_000);
+        assert!(
+            matches!(refusal, Err(Obstacle::Impossible(Error::RateTooLow { .. }))),
+            "{refusal:?}"
+        );
+        assert!(chain.rounds <= 6, "{} rounds for {rates:?}", chain.rounds);
+    }
+}
+
+#[test]
+fn a_fit_uses_a_second_size_only_where_it_must() {
+    let spans = [Span { least: 7, most: 7 }, Span { least: 5, most: 5 }];
+    let runs =
+        |total| Fit::nearest(total, u64::MAX, &spans, &spans).map(|fit| (fit.total, fit.runs()));
+    let run = |amount, count| Run { amount, count };
+    assert_eq!(runs(26), Some((26, vec![run(7, 3), run(5, 1)])));
+    assert_eq!(runs(29), Some((29, vec![run(7, 2), run(5, 2), run(5, 1)])));
+    assert_eq!(runs(13).map(|(total, _)| total), Some(14));
+    assert_eq!(Fit::nearest(13, 13, &spans, &spans).map(|fit| fit.total), Some(12));
+    assert!(Fit::nearest(13, 4, &spans, &spans).is_none());
+}
+
+#[test]
+fn a_fit_gives_what_is_over_to_its_last_packets() {
+    let spans = [Span { least: 100, most: 102 }];
+    let runs = Fit::nearest(505, u64::MAX, &spans, &spans).unwrap().runs();
+    assert_eq!(runs, [(101, 3), (100, 1), (102, 1)].map(|(amount, count)| Run { amount, count }));
+}
+
+#[test]
+fn a_packet_that_comes_back_rejoins_its_split_and_the_last_stays_last() {
+    let [main, other] = [10, 7].map(|amount| Portion::strict(amount, Ratio::ONE));
+    let last = Portion { amount: 3, minimum: 2, rounds_down: true };
+    let mut split = Split::default();
+    split.push(main, 2);
+    assert!(!split.take(other) && split.take(main));
+    [last, other, main].into_iter().for_each(|portion| split.put_back(portion));
+    let order = core::iter::from_fn(|| split.next().filter(|&next| split.take(next)));
+    assert_eq!(order.collect::<Vec<_>>(), [other, main, main, last]);
+}

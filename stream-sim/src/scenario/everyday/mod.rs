@@ -291,3 +291,33 @@ fn check_complete(errand: &Errand, report: &Report, floor: Ratio) -> Check {
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An oracle that found nothing would excuse every refusal.
+    #[test]
+    fn the_oracle_finds_a_split_wherever_the_sender_does() {
+        let mut completed = 0;
+        for seed in 0..3000 {
+            let errand = Errand::draw(seed, &mut Dice::new(seed));
+            let order = Order::from(errand.goal).rate_floor(errand.floor);
+            let attempt = Runner::new(&errand, |it| it)
+                .attempt(&errand, order, true, |_| Action::Pass)
+                .unwrap();
+            if let Some(floor) = attempt.floor {
+                assert!(
+                    Oracle { market: &errand.market, floor }.finds_split(errand.goal),
+                    "{seed}: {:?} at {floor}, limit {}, grain {}, rate {}",
+                    errand.goal,
+                    errand.market.limit,
+                    errand.market.grain,
+                    errand.market.rate()
+                );
+                completed += 1;
+            }
+        }
+        assert!(completed > 300, "{completed}");
+    }
+}

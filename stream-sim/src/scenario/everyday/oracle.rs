@@ -14,6 +14,9 @@ const STEPS_AT_EACH_END: usize = 100;
 const MAX_SUMS: usize = 3000;
 /// A long payment is also searched with all but this many packets taken to be of the best rate.
 const FREE_PACKETS: u64 = 3;
+/// How many numbers of equal packets are tried, and how many sizes for each.
+const EVEN_COUNTS: u64 = 50;
+const NEAR_SIZES: u64 = 20;
 
 /// The least amount that delivers `arrives`.
 #[derive(Clone, Copy)]
@@ -43,6 +46,7 @@ impl Oracle<'_> {
         match goal {
             // No parts deliver more than the whole, so one packet decides it where that fits.
             Goal::Send(total) if total <= self.market.limit => self.passes_as_last(total),
+            _ if self.has_plain_split(goal) => true,
             Goal::Send(total) => {
                 self.search(total, |step| step.cost, |start| self.can_send(total, start))
             }
@@ -51,6 +55,31 @@ impl Oracle<'_> {
                 self.search(total, |step| step.arrives, |start| self.can_deliver(total, start))
             }
         }
+    }
+
+    /// Tries equal packets and a last one, which is where a split lies if the path has many steps.
+    fn has_plain_split(&self, goal: Goal) -> bool {
+        let market = self.market;
+        let (Goal::Send(total) | Goal::Deliver(total)) = goal;
+        let cost = if let Goal::Send(_) = goal { total } else { market.cost(total) };
+        let fewest = cost.div_ceil(market.limit.max(1));
+        let sizes = (fewest..fewest + EVEN_COUNTS)
+            .flat_map(|count| (0..NEAR_SIZES).map(move |near| (count, near)));
+        sizes.into_iter().any(|(count, near)| {
+            let share = cost / count;
+            let arrives =
+                market.convert((share + share / NEAR_SIZES * near / count).min(market.limit));
+            let (amount, others) = (market.cost(arrives), count - 1);
+            let last = match goal {
+                Goal::Send(_) => total.saturating_sub(amount * others),
+                Goal::Deliver(_) => market.cost(total.saturating_sub(arrives * others)),
+            };
+            let is_affordable =
+                matches!(goal, Goal::Send(_)) || amount * others + last <= self.budget(total);
+            (others == 0 || arrives > 0 && amount <= self.most_for(arrives))
+                && self.passes_as_last(last)
+                && is_affordable
+        })
     }
 
     fn budget(&self, arriving: u64) -> u64 {
@@ -106,7 +135,13 @@ impl Oracle<'_> {
     /// Sweeps upwards through the ranges of sums that whole packets reach.
     fn can_send(&self, total: u64, (first, count): (Step, u64)) -> bool {
         let steps = self.passing_steps(total);
-        let lasts = self.steps(total);
+        let mut lasts: Vec<_> = self
+            .steps(total)
+            .iter()
+            .map(|it| it.cost)
+            .filter(|&it| self.passes_as_last(it))
+            .collect();
+        lasts.sort_unstable();
         let mut ranges = BTreeMap::from([(
             first.cost * count,
             self.most_for(first.arrives).saturating_mul(count),
@@ -120,8 +155,10 @@ impl Oracle<'_> {
             };
             covered = Some(most);
             let rests = total.saturating_sub(most).max(1)..=total - least;
-            let tries = lasts.iter().map(|it| it.cost).chain([*rests.start()]);
-            if tries.into_iter().any(|rest| rests.contains(&rest) && self.passes_as_last(rest)) {
+            let next_last = lasts.get(lasts.partition_point(|last| last < rests.start()));
+            if next_last.is_some_and(|last| rests.contains(last))
+                || self.passes_as_last(*rests.start())
+            {
                 return true;
             }
             for step in steps.iter().filter(|it| it.cost < total - least) {

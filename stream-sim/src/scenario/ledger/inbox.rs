@@ -16,6 +16,12 @@ use crate::{
     scenario::{Check, terms::Terms},
 };
 
+/// A server carries receipt totals from one connection to the next for the ids up to this.
+const CARRIED_STREAMS: u64 = 16;
+
+/// The latest totals that were signed, by nonce, by stream, and by the end whose own they are.
+pub(super) type ReceiptTotals = BTreeMap<([u8; 16], StreamId, Option<EndId>), u64>;
+
 struct Arrival {
     at: Duration,
     prepare: Prepare,
@@ -40,8 +46,6 @@ pub(in crate::scenario) struct Inbox {
     owed: BTreeMap<PacketNumber, Arrival>,
     fulfilled: BTreeSet<Condition>,
     streams: BTreeMap<StreamId, Takings>,
-    /// The stateless receiver's totals, by receipt nonce and stream.
-    receipt_totals: BTreeMap<([u8; 16], StreamId), u64>,
     pub(super) received: u128,
 }
 
@@ -54,7 +58,6 @@ impl Inbox {
             owed: BTreeMap::new(),
             fulfilled: BTreeSet::new(),
             streams: BTreeMap::new(),
-            receipt_totals: BTreeMap::new(),
             received: 0,
         }
     }
@@ -103,7 +106,7 @@ impl Inbox {
         &mut self,
         now: Duration,
         end: EndId,
-        (keys, receipts): (&Keys, Option<&ReceiptKey>),
+        (keys, receipts): (&Keys, Option<(&ReceiptKey, &mut ReceiptTotals)>),
         packet: PacketNumber,
         reply: &Reply,
     ) -> Check<u64> {
@@ -146,11 +149,11 @@ impl Inbox {
         ensure!(is_first, "rule 4: {packet} repeats a fulfilled condition, and was fulfilled");
         self.received += u128::from(prepare.amount);
         self.credit(prepare.amount, &contents)?;
-        if let Some(key) = receipts {
+        if let Some((key, totals)) = receipts {
             let plaintext = keys.open(&fulfill.data).unwrap_or_default();
             let answer = StreamPacket::decode(&plaintext)
                 .map_err(|_| format!("the Fulfill of {packet} is unreadable"))?;
-            self.check_receipts(end, key, prepare.amount, &answer)?;
+            Self::check_receipts(totals, end, key, prepare.amount, &answer)?;
         }
         Ok(prepare.amount)
     }
@@ -175,7 +178,7 @@ impl Inbox {
     }
 
     fn check_receipts(
-        &mut self,
+        totals: &mut ReceiptTotals,
         end: EndId,
         key: &ReceiptKey,
         amount: u64,
@@ -186,7 +189,8 @@ impl Inbox {
             let Frame::StreamReceipt { stream, receipt } = *frame else { continue };
             let total = Receipt::decode(receipt).ok().and_then(|receipt| key.verify(&receipt).ok());
             let total = total.ok_or("receipts: one does not verify")?;
-            let before = self.receipt_totals.insert((*key.nonce(), stream), total).unwrap_or(0);
+            let owner = (end == EndId::RECEIVER || stream.get() > CARRIED_STREAMS).then_some(end);
+            let before = totals.insert((*key.nonce(), stream, owner), total).unwrap_or(0);
             (count, gain) = (count + 1, gain + total.saturating_sub(before));
         }
         ensure!(count > 0 && gain == amount, "receipts: {end} took {amount} and signed for {gain}");

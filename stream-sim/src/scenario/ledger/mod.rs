@@ -13,7 +13,7 @@ use ilp_stream_core::{
     packet::{Address, Reply},
     wire::{ENVELOPE_LEN, Keys},
 };
-use inbox::Inbox;
+use inbox::{Inbox, ReceiptTotals};
 use outbox::Outbox;
 
 use super::{Check, terms::Terms};
@@ -43,11 +43,17 @@ pub(super) struct Ledger {
     /// The money of each Fulfill that was given and that no sender has seen.
     unseen: BTreeMap<PacketNumber, u64>,
     seen: u128,
+    receipt_totals: ReceiptTotals,
     /// Counts the Fulfills that moved money or bytes, and the attempts at payments.
     pub(super) progress: u64,
 }
 
 impl Ledger {
+    pub(super) fn on_receiver_restart(&mut self) {
+        self.account(EndId::RECEIVER).inbox.forget_owed();
+        self.receipt_totals.retain(|&(.., owner), _| owner.is_some());
+    }
+
     pub(super) fn new(receiver: &Terms) -> Self {
         Self {
             accounts: BTreeMap::new(),
@@ -56,6 +62,7 @@ impl Ledger {
             nonces: BTreeSet::new(),
             unseen: BTreeMap::new(),
             seen: 0,
+            receipt_totals: ReceiptTotals::new(),
             progress: 0,
         }
     }
@@ -120,7 +127,7 @@ impl Ledger {
                 let amount = account.inbox.on_answered(
                     now,
                     end,
-                    (&secrets.keys, receipts),
+                    (&secrets.keys, receipts.zip(Some(&mut self.receipt_totals))),
                     *packet,
                     reply,
                 )?;

@@ -1,0 +1,96 @@
+//! Tells a server's client from others that use the same credentials, before it and after it.
+//!
+//! Money is safe whoever sends it. Bytes are not: those of two connections would be spliced, and
+//! those that continue a forgotten connection would wait for ever behind a gap.
+
+use ilpv4_packet::Prepare;
+
+use super::replay::fingerprint;
+use crate::{
+    connection::side::Epoch,
+    receive::check::is_greeting,
+    send::FIRST_SEQUENCE,
+    wire::{Frame, StreamPacket},
+};
+
+/// Whose a Prepare is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sender {
+    Client,
+    /// Another client, which is starting out.
+    Newcomer,
+    /// Another client, which has been replaced.
+    Stranger,
+    /// It is either a newcomer's greeting or a late one of the client's. A newcomer that is told
+    /// to try again does so under a higher sequence, which settles it.
+    Unclear,
+}
+
+pub(super) struct Identity {
+    epoch: Epoch,
+    /// The sequence and fingerprint of the client's first greeting to arrive.
+    greeting: Option<(u64, u64)>,
+    /// The lowest sequence that the client has used after its greetings.
+    greeted_by: u64,
+    /// Whether the client's first packets went to an earlier connection.
+    is_continuing: bool,
+}
+
+impl Identity {
+    /// `first` is the packet that made the connection.
+    pub(super) fn new(first: &StreamPacket<'_>) -> Self {
+        let is_continuing = !is_greeting(first) && first.sequence() > FIRST_SEQUENCE;
+        Self {
+            epoch: Epoch::of(first.sequence()),
+            greeting: None,
+            greeted_by: u64::MAX,
+            is_continuing,
+        }
+    }
+
+    pub(super) fn is_continuing(&self) -> bool {
+        self.is_continuing
+    }
+
+    /// `has_carried_data` says whether a mistake could splice bytes.
+    pub(super) fn identify(
+        &mut self,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+        has_carried_data: bool,
+    ) -> Sender {
+        let sequence = packet.sequence();
+        match (is_greeting(packet), Epoch::of(sequence) == self.epoch) {
+            (true, false) if is_introduction(packet) => return Sender::Newcomer,
+            (_, false) => return Sender::Stranger,
+            (false, true) if packet.frames().is_empty() => return Sender::Client,
+            (false, true) => {
+                self.greeted_by = self.greeted_by.min(sequence);
+                return Sender::Client;
+            }
+            (true, true) => {}
+        }
+        // One sender never uses a sequence twice, and never introduces itself after it has gone on.
+        let greeting = (sequence, fingerprint(&prepare.condition));
+        let first = *self.greeting.get_or_insert(greeting);
+        let is_in_question =
+            self.epoch == Epoch::NONE && has_carried_data && is_introduction(packet);
+        if greeting != first && sequence == first.0 || is_in_question && sequence >= self.greeted_by
+        {
+            return Sender::Newcomer;
+        }
+        // Packets of a peer that greets several times at once can overtake its greetings.
+        self.is_continuing &= self.epoch != Epoch::NONE || has_carried_data;
+        let has_gone_on = self.greeted_by < u64::MAX;
+        if is_in_question && has_gone_on && greeting != first {
+            Sender::Unclear
+        } else {
+            Sender::Client
+        }
+    }
+}
+
+/// A change of address alone is no introduction.
+fn is_introduction(packet: &StreamPacket<'_>) -> bool {
+    packet.frames().iter().any(|frame| matches!(frame, Frame::ConnectionAssetDetails { .. }))
+}

@@ -1,0 +1,37 @@
+//! What has arrived under one set of credentials, over all of its connections.
+//!
+//! A verifier credits only the increase of a receipt's total (RFC 39). A payment that is resumed
+//! on a new connection would lose its credit if the totals began again.
+
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::StreamId;
+
+/// Totals carry over for the ids up to this. Payments use stream 1, and a slot for every id that
+/// a receipt can name would double what a connection costs.
+const CARRIED_STREAMS: usize = 16;
+
+/// Some targets have no 64-bit atomics. There a total sticks at 2^32 - 1, which errs low.
+#[derive(Default)]
+pub(crate) struct ReceiptTotals([AtomicUsize; CARRIED_STREAMS]);
+
+impl ReceiptTotals {
+    fn slot(&self, stream: StreamId) -> Option<&AtomicUsize> {
+        self.0.get(usize::try_from(stream.get().checked_sub(1)?).ok()?)
+    }
+
+    pub(crate) fn add(&self, stream: StreamId, amount: u64) {
+        let amount = usize::try_from(amount).unwrap_or(usize::MAX);
+        let add = |total: usize| Some(total.saturating_add(amount));
+        self.slot(stream).map(|slot| slot.fetch_update(Relaxed, Relaxed, add));
+    }
+
+    /// Zero for a stream whose total does not carry over.
+    pub(crate) fn get(&self, stream: StreamId) -> u64 {
+        self.slot(stream).map_or(0, |slot| slot.load(Relaxed) as u64)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.iter().all(|slot| slot.load(Relaxed) == 0)
+    }
+}
