@@ -10,7 +10,7 @@ use std::{
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use ilp_stream_core::{Instant, Now, Outcome, PrepareId, Totals};
-use ilpv4_packet::{Prepare, Reply};
+use ilpv4_packet::{Address, Prepare, Reply};
 
 use crate::{Link, link::SendError, node::Node};
 
@@ -18,6 +18,7 @@ use crate::{Link, link::SendError, node::Node};
 const BATCH: usize = 64;
 /// How long after its expiry a Prepare's reply is still listened for, at least.
 const LATE_REPLY_TIME: Duration = Duration::from_secs(60);
+/// The bounds on how much later a timer is armed after one has fired early.
 const MIN_TIMER_SLACK: Duration = Duration::from_millis(1);
 const MAX_TIMER_SLACK: Duration = Duration::from_millis(50);
 
@@ -65,7 +66,8 @@ machine!(ilp_stream_core::Payment);
 /// One turn's inputs and outputs.
 #[derive(Default)]
 pub(crate) struct Turn {
-    landed: Vec<(PrepareId, Outcome)>,
+    /// What became of earlier Prepares since the last turn.
+    outcomes: Vec<(PrepareId, Outcome)>,
     link_has_room: bool,
     prepares: Vec<(PrepareId, Prepare)>,
     deadline: Option<Instant>,
@@ -73,7 +75,7 @@ pub(crate) struct Turn {
 
 impl Turn {
     pub(crate) fn run(&mut self, machine: &mut impl Machine, now: Now) {
-        for (id, outcome) in &self.landed {
+        for (id, outcome) in &self.outcomes {
             machine.handle_reply(now, *id, outcome);
         }
         // The clock decides, so that a busy task cannot hide an overdue timer.
@@ -126,7 +128,22 @@ impl<D: Driven> Drop for AbandonOnDrop<D> {
     }
 }
 
-pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_lifetime: Duration, span: tracing::Span) {
+/// The span of a connection to `destination`. Both ends see that address, so their logs can be
+/// joined on the id, which is also the one that `ilp-protocol-stream` logs.
+pub(crate) fn span_for(destination: &Address) -> tracing::Span {
+    let id = || {
+        destination
+            .last_segment()
+            .chars()
+            .filter(|c| !matches!(c, '-' | '_'))
+            .take(8)
+            .collect::<String>()
+    };
+    tracing::info_span!("connection", id = %id())
+}
+
+/// Starts the task. It ends once the machine has finished and no late reply is worth waiting for.
+pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_expiry: Duration, span: tracing::Span) {
     let runtime = driven.node().runtime.clone();
     let guard = AbandonOnDrop(driven);
     let task = async move {
@@ -134,8 +151,8 @@ pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_lifetime: Duration, span: 
         let send = |(id, prepare)| node.link.send(prepare).map(move |result| (id, outcome(result)));
         let mut driver = Driver {
             node,
-            flights: Flights::new(packet_lifetime),
-            landed: Vec::new(),
+            pending: PendingSends::new(packet_expiry),
+            outcomes: Vec::new(),
             link_ready: None,
             timer: None,
             timer_slack: Duration::ZERO,
@@ -162,8 +179,8 @@ fn outcome(result: Result<Reply, SendError>) -> Outcome {
 
 struct Driver<'a, F> {
     node: &'a Node,
-    flights: Flights<F>,
-    landed: Vec<(PrepareId, Outcome)>,
+    pending: PendingSends<F>,
+    outcomes: Vec<(PrepareId, Outcome)>,
     /// `None` while the link is known to have room.
     link_ready: Option<BoxFuture<'a, ()>>,
     timer: Option<(Instant, BoxFuture<'static, ()>)>,
@@ -179,30 +196,30 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         driven: &Arc<impl Driven>,
         send: impl Fn((PrepareId, Prepare)) -> F,
     ) -> Poll<()> {
-        self.flights.poll_landed(cx, &mut self.landed);
+        self.pending.poll_outcomes(cx, &mut self.outcomes);
         // What a link holds for an unanswered Prepare may be the very room that we wait for.
         let woke_at = self.node.instant();
-        self.flights.expire(woke_at);
+        self.pending.expire(woke_at);
         self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
         let mut turn = Turn {
-            landed: std::mem::take(&mut self.landed),
+            outcomes: std::mem::take(&mut self.outcomes),
             link_has_room: self.link_ready.is_none(),
             ..Turn::default()
         };
         let status = driven.take_turn(&mut turn, cx.waker());
         let mut has_more = turn.prepares.len() == BATCH;
         if !turn.prepares.is_empty() {
-            self.flights.add(turn.prepares.into_iter().map(send));
+            self.pending.add(turn.prepares.into_iter().map(send));
             // A first poll hands each Prepare to the link, which may answer at once.
-            self.flights.poll_landed(cx, &mut self.landed);
+            self.pending.poll_outcomes(cx, &mut self.outcomes);
             self.link_ready = Some(Box::pin(self.node.link.ready()));
             self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
             // The next turn tells the machine if the link has filled up.
-            has_more |= !self.landed.is_empty() || self.link_ready.is_some();
+            has_more |= !self.outcomes.is_empty() || self.link_ready.is_some();
         }
         let deadline = match status {
-            Status::Running => turn.deadline.into_iter().chain(self.flights.next_expiry()).min(),
-            Status::InDoubt if has_more || !self.flights.is_empty() => {
+            Status::Running => turn.deadline.into_iter().chain(self.pending.next_expiry()).min(),
+            Status::InDoubt if has_more || !self.pending.is_empty() => {
                 Some(*self.gives_up_at.get_or_insert(woke_at + LATE_REPLY_TIME))
                     .filter(|&at| at > woke_at)
             }
@@ -238,19 +255,19 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
     }
 }
 
-/// The link's futures, in two generations. Dropping the older one now and then frees those that
+/// The link's `send` futures, in two generations. Dropping the older one now and then frees those that
 /// will never be answered, with no timer for each.
-struct Flights<F> {
+struct PendingSends<F> {
     generations: [Option<FuturesUnordered<F>>; 2],
     generation_time: Duration,
     next_generation_at: Instant,
 }
 
-impl<F: Future> Flights<F> {
-    fn new(packet_lifetime: Duration) -> Self {
+impl<F: Future> PendingSends<F> {
+    fn new(packet_expiry: Duration) -> Self {
         Self {
             generations: [None, None],
-            generation_time: packet_lifetime.saturating_add(LATE_REPLY_TIME),
+            generation_time: packet_expiry.saturating_add(LATE_REPLY_TIME),
             next_generation_at: Instant::START,
         }
     }
@@ -274,10 +291,10 @@ impl<F: Future> Flights<F> {
         self.generations[0].get_or_insert_default().extend(futures);
     }
 
-    fn poll_landed(&mut self, cx: &mut Context<'_>, landed: &mut Vec<F::Output>) {
+    fn poll_outcomes(&mut self, cx: &mut Context<'_>, outcomes: &mut Vec<F::Output>) {
         for generation in self.generations.iter_mut().flatten() {
             while let Poll::Ready(Some(output)) = generation.poll_next_unpin(cx) {
-                landed.push(output);
+                outcomes.push(output);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ilp_stream_core::{Config, Error as StreamError, wire::condition_of};
 use ilpv4_packet::{
-    ErrorClass, Fulfill, Prepare, Reply,
+    Address, ErrorClass, ErrorCode, Fulfill, MAX_DATA_LEN, Prepare, Reject, Reply,
     ildcp::{self, Account},
 };
 
@@ -12,6 +12,9 @@ use crate::{
     Error, Link, Runtime,
     link::{LinkError, LinkErrorKind, SendError, SharedLink},
 };
+
+/// A connector answers an expired Prepare with R00, which takes a moment to come back.
+const EXPIRY_GRACE: Duration = Duration::from_secs(1);
 
 const ILDCP_EXPIRY: Duration = Duration::from_secs(60);
 const ILDCP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,8 +24,33 @@ const ILDCP_RETRY_DELAYS: [Duration; 3] =
 /// The pause before a query that failed after a new login is repeated.
 const RECHECK_DELAY: Duration = Duration::from_secs(10);
 
+/// Sends an application's own Prepare once the link has room. If it expires first, the Reject
+/// names `ours`.
+pub(crate) async fn send_raw(
+    runtime: &Arc<dyn Runtime>,
+    link: &SharedLink,
+    ours: &Address,
+    prepare: Prepare,
+) -> Result<Fulfill, Error> {
+    if prepare.data.len() > MAX_DATA_LEN {
+        return Err(StreamError::TooLarge("the packet's data").into());
+    }
+    let time_left = || prepare.expires_at.saturating_duration_since(runtime.timestamp());
+    runtime.timeout(time_left(), link.ready()).await;
+    match time_left() {
+        Duration::ZERO => {
+            let reject = Reject::new(
+                ErrorCode::R00_TRANSFER_TIMED_OUT,
+                "the packet expired before it was sent",
+            );
+            Err(StreamError::Expired(Arc::new(reject.with_triggered_by(ours.clone()))).into())
+        }
+        left => exchange(runtime, link, prepare, left.saturating_add(EXPIRY_GRACE)).await,
+    }
+}
+
 /// Sends `prepare` once, waits up to `limit`, and checks the fulfillment.
-pub(crate) async fn exchange(
+async fn exchange(
     runtime: &Arc<dyn Runtime>,
     link: &SharedLink,
     prepare: Prepare,
@@ -49,7 +77,7 @@ pub(crate) async fn fetch_account(
     let mut delays = ILDCP_RETRY_DELAYS.into_iter();
     loop {
         let request = ildcp::request(
-            runtime.timestamp().saturating_add(config.packet_lifetime().max(ILDCP_EXPIRY)),
+            runtime.timestamp().saturating_add(config.get_packet_expiry().max(ILDCP_EXPIRY)),
         );
         let error = match exchange(runtime, link, request, ILDCP_TIMEOUT).await {
             Ok(fulfill) => {

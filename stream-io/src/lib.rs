@@ -34,6 +34,7 @@ mod connection;
 mod driver;
 mod error;
 mod exchange;
+mod handover;
 mod held_rejects;
 // Each transport uses only part of this module.
 #[cfg_attr(not(all(feature = "btp", feature = "http", feature = "spsp")), allow(dead_code))]

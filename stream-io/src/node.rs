@@ -11,17 +11,15 @@ use std::{
 
 use futures_channel::oneshot;
 use ilp_stream_core::{Config, Instant, Now};
-use ilpv4_packet::{ErrorCode, Reject, ildcp::Account};
+use ilpv4_packet::{ErrorCode, Prepare, Reject, ildcp::Account};
 use parking_lot::Mutex;
 
 use crate::{
     Link, Runtime,
-    connection::Shared,
     exchange::changed_account,
     held_rejects::HeldRejects,
-    link::{Incoming, SharedLink},
+    link::{Incoming, Responder, SharedLink},
     runtime::BoxFuture,
-    server::Receiver,
     wait::{Latch, yield_once},
 };
 
@@ -39,7 +37,7 @@ pub(crate) struct Node {
     pub(crate) account: Account,
     /// What the connector gave at a later login, if that was something else.
     pub(crate) new_account: OnceLock<Account>,
-    pub(crate) routes: Mutex<Routes>,
+    routes: Mutex<Routes>,
     held_rejects: Arc<HeldRejects>,
     started: std::time::Instant,
     is_down: AtomicBool,
@@ -47,10 +45,25 @@ pub(crate) struct Node {
     dropped: Latch,
 }
 
+/// Where the node delivers Prepares: a client's connection, or the link's server.
+pub(crate) trait Endpoint: Send + Sync {
+    /// Must not wait for anything, since the link's reader calls it.
+    fn handle_prepare(self: Arc<Self>, node: &Arc<Node>, prepare: Prepare, responder: Responder);
+
+    /// The node has gone down, for `reason`.
+    fn handle_node_down(self: Arc<Self>, reason: &str);
+
+    /// Whether it is only winding down, so that another may take its place.
+    fn is_replaceable(&self) -> bool {
+        false
+    }
+}
+
+/// Dropping an endpoint can drop the application's hook, so none is dropped under this lock.
 #[derive(Default)]
-pub(crate) struct Routes {
-    pub(crate) clients: HashMap<ClientKey, Arc<Shared>>,
-    pub(crate) server: Option<Arc<Receiver>>,
+struct Routes {
+    clients: HashMap<ClientKey, Arc<dyn Endpoint>>,
+    server: Option<Arc<dyn Endpoint>>,
 }
 
 impl Node {
@@ -153,11 +166,32 @@ impl Node {
             let routes = self.routes.lock();
             (routes.clients.values().cloned().collect(), routes.server.clone())
         };
-        for connection in
-            clients.into_iter().chain(server.into_iter().flat_map(|server| server.stop_accepting()))
-        {
-            connection.update(|state, now| state.core.abort(now, reason));
+        for endpoint in clients.into_iter().chain(server) {
+            endpoint.handle_node_down(reason);
         }
+    }
+
+    pub(crate) fn add_client(&self, key: ClientKey, connection: Arc<dyn Endpoint>) {
+        self.routes.lock().clients.insert(key, connection);
+    }
+
+    pub(crate) fn remove_client(&self, key: &ClientKey) {
+        let _removed = self.routes.lock().clients.remove(key);
+    }
+
+    /// Gives `server` every Prepare that is for no client, unless another server has that place.
+    pub(crate) fn try_set_server(&self, server: Arc<dyn Endpoint>) -> bool {
+        let mut routes = self.routes.lock();
+        let is_free = routes.server.as_ref().is_none_or(|server| server.is_replaceable());
+        let _replaced = is_free.then(|| routes.server.replace(server));
+        drop(routes);
+        is_free
+    }
+
+    /// Does nothing if another server has taken the place of `server`.
+    pub(crate) fn remove_server(&self, server: &dyn Endpoint) {
+        let _removed =
+            self.routes.lock().server.take_if(|routed| std::ptr::addr_eq(&**routed, server));
     }
 
     /// The Prepare is handled here, under its connection's lock. That never waits for anything,
@@ -168,14 +202,13 @@ impl Node {
             .destination
             .segment_after(self.account.address())
             .and_then(|segment| ClientKey::try_from(segment).ok());
-        let (client, server) = match (key, self.routes.lock()) {
-            (Some(key), routes) => (routes.clients.get(&key).cloned(), None),
-            (None, routes) => (None, routes.server.clone()),
+        let endpoint = match key {
+            Some(key) => self.routes.lock().clients.get(&key).cloned(),
+            None => self.routes.lock().server.clone(),
         };
-        match (client, server) {
-            (Some(client), _) => drop(client.receive(&prepare, responder)),
-            (None, Some(server)) => server.receive(self, prepare, responder),
-            (None, None) => {
+        match endpoint {
+            Some(endpoint) => endpoint.handle_prepare(self, prepare, responder),
+            None => {
                 let reject =
                     Reject::new(ErrorCode::F02_UNREACHABLE, "nobody listens at this address");
                 responder.respond(reject.with_triggered_by(self.account.address().clone()).into());

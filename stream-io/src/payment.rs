@@ -6,16 +6,15 @@ use std::{
 
 use event_listener::Event;
 use ilp_stream_core::{
-    self as core, Credentials, Doubt, Now, Order, PaymentEvent, PrepareId, Quote, Report,
+    self as core, Config, Credentials, Doubt, Now, Order, PaymentEvent, PrepareId, Quote, Report,
     Settlement, Totals,
 };
 use ilpv4_packet::Asset;
 use parking_lot::Mutex;
 
 use crate::{
-    Client, Error,
-    connection::span_for,
-    driver::{self, Driven, Status, Turn},
+    Error,
+    driver::{self, Driven, Status, Turn, span_for},
     node::Node,
     random::ThreadRng,
     runtime::BoxFuture,
@@ -44,27 +43,24 @@ struct State {
 
 impl Payment {
     pub(crate) fn start(
-        client: &Client,
+        node: &Arc<Node>,
+        config: &Config,
         credentials: &Credentials,
         order: Order,
         adapt: impl FnOnce(core::Payment) -> core::Payment,
     ) -> Self {
         let core = adapt(core::Payment::new(
-            client.node.now(),
-            client.config.clone(),
+            node.now(),
+            config.clone(),
             credentials,
-            client.asset().clone(),
+            node.account.asset().clone(),
             order,
             ThreadRng,
         ));
         let state =
             Mutex::new(State { core, driver: None, has_progressed: false, has_ended: false });
-        let shared = Arc::new(Shared { node: client.node.clone(), state, changed: Event::new() });
-        driver::spawn(
-            shared.clone(),
-            client.config.packet_lifetime(),
-            span_for(credentials.address()),
-        );
+        let shared = Arc::new(Shared { node: node.clone(), state, changed: Event::new() });
+        driver::spawn(shared.clone(), config.get_packet_expiry(), span_for(credentials.address()));
         Self(shared)
     }
 
@@ -94,7 +90,7 @@ impl Payment {
         .await
     }
 
-    /// Stops sending. The payment ends once the packets in flight have landed or expired.
+    /// Stops sending. The payment ends once the packets in flight are answered or have expired.
     pub fn cancel(&self) {
         self.0.command(core::Payment::cancel);
     }

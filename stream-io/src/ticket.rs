@@ -4,10 +4,9 @@ use std::{fmt, ops::Deref, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use ilp_stream_core::{self as core, ReplyToken, StreamId, Verdict};
+use ilp_stream_core::{self as core, ReplyToken, StreamId, TicketId, Verdict};
 
 use crate::{
-    connection::Shared,
     link::Handover,
     node::Node,
     runtime::BoxFuture,
@@ -46,9 +45,19 @@ impl Hook {
 /// What an accept gives: `None` if it came too late, or else what became of the Fulfill.
 pub(crate) type Acceptance = Option<BoxFuture<Handover>>;
 
+/// A connection that holds a ticket's money until it hears the verdict.
+pub(crate) trait MoneyHolder: Send + Sync {
+    fn decide(
+        self: Arc<Self>,
+        ticket: TicketId,
+        token: ReplyToken,
+        verdict: &Verdict,
+    ) -> Acceptance;
+}
+
 /// Where a verdict goes.
 pub(crate) enum Decider {
-    Connection(Arc<Shared>, ReplyToken),
+    Connection(Arc<dyn MoneyHolder>, ReplyToken),
     Stateless(oneshot::Sender<(Verdict, oneshot::Sender<Acceptance>)>),
 }
 

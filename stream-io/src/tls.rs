@@ -14,7 +14,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-use crate::link::LinkError;
+use crate::error::LinkError;
 
 /// Whom a client trusts. Certificates and host names are always verified.
 ///

@@ -46,7 +46,7 @@ impl Call {
         Self { shared: shared.clone(), id, ending: Box::pin(ending) }
     }
 
-    /// Withdraws what is left. Awaiting the call then gives its totals, once its packets have landed.
+    /// Withdraws what is left. Awaiting the call then gives its totals, once its packets are answered.
     pub fn cancel(&mut self) {
         if let Some(id) = self.id.take() {
             self.shared.update(|state, _| state.core.cancel(id));

@@ -1,6 +1,7 @@
 //! The handles to a connection and its streams.
 
 mod call;
+mod owner;
 mod shared;
 mod stream;
 mod stream_io;
@@ -10,32 +11,23 @@ use std::{fmt, sync::Arc, task::Poll};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use call::Call;
 use ilp_stream_core::{
-    self as core, Credentials, Doubt, Error as StreamError, PrepareId, Ratio, Settlement, Totals,
+    self as core, Config, Credentials, Doubt, Error as StreamError, PrepareId, Ratio, Settlement,
+    Totals,
 };
 use ilpv4_packet::{Address, Asset};
-pub(crate) use shared::{Owner, Shared};
+use owner::ClientRoute;
+pub(crate) use owner::Owner;
+pub(crate) use shared::Shared;
 pub use stream::{MoneyEvent, Stream};
 
 use crate::{
-    Client, Error, Link, Ticket, driver,
+    Error, Link, Ticket,
+    driver::{self, span_for},
+    node::Node,
     random::{self, ThreadRng},
     ticket::Hook,
     wait,
 };
-
-/// The span of a connection to `destination`. Both ends see that address, so their logs can be
-/// joined on the id, which is also the one that `ilp-protocol-stream` logs.
-pub(crate) fn span_for(destination: &Address) -> tracing::Span {
-    let id = || {
-        destination
-            .last_segment()
-            .chars()
-            .filter(|c| !matches!(c, '-' | '_'))
-            .take(8)
-            .collect::<String>()
-    };
-    tracing::info_span!("connection", id = %id())
-}
 
 /// A STREAM connection. Clones refer to the same one.
 ///
@@ -57,8 +49,12 @@ impl Connection {
         Self(Arc::new(CloseOnDrop(shared)))
     }
 
-    pub(crate) async fn dial(client: &Client, credentials: &Credentials) -> Result<Self, Error> {
-        let connection = Self::start(client, credentials);
+    pub(crate) async fn dial(
+        node: &Arc<Node>,
+        config: &Config,
+        credentials: &Credentials,
+    ) -> Result<Self, Error> {
+        let connection = Self::start(node, config, credentials);
         let shared = connection.shared();
         wait::until(&shared.changed, || {
             let state = shared.state.lock();
@@ -72,24 +68,23 @@ impl Connection {
         Ok(connection)
     }
 
-    fn start(client: &Client, credentials: &Credentials) -> Self {
-        let node = &client.node;
+    fn start(node: &Arc<Node>, config: &Config, credentials: &Credentials) -> Self {
         let segment = URL_SAFE_NO_PAD.encode(random::bytes::<12>());
         let key = std::array::from_fn(|at| segment.as_bytes()[at]);
         let address =
-            client.address().with_suffix(&segment).ok().filter(|_| node.link.can_receive());
+            node.account.address().with_suffix(&segment).ok().filter(|_| node.link.can_receive());
         let core = core::Connection::client(
             node.now(),
-            client.config.clone(),
+            config.clone(),
             credentials,
-            client.asset().clone(),
+            node.account.asset().clone(),
             address,
             ThreadRng,
         );
         let span = span_for(credentials.address());
-        let shared = Shared::new(node.clone(), core, Owner::Client(key), None, span.clone());
-        node.routes.lock().clients.insert(key, shared.clone());
-        driver::spawn(shared.clone(), client.config.packet_lifetime(), span);
+        let shared = Shared::new(node.clone(), core, ClientRoute(key), None, span.clone());
+        node.add_client(key, shared.clone());
+        driver::spawn(shared.clone(), config.get_packet_expiry(), span);
         Self::new(shared)
     }
 

@@ -9,30 +9,22 @@ use std::{
 
 use event_listener::Event as Signal;
 use futures_channel::oneshot;
-use futures_util::FutureExt;
 use ilp_stream_core::{
-    self as core, CallId, ConnectionId, Error as StreamError, Event, Handling, Now, ReplyToken,
-    Report, StreamId, TicketId, Verdict,
+    self as core, CallId, Error as StreamError, Event, Handling, Now, ReplyToken, Report, StreamId,
+    TicketId, Verdict,
 };
 use ilpv4_packet::{Prepare, Reply};
 use parking_lot::Mutex;
-use tracing::Instrument;
 
+use super::Owner;
 use crate::{
     Link, Ticket,
     driver::{Driven, Status, Turn},
     link::Responder,
-    node::{ClientKey, Node},
-    server::Receiver,
-    ticket::{Acceptance, Decider, Hook},
+    node::{Endpoint, Node},
+    ticket::{Acceptance, Decider, Hook, MoneyHolder},
     wait::{self, Counted, Gauge},
 };
-
-/// Whose routing table the connection is in.
-pub(crate) enum Owner {
-    Client(ClientKey),
-    Server(Arc<Receiver>, ConnectionId),
-}
 
 pub(crate) struct Shared {
     pub(super) node: Arc<Node>,
@@ -40,7 +32,7 @@ pub(crate) struct Shared {
     /// Notified when it connects or closes, and when a stream can be opened or accepted.
     pub(super) changed: Signal,
     pub(super) span: tracing::Span,
-    owner: Owner,
+    owner: Box<dyn Owner>,
     /// Replies that have left the core and are not yet with the link.
     handing_over: Arc<Gauge>,
 }
@@ -88,7 +80,7 @@ impl Shared {
     pub(crate) fn new(
         node: Arc<Node>,
         core: core::Connection,
-        owner: Owner,
+        owner: impl Owner,
         hook: Option<Hook>,
         span: tracing::Span,
     ) -> Arc<Self> {
@@ -109,7 +101,7 @@ impl Shared {
             state: Mutex::new(state),
             changed: Signal::new(),
             span,
-            owner,
+            owner: Box::new(owner),
             handing_over: Arc::default(),
         })
     }
@@ -143,28 +135,6 @@ impl Shared {
         returned
     }
 
-    pub(crate) fn decide(
-        self: &Arc<Self>,
-        ticket: TicketId,
-        token: ReplyToken,
-        verdict: &Verdict,
-    ) -> Acceptance {
-        let (result, mut effects) =
-            self.run(|state, now, _| state.core.decide(now, ticket, verdict));
-        let position = effects
-            .replies
-            .iter()
-            .position(|(other, ..)| *other == token)
-            .filter(|_| result.is_ok());
-        let acceptance = position.map(|position| {
-            let (_, reply, Unanswered { responder, amount }) = effects.replies.remove(position);
-            self.count(&reply, amount);
-            Box::pin(responder.respond_confirmed(reply)) as _
-        });
-        self.apply(effects);
-        acceptance
-    }
-
     fn run<T>(&self, change: impl FnOnce(&mut State, Now, &mut Effects) -> T) -> (T, Effects) {
         let (now, mut effects) = (self.node.now(), Effects::default());
         let mut state = self.state.lock();
@@ -180,7 +150,7 @@ impl Shared {
     /// Replies go first: whoever is then woken may close the link.
     fn apply(self: &Arc<Self>, effects: Effects) {
         for (_, reply, Unanswered { responder, amount }) in effects.replies {
-            self.count(&reply, amount);
+            self.owner.on_reply(&reply, amount);
             responder.respond(reply);
         }
         drop(effects.handing_over);
@@ -203,13 +173,8 @@ impl Shared {
             self.span.in_scope(|| tracing::debug!(?totals, ?outcome, "closed"));
         }
         if effects.has_finished {
-            match &self.owner {
-                Owner::Client(key) => drop(self.node.routes.lock().clients.remove(key)),
-                Owner::Server(server, id) => {
-                    let memory = self.state.lock().core.memory_used();
-                    server.forget(self.node.instant(), *id, memory);
-                }
-            }
+            let memory = self.state.lock().core.memory_used();
+            self.owner.on_finished(&self.node, memory);
         }
         if effects.connection_changed {
             self.changed.notify(usize::MAX);
@@ -219,28 +184,10 @@ impl Shared {
 
     /// Without a hook, or room for another call of it, the ticket is dropped, which answers T99.
     fn start_hook(self: &Arc<Self>, token: ReplyToken, details: core::Ticket, hook: Option<Hook>) {
-        let server = match &self.owner {
-            Owner::Server(server, _) => Some(server),
-            Owner::Client(_) => None,
-        };
-        let open = server.map(|server| server.unanswered.enter());
         let decider = Decider::Connection(self.clone(), token);
-        let ticket = Ticket::new(details, self.node.clone(), decider, open);
-        let Some(hook) = hook else { return };
-        let room = match server {
-            Some(server) => {
-                server.admit_ticket(&hook, &ticket).map(|(running, memory)| (running, Some(memory)))
-            }
-            None => hook.reserve().map(|running| (running, None)),
-        };
-        let Some((running, memory)) = room else { return };
-        let call = hook.run(ticket, running).map(|()| drop(memory));
-        self.node.runtime.spawn(Box::pin(call.instrument(self.span.clone())));
-    }
-
-    fn count(&self, reply: &Reply, amount: u64) {
-        if let Owner::Server(server, _) = &self.owner {
-            server.count(reply, amount);
+        let ticket = Ticket::new(details, self.node.clone(), decider, self.owner.on_ticket());
+        if let Some(hook) = hook {
+            self.owner.spawn_hook(&self.node, hook, ticket, self.span.clone());
         }
     }
 
@@ -304,6 +251,40 @@ impl State {
                 _ => effects.connection_changed = true,
             }
         }
+    }
+}
+
+impl Endpoint for Shared {
+    fn handle_prepare(self: Arc<Self>, _: &Arc<Node>, prepare: Prepare, responder: Responder) {
+        drop(self.receive(&prepare, responder));
+    }
+
+    fn handle_node_down(self: Arc<Self>, reason: &str) {
+        self.update(|state, now| state.core.abort(now, reason));
+    }
+}
+
+impl MoneyHolder for Shared {
+    fn decide(
+        self: Arc<Self>,
+        ticket: TicketId,
+        token: ReplyToken,
+        verdict: &Verdict,
+    ) -> Acceptance {
+        let (result, mut effects) =
+            self.run(|state, now, _| state.core.decide(now, ticket, verdict));
+        let position = effects
+            .replies
+            .iter()
+            .position(|(other, ..)| *other == token)
+            .filter(|_| result.is_ok());
+        let acceptance = position.map(|position| {
+            let (_, reply, Unanswered { responder, amount }) = effects.replies.remove(position);
+            self.owner.on_reply(&reply, amount);
+            Box::pin(responder.respond_confirmed(reply)) as _
+        });
+        self.apply(effects);
+        acceptance
     }
 }
 

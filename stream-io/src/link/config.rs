@@ -195,7 +195,7 @@ impl LinkConfig {
 
     #[cfg(not(feature = "http"))]
     async fn open_http(self, _: Arc<dyn Runtime>) -> Opened {
-        Err(crate::net::target::feature_off("http"))
+        Err(LinkError::feature_off("http"))
     }
 }
 
@@ -207,7 +207,7 @@ async fn open_btp(runtime: Arc<dyn Runtime>, url: LinkUrl, tls: Option<TlsClient
 
 #[cfg(not(feature = "btp"))]
 async fn open_btp(_: Arc<dyn Runtime>, _: LinkUrl, _: Option<TlsClientConfig>) -> Opened {
-    Err(crate::net::target::feature_off("btp"))
+    Err(LinkError::feature_off("btp"))
 }
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
@@ -254,7 +254,7 @@ fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
 #[cfg(not(feature = "tls"))]
 fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
     for name in TLS_VARIABLES {
-        variable::<()>(lookup, name, |_| Err(crate::net::target::feature_off("tls")))?;
+        variable::<()>(lookup, name, |_| Err(LinkError::feature_off("tls")))?;
     }
     Ok((None, None))
 }

@@ -3,6 +3,8 @@ use std::fmt;
 use futures_channel::oneshot;
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 
+use crate::handover::Handover;
+
 /// A Prepare that arrived on a link, and the way to answer it.
 #[derive(Debug)]
 pub struct Incoming {
@@ -103,17 +105,6 @@ impl fmt::Debug for Responder {
 
 fn unanswered() -> Reply {
     Reject::new(ErrorCode::T00_INTERNAL_ERROR, "the receiver dropped the packet").into()
-}
-
-/// What became of a reply that was handed to a link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Handover {
-    /// It was written out. The network can still lose it.
-    Sent,
-    /// None of it left, and none ever will.
-    NotSent,
-    /// The link failed while writing it.
-    Unknown,
 }
 
 /// How a link reports a reply's [`Handover`]. Dropping it reports [`Handover::NotSent`], so a

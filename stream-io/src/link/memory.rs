@@ -1,7 +1,7 @@
 use async_channel::{Receiver, Sender};
-use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
+use ilpv4_packet::{Prepare, Reply};
 
-use super::{Incoming, Link, LinkError, SendError};
+use super::{Incoming, Link, LinkError, SendError, inbox::shut_inbox};
 
 /// The Prepares that may wait for one end to receive them. Past it, `send` waits.
 const MAX_INBOX: usize = 1024;
@@ -53,17 +53,4 @@ impl Drop for MemoryLink {
     fn drop(&mut self) {
         self.shut();
     }
-}
-
-/// Closes `inbox` and answers what is still in it, so that no sender is left in doubt.
-pub(super) fn shut_inbox(inbox: &Receiver<Incoming>) {
-    inbox.close();
-    while let Ok(incoming) = inbox.try_recv() {
-        incoming.into_parts().1.respond(turned_away());
-    }
-}
-
-/// The answer to a Prepare that finds an inbox full or closed.
-pub(super) fn turned_away() -> Reply {
-    Reject::new(ErrorCode::T99_APPLICATION_ERROR, "the receiver is busy or closing").into()
 }

@@ -3,10 +3,9 @@
 #[cfg(feature = "btp")]
 mod btp;
 mod config;
-mod error;
-mod failure;
 #[cfg(feature = "http")]
 mod http;
+mod inbox;
 mod incoming;
 mod memory;
 mod shared;
@@ -14,14 +13,17 @@ mod shared;
 #[cfg(feature = "btp")]
 pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
 pub use config::LinkConfig;
-pub use error::SendError;
-pub use failure::{LinkError, LinkErrorKind};
 #[cfg(feature = "http")]
 pub use http::{HttpConfig, HttpLink};
 use ilpv4_packet::{Prepare, Reply};
-pub use incoming::{Confirmation, Handover, Incoming, Responder};
+pub use incoming::{Confirmation, Incoming, Responder};
 pub use memory::MemoryLink;
 pub use shared::SharedLink;
+
+pub use crate::{
+    error::{LinkError, LinkErrorKind, SendError},
+    handover::Handover,
+};
 
 /// The plugin interface. Many connections, a server and raw packets share one link.
 ///

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::tls::{self, TlsServerConfig};
 use crate::{
     Runtime,
-    link::{LinkError, LinkErrorKind},
+    error::{LinkError, LinkErrorKind},
     runtime::{Listener, Socket},
     wait::{Latch, yield_once},
 };

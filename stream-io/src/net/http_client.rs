@@ -21,7 +21,7 @@ use super::{
     target::Target,
     tls::TlsClientConfig,
 };
-use crate::{Runtime, link::LinkError};
+use crate::{Runtime, error::LinkError};
 
 /// The most bytes that hyper buffers for a connection, and so the largest head.
 const MAX_BUFFER_LEN: usize = 64 * 1024;

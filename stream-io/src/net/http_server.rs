@@ -25,7 +25,7 @@ use super::{
     hyper_io::{BodyError, HyperIo, read_body},
     jobs::{Job, Jobs},
 };
-use crate::{Runtime, link::Handover, runtime::Socket, wait::Latch};
+use crate::{Runtime, handover::Handover, runtime::Socket, wait::Latch};
 
 /// The default time for a client to send a request's head, and again its body.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Runtime,
-    link::{LinkError, LinkErrorKind},
+    error::{LinkError, LinkErrorKind},
     runtime::Socket,
 };
 
@@ -109,7 +109,11 @@ impl Target {
     }
 
     pub(crate) fn check_features(&self) -> Result<(), LinkError> {
-        if self.is_secure() && !cfg!(feature = "tls") { Err(feature_off("tls")) } else { Ok(()) }
+        if self.is_secure() && !cfg!(feature = "tls") {
+            Err(LinkError::feature_off("tls"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Connects, with TLS if the scheme asks for it. The caller limits the time.
@@ -122,7 +126,11 @@ impl Target {
         let socket = runtime.connect(&self.host(), self.port()).await.map_err(|error| {
             LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
         })?;
-        if self.is_secure() { tls::connect(tls, self, socket).await } else { Ok(socket) }
+        if self.is_secure() {
+            tls::connect(tls, self.host(), self, socket).await
+        } else {
+            Ok(socket)
+        }
     }
 
     pub(crate) fn timed_out(&self, limit: Duration) -> LinkError {
@@ -131,7 +139,7 @@ impl Target {
     }
 
     pub(crate) fn disconnected(&self, why: impl fmt::Display) -> LinkError {
-        disconnected(self, why)
+        LinkError::disconnected(self, why)
     }
 
     /// The meaning of an HTTP status that is not a success.
@@ -156,14 +164,4 @@ impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{self}", self.0.scheme())
     }
-}
-
-pub(crate) fn disconnected(peer: impl fmt::Display, why: impl fmt::Display) -> LinkError {
-    let message = format!("the connection to {peer} broke: {why}");
-    LinkError::new(LinkErrorKind::Disconnected, message)
-}
-
-pub(crate) fn feature_off(feature: &str) -> LinkError {
-    let message = format!("this needs the `{feature}` cargo feature, which is off");
-    LinkError::new(LinkErrorKind::FeatureOff, message)
 }

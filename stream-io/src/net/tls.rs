@@ -1,25 +1,26 @@
 //! TLS handshakes. Nothing else uses futures-rustls.
 
-use std::io;
+use std::{fmt, io};
 
 use futures_rustls::{TlsAcceptor, TlsConnector};
 use rustls::pki_types::ServerName;
 
-use super::target::Target;
 pub(crate) use crate::tls::{TlsClientConfig, TlsServerConfig};
 use crate::{
-    link::{LinkError, LinkErrorKind},
+    error::{LinkError, LinkErrorKind},
     runtime::Socket,
 };
 
-/// Starts TLS on `socket`, trusting the system's roots unless `config` is given.
+/// Starts TLS on `socket`, trusting the system's roots unless `config` is given. The certificate
+/// must name `host`, and errors name `target`.
 pub(super) async fn connect(
     config: Option<&TlsClientConfig>,
-    target: &Target,
+    host: String,
+    target: impl fmt::Display,
     socket: Box<dyn Socket>,
 ) -> Result<Box<dyn Socket>, LinkError> {
     let config = config.cloned().map_or_else(TlsClientConfig::system_roots, Ok)?;
-    let name = ServerName::try_from(target.host()).map_err(|_| {
+    let name = ServerName::try_from(host).map_err(|_| {
         LinkError::invalid(format_args!("no certificate can name the host of {target}"))
     })?;
     match TlsConnector::from(config.0).connect(name, socket).await {
@@ -33,7 +34,7 @@ pub(super) async fn connect(
                 LinkErrorKind::Protocol,
                 format_args!("the TLS handshake with {target} failed: {error}"),
             ),
-            None => target.disconnected(format_args!("{error}, in the TLS handshake")),
+            None => LinkError::disconnected(target, format_args!("{error}, in the TLS handshake")),
         }),
     }
 }

@@ -1,9 +1,8 @@
 //! Stands in for `tls.rs` when the `tls` feature is off: no configuration can exist.
 
-use std::io;
+use std::{fmt, io};
 
-use super::target::{Target, feature_off};
-use crate::{link::LinkError, runtime::Socket};
+use crate::{error::LinkError, runtime::Socket};
 
 #[derive(Clone, Debug)]
 pub(crate) enum TlsClientConfig {}
@@ -13,10 +12,11 @@ pub(crate) enum TlsServerConfig {}
 
 pub(super) async fn connect(
     _: Option<&TlsClientConfig>,
-    _: &Target,
+    _: String,
+    _: impl fmt::Display,
     _: Box<dyn Socket>,
 ) -> Result<Box<dyn Socket>, LinkError> {
-    Err(feature_off("tls"))
+    Err(LinkError::feature_off("tls"))
 }
 
 pub(super) async fn accept(

@@ -22,7 +22,7 @@ pub(super) struct HookMemory {
 }
 
 /// One call's part, which goes back when this is dropped.
-pub(crate) struct Reservation {
+pub(super) struct Reservation {
     memory: Arc<HookMemory>,
     bytes: usize,
 }

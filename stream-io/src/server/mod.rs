@@ -13,17 +13,18 @@ use ilp_stream_core::{
     Config, CredentialOptions, Credentials, Error as StreamError, Issuer, Limit, ServerSecret,
 };
 use parking_lot::Mutex;
-pub(crate) use receiver::Receiver;
+use receiver::Receiver;
 
-use crate::{Client, Connection, Error, Link, Ticket, node::Node, random::ThreadRng, ticket::Hook};
+use crate::{Connection, Error, Link, Ticket, node::Node, random::ThreadRng, ticket::Hook};
 
 /// The most of a shutdown that goes to telling clients, who may have gone.
-const FAREWELL_TIME: Duration = Duration::from_secs(2);
+const GOODBYE_TIME: Duration = Duration::from_secs(2);
 
 /// Sets up a [`Server`].
 #[must_use]
 pub struct ServerBuilder {
-    client: Client,
+    node: Arc<Node>,
+    config: Config,
     secret: Option<ServerSecret>,
     retired_secrets: Vec<ServerSecret>,
     hook: Option<Hook>,
@@ -38,11 +39,12 @@ struct Timing {
 }
 
 impl ServerBuilder {
-    pub(crate) fn new(client: Client) -> Self {
+    pub(crate) fn new(node: Arc<Node>, config: Config) -> Self {
         let timing =
             Timing { close_timeout: Duration::from_secs(10), linger: Duration::from_millis(100) };
         Self {
-            client,
+            node,
+            config,
             secret: None,
             retired_secrets: Vec::new(),
             hook: None,
@@ -53,7 +55,7 @@ impl ServerBuilder {
 
     /// The settings of its connections. Default: the client's.
     pub fn config(mut self, config: Config) -> Self {
-        self.client.config = config;
+        self.config = config;
         self
     }
 
@@ -104,7 +106,7 @@ impl ServerBuilder {
     /// Starts taking the link's Prepares. A link has one server at a time; one that was dropped
     /// makes way at once.
     pub fn listen(self) -> Result<Server, Error> {
-        let Client { node, config } = self.client;
+        let (node, config) = (self.node, self.config);
         if !node.link.can_receive() {
             return Err(Error::Listen("the link only sends"));
         }
@@ -115,13 +117,9 @@ impl ServerBuilder {
         let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
         let receiver =
             Receiver::new(node.runtime.clone(), config, &issuer, self.hook, self.is_stateless);
-        let mut routes = node.routes.lock();
-        if routes.server.as_ref().is_some_and(|server| server.is_accepting()) {
+        if !node.try_set_server(receiver.clone()) {
             return Err(Error::Listen("the link already has a server"));
         }
-        let replaced = routes.server.replace(receiver.clone());
-        drop(routes);
-        drop(replaced);
         let server = Server(Arc::new(Inner {
             node,
             receiver,
@@ -135,7 +133,7 @@ impl ServerBuilder {
 
 impl fmt::Debug for ServerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerBuilder").field("client", &self.client).finish_non_exhaustive()
+        f.debug_struct("ServerBuilder").field("account", &self.node.account).finish_non_exhaustive()
     }
 }
 
@@ -304,15 +302,14 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
             let _ = connection.closed().await;
         }
     };
-    runtime.timeout(until(9).min(FAREWELL_TIME), all_closed).await;
+    runtime.timeout(until(9).min(GOODBYE_TIME), all_closed).await;
     connections.iter().for_each(terminate);
 
     if link_fate == LinkFate::Close {
         runtime.timeout(until(10), node.close_link()).await;
         node.go_down();
     }
-    let unrouted = node.routes.lock().server.take_if(|routed| std::ptr::eq(&**routed, receiver));
-    drop(unrouted);
+    node.remove_server(receiver);
     receiver.refusal_log.close();
     // A hook may still be recording what became of its Fulfill.
     if let Some(hook) = &receiver.hook {

@@ -4,14 +4,17 @@ use std::{collections::BTreeMap, sync::Arc, task::Poll};
 
 use event_listener::Event;
 use futures_channel::oneshot;
-use futures_util::future::{Either, join, select};
+use futures_util::{
+    FutureExt,
+    future::{Either, join, select},
+};
 use ilp_stream_core::{
     self as core, Config, ConnectionId, Error as StreamError, Instant, Issuer, Limit, Received,
     Route, StatelessReceiver, Verdict,
 };
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::Mutex;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::{
     ServerTotals,
@@ -21,16 +24,16 @@ use super::{
 };
 use crate::{
     Runtime, Ticket,
-    connection::{Owner, Shared, span_for},
-    driver,
+    connection::{Owner, Shared},
+    driver::{self, span_for},
     link::Responder,
-    node::Node,
+    node::{Endpoint, Node},
     random::ThreadRng,
     ticket::{Decider, Hook},
     wait::{self, Counted, Gauge, Latch, ready_if},
 };
 
-pub(crate) struct Receiver {
+pub(super) struct Receiver {
     config: Config,
     runtime: Arc<dyn Runtime>,
     pub(super) hook: Option<Hook>,
@@ -40,7 +43,7 @@ pub(crate) struct Receiver {
     state: Mutex<State>,
     pub(super) totals: Mutex<ServerTotals>,
     /// Prepares that were let in and whose replies the link does not have yet.
-    pub(crate) unanswered: Arc<Gauge>,
+    pub(super) unanswered: Arc<Gauge>,
     /// Notified when there is a connection to accept, and when a shutdown begins.
     changed: Event,
     /// Set when a shutdown can wait for the hook no longer.
@@ -95,12 +98,7 @@ impl Receiver {
         })
     }
 
-    pub(crate) fn receive(
-        self: &Arc<Self>,
-        node: &Arc<Node>,
-        prepare: Prepare,
-        mut responder: Responder,
-    ) {
+    fn receive(self: &Arc<Self>, node: &Arc<Node>, prepare: Prepare, mut responder: Responder) {
         // Counted before the check for a shutdown, which therefore either sees it or stops it.
         let unanswered = self.unanswered.enter();
         if self.stateless.is_some() && self.is_accepting() {
@@ -145,7 +143,7 @@ impl Receiver {
         let connection = Shared::new(
             node.clone(),
             *core,
-            Owner::Server(self.clone(), id),
+            ServerRoute { receiver: self.clone(), id },
             self.hook.clone(),
             span.clone(),
         );
@@ -153,7 +151,7 @@ impl Receiver {
         state.connections.insert(id, connection.clone());
         state.unaccepted.insert(id, connection.clone());
         drop(state);
-        driver::spawn(connection.clone(), self.config.packet_lifetime(), span);
+        driver::spawn(connection.clone(), self.config.get_packet_expiry(), span);
         self.changed.notify(usize::MAX);
         Ok((id, connection))
     }
@@ -234,15 +232,7 @@ impl Receiver {
         join(hook.run(ticket, running), answer).await;
     }
 
-    /// Makes room for a call of `hook` with a connection's ticket, or counts the refusal.
-    pub(crate) fn admit_ticket(
-        &self,
-        hook: &Hook,
-        ticket: &core::Ticket,
-    ) -> Option<(Counted, Reservation)> {
-        self.admit_call(hook, hook_memory::len_of(ticket))
-    }
-
+    /// Makes room for a call of `hook` that keeps `len` bytes, or counts the refusal.
     fn admit_call(&self, hook: &Hook, len: usize) -> Option<(Counted, Reservation)> {
         let room = hook
             .reserve()
@@ -276,7 +266,7 @@ impl Receiver {
         responder.respond(reply);
     }
 
-    pub(crate) fn count(&self, reply: &Reply, amount: u64) {
+    fn count(&self, reply: &Reply, amount: u64) {
         match reply {
             Reply::Fulfill(_) if amount == 0 => {}
             Reply::Fulfill(_) => {
@@ -292,7 +282,7 @@ impl Receiver {
     }
 
     /// A connection has finished, and still holds `memory` bytes of the budget.
-    pub(crate) fn forget(&self, now: Instant, id: ConnectionId, memory: usize) {
+    fn forget(&self, now: Instant, id: ConnectionId, memory: usize) {
         let mut state = self.state.lock();
         state.router.remove(id);
         state.unaccepted.on_finished(now, id, memory);
@@ -319,7 +309,7 @@ impl Receiver {
     }
 
     /// Answers new Prepares with T99 from now on, and gives the connections that are left.
-    pub(crate) fn stop_accepting(&self) -> Vec<Arc<Shared>> {
+    pub(super) fn stop_accepting(&self) -> Vec<Arc<Shared>> {
         let mut state = self.state.lock();
         state.is_accepting = false;
         state.router.stop_accepting();
@@ -329,7 +319,7 @@ impl Receiver {
         connections
     }
 
-    pub(super) fn is_accepting(&self) -> bool {
+    fn is_accepting(&self) -> bool {
         self.state.lock().is_accepting
     }
 
@@ -337,6 +327,51 @@ impl Receiver {
     pub(super) fn drop_unaccepted(&self) {
         let unaccepted = self.state.lock().unaccepted.take_all();
         drop(unaccepted);
+    }
+}
+
+impl Endpoint for Receiver {
+    fn handle_prepare(self: Arc<Self>, node: &Arc<Node>, prepare: Prepare, responder: Responder) {
+        self.receive(node, prepare, responder);
+    }
+
+    fn handle_node_down(self: Arc<Self>, reason: &str) {
+        for connection in self.stop_accepting() {
+            connection.handle_node_down(reason);
+        }
+    }
+
+    fn is_replaceable(&self) -> bool {
+        !self.is_accepting()
+    }
+}
+
+/// The owner of a connection that a client opened: its entry in the server's table.
+struct ServerRoute {
+    receiver: Arc<Receiver>,
+    id: ConnectionId,
+}
+
+impl Owner for ServerRoute {
+    fn on_reply(&self, reply: &Reply, amount: u64) {
+        self.receiver.count(reply, amount);
+    }
+
+    fn on_ticket(&self) -> Option<Counted> {
+        Some(self.receiver.unanswered.enter())
+    }
+
+    fn spawn_hook(&self, node: &Node, hook: Hook, ticket: Ticket, span: Span) {
+        if let Some((running, memory)) =
+            self.receiver.admit_call(&hook, hook_memory::len_of(&ticket))
+        {
+            let call = hook.run(ticket, running).map(|()| drop(memory));
+            node.runtime.spawn(Box::pin(call.instrument(span)));
+        }
+    }
+
+    fn on_finished(&self, node: &Node, memory: usize) {
+        self.receiver.forget(node.instant(), self.id, memory);
     }
 }
 

@@ -4,18 +4,18 @@
 //! web framework, or runs an [`SpspListener`].
 
 mod client;
-mod error;
 mod listener;
 mod pointer;
 mod server;
 
 pub use client::{Query, Resolved, query};
-pub use error::{SpspError, SpspErrorKind};
 /// The version of `http` whose requests and responses [`respond`] uses.
 pub use http;
 pub use listener::{SpspListener, SpspListenerConfig};
 pub use pointer::PaymentPointer;
 pub use server::{CredentialRequest, Refusal, respond};
+
+pub use crate::error::{SpspError, SpspErrorKind};
 
 const MEDIA_TYPE: &str = "application/spsp4+json";
 const RECEIPT_NONCE: &str = "receipt-nonce";

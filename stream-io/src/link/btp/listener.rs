@@ -18,7 +18,7 @@ use crate::{
     link::{LinkError, LinkErrorKind},
     net::{
         acceptor::{Acceptor, Arrival, MAX_STRANGERS},
-        target::{CONNECT_TIMEOUT, disconnected},
+        target::CONNECT_TIMEOUT,
         tls::TlsServerConfig,
         token::Token,
     },
@@ -215,7 +215,7 @@ impl Door {
         let (runtime, ping_interval) = (self.runtime.clone(), self.config.ping_interval);
         self.runtime.spawn(Box::pin(async move {
             let why = session::run(&runtime, socket, &mut owner, ping_interval).await;
-            owner.end(LinkError::new(LinkErrorKind::Closed, disconnected(peer, why)));
+            owner.end(LinkError::new(LinkErrorKind::Closed, LinkError::disconnected(peer, why)));
         }));
         link
     }

@@ -21,7 +21,7 @@ use super::{
     wire::{self, BATCH_LEN, Received},
 };
 use crate::{
-    link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, memory::turned_away},
+    link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::turned_away},
     wait::{Latch, ready_if, until},
 };
 

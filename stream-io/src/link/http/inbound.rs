@@ -19,7 +19,7 @@ use super::{
     outbound::Awaited,
 };
 use crate::{
-    link::{Incoming, memory::turned_away},
+    link::{Incoming, inbox::turned_away},
     net::{
         http_server::{Admission, Answer, Service},
         jobs::Jobs,

@@ -19,7 +19,7 @@ use inbound::{CallbackMode, Inbound};
 use outbound::Awaited;
 use pool::Pool;
 
-use super::{Incoming, Link, LinkError, LinkErrorKind, SendError, memory::shut_inbox};
+use super::{Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox};
 use crate::{
     Runtime,
     net::{

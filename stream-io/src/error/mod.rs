@@ -1,9 +1,18 @@
+//! Every error of this crate's calls. They depend on nothing else here, so any layer can give one.
+
+mod link;
+mod send;
+#[cfg(feature = "spsp")]
+mod spsp;
+
 use std::io;
 
 use ilp_stream_core::{Error as StreamError, Report, Totals};
 use ilpv4_packet::{DecodeError, Reject};
-
-use crate::link::{LinkError, SendError};
+pub use link::{LinkError, LinkErrorKind};
+pub use send::SendError;
+#[cfg(feature = "spsp")]
+pub use spsp::{SpspError, SpspErrorKind};
 
 /// Why a call failed. Its text is safe to print, and holds no secret.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +45,7 @@ pub enum Error {
     /// An SPSP query failed.
     #[cfg(feature = "spsp")]
     #[error(transparent)]
-    Spsp(#[from] crate::spsp::SpspError),
+    Spsp(#[from] SpspError),
 }
 
 impl Error {

@@ -59,6 +59,16 @@ impl LinkError {
         Self::new(LinkErrorKind::Closed, "the link is closed")
     }
 
+    pub(crate) fn feature_off(feature: &str) -> Self {
+        let message = format!("this needs the `{feature}` cargo feature, which is off");
+        Self::new(LinkErrorKind::FeatureOff, message)
+    }
+
+    pub(crate) fn disconnected(peer: impl fmt::Display, why: impl fmt::Display) -> Self {
+        let message = format!("the connection to {peer} broke: {why}");
+        Self::new(LinkErrorKind::Disconnected, message)
+    }
+
     /// The cause.
     pub fn kind(&self) -> LinkErrorKind {
         self.kind

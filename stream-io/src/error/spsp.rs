@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::link::{LinkError, LinkErrorKind};
+use super::{LinkError, LinkErrorKind};
 
 /// A payment pointer is malformed, or gave no credentials. The message names the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,11 +34,11 @@ pub enum SpspErrorKind {
 }
 
 impl SpspError {
-    pub(super) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
     }
 
-    pub(super) fn from_link(error: LinkError) -> Self {
+    pub(crate) fn from_link(error: LinkError) -> Self {
         let kind = match error.kind() {
             LinkErrorKind::UntrustedCertificate => SpspErrorKind::UntrustedCertificate,
             LinkErrorKind::TimedOut => SpspErrorKind::TimedOut,

@@ -1,0 +1,114 @@
+//! The handle from which everything on a link starts.
+
+mod builder;
+mod default;
+
+use std::{fmt, sync::Arc};
+
+pub use builder::ClientBuilder;
+pub use default::DefaultClient;
+use ilp_stream_core::{Config, Credentials, Error as StreamError, Order, Quote, SharedSecret};
+use ilpv4_packet::{Address, Asset, Fulfill, Prepare, ildcp::Account};
+
+use crate::{
+    Connection, Error, Link, Payment, Runtime, ServerBuilder, Stream, exchange::send_raw,
+    node::Node,
+};
+
+/// This node on one link. Connections, payments, raw packets and a server all start here, and
+/// clones share the link. It stays up until they have all gone.
+#[derive(Clone)]
+pub struct Client {
+    node: Arc<Node>,
+    config: Config,
+}
+
+impl Client {
+    /// Starts setting up a client. Each adapter's `runtime()` gives the argument.
+    pub fn builder(runtime: Arc<dyn Runtime>) -> ClientBuilder {
+        ClientBuilder::new(runtime)
+    }
+
+    /// A client on the same link, with other settings for what it starts.
+    #[must_use]
+    pub fn with_config(&self, config: Config) -> Self {
+        Self { node: self.node.clone(), config }
+    }
+
+    /// Our address on the link.
+    pub fn address(&self) -> &Address {
+        self.node.account.address()
+    }
+
+    /// The asset that our amounts count.
+    pub fn asset(&self) -> &Asset {
+        self.node.account.asset()
+    }
+
+    /// The address and asset that the connector gave when the link logged in again, if they are
+    /// not this client's. Its connections have then been aborted and its server has stopped, and
+    /// the application must open a new client on a new link.
+    pub fn new_account(&self) -> Option<&Account> {
+        self.node.new_account.get()
+    }
+
+    /// Connects to a receiver and opens a stream. Cancel safe: the connection is closed.
+    pub async fn connect(&self, address: Address, secret: SharedSecret) -> Result<Stream, Error> {
+        self.open_connection(&Credentials::new(address, secret)).await?.open_stream().await
+    }
+
+    /// Connects to a receiver, and waits for its first answer. Cancel safe: the connection is closed.
+    pub async fn open_connection(&self, credentials: &Credentials) -> Result<Connection, Error> {
+        Connection::dial(&self.node, &self.config, credentials).await
+    }
+
+    /// Probes the path and says what `order` would cost and deliver. It moves no money. Cancel safe.
+    pub async fn quote(
+        &self,
+        credentials: &Credentials,
+        order: impl Into<Order>,
+    ) -> Result<Quote, Error> {
+        let payment = Payment::start(
+            &self.node,
+            &self.config,
+            credentials,
+            order.into(),
+            ilp_stream_core::Payment::quote_only,
+        );
+        payment.finished().await?;
+        payment.quote().ok_or(StreamError::Cancelled.into())
+    }
+
+    /// Starts a one-shot payment of an [`Order`] or a [`Quote`]. Await it for its report.
+    pub fn pay(&self, credentials: &Credentials, order: impl Into<Order>) -> Payment {
+        Payment::start(&self.node, &self.config, credentials, order.into(), |payment| payment)
+    }
+
+    /// Sends one Prepare as it is, once, and gives its Fulfill after checking the fulfillment.
+    /// A Reject is in [`Error::reject`]. With no reply, or a wrong fulfillment, the packet
+    /// [is in doubt](Error::is_in_doubt).
+    ///
+    /// Not cancel safe: dropping the future leaves the packet's fate unknown.
+    pub async fn send_packet(&self, prepare: Prepare) -> Result<Fulfill, Error> {
+        send_raw(&self.node.runtime, &self.node.link, self.address(), prepare).await
+    }
+
+    /// Starts setting up the link's server.
+    pub fn server(&self) -> ServerBuilder {
+        ServerBuilder::new(self.node.clone(), self.config.clone())
+    }
+
+    /// Writes out the replies that are waiting and closes the link, which ends every connection
+    /// on it. Close connections and the server first. Cancel safe.
+    pub async fn close(&self) {
+        self.node.link.flush().await;
+        self.node.close_link().await;
+        self.node.go_down();
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("account", &self.node.account).finish_non_exhaustive()
+    }
+}

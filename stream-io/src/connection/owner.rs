@@ -1,0 +1,42 @@
+//! How a connection reports upwards, without knowing to whom.
+
+use ilpv4_packet::Reply;
+use tracing::{Instrument, Span};
+
+use crate::{
+    node::{ClientKey, Node},
+    ticket::{Hook, Ticket},
+    wait::Counted,
+};
+
+/// Whoever routes Prepares to a connection. No call is made under the connection's lock.
+pub(crate) trait Owner: Send + Sync + 'static {
+    /// The reply to a Prepare of `amount` is about to go to the link.
+    fn on_reply(&self, _reply: &Reply, _amount: u64) {}
+
+    /// A ticket has opened. It keeps what this gives until it is decided.
+    fn on_ticket(&self) -> Option<Counted> {
+        None
+    }
+
+    /// Calls `hook` in a task of its own, or drops the ticket if there is no room for the call.
+    fn spawn_hook(&self, node: &Node, hook: Hook, ticket: Ticket, span: Span);
+
+    /// The connection takes no more Prepares. It holds `memory` bytes until it is dropped.
+    fn on_finished(&self, node: &Node, memory: usize);
+}
+
+/// The owner of a connection that we opened: its entry in the node's routes.
+pub(super) struct ClientRoute(pub(super) ClientKey);
+
+impl Owner for ClientRoute {
+    fn spawn_hook(&self, node: &Node, hook: Hook, ticket: Ticket, span: Span) {
+        if let Some(running) = hook.reserve() {
+            node.runtime.spawn(Box::pin(hook.run(ticket, running).instrument(span)));
+        }
+    }
+
+    fn on_finished(&self, node: &Node, _: usize) {
+        node.remove_client(&self.0);
+    }
+}
