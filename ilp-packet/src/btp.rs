@@ -6,13 +6,22 @@ use core::{fmt, time::Duration};
 use bytes::Bytes;
 
 use crate::{
-    DecodeError, DecodeErrorKind, ErrorCode, Printable, Timestamp,
+    DecodeError, DecodeErrorKind, ErrorCode, Prepare, Printable, Reply, Timestamp,
     oer::{Reader, Writer, octets_len, var_uint_len},
     packet::to_bytes,
 };
 
 /// The most entries that are read from one packet. Real ones have three at most.
 pub const MAX_ENTRIES: usize = 64;
+
+const RESPONSE: u8 = 1;
+const ERROR: u8 = 2;
+const MESSAGE: u8 = 6;
+const TRANSFER: u8 = 7;
+/// The type and the request id, which come before the body's length.
+const HEAD_LEN: usize = 5;
+/// An entry count of one, the name `ilp`, and the content type of raw bytes.
+const ONE_ILP_ENTRY: &[u8] = b"\x01\x01\x03ilp\x00";
 
 /// One BTP packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,7 +132,7 @@ impl Packet {
     pub fn decode(input: Bytes) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(&input);
         let type_byte = reader.u8("BTP type")?;
-        if !matches!(type_byte, 1 | 2 | 6 | 7) {
+        if !matches!(type_byte, RESPONSE | ERROR | MESSAGE | TRANSFER) {
             return Err(DecodeError::new(
                 "BTP type",
                 0,
@@ -133,9 +142,9 @@ impl Packet {
         let request_id = u32::from_be_bytes(*reader.array("BTP request id")?);
         let mut body = reader.nested("BTP body")?;
         let kind = match type_byte {
-            1 => Kind::Response,
-            2 => Kind::Error(read_error(&mut body, &input)?),
-            6 => Kind::Message,
+            RESPONSE => Kind::Response,
+            ERROR => Kind::Error(read_error(&mut body, &input)?),
+            MESSAGE => Kind::Message,
             _ => Kind::Transfer(u64::from_be_bytes(*body.array("BTP amount")?)),
         };
         Ok(Self { request_id, kind, entries: read_entries(&mut body, &input)? })
@@ -143,14 +152,13 @@ impl Packet {
 
     /// Appends the packet to `out`.
     pub fn encode(&self, out: &mut impl Writer) {
-        out.put(&[match self.kind {
-            Kind::Response => 1,
-            Kind::Error(_) => 2,
-            Kind::Message => 6,
-            Kind::Transfer(_) => 7,
-        }]);
-        out.put(&self.request_id.to_be_bytes());
-        out.put_length(self.body_len());
+        let type_byte = match self.kind {
+            Kind::Response => RESPONSE,
+            Kind::Error(_) => ERROR,
+            Kind::Message => MESSAGE,
+            Kind::Transfer(_) => TRANSFER,
+        };
+        put_head(out, type_byte, self.request_id, self.body_len());
         match &self.kind {
             Kind::Response | Kind::Message => {}
             Kind::Transfer(amount) => out.put(&amount.to_be_bytes()),
@@ -171,7 +179,7 @@ impl Packet {
 
     /// The number of bytes that [`encode`](Self::encode) appends.
     pub fn encoded_len(&self) -> usize {
-        5 + octets_len(self.body_len())
+        HEAD_LEN + octets_len(self.body_len())
     }
 
     to_bytes!();
@@ -191,6 +199,62 @@ impl Packet {
             .map(|entry| octets_len(entry.name.len()) + 1 + octets_len(entry.data.len()));
         head + var_uint_len(self.entries.len() as u64) + entries.sum::<usize>()
     }
+}
+
+/// Encodes a Message that carries `prepare`, in one allocation where [`Packet::ilp`] takes three.
+pub fn ilp_message(request_id: u32, prepare: &Prepare) -> Vec<u8> {
+    let mut message = begin_ilp(MESSAGE, request_id, prepare.encoded_len());
+    prepare.encode(&mut message);
+    message
+}
+
+/// Encodes a Response that carries `reply`, as [`ilp_message`] does a Message.
+pub fn ilp_response(request_id: u32, reply: &Reply) -> Vec<u8> {
+    let mut message = begin_ilp(RESPONSE, request_id, reply.encoded_len());
+    reply.encode(&mut message);
+    message
+}
+
+/// Changes the request id of an encoded packet, so that it can be encoded before its id is known.
+/// Bytes that are too few to hold an id stay as they are.
+pub fn set_request_id(packet: &mut [u8], request_id: u32) {
+    if let Some([_, id @ ..]) = packet.first_chunk_mut::<HEAD_LEN>() {
+        *id = request_id.to_be_bytes();
+    }
+}
+
+/// The request id, the kind and the encoded ILP packet of a Message or Response that carries
+/// nothing else. Nearly all are such, and this reads them with no allocation. `None` means that
+/// [`Packet::decode`] must judge the input.
+pub fn split_ilp(input: &[u8]) -> Option<(u32, Kind, &[u8])> {
+    let (&[type_byte, request_id @ ..], rest) = input.split_first_chunk::<HEAD_LEN>()?;
+    let kind = match type_byte {
+        MESSAGE => Kind::Message,
+        RESPONSE => Kind::Response,
+        _ => return None,
+    };
+    let whole = |input| {
+        let mut reader = Reader::new(input);
+        reader.octets("").ok().filter(|_| reader.rest().is_empty())
+    };
+    let packet = whole(whole(rest)?.strip_prefix(ONE_ILP_ENTRY)?)?;
+    Some((u32::from_be_bytes(request_id), kind, packet))
+}
+
+/// All that comes before an ILP packet of `packet_len` bytes, with room for the packet.
+fn begin_ilp(type_byte: u8, request_id: u32, packet_len: usize) -> Vec<u8> {
+    let body_len = ONE_ILP_ENTRY.len() + octets_len(packet_len);
+    let mut out = Vec::with_capacity(HEAD_LEN + octets_len(body_len));
+    put_head(&mut out, type_byte, request_id, body_len);
+    out.put(ONE_ILP_ENTRY);
+    out.put_length(packet_len);
+    out
+}
+
+fn put_head(out: &mut impl Writer, type_byte: u8, request_id: u32, body_len: usize) {
+    out.put(&[type_byte]);
+    out.put(&request_id.to_be_bytes());
+    out.put_length(body_len);
 }
 
 fn read_entries(body: &mut Reader<'_>, input: &Bytes) -> Result<Vec<Entry>, DecodeError> {

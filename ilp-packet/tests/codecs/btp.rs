@@ -1,4 +1,4 @@
-use ilpv4_packet::{Bytes, DecodeErrorKind, btp::*};
+use ilpv4_packet::{Bytes, DecodeErrorKind, ErrorCode, Prepare, Reject, Reply, btp::*};
 use proptest::{collection::vec, prelude::*};
 
 use crate::strategies::*;
@@ -115,4 +115,31 @@ fn malformed_error_times_are_refused() {
         let error = Packet::decode(error_at(time)).unwrap_err();
         assert_eq!(error.kind(), &DecodeErrorKind::InvalidTime, "{time}");
     }
+}
+
+#[test]
+fn the_short_ways_with_ilp_match_the_codec_at_every_prefix_width() {
+    for len in (0..400).chain([32_767]) {
+        let data = Bytes::from(vec![7; len]);
+        let prepare = Prepare { data: data.clone(), ..prepare() };
+        let (mut message, packet) = (ilp_message(0, &prepare), prepare.to_bytes());
+        set_request_id(&mut message, 0x0102_0304);
+        assert_eq!(message, Packet::ilp(0x0102_0304, Kind::Message, packet.clone()).to_bytes());
+        assert_eq!(split_ilp(&message), Some((0x0102_0304, Kind::Message, &*packet)));
+        assert_eq!(split_ilp(&message[..message.len() - 1]), None);
+
+        let reply = Reply::from(Reject::new(ErrorCode::F00_BAD_REQUEST, "").with_data(data));
+        let (response, packet) = (ilp_response(9, &reply), reply.to_bytes());
+        assert_eq!(response, Packet::ilp(9, Kind::Response, packet.clone()).to_bytes());
+        assert_eq!(split_ilp(&response), Some((9, Kind::Response, &*packet)));
+    }
+}
+
+#[test]
+fn the_short_ways_leave_other_input_alone() {
+    assert_eq!(split_ilp(&Packet::auth(1, "", "token").to_bytes()), None);
+    assert_eq!(split_ilp(&Packet::ilp(1, Kind::Transfer(5), Bytes::new()).to_bytes()), None);
+    let mut short = [6, 0, 0, 0];
+    set_request_id(&mut short, u32::MAX);
+    assert_eq!((short, split_ilp(&short)), ([6, 0, 0, 0], None));
 }

@@ -15,7 +15,7 @@ use ilpv4_packet::{
 use super::{
     queues::Owner,
     session::{self, PING_INTERVAL},
-    wire::{self, WebSocket},
+    messages::{self, WebSocket},
 };
 use crate::{
     Runtime,
@@ -94,7 +94,7 @@ impl BtpConfig {
         let attempt = Box::pin(async {
             let socket = self.target.connect(runtime, self.tls.as_ref()).await?;
             let url = self.target.url().as_str();
-            let upgrade = client_async_with_config(url, socket, Some(wire::socket_config()));
+            let upgrade = client_async_with_config(url, socket, Some(messages::socket_config()));
             let (socket, _) = upgrade.await.map_err(|error| self.upgrade_failed(error))?;
             self.authenticate(socket).await
         });

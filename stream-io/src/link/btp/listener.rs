@@ -11,7 +11,7 @@ use super::{
     BtpLink,
     queues::Sharing,
     session::{self, PING_INTERVAL},
-    wire::{self, WebSocket},
+    messages::{self, WebSocket},
 };
 use crate::{
     Runtime,
@@ -171,7 +171,7 @@ impl Door {
     async fn admit(&self, arrival: Arrival) -> Result<(), Box<dyn Error + Send + Sync>> {
         let peer = arrival.peer;
         let socket = arrival.handshake().await?;
-        let mut socket = accept_async_with_config(socket, Some(wire::socket_config())).await?;
+        let mut socket = accept_async_with_config(socket, Some(messages::socket_config())).await?;
         // Pings may come first, and reading answers them.
         let packet = loop {
             if let Message::Binary(message) = socket.next().await.ok_or("the client left")?? {
@@ -181,14 +181,14 @@ impl Door {
         let login = match self.check(&packet, peer) {
             Ok(login) => login,
             Err(why) => {
-                let error = wire::not_accepted(packet.request_id, why, self.runtime.timestamp());
+                let error = messages::not_accepted(packet.request_id, why, self.runtime.timestamp());
                 socket.send(Message::Binary(error)).await?;
                 socket.close(None).await?;
                 while let Some(Ok(_)) = socket.next().await {}
                 return Err(why.into());
             }
         };
-        socket.send(Message::Binary(wire::empty_response(packet.request_id))).await?;
+        socket.send(Message::Binary(messages::empty_response(packet.request_id))).await?;
         let link = self.start(socket, peer);
         self.links.send((link, login)).await.map_err(|_| "the listener is gone".into())
     }

@@ -10,7 +10,7 @@ mod queues;
 mod replies;
 mod requests;
 mod session;
-mod wire;
+mod messages;
 
 use std::{fmt, sync::Arc};
 

@@ -18,7 +18,7 @@ use super::{
     inbox::Inbox,
     replies::Replies,
     requests::{Ending, Requests},
-    wire::{self, BATCH_LEN, Received},
+    messages::{self, BATCH_LEN, Received},
 };
 use crate::{
     link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::turned_away},
@@ -86,7 +86,7 @@ pub(super) enum Next {
 /// The handles' side.
 impl Queues {
     pub(super) async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
-        let (mut message, amount) = (wire::request(&prepare), prepare.amount);
+        let (mut message, amount) = (messages::request(&prepare), prepare.amount);
         drop(prepare);
         let mut sending = Sending { queues: self, id: None };
         poll_fn(|cx| {
@@ -134,11 +134,11 @@ impl Queues {
     }
 
     fn respond(&self, socket: u64, id: u32, reply: &Reply, confirmation: Confirmation) {
-        let (message, confirmation) = match wire::response(id, reply) {
+        let (message, confirmation) = match messages::response(id, reply) {
             Some(message) => (Some(message), Some(confirmation)),
             None => {
                 let reject = Reject::new(ErrorCode::T00_INTERNAL_ERROR, "the reply was too large");
-                (wire::response(id, &reject.into()), None)
+                (messages::response(id, &reject.into()), None)
             }
         };
         let Some(message) = message else { return };
@@ -168,7 +168,7 @@ impl Queues {
     /// fulfilling it, and silence cannot beat that Fulfill.
     fn turn_away(&self, replies: &mut Replies, id: u32) {
         if self.sharing == Sharing::Alone
-            && let Some(message) = wire::response(id, &turned_away())
+            && let Some(message) = messages::response(id, &turned_away())
         {
             replies.push(message, None);
         }

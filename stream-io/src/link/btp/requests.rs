@@ -10,7 +10,6 @@ use std::{
 use bytes::Bytes;
 use ilpv4_packet::Reply;
 
-use super::wire;
 use crate::{
     link::{LinkError, LinkErrorKind, SendError},
     random,
@@ -74,7 +73,7 @@ impl Requests {
             return Err(LinkError::new(LinkErrorKind::Unavailable, message));
         }
         let id = self.unused_id(|| u32::from_le_bytes(random::bytes()));
-        wire::set_request_id(&mut message, id);
+        ilpv4_packet::btp::set_request_id(&mut message, id);
         self.queued_bytes += message.len();
         self.table.insert(id, Request::Queued(message.into(), waker.clone()));
         self.queue.push_back(id);

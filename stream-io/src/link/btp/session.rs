@@ -17,7 +17,7 @@ use futures_util::{
 
 use super::{
     queues::{Batch, Next, Owner},
-    wire::{self, Received, WebSocket},
+    messages::{self, Received, WebSocket},
 };
 use crate::{Runtime, link::Handover, runtime::BoxFuture};
 
@@ -137,7 +137,7 @@ impl Session<'_> {
                 Poll::Ready(Some(Ok(message))) => {
                     self.pulse.silent_ticks = 0;
                     if let Message::Binary(message) = message {
-                        self.received.extend(wire::interpret(message, || self.runtime.timestamp()));
+                        self.received.extend(messages::interpret(message, || self.runtime.timestamp()));
                     }
                     continue;
                 }

@@ -5,7 +5,6 @@ use bytes::{Buf, Bytes};
 use ilpv4_packet::{
     ErrorClass, ErrorCode, MAX_INCOMING_PACKET_LEN, PacketType, Prepare, Reject, Reply, Timestamp,
     btp::{self, Kind},
-    oer::{Reader, Writer, octets_len},
 };
 
 use crate::{
@@ -30,57 +29,15 @@ pub(super) fn socket_config() -> WebSocketConfig {
         .max_frame_size(Some(MAX_MESSAGE_LEN))
 }
 
-const RESPONSE: u8 = 1;
-const MESSAGE: u8 = 6;
-/// An entry count of one, the name `ilp`, and the content type of raw bytes.
-const ONE_ILP_ENTRY: &[u8] = b"\x01\x01\x03ilp\x00";
-
 /// A Message whose request id is yet to be set, or `None` if peers would cut the socket over its
 /// size.
 pub(super) fn request(prepare: &Prepare) -> Option<Vec<u8>> {
-    let mut message = envelope(MESSAGE, 0, prepare.encoded_len())?;
-    prepare.encode(&mut message);
-    Some(message)
-}
-
-pub(super) fn set_request_id(message: &mut [u8], id: u32) {
-    message[1..5].copy_from_slice(&id.to_be_bytes());
+    (prepare.encoded_len() <= MAX_INCOMING_PACKET_LEN).then(|| btp::ilp_message(0, prepare))
 }
 
 /// A Response, or `None` if peers would cut the socket over its size.
 pub(super) fn response(id: u32, reply: &Reply) -> Option<Bytes> {
-    let mut message = envelope(RESPONSE, id, reply.encoded_len())?;
-    reply.encode(&mut message);
-    Some(message.into())
-}
-
-/// Everything before the ILP packet. It takes one allocation where `btp::Packet` takes three.
-fn envelope(kind: u8, id: u32, packet_len: usize) -> Option<Vec<u8>> {
-    if packet_len > MAX_INCOMING_PACKET_LEN {
-        return None;
-    }
-    let body_len = ONE_ILP_ENTRY.len() + octets_len(packet_len);
-    let mut message = Vec::with_capacity(5 + octets_len(body_len));
-    message.push(kind);
-    message.put(&id.to_be_bytes());
-    message.put_length(body_len);
-    message.put(ONE_ILP_ENTRY);
-    message.put_length(packet_len);
-    Some(message)
-}
-
-/// The type, the id and the ILP packet's offset, for a message that is an [`envelope`] and a
-/// packet. Nearly all are, and they are read with no allocation.
-fn open_envelope(message: &[u8]) -> Option<(u8, u32, usize)> {
-    let (&[kind @ (MESSAGE | RESPONSE), id @ ..], rest) = message.split_first_chunk::<5>()? else {
-        return None;
-    };
-    let whole = |input| {
-        let mut reader = Reader::new(input);
-        reader.octets("").ok().filter(|_| reader.rest().is_empty())
-    };
-    let packet = whole(whole(rest)?.strip_prefix(ONE_ILP_ENTRY)?)?;
-    Some((kind, u32::from_be_bytes(id), message.len() - packet.len()))
+    (reply.encoded_len() <= MAX_INCOMING_PACKET_LEN).then(|| btp::ilp_response(id, reply).into())
 }
 
 pub(super) fn empty_response(request_id: u32) -> Bytes {
@@ -110,9 +67,9 @@ pub(super) enum Received {
 
 /// `None` for a message that is not BTP, which RFC 23 says to ignore.
 pub(super) fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
-    if let Some((kind, id, start)) = open_envelope(&message) {
-        message.advance(start);
-        return interpret_ilp(id, message, kind == MESSAGE);
+    if let Some((id, kind, packet)) = btp::split_ilp(&message) {
+        message.advance(message.len() - packet.len());
+        return interpret_ilp(id, message, kind == Kind::Message);
     }
     let btp::Packet { request_id: id, kind, entries } = btp::Packet::decode(message).ok()?;
     let ilp = entries.into_iter().find(|entry| entry.name == "ilp").map(|entry| entry.data);
@@ -154,30 +111,4 @@ fn peer_error(error: &btp::Error) -> LinkError {
         ErrorClass::Final | ErrorClass::Relative => LinkErrorKind::PeerError,
     };
     LinkError::new(kind, format_args!("the peer answered with the BTP error {error}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use ilpv4_packet::ildcp;
-
-    use super::*;
-
-    #[test]
-    fn envelopes_match_the_codec_at_every_prefix_width() {
-        for len in (0..400).chain([32_767]) {
-            let data = Bytes::from(vec![7; len]);
-            let prepare = Prepare { data: data.clone(), ..ildcp::request(Timestamp::default()) };
-            let mut message = request(&prepare).unwrap();
-            set_request_id(&mut message, 0x0102_0304);
-            let expected = btp::Packet::ilp(0x0102_0304, Kind::Message, prepare.to_bytes());
-            assert_eq!(message, expected.to_bytes());
-            let start = message.len() - prepare.encoded_len();
-            assert_eq!(open_envelope(&message), Some((MESSAGE, 0x0102_0304, start)));
-            assert_eq!(open_envelope(&message[..message.len() - 1]), None);
-
-            let reply = Reply::from(Reject::new(ErrorCode::F00_BAD_REQUEST, "").with_data(data));
-            let expected = btp::Packet::ilp(9, Kind::Response, reply.to_bytes());
-            assert_eq!(response(9, &reply).unwrap(), expected.to_bytes());
-        }
-    }
 }
