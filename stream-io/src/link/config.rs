@@ -6,11 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{LinkError, SharedLink};
+use super::{LinkError, SharedLink, http_config::HttpConfig};
 use crate::{
     Runtime,
     net::{
-        target::{LinkUrl, Target, Transport},
+        target::{LinkUrl, Transport},
         tls::{TlsClientConfig, TlsServerConfig},
         token::Token,
     },
@@ -26,16 +26,11 @@ type Opened = Result<(SharedLink, Option<SocketAddr>), LinkError>;
 /// Timeouts and limits keep their defaults here. `BtpConfig` and `HttpConfig` change them.
 #[derive(Clone, Debug)]
 #[must_use]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub struct LinkConfig {
-    url: Option<LinkUrl>,
-    token: Option<Token>,
-    listen: Option<SocketAddr>,
-    incoming_token: Option<Token>,
-    callback_url: Option<Target>,
-    own_callback_url: Option<Target>,
-    tls: Option<TlsClientConfig>,
-    server_tls: Option<TlsServerConfig>,
+    /// The URL, if it is BTP's.
+    btp: Option<LinkUrl>,
+    /// Every other setting. BTP takes the token and the trusted roots from here, and refuses the rest.
+    http: HttpConfig,
 }
 
 impl LinkConfig {
@@ -50,15 +45,11 @@ impl LinkConfig {
     }
 
     fn with_url(url: Option<LinkUrl>) -> Self {
-        Self {
-            url,
-            token: None,
-            listen: None,
-            incoming_token: None,
-            callback_url: None,
-            own_callback_url: None,
-            tls: None,
-            server_tls: None,
+        match url {
+            Some(url) if url.transport == Transport::Btp => {
+                Self { btp: Some(url), http: HttpConfig::from_url(None) }
+            }
+            url => Self { btp: None, http: HttpConfig::from_url(url) },
         }
     }
 
@@ -90,60 +81,55 @@ impl LinkConfig {
             url => url,
         };
         let (tls, server_tls) = tls_from_variables(lookup)?;
-        Ok(Self {
-            url,
-            token: variable(lookup, "ILP_STREAM_TOKEN", token)?,
+        let Self { btp, http } = Self::with_url(url);
+        let http = HttpConfig {
+            token: variable(lookup, "ILP_STREAM_TOKEN", token)?.or(http.token),
             listen,
             incoming_token: variable(lookup, "ILP_STREAM_INCOMING_TOKEN", token)?,
             callback_url: variable(lookup, "ILP_STREAM_CALLBACK_URL", callback)?,
             own_callback_url: variable(lookup, "ILP_STREAM_OWN_CALLBACK_URL", callback)?,
             tls,
             server_tls,
-        })
+            ..http
+        };
+        Ok(Self { btp, http })
     }
 
     /// The token to show the peer, in place of the URL's. Without either, BTP uses a random one.
-    pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(Token::new(token));
-        self
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { http: self.http.token(token), ..self }
     }
 
     /// HTTP only: takes incoming packets on `address`.
-    pub fn listen(mut self, address: SocketAddr) -> Self {
-        self.listen = Some(address);
-        self
+    pub fn listen(self, address: SocketAddr) -> Self {
+        Self { http: self.http.listen(address), ..self }
     }
 
     /// HTTP only: the token that the peer must show, if it is not the one that we show.
-    pub fn incoming_token(mut self, token: impl Into<String>) -> Self {
-        self.incoming_token = Some(Token::new(token));
-        self
+    pub fn incoming_token(self, token: impl Into<String>) -> Self {
+        Self { http: self.http.incoming_token(token), ..self }
     }
 
     /// HTTP only: turns on RFC 35's callback mode, with our replies posted to the peer's `url`.
-    pub fn callback_url(mut self, url: &str) -> Result<Self, LinkError> {
-        self.callback_url = Some(LinkUrl::parse_as(Transport::Http, url)?.target);
-        Ok(self)
+    pub fn callback_url(self, url: &str) -> Result<Self, LinkError> {
+        Ok(Self { http: self.http.callback_url(url)?, ..self })
     }
 
     /// HTTP only: the public URL of our listener, sent as `Callback-Url` in callback mode.
-    pub fn own_callback_url(mut self, url: &str) -> Result<Self, LinkError> {
-        self.own_callback_url = Some(LinkUrl::parse_as(Transport::Http, url)?.target);
-        Ok(self)
+    pub fn own_callback_url(self, url: &str) -> Result<Self, LinkError> {
+        Ok(Self { http: self.http.own_callback_url(url)?, ..self })
     }
 
     /// Whom to trust, in place of the system's roots.
     #[cfg(feature = "tls")]
-    pub fn tls(mut self, tls: TlsClientConfig) -> Self {
-        self.tls = Some(tls);
-        self
+    pub fn tls(self, tls: TlsClientConfig) -> Self {
+        Self { http: self.http.tls(tls), ..self }
     }
 
     /// HTTP only: makes the listener serve `https`.
     #[cfg(feature = "tls")]
-    pub fn server_tls(mut self, tls: TlsServerConfig) -> Self {
-        self.server_tls = Some(tls);
-        self
+    pub fn server_tls(self, tls: TlsServerConfig) -> Self {
+        Self { http: self.http.server_tls(tls), ..self }
     }
 
     /// Opens the link. BTP connects and logs in; HTTP binds its listener and connects on demand.
@@ -155,48 +141,36 @@ impl LinkConfig {
     /// As [`open`](Self::open), and gives the address that the link listens on, if it does.
     /// Cancel safe.
     pub async fn open_with_local_addr(
-        mut self,
+        self,
         runtime: Arc<dyn Runtime>,
     ) -> Result<(SharedLink, Option<SocketAddr>), LinkError> {
-        let Some(url) = self.url.take_if(|url| url.transport == Transport::Btp) else {
-            return self.open_http(runtime).await;
-        };
-        if self.listen.is_some()
-            || self.incoming_token.is_some()
-            || self.callback_url.is_some()
-            || self.own_callback_url.is_some()
-            || self.server_tls.is_some()
+        let Self { btp, http } = self;
+        let Some(url) = btp else { return open_http(runtime, http).await };
+        if http.listen.is_some()
+            || http.incoming_token.is_some()
+            || http.callback_url.is_some()
+            || http.own_callback_url.is_some()
+            || http.server_tls.is_some()
         {
             return Err(LinkError::invalid(
                 "a BTP link receives on its own socket, so it takes no listen address, \
                  incoming token, callback URL or server certificate",
             ));
         }
-        open_btp(runtime, LinkUrl { token: self.token.or(url.token), ..url }, self.tls).await
+        open_btp(runtime, LinkUrl { token: http.token.or(url.token), ..url }, http.tls).await
     }
+}
 
-    #[cfg(feature = "http")]
-    async fn open_http(self, runtime: Arc<dyn Runtime>) -> Opened {
-        let from_url = super::HttpConfig::from_url(self.url);
-        let config = super::HttpConfig {
-            token: self.token.or(from_url.token),
-            listen: self.listen,
-            incoming_token: self.incoming_token,
-            callback_url: self.callback_url,
-            own_callback_url: self.own_callback_url,
-            tls: self.tls,
-            server_tls: self.server_tls,
-            ..from_url
-        };
-        let link = super::HttpLink::open(runtime, config).await?;
-        let local_addr = link.local_addr();
-        Ok((SharedLink::new(link), local_addr))
-    }
+#[cfg(feature = "http")]
+async fn open_http(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Opened {
+    let link = super::HttpLink::open(runtime, config).await?;
+    let local_addr = link.local_addr();
+    Ok((SharedLink::new(link), local_addr))
+}
 
-    #[cfg(not(feature = "http"))]
-    async fn open_http(self, _: Arc<dyn Runtime>) -> Opened {
-        Err(LinkError::feature_off("http"))
-    }
+#[cfg(not(feature = "http"))]
+async fn open_http(_: Arc<dyn Runtime>, _: HttpConfig) -> Opened {
+    Err(LinkError::feature_off("http"))
 }
 
 #[cfg(feature = "btp")]
@@ -272,11 +246,11 @@ mod tests {
 
     #[test]
     fn the_default_is_moneyd_unless_there_is_a_listen_address() {
-        let url = from(&[("ILP_STREAM_LINK", " ")]).unwrap().url.unwrap();
+        let url = from(&[("ILP_STREAM_LINK", " ")]).unwrap().btp.unwrap();
         assert_eq!((url.transport, &*url.target.to_string()), (Transport::Btp, "localhost:7768"));
         let config = from(&[("ILP_STREAM_LISTEN", "localhost:80")]).unwrap();
-        assert!(config.url.is_none());
-        assert_eq!(config.listen, Some(([127, 0, 0, 1], 80).into()));
+        assert!(config.btp.is_none() && config.http.target.is_none());
+        assert_eq!(config.http.listen, Some(([127, 0, 0, 1], 80).into()));
     }
 
     #[test]
@@ -288,10 +262,12 @@ mod tests {
         ])
         .unwrap();
         assert!(!format!("{config:?}").contains("hunter"));
-        let url = config.url.unwrap();
-        assert_eq!((&*url.target.host(), url.token.unwrap().expose()), ("::1", "hunter@2"));
-        assert_eq!(config.token.unwrap().expose(), "hunter5");
-        assert_eq!(config.incoming_token.unwrap().expose(), "hunter6");
+        assert_eq!(config.http.target.unwrap().host(), "::1");
+        let from_url = from(&[("ILP_STREAM_LINK", "https://me:hunter%402@host")]).unwrap();
+        assert!(!format!("{from_url:?}").contains("hunter"));
+        assert_eq!(from_url.http.token.unwrap().expose(), "hunter@2");
+        assert_eq!(config.http.token.unwrap().expose(), "hunter5");
+        assert_eq!(config.http.incoming_token.unwrap().expose(), "hunter6");
     }
 
     #[test]

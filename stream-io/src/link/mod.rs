@@ -5,6 +5,9 @@ mod btp;
 mod config;
 #[cfg(feature = "http")]
 mod http;
+// `LinkConfig` keeps its settings in one, whichever features are on.
+#[cfg_attr(not(feature = "http"), allow(dead_code, unreachable_pub))]
+mod http_config;
 mod inbox;
 mod incoming;
 mod memory;
@@ -14,7 +17,9 @@ mod shared;
 pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
 pub use config::LinkConfig;
 #[cfg(feature = "http")]
-pub use http::{HttpConfig, HttpLink};
+pub use http::HttpLink;
+#[cfg(feature = "http")]
+pub use http_config::HttpConfig;
 use ilpv4_packet::{Prepare, Reply};
 pub use incoming::{Confirmation, Incoming, Responder};
 pub use memory::MemoryLink;

@@ -19,6 +19,9 @@ use crate::{
     wait::{Latch, yield_once},
 };
 
+/// The default time for an HTTP client to send a request's head, and again its body.
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// The default limit on sockets that have not yet shown a token.
 pub(crate) const MAX_STRANGERS: usize = 256;
 

@@ -27,9 +27,6 @@ use super::{
 };
 use crate::{Runtime, handover::Handover, runtime::Socket, wait::Latch};
 
-/// The default time for a client to send a request's head, and again its body.
-pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-
 /// How long a peer may keep a connection idle. It outlasts the 60 seconds of common load
 /// balancers, since a close that crosses a request leaves that request in doubt.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);

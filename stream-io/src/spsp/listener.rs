@@ -9,8 +9,8 @@ use crate::{
     Runtime,
     link::LinkError,
     net::{
-        acceptor::Acceptor,
-        http_server::{Admission, Answer, HttpServer, REQUEST_TIMEOUT, Service},
+        acceptor::{Acceptor, REQUEST_TIMEOUT},
+        http_server::{Admission, Answer, HttpServer, Service},
         tls::TlsServerConfig,
     },
 };
@@ -53,7 +53,7 @@ impl SpspListener {
     ) -> Result<Self, LinkError> {
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
-        let server = HttpServer::start(acceptor, REQUEST_TIMEOUT, Arc::new(Issuer(issue)));
+        let server = HttpServer::start(acceptor, Arc::new(Issuer(issue)));
         Ok(Self { url: format!("{scheme}://{}", server.local_addr), server })
     }
 

@@ -13,9 +13,9 @@ use ilpv4_packet::{
 };
 
 use super::{
+    messages::{self, WebSocket},
     queues::Owner,
     session::{self, PING_INTERVAL},
-    messages::{self, WebSocket},
 };
 use crate::{
     Runtime,

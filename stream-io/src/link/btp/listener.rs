@@ -9,9 +9,9 @@ use ilpv4_packet::btp::{self, Kind};
 
 use super::{
     BtpLink,
+    messages::{self, WebSocket},
     queues::Sharing,
     session::{self, PING_INTERVAL},
-    messages::{self, WebSocket},
 };
 use crate::{
     Runtime,
@@ -181,7 +181,8 @@ impl Door {
         let login = match self.check(&packet, peer) {
             Ok(login) => login,
             Err(why) => {
-                let error = messages::not_accepted(packet.request_id, why, self.runtime.timestamp());
+                let error =
+                    messages::not_accepted(packet.request_id, why, self.runtime.timestamp());
                 socket.send(Message::Binary(error)).await?;
                 socket.close(None).await?;
                 while let Some(Ok(_)) = socket.next().await {}

@@ -6,11 +6,11 @@
 mod client;
 mod inbox;
 mod listener;
+mod messages;
 mod queues;
 mod replies;
 mod requests;
 mod session;
-mod messages;
 
 use std::{fmt, sync::Arc};
 

@@ -16,9 +16,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     inbox::Inbox,
+    messages::{self, BATCH_LEN, Received},
     replies::Replies,
     requests::{Ending, Requests},
-    messages::{self, BATCH_LEN, Received},
 };
 use crate::{
     link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::turned_away},

@@ -16,8 +16,8 @@ use futures_util::{
 };
 
 use super::{
-    queues::{Batch, Next, Owner},
     messages::{self, Received, WebSocket},
+    queues::{Batch, Next, Owner},
 };
 use crate::{Runtime, link::Handover, runtime::BoxFuture};
 
@@ -137,7 +137,8 @@ impl Session<'_> {
                 Poll::Ready(Some(Ok(message))) => {
                     self.pulse.silent_ticks = 0;
                     if let Message::Binary(message) = message {
-                        self.received.extend(messages::interpret(message, || self.runtime.timestamp()));
+                        self.received
+                            .extend(messages::interpret(message, || self.runtime.timestamp()));
                     }
                     continue;
                 }

@@ -2,7 +2,6 @@
 
 mod budget;
 mod callback;
-mod config;
 mod inbound;
 mod outbound;
 mod pool;
@@ -12,14 +11,13 @@ use std::{fmt, net::SocketAddr, sync::Arc};
 use async_channel::Receiver;
 use budget::Budget;
 use callback::Callbacks;
-pub use config::HttpConfig;
 use http::HeaderName;
 use ilpv4_packet::{Prepare, Reply};
 use inbound::{CallbackMode, Inbound};
 use outbound::Awaited;
 use pool::Pool;
 
-use super::{Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox};
+use super::{HttpConfig, Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox};
 use crate::{
     Runtime,
     net::{
@@ -187,7 +185,7 @@ impl Link for HttpLink {
 
     async fn ready(&self) {
         if let Some(pool) = &self.0.pool {
-            pool.permit().await;
+            drop(pool.permit().await);
         }
     }
 

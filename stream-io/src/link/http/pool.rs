@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use async_channel::{Receiver, Sender};
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, Request,
@@ -15,6 +14,7 @@ use http::{
 use http_body_util::Full;
 use ilpv4_packet::MAX_INCOMING_PACKET_LEN;
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{CALLBACK_URL, HttpConfig, OCTET_STREAM, REQUEST_ID};
 use crate::{
@@ -38,8 +38,8 @@ pub(super) struct Pool {
     tls: Option<TlsClientConfig>,
     connect_timeout: Duration,
     template: Request<Full<Bytes>>,
-    /// Holds one item for each request under way.
-    busy: (Sender<()>, Receiver<()>),
+    /// Each request under way holds one. This semaphore is fair, and needs no tokio runtime.
+    permits: Semaphore,
     /// The most recently used is last.
     idle: Mutex<VecDeque<(Connection, Instant)>>,
     closed: Latch,
@@ -61,15 +61,15 @@ impl Pool {
             tls: config.tls.clone(),
             connect_timeout: config.connect_timeout,
             template: http_client::request(Method::POST, target, headers(config)?)?,
-            busy: async_channel::bounded(config.max_connections),
+            permits: Semaphore::new(config.max_connections),
             idle: Mutex::default(),
             closed: Latch::default(),
         })
     }
 
-    /// Waits for the right to one connection.
-    pub(super) async fn permit(&self) -> Option<Permit<'_>> {
-        self.busy.0.send(()).await.ok().map(|()| Permit(&self.busy.1))
+    /// Waits for the right to one connection. `None` means that the pool has closed.
+    pub(super) async fn permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.permits.acquire().await.ok()
     }
 
     /// Sends `packet` at most once.
@@ -131,16 +131,8 @@ impl Pool {
     /// Ends every request, and drops every connection.
     pub(super) fn close(&self) {
         self.closed.set();
-        self.busy.0.close();
+        self.permits.close();
         let _idle = std::mem::take(&mut *self.idle.lock());
-    }
-}
-
-pub(super) struct Permit<'a>(&'a Receiver<()>);
-
-impl Drop for Permit<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.try_recv();
     }
 }
 

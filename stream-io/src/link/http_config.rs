@@ -3,7 +3,7 @@ use std::{net::SocketAddr, time::Duration};
 use crate::{
     link::LinkError,
     net::{
-        http_server::REQUEST_TIMEOUT,
+        acceptor::REQUEST_TIMEOUT,
         target::{CONNECT_TIMEOUT, LinkUrl, Target, Transport},
         tls::{TlsClientConfig, TlsServerConfig},
         token::Token,
@@ -16,17 +16,17 @@ const MAX_CONNECTIONS: usize = 128;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HttpConfig {
-    pub(in crate::link) target: Option<Target>,
-    pub(in crate::link) token: Option<Token>,
-    pub(in crate::link) listen: Option<SocketAddr>,
-    pub(in crate::link) incoming_token: Option<Token>,
-    pub(in crate::link) callback_url: Option<Target>,
-    pub(in crate::link) own_callback_url: Option<Target>,
-    pub(in crate::link) tls: Option<TlsClientConfig>,
-    pub(in crate::link) server_tls: Option<TlsServerConfig>,
-    pub(in crate::link) max_connections: usize,
-    pub(in crate::link) connect_timeout: Duration,
-    pub(in crate::link) request_timeout: Duration,
+    pub(super) target: Option<Target>,
+    pub(super) token: Option<Token>,
+    pub(super) listen: Option<SocketAddr>,
+    pub(super) incoming_token: Option<Token>,
+    pub(super) callback_url: Option<Target>,
+    pub(super) own_callback_url: Option<Target>,
+    pub(super) tls: Option<TlsClientConfig>,
+    pub(super) server_tls: Option<TlsServerConfig>,
+    pub(super) max_connections: usize,
+    pub(super) connect_timeout: Duration,
+    pub(super) request_timeout: Duration,
 }
 
 impl HttpConfig {
@@ -40,7 +40,7 @@ impl HttpConfig {
         Self::from_url(None).listen(address)
     }
 
-    pub(in crate::link) fn from_url(url: Option<LinkUrl>) -> Self {
+    pub(super) fn from_url(url: Option<LinkUrl>) -> Self {
         let (target, token) = url.map(|url| (url.target, url.token)).unzip();
         Self {
             target,
