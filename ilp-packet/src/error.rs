@@ -1,8 +1,9 @@
+use core::{error::Error, fmt};
+
 use crate::AddressError;
 
 /// Bytes that are not the packet they should be: what was wrong, and where.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field} at byte {offset} {kind}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DecodeError {
     field: &'static str,
     offset: usize,
@@ -29,6 +30,18 @@ impl DecodeError {
     /// What was wrong with the field.
     pub fn kind(&self) -> &DecodeErrorKind {
         &self.kind
+    }
+}
+
+impl fmt::Display for DecodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at byte {} {}", self.field, self.offset, self.kind)
+    }
+}
+
+impl Error for DecodeError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.kind.source()
     }
 }
 
@@ -65,5 +78,5 @@ pub enum DecodeErrorKind {
     InvalidTime,
     /// An ILP address is malformed.
     #[error("is not an ILP address: {0}")]
-    InvalidAddress(AddressError),
+    InvalidAddress(#[source] AddressError),
 }

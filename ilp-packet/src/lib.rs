@@ -19,6 +19,7 @@
 //! a decoded field keeps the whole buffer alive. Encoding is canonical.
 
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 extern crate alloc;
 
@@ -30,6 +31,8 @@ pub mod ildcp;
 pub mod oer;
 mod packet;
 mod reject;
+#[cfg(feature = "serde")]
+mod stored;
 mod text;
 mod timestamp;
 

@@ -7,6 +7,8 @@ use ilpv4_packet::{Address, Asset, Timestamp};
 use crate::{ReceiptKey, SharedSecret};
 
 /// What a sender needs to reach a receiver. Pass it over an encrypted channel only.
+///
+/// With the `serde` feature they are stored as in an SPSP reply, with the secret in the clear.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Credentials {
     address: Address,

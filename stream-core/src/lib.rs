@@ -39,6 +39,7 @@
 //! input causes a panic.
 
 #![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 extern crate alloc;
 
@@ -61,6 +62,8 @@ mod send;
 mod server;
 mod stateless;
 mod stats;
+#[cfg(feature = "serde")]
+mod stored;
 mod time;
 mod totals;
 pub mod wire;

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Totals;
+use crate::stored::decimal;
 
 macro_rules! form {
     ($form:ident, $(#[$assumed:meta])*) => {
@@ -54,20 +55,5 @@ impl<'de> Deserialize<'de> for Totals {
         } else {
             Positional::deserialize(input)
         }
-    }
-}
-
-/// Amounts are stored as strings, because JSON readers commonly round integers above 2^53.
-mod decimal {
-    use alloc::string::String;
-
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub(super) fn serialize<S: Serializer>(amount: &u64, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(amount)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-        String::deserialize(input)?.parse().map_err(D::Error::custom)
     }
 }

@@ -15,6 +15,7 @@ mod quote;
 mod ratio;
 mod reject_holds;
 mod stateless;
+mod stored;
 mod streams;
 mod tickets;
 mod vectors;
