@@ -86,10 +86,12 @@ pub(crate) fn positive_ratio(text: &str) -> Result<Ratio, &'static str> {
 
 /// Reads a part of a whole, as `0.05` or `5%`.
 pub(crate) fn share(text: &str) -> Result<Ratio, &'static str> {
-    let (number, whole) = trim(text).strip_suffix('%').map_or((text, 1), |number| (number, 100));
-    let number = ratio(number)?;
-    (number.denominator().checked_mul(whole))
-        .and_then(|denominator| Ratio::new(number.numerator(), denominator))
+    let (number, unit) = match trim(text).strip_suffix('%') {
+        Some(number) => (number, Ratio::percent(1)),
+        None => (text, Ratio::ONE),
+    };
+    ratio(number)?
+        .times(unit)
         .filter(|share| *share <= Ratio::ONE)
         .ok_or("expected a share from 0 to 1, as in 0.05, or a percentage, as in 5%")
 }

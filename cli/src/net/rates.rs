@@ -60,9 +60,9 @@ impl Rates {
         }
         let base = Account { token: String::new(), asset: asset.clone(), price: Ratio::ONE };
         let exchange = |from: &Account, to: &Account| {
-            let rate = product(par(from, to)?, rate)?;
+            let rate = par(from, to)?.times(rate)?;
             // What arrives must fit in a packet too.
-            let fitting = inverse(rate).map_or(u64::MAX, |inverse| inverse.mul_floor(u64::MAX));
+            let fitting = rate.inverse().map_or(u64::MAX, |inverse| inverse.mul_floor(u64::MAX));
             let worth = par(&base, from)?;
             let limit = max_packet.map_or(u64::MAX, |limit| worth.mul_floor(limit));
             Some(Exchange { rate, max_packet: limit.min(fitting) })
@@ -70,7 +70,7 @@ impl Rates {
         let accounts = [std::slice::from_ref(&base), accounts].concat();
         let row = |from| accounts.iter().map(|to| exchange(from, to)).collect();
         let exchanges = accounts.iter().map(row).collect::<Option<_>>().ok_or_else(|| {
-            Failure::usage("these scales, prices and rate make a fraction beyond 64 bits")
+            Failure::usage("these scales, prices and rate make an exchange rate beyond 64 bits")
         })?;
         Ok(Self { accounts, exchanges })
     }
@@ -101,23 +101,8 @@ impl Rates {
 fn par(from: &Account, to: &Account) -> Option<Ratio> {
     let (from_scale, to_scale) = (from.asset.scale(), to.asset.scale());
     let power = Ratio::from(10_u64.checked_pow(from_scale.abs_diff(to_scale).into())?);
-    let shift = if to_scale >= from_scale { power } else { inverse(power)? };
-    product(product(to.price, inverse(from.price)?)?, shift)
-}
-
-fn inverse(ratio: Ratio) -> Option<Ratio> {
-    Ratio::new(ratio.denominator(), ratio.numerator())
-}
-
-/// The exact product, if its lowest terms fit.
-fn product(a: Ratio, b: Ratio) -> Option<Ratio> {
-    let numerator = u128::from(a.numerator()) * u128::from(b.numerator());
-    let denominator = u128::from(a.denominator()) * u128::from(b.denominator());
-    let (mut divisor, mut rest) = (denominator, numerator);
-    while rest != 0 {
-        (divisor, rest) = (rest, divisor % rest);
-    }
-    Ratio::new((numerator / divisor).try_into().ok()?, (denominator / divisor).try_into().ok()?)
+    let shift = if to_scale >= from_scale { power } else { power.inverse()? };
+    to.price.times(from.price.inverse()?)?.times(shift)
 }
 
 #[cfg(test)]
