@@ -14,7 +14,7 @@ use std::{net::SocketAddr, sync::Arc};
 pub(crate) use args::Args;
 use hook::{Books, Hook};
 use ilp_stream_tokio::{
-    Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
+    Client, Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
     spsp::{Refusal, SpspListener, SpspListenerConfig},
 };
 use monitor::Monitor;
@@ -30,6 +30,7 @@ use crate::{
 
 /// A receiver that is taking packets.
 struct Receiver {
+    client: Client,
     server: Server,
     monitor: Arc<Monitor>,
     ledger_task: Option<LedgerTask>,
@@ -60,6 +61,7 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 
 /// All that can be set up before the first packet is taken.
 struct Prepared {
+    client: Client,
     builder: ServerBuilder,
     ledger: Option<(Ledger, LedgerTask)>,
     link: Option<SocketAddr>,
@@ -91,7 +93,7 @@ async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
     }
     let builder = opened.client.server().config(args.config(opened.client.asset())?).secret(secret);
     let builder = retired.into_iter().fold(builder, ServerBuilder::retired_secret);
-    Ok(Prepared { builder, ledger, link: opened.listen, metrics })
+    Ok(Prepared { client: opened.client, builder, ledger, link: opened.listen, metrics })
 }
 
 impl Prepared {
@@ -118,7 +120,7 @@ impl Prepared {
             address
         });
         let listeners = Listeners { link: self.link, spsp: None, metrics };
-        Ok(Receiver { server, monitor, ledger_task, has_hook, listeners })
+        Ok(Receiver { client: self.client, server, monitor, ledger_task, has_hook, listeners })
     }
 }
 

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use ilp_stream_tokio::Client;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -32,7 +33,7 @@ impl Receiver {
             Ok(()) => tokio::select! {
                 () = signals.next() => (Ok(()), None),
                 readers = &mut serving => {
-                    (Err(Failure::new("the link has closed for good")), Some(readers))
+                    (Err(why_it_ended(&self.client)), Some(readers))
                 }
             },
         };
@@ -80,6 +81,21 @@ impl Receiver {
         }
         Ok(())
     }
+}
+
+/// Why the server stopped with no signal.
+fn why_it_ended(client: &Client) -> Failure {
+    let Some(new) = client.new_account() else {
+        return Failure::new("the link has closed for good");
+    };
+    Failure::new(format_args!(
+        "the connector changed this account from {} in {} to {} in {} at a new login",
+        client.address(),
+        client.asset(),
+        new.address(),
+        new.asset()
+    ))
+    .hint("start again and give senders new credentials; a fixed --token may keep the address")
 }
 
 fn explain(unsettled: &Unsettled, output: Output) -> Failure {

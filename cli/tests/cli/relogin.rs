@@ -76,6 +76,7 @@ fn a_receiver_that_is_given_another_address_says_so_and_exits() {
     receiver.ready();
     proxy.reset(&other);
     let ended = receiver.finish();
-    ended.last("error", 1);
+    let error = ended.last("error", 1);
+    assert_says(text(&error["message"]), &["from test.net.", "to test.other."]);
     assert_says(&ended.stderr, &["another account", "test.net.", "test.other."]);
 }
