@@ -32,6 +32,8 @@
 //! async-std is discontinued (RUSTSEC-2025-0052). New programs should prefer the smol adapter,
 //! which has the same API.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 // Named apart from its file, so that it does not hide the re-exported `runtime` module.
 #[path = "runtime.rs"]
 mod adapter;

@@ -37,6 +37,8 @@
 //! | Quote and make one payment | [`Client::quote`], [`Client::pay`] |
 //! | Receive, and approve each packet | [`Client::server`], [`ServerBuilder::should_fulfill`] |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 // Named apart from its file, so that it does not hide the re-exported `runtime` module.
 #[path = "runtime.rs"]
 mod adapter;

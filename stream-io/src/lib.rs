@@ -22,6 +22,9 @@
 //!
 //! Commands take effect when they are called, and futures only watch their progress.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(clippy::missing_errors_doc)]
+
 pub mod link;
 pub mod runtime;
 #[cfg(feature = "spsp")]
@@ -53,7 +56,7 @@ pub use ilp_stream_core::{
     self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Doubt,
     Error as StreamError, Goal, Issuer, Limit, Order, PacketId, ParseRatioError, ParseSecretError,
     PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, ServerSecret,
-    Settlement, Share, SharedSecret, StreamId, Totals, wire::condition_of,
+    Settlement, Share, SharedSecret, Stats, StreamId, Totals, wire::condition_of,
 };
 pub use ilpv4_packet::{
     self as packet, Address, Asset, Bytes, Condition, ErrorCode, Fulfill, Fulfillment, Prepare,

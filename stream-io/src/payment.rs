@@ -7,7 +7,7 @@ use std::{
 use event_listener::Event;
 use ilp_stream_core::{
     self as core, Config, Credentials, Doubt, Now, Order, PaymentEvent, PrepareId, Quote, Report,
-    Settlement, Totals,
+    Settlement, Stats, Totals,
 };
 use ilpv4_packet::Asset;
 use parking_lot::Mutex;
@@ -25,6 +25,24 @@ use crate::{
 ///
 /// Dropping it cancels the payment and loses the totals. To stop early and keep them,
 /// [`cancel`](Self::cancel) it and then await it.
+///
+/// ```
+/// # use ilp_stream_io::{Asset, Client, CredentialOptions, link::MemoryLink};
+/// # smol::block_on(async {
+/// # let (near, far) = MemoryLink::pair();
+/// # let builder = |address| Client::builder(ilp_stream_smol::runtime()).account(address, Asset::new("USD", 2));
+/// # let alice = builder("test.alice".parse()?).open(near).await?;
+/// # let bob = builder("test.bob".parse()?).open(far).await?;
+/// # use ilp_stream_io::Order;
+/// # let server = bob.server().stateless().listen()?;
+/// # let credentials = server.credentials(&CredentialOptions::new())?;
+/// let payment = alice.pay(&credentials, Order::send(1000));
+/// while let Some(totals) = payment.progress().await {
+///     println!("sent {}, with a round trip of {:?}", totals.sent, payment.stats().round_trip());
+/// }
+/// assert_eq!(payment.await?.totals().sent, 1000);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[must_use = "dropping a payment cancels it"]
 pub struct Payment(Arc<Shared>);
 
@@ -65,6 +83,14 @@ impl Payment {
     }
 
     /// Waits for the end. The error has the totals too. Cancel safe: the payment goes on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Incomplete`] if the payment ended short: for the reasons of
+    /// [`Client::quote`](crate::Client::quote), or with
+    /// [`Underdelivered`](crate::StreamError::Underdelivered),
+    /// [`InDoubt`](crate::StreamError::InDoubt) or [`Cancelled`](crate::StreamError::Cancelled),
+    /// say. Money may have moved, so see [`Error::totals`] before paying again.
     pub async fn finished(&self) -> Result<Report, Error> {
         let report = wait::until(&self.0.changed, || {
             let state = self.0.state.lock();
@@ -100,6 +126,11 @@ impl Payment {
         self.0.state.lock().core.totals()
     }
 
+    /// How sending is going, which explains a slow payment.
+    pub fn stats(&self) -> Stats {
+        self.0.state.lock().core.stats()
+    }
+
     /// The terms, once the path has been probed.
     pub fn quote(&self) -> Option<Quote> {
         self.0.state.lock().core.quote().cloned()
@@ -121,6 +152,11 @@ impl Payment {
     }
 
     /// Settles money in doubt from what the application has learnt elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// [`NotInDoubt`](crate::StreamError::NotInDoubt) if `id` names no Prepare whose money is in
+    /// doubt.
     pub fn settle(&self, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
         Ok(self.0.command(|payment, now| payment.settle(now, id, settlement))?)
     }

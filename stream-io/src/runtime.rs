@@ -54,6 +54,10 @@ pub trait Listener: Send + Sync + 'static {
     fn accept(&self) -> Accept<'_>;
 
     /// The address that was bound, with the port that was picked if 0 was asked for.
+    ///
+    /// # Errors
+    ///
+    /// The operating system's, if it cannot tell.
     fn local_addr(&self) -> io::Result<SocketAddr>;
 }
 

@@ -65,6 +65,35 @@ pub(crate) enum Decider {
 ///
 /// Its details are those of [`sans_io::Ticket`](core::Ticket), to which it dereferences.
 /// Dropping it, or missing its deadline, is the same as [`defer`](Self::defer).
+///
+/// ```
+/// # use ilp_stream_io::{Asset, Client, CredentialOptions, link::MemoryLink};
+/// # smol::block_on(async {
+/// # let (near, far) = MemoryLink::pair();
+/// # let builder = |address| Client::builder(ilp_stream_smol::runtime()).account(address, Asset::new("USD", 2));
+/// # let alice = builder("test.alice".parse()?).open(near).await?;
+/// # let bob = builder("test.bob".parse()?).open(far).await?;
+/// # use ilp_stream_io::{Order, Ticket};
+/// # async fn book(_: &Ticket) {}
+/// # async fn void(_: ilp_stream_io::Condition) {}
+/// async fn hook(ticket: Ticket) {
+///     if ticket.tag() != Some("invoice-7") {
+///         return ticket.refuse("no such invoice");
+///     }
+///     // Book the money first, and take that back only if the Fulfill is known not to have left.
+///     book(&ticket).await;
+///     let condition = ticket.condition();
+///     if ticket.accept().await.is_err_and(|error| error.is_void()) {
+///         void(condition).await;
+///     }
+/// }
+///
+/// let server = bob.server().stateless().should_fulfill(hook).listen()?;
+/// let invoice = |tag| server.credentials(&CredentialOptions::new().tag(tag));
+/// assert!(alice.pay(&invoice("invoice-7")?, Order::send(100)).await.is_ok());
+/// assert!(alice.pay(&invoice("invoice-8")?, Order::send(100)).await.is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[must_use = "dropping a ticket rejects its packet"]
 pub struct Ticket {
     details: core::Ticket,
@@ -91,12 +120,21 @@ impl Ticket {
 
     /// Fulfils the packet. This takes effect at once; the future only says whether the Fulfill
     /// reached the link, which an application that has booked the money must hear. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// An [`AcceptError`] if the Fulfill may not have left. [`AcceptError::is_void`] says whether
+    /// to take the booking back.
     pub fn accept(self) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
         self.confirm(Verdict::Accept)
     }
 
     /// As [`accept`](Self::accept), and signs receipts for these totals from the application's own
     /// books, this packet included. A stateless server signs no receipt otherwise.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`accept`](Self::accept).
     pub fn accept_with_totals(
         self,
         totals: Vec<(StreamId, u64)>,

@@ -25,6 +25,11 @@ pub struct TlsClientConfig(pub(crate) Arc<ClientConfig>);
 impl TlsClientConfig {
     /// Trusts the system's roots, as every link does by default. The first call that succeeds
     /// reads them from disk, honouring `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the system has no root
+    /// certificates.
     pub fn system_roots() -> Result<Self, LinkError> {
         static LOADED: OnceLock<TlsClientConfig> = OnceLock::new();
         if let Some(config) = LOADED.get() {
@@ -42,6 +47,11 @@ impl TlsClientConfig {
     }
 
     /// Trusts only the certificate authorities in `pem`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `pem` has no certificate, or
+    /// one that cannot be used.
     pub fn from_ca_pem(pem: impl AsRef<[u8]>) -> Result<Self, LinkError> {
         let mut roots = RootCertStore::empty();
         for certificate in certificates(pem.as_ref())? {
@@ -65,6 +75,11 @@ pub struct TlsServerConfig(pub(crate) Arc<ServerConfig>);
 
 impl TlsServerConfig {
     /// From a certificate chain, leaf first, and the leaf's private key.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if either is not in PEM form,
+    /// or they cannot be used together.
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Self, LinkError> {
         let chain = certificates(chain.as_ref())?;
         // The parser's error may quote a line of the key.
@@ -115,4 +130,5 @@ fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, LinkError> {
 
 fn unusable(error: rustls::Error) -> LinkError {
     LinkError::invalid(format_args!("the TLS certificate or key cannot be used: {error}"))
+        .caused_by(error)
 }

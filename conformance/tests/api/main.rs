@@ -9,6 +9,7 @@ mod closing;
 mod dropped_runtime;
 mod ends;
 mod environment;
+mod explaining;
 mod faults;
 mod flushing;
 mod hooks;
@@ -22,6 +23,7 @@ mod payments;
 mod questions;
 mod raw_packets;
 mod spans;
+mod stalls;
 mod streams;
 mod transports;
 

@@ -41,6 +41,12 @@ impl ClientBuilder {
 
     /// Starts the client on `link`, asking it for an address and asset unless they were given.
     /// Cancel safe: the link is dropped.
+    ///
+    /// # Errors
+    ///
+    /// Only the ILDCP query can fail: with [`Error::Send`] if the link could not send it,
+    /// [`Expired`](crate::StreamError::Expired) if it expired on its way, and otherwise
+    /// [`Error::Ildcp`].
     pub async fn open(self, link: impl Link) -> Result<Client, Error> {
         let link = SharedLink::new(link);
         let is_account_given = self.account.is_some();
@@ -57,6 +63,11 @@ impl ClientBuilder {
 
     /// Starts the client on the link of [`LinkConfig::from_env`]. `ILP_STREAM_ADDRESS` and
     /// `ILP_STREAM_ASSET` (such as `USD:2`) stand in for ILDCP. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Environment`] if the address or the asset is malformed, [`Error::Link`] if the
+    /// link's variables are or it cannot be opened, and those of [`open`](Self::open).
     pub async fn open_from_env(mut self) -> Result<Client, Error> {
         self.account = self.account.or(account_from_env()?);
         let link = LinkConfig::from_env()?.open(self.runtime.clone()).await?;

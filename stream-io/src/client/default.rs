@@ -11,6 +11,11 @@ use crate::{Error, Runtime};
 pub struct DefaultClient(futures_util::lock::Mutex<Option<Client>>);
 
 impl DefaultClient {
+    /// The client, which is opened anew if there is none or its link has gone down.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`ClientBuilder::open_from_env`](crate::ClientBuilder::open_from_env).
     pub async fn get(&self, runtime: Arc<dyn Runtime>) -> Result<Client, Error> {
         let mut slot = self.0.lock().await;
         if let Some(client) = slot.as_ref().filter(|client| !client.node.is_down()) {
@@ -29,6 +34,10 @@ macro_rules! adapter_functions {
     () => {
         /// Connects to a receiver over the [`default_client`] and opens a stream.
         /// Cancel safe: the connection is closed.
+        ///
+        /// # Errors
+        ///
+        /// Those of [`default_client`] and [`Client::connect`].
         pub async fn connect(
             address: $crate::Address,
             secret: $crate::SharedSecret,
@@ -38,6 +47,10 @@ macro_rules! adapter_functions {
 
         /// Sends one raw Prepare over the [`default_client`]. Not cancel safe: see
         /// [`Client::send_packet`].
+        ///
+        /// # Errors
+        ///
+        /// Those of [`default_client`] and [`Client::send_packet`].
         pub async fn send_packet(
             prepare: $crate::Prepare,
         ) -> Result<$crate::Fulfill, $crate::Error> {
@@ -46,12 +59,20 @@ macro_rules! adapter_functions {
 
         /// A client on your own link, which must answer ILDCP. [`Client::builder`] takes a static
         /// address and settings. Cancel safe.
+        ///
+        /// # Errors
+        ///
+        /// Those of [`ClientBuilder::open`].
         pub async fn client(link: impl $crate::Link) -> Result<$crate::Client, $crate::Error> {
             $crate::Client::builder(runtime()).open(link).await
         }
 
         /// The process's shared client. Its link comes from `ILP_STREAM_LINK` and
         /// `ILP_STREAM_TOKEN`, or is the local moneyd. Cancel safe.
+        ///
+        /// # Errors
+        ///
+        /// Those of [`ClientBuilder::open_from_env`]. The next call tries again.
         pub async fn default_client() -> Result<$crate::Client, $crate::Error> {
             static CLIENT: ::std::sync::LazyLock<$crate::DefaultClient> =
                 ::std::sync::LazyLock::new(Default::default);

@@ -17,6 +17,25 @@ use crate::{
 
 /// This node on one link. Connections, payments, raw packets and a server all start here, and
 /// clones share the link. It stays up until they have all gone.
+///
+/// ```
+/// use ilp_stream_io::{Asset, Client, CredentialOptions, Order, link::MemoryLink};
+/// # use ilp_stream_smol::runtime;
+///
+/// # smol::block_on(async {
+/// // A connector's link tells the address and asset. One in memory must be given them.
+/// let (near, far) = MemoryLink::pair();
+/// let builder = |address| Client::builder(runtime()).account(address, Asset::new("USD", 2));
+/// let alice = builder("test.alice".parse()?).open(near).await?;
+/// let bob = builder("test.bob".parse()?).open(far).await?;
+/// let server = bob.server().stateless().listen()?;
+///
+/// let to_bob = server.credentials(&CredentialOptions::new())?;
+/// let quote = alice.quote(&to_bob, Order::deliver(500)).await?;
+/// assert_eq!(alice.pay(&to_bob, quote).await?.totals().delivered, 500);
+/// alice.close().await;
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Client {
     node: Arc<Node>,
@@ -53,16 +72,35 @@ impl Client {
     }
 
     /// Connects to a receiver and opens a stream. Cancel safe: the connection is closed.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open_connection`](Self::open_connection) and [`Connection::open_stream`].
     pub async fn connect(&self, address: Address, secret: SharedSecret) -> Result<Stream, Error> {
         self.open_connection(&Credentials::new(address, secret)).await?.open_stream().await
     }
 
     /// Connects to a receiver, and waits for its first answer. Cancel safe: the connection is closed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`], with [`Rejected`](StreamError::Rejected) for a final Reject,
+    /// [`WrongSecret`](StreamError::WrongSecret) if the receiver cannot read our packets,
+    /// [`LinkRefused`](StreamError::LinkRefused) if the link takes none, or
+    /// [`Stalled`](StreamError::Stalled) if no answer comes within the stall timeout.
     pub async fn open_connection(&self, credentials: &Credentials) -> Result<Connection, Error> {
         Connection::dial(&self.node, &self.config, credentials).await
     }
 
     /// Probes the path and says what `order` would cost and deliver. It moves no money. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Incomplete`], for the reasons of [`open_connection`](Self::open_connection), or
+    /// because the path cannot meet the order: [`RateTooLow`](StreamError::RateTooLow),
+    /// [`FloorNeeded`](StreamError::FloorNeeded), [`AmountTooSmall`](StreamError::AmountTooSmall),
+    /// [`PacketLimitTooLow`](StreamError::PacketLimitTooLow) or
+    /// [`ReceiverLimit`](StreamError::ReceiverLimit), say.
     pub async fn quote(
         &self,
         credentials: &Credentials,
@@ -80,6 +118,10 @@ impl Client {
     }
 
     /// Starts a one-shot payment of an [`Order`] or a [`Quote`]. Await it for its report.
+    ///
+    /// # Errors
+    ///
+    /// Awaiting it gives those of [`Payment::finished`].
     pub fn pay(&self, credentials: &Credentials, order: impl Into<Order>) -> Payment {
         Payment::start(&self.node, &self.config, credentials, order.into(), |payment| payment)
     }
@@ -89,6 +131,13 @@ impl Client {
     /// [is in doubt](Error::is_in_doubt).
     ///
     /// Not cancel safe: dropping the future leaves the packet's fate unknown.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Send`] if there was no reply. Otherwise [`Error::Stream`], with
+    /// [`Rejected`](StreamError::Rejected), [`WrongFulfillment`](StreamError::WrongFulfillment),
+    /// [`TooLarge`](StreamError::TooLarge) for too much data, or [`Expired`](StreamError::Expired)
+    /// if it expired before the link had room.
     pub async fn send_packet(&self, prepare: Prepare) -> Result<Fulfill, Error> {
         send_raw(&self.node.runtime, &self.node.link, self.address(), prepare).await
     }

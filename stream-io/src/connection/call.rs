@@ -55,6 +55,11 @@ impl Call {
 
     /// Cancels the call after `limit`. Unlike a runtime's timeout, this still gives its totals.
     /// Dropping the future withdraws the call.
+    ///
+    /// # Errors
+    ///
+    /// Those of the call itself, and [`Error::Incomplete`] with
+    /// [`Cancelled`](StreamError::Cancelled) if the time ran out first.
     pub async fn timeout(mut self, limit: Duration) -> Result<Report, Error> {
         let runtime = self.shared.node.runtime.clone();
         if let Some(ending) = runtime.timeout(limit, &mut self).await {

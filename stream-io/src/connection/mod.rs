@@ -12,7 +12,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 pub use call::Call;
 use ilp_stream_core::{
     self as core, Config, Credentials, Doubt, Error as StreamError, PrepareId, Ratio, Settlement,
-    Totals,
+    Stats, Totals,
 };
 use ilpv4_packet::{Address, Asset};
 use owner::ClientRoute;
@@ -93,6 +93,11 @@ impl Connection {
     }
 
     /// Opens a stream, waiting until the peer allows another. Cancel safe: no id is used up.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the connection is closing or has closed, or the error
+    /// that ended it.
     pub async fn open_stream(&self) -> Result<Stream, Error> {
         let shared = self.shared();
         let id =
@@ -134,6 +139,10 @@ impl Connection {
 
     /// Closes every stream as [`Stream::close`] does, and then the connection. That starts at once;
     /// the future waits as [`closed`](Self::closed) does. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`closed`](Self::closed).
     pub fn close(&self) -> impl Future<Output = Result<Totals, Error>> + Send + '_ {
         self.shared().update(|state, now| state.core.close(now));
         self.closed()
@@ -146,6 +155,12 @@ impl Connection {
 
     /// Waits until the connection has closed and the link has written its replies. The
     /// [`totals`](Self::totals) stay readable after an error too. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`] if the close was not normal: [`ClosedByPeer`](StreamError::ClosedByPeer),
+    /// [`Aborted`](StreamError::Aborted), [`Violation`](StreamError::Violation) or
+    /// [`IdleTimeout`](StreamError::IdleTimeout), say.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.shared().closed().await;
         self.shared().flush_replies().await;
@@ -155,6 +170,11 @@ impl Connection {
     /// The money of all streams, past and present.
     pub fn totals(&self) -> Totals {
         self.shared().state.lock().core.totals()
+    }
+
+    /// How sending is going, for all its streams together.
+    pub fn stats(&self) -> Stats {
+        self.shared().state.lock().core.stats()
     }
 
     /// The tag that a server's connection was issued with.
@@ -183,6 +203,11 @@ impl Connection {
     }
 
     /// Settles money in doubt from what the application has learnt elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// [`NotInDoubt`](crate::StreamError::NotInDoubt) if `id` names no Prepare whose money is in
+    /// doubt.
     pub fn settle(&self, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
         Ok(self.shared().update(|state, now| state.core.settle(now, id, settlement))?)
     }

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, task::Poll};
 
 use event_listener::EventListener;
-use ilp_stream_core::{self as core, Error as StreamError, Receipt, StreamId, Totals};
+use ilp_stream_core::{self as core, Error as StreamError, Receipt, Stats, StreamId, Totals};
 use parking_lot::Mutex;
 
 use super::{Call, Connection, shared::Watch};
@@ -26,6 +26,30 @@ pub enum MoneyEvent {
 ///
 /// It implements the `futures-io` traits, and tokio's with the tokio adapter. Closing or shutting
 /// it down through them ends both directions: STREAM peers have no half-close.
+///
+/// ```
+/// # use ilp_stream_io::{Asset, Client, CredentialOptions, link::MemoryLink};
+/// # smol::block_on(async {
+/// # let (near, far) = MemoryLink::pair();
+/// # let builder = |address| Client::builder(ilp_stream_smol::runtime()).account(address, Asset::new("USD", 2));
+/// # let alice = builder("test.alice".parse()?).open(near).await?;
+/// # let bob = builder("test.bob".parse()?).open(far).await?;
+/// # let server = bob.server().listen()?;
+/// # let credentials = server.credentials(&CredentialOptions::new())?;
+/// let ours = alice.open_connection(&credentials).await?.open_stream().await?;
+/// ours.pay_up_to(100)?;
+/// ours.write_all(b"?").await?;
+///
+/// // The receiver takes 30 of the allowance before it answers.
+/// let theirs = server.accept().await.unwrap().accept_stream().await.unwrap();
+/// theirs.charge(30).await?;
+/// theirs.write_all(b"!").await?;
+///
+/// let mut answer = [0];
+/// ours.read(&mut answer).await?;
+/// assert_eq!((&answer, ours.close().await?.sent), (b"!", 30));
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 pub struct Stream {
     pub(super) inner: Arc<Inner>,
     pub(super) read_listener: Option<EventListener>,
@@ -84,38 +108,79 @@ impl Stream {
 
     /// Sends `amount` more, whatever came before. Pays are served in order, before the allowance.
     /// It fails if the peer makes no room for the stall timeout.
+    ///
+    /// # Errors
+    ///
+    /// Awaiting the call gives [`Error::Incomplete`] if it ended short, with the money that did
+    /// move: for [`Stalled`](StreamError::Stalled), [`Rejected`](StreamError::Rejected),
+    /// [`RateTooLow`](StreamError::RateTooLow), [`ReceiverLimit`](StreamError::ReceiverLimit) or
+    /// [`InDoubt`](StreamError::InDoubt), say. It gives [`Error::Stream`] if it never began: the
+    /// stream is closed, [`TooMany`](StreamError::TooMany) pays wait, or the total would
+    /// [`Overflow`](StreamError::Overflow).
     pub fn pay(&self, amount: u64) -> Call {
         Call::start(self.connection().shared(), |core| core.pay(self.id(), amount))
     }
 
     /// Adds `amount` to the allowance, which leaves as the peer makes room by charging.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it. An allowance that fails later is a [`MoneyEvent::AllowanceFailed`].
     pub fn pay_up_to(&self, amount: u64) -> Result<(), Error> {
         Ok(self.inner.command(|core, id| core.pay_up_to(id, amount))?)
     }
 
     /// Makes room for `amount` more, and waits until that has arrived and its Fulfills have been
     /// written to the link. Nothing forces a peer to pay, so consider [`Call::timeout`].
+    ///
+    /// # Errors
+    ///
+    /// Awaiting the call gives [`Error::Incomplete`], with the money that did arrive, if it was
+    /// cancelled or the stream closed first. It gives [`Error::Stream`] if it never began, as for
+    /// [`pay`](Self::pay).
     pub fn charge(&self, amount: u64) -> Call {
         Call::start(self.connection().shared(), |core| core.charge(self.id(), amount))
     }
 
     /// Makes room for `amount` more.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it.
     pub fn charge_up_to(&self, amount: u64) -> Result<(), Error> {
         Ok(self.inner.command(|core, id| core.charge_up_to(id, amount))?)
     }
 
     /// Sets the allowance so that the stream sends `total` in all. Queued pays count towards it,
-    /// and go ahead even if they exceed it.
+    /// and go ahead even if they exceed it. Later pays come on top, so this is no cap on them.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it.
     pub fn set_send_max(&self, total: u64) -> Result<(), Error> {
         Ok(self.inner.command(|core, id| core.set_send_max(id, total))?)
     }
 
     /// Sets the most that the stream receives in all. It cannot be lowered.
+    ///
+    /// # Errors
+    ///
+    /// [`LimitLowered`](StreamError::LimitLowered) if `total` is below the present limit.
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it.
     pub fn set_receive_max(&self, total: u64) -> Result<(), Error> {
         Ok(self.inner.command(|core, id| core.set_receive_max(id, total))?)
     }
 
     /// Sets [`Config::receive_overshoot`](crate::Config::receive_overshoot) for this stream.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it.
     pub fn set_receive_overshoot(&self, amount: u64) -> Result<(), Error> {
         Ok(self.inner.command(|core, id| core.set_receive_overshoot(id, amount))?)
     }
@@ -123,6 +188,11 @@ impl Stream {
     /// Its money so far. It stays readable after any close.
     pub fn totals(&self) -> Totals {
         self.inner.inspect(|core, id| core.stream_totals(id)).unwrap_or_default()
+    }
+
+    /// How sending is going on its connection, whose streams share one path and one window.
+    pub fn stats(&self) -> Stats {
+        self.connection().stats()
     }
 
     /// Received less sent.
@@ -161,16 +231,29 @@ impl Stream {
 
     /// Reads some bytes. Zero is a normal close. Bytes that arrived stay readable after any close.
     /// Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// The error that ended the stream, once its bytes have all been read.
     pub async fn read(&self, buffer: &mut [u8]) -> Result<usize, Error> {
         Ok(self.wait(|| self.inner.command(|core, id| core.read(id, buffer))).await?)
     }
 
     /// Queues some of `bytes`, waiting while the send buffer is full. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
+    /// ended it.
     pub async fn write(&self, bytes: &[u8]) -> Result<usize, Error> {
         Ok(self.wait(|| self.inner.command(|core, id| core.write(id, bytes))).await?)
     }
 
     /// Queues all of `bytes`. Not cancel safe: a part of them may have been queued.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`write`](Self::write).
     pub async fn write_all(&self, mut bytes: &[u8]) -> Result<(), Error> {
         while !bytes.is_empty() {
             bytes = &bytes[self.write(bytes).await?..];
@@ -179,6 +262,10 @@ impl Stream {
     }
 
     /// Waits until the peer has acknowledged every byte. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`] if the stream ended with bytes that were never acknowledged.
     pub async fn flush(&self) -> Result<(), Error> {
         Ok(self.wait(|| self.inner.inspect(|core, id| core.flush(id))).await?)
     }
@@ -186,6 +273,10 @@ impl Stream {
     /// Closes both directions, after the queued pays, the written bytes and as much of the allowance
     /// as the peer has room for. That starts at once; the future waits as
     /// [`closed`](Self::closed) does. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`closed`](Self::closed).
     pub fn close(&self) -> impl Future<Output = Result<Totals, Error>> + Send + '_ {
         self.inner.command(core::Connection::close_stream);
         self.closed()
@@ -196,8 +287,13 @@ impl Stream {
         self.inner.command(|core, id| core.abort_stream(id, reason));
     }
 
-    /// Waits until the stream has closed and the link has written its replies. It fails if the
-    /// close was not normal, or written bytes were never acknowledged. Cancel safe.
+    /// Waits until the stream has closed and the link has written its replies. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Stream`] if the close was not normal, as with
+    /// [`ClosedByPeer`](StreamError::ClosedByPeer) or [`Aborted`](StreamError::Aborted), or if
+    /// written bytes were never acknowledged.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.wait(|| self.inner.inspect(|core, id| core.stream_outcome(id))).await;
         self.connection().shared().flush_replies().await;

@@ -1,17 +1,30 @@
-use std::{fmt, sync::Arc};
+use std::{error::Error, fmt, panic::AssertUnwindSafe, sync::Arc};
 
 use super::SendError;
 
 /// A link could not be opened, or stopped working. The message names the peer and the cause, and
-/// never a token.
+/// never a token. Its `source()` is the I/O, TLS, HTTP or parsing error behind it, if there is one.
 ///
 /// It is also what [`SendError::get_ref`] holds for the links of this crate.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LinkError {
     kind: LinkErrorKind,
     message: Arc<str>,
+    /// It is only ever read, so a panic cannot leave it half changed.
+    source: Option<Arc<AssertUnwindSafe<Box<dyn Error + Send + Sync>>>>,
+}
+
+impl fmt::Display for LinkError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl Error for LinkError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
 }
 
 /// The cause of a [`LinkError`].
@@ -48,7 +61,17 @@ pub enum LinkErrorKind {
 
 impl LinkError {
     pub(crate) fn new(kind: LinkErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self { kind, message: message.to_string().into(), source: None }
+    }
+
+    /// Keeps `source` for callers to inspect. Neither its text nor its `Debug` may hold a token.
+    pub(crate) fn caused_by(self, source: impl Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(AssertUnwindSafe(Box::new(source)))), ..self }
+    }
+
+    /// Names the setting or the variable that was at fault.
+    pub(crate) fn about(self, name: &str) -> Self {
+        Self { message: format!("{name}: {self}").into(), ..self }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {

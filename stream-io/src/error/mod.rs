@@ -5,7 +5,7 @@ mod send;
 #[cfg(feature = "spsp")]
 mod spsp;
 
-use std::io;
+use std::{fmt, io};
 
 use ilp_stream_core::{Error as StreamError, Report, Totals};
 use ilpv4_packet::{DecodeError, Reject};
@@ -15,37 +15,85 @@ pub use send::SendError;
 pub use spsp::{SpspError, SpspErrorKind};
 
 /// Why a call failed. Its text is safe to print, and holds no secret.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
     /// A pay, a charge or a payment ended short. Money may have moved: the report says how much.
-    #[error("{}", .0.error().unwrap_or(&StreamError::Closed))]
     Incomplete(Box<Report>),
     /// A connection, a stream or a raw packet failed.
-    #[error(transparent)]
-    Stream(#[from] StreamError),
+    Stream(StreamError),
     /// The link could not be opened.
-    #[error(transparent)]
-    Link(#[from] LinkError),
+    Link(LinkError),
     /// A raw packet got no reply.
-    #[error(transparent)]
-    Send(#[from] SendError),
+    Send(SendError),
     /// The link did not tell us our address and asset.
-    #[error("the link gave no address and asset over ILDCP, so they must be given: {0}")]
     Ildcp(Box<Error>),
     /// A reply's data is malformed.
-    #[error(transparent)]
-    Decode(#[from] DecodeError),
+    Decode(DecodeError),
     /// An environment variable is malformed.
-    #[error("{0}")]
     Environment(&'static str),
     /// The link cannot take a server.
-    #[error("cannot listen: {0}")]
     Listen(&'static str),
     /// An SPSP query failed.
     #[cfg(feature = "spsp")]
-    #[error(transparent)]
-    Spsp(#[from] SpspError),
+    Spsp(SpspError),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Incomplete(report) => report.error().unwrap_or(&StreamError::Closed).fmt(f),
+            Self::Stream(error) => error.fmt(f),
+            Self::Link(error) => error.fmt(f),
+            Self::Send(error) => error.fmt(f),
+            Self::Ildcp(cause) => write!(
+                f,
+                "the link gave no address and asset over ILDCP, so they must be given: {cause}"
+            ),
+            Self::Decode(error) => error.fmt(f),
+            Self::Environment(what) => f.write_str(what),
+            Self::Listen(why) => write!(f, "cannot listen: {why}"),
+            #[cfg(feature = "spsp")]
+            Self::Spsp(error) => error.fmt(f),
+        }
+    }
+}
+
+/// A variant that shows another error's text as its own also has that error's source.
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Incomplete(report) => report.error()?.source(),
+            Self::Stream(error) => error.source(),
+            Self::Link(error) => error.source(),
+            Self::Send(error) => error.source(),
+            Self::Ildcp(cause) => Some(&**cause),
+            Self::Decode(error) => error.source(),
+            Self::Environment(_) | Self::Listen(_) => None,
+            #[cfg(feature = "spsp")]
+            Self::Spsp(error) => error.source(),
+        }
+    }
+}
+
+macro_rules! from {
+    ($($(#[$attribute:meta])* $variant:ident($error:ty),)*) => {$(
+        $(#[$attribute])*
+        impl From<$error> for Error {
+            fn from(error: $error) -> Self {
+                Self::$variant(error)
+            }
+        }
+    )*};
+}
+
+from! {
+    Stream(StreamError),
+    Link(LinkError),
+    Send(SendError),
+    Decode(DecodeError),
+    #[cfg(feature = "spsp")]
+    Spsp(SpspError),
 }
 
 impl Error {

@@ -3,13 +3,24 @@ use std::fmt;
 use super::{LinkError, LinkErrorKind};
 
 /// A payment pointer is malformed, or gave no credentials. The message names the cause.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// Where the connection was at fault, its `source()` is a [`LinkError`].
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct SpspError {
     kind: SpspErrorKind,
     message: String,
+    source: Option<LinkError>,
 }
+
+/// The message already says all that the source does.
+impl PartialEq for SpspError {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for SpspError {}
 
 /// The cause of an [`SpspError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +46,7 @@ pub enum SpspErrorKind {
 
 impl SpspError {
     pub(crate) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), source: None }
     }
 
     pub(crate) fn from_link(error: LinkError) -> Self {
@@ -45,7 +56,7 @@ impl SpspError {
             _ if error.is_retryable() => SpspErrorKind::Unreachable,
             _ => SpspErrorKind::Tls,
         };
-        Self::new(kind, format_args!("the SPSP query failed: {error}"))
+        Self { kind, message: format!("the SPSP query failed: {error}"), source: Some(error) }
     }
 
     /// The cause.

@@ -35,6 +35,11 @@ pub struct LinkConfig {
 
 impl LinkConfig {
     /// The link at `url`, which may have `username:token@` before its host.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is malformed or has
+    /// another scheme.
     pub fn new(url: &str) -> Result<Self, LinkError> {
         Ok(Self::with_url(Some(LinkUrl::parse(url)?)))
     }
@@ -68,6 +73,12 @@ impl LinkConfig {
     ///
     /// With no URL, a listen address gives a link that only receives. With neither, the link is
     /// moneyd's: `btp+ws://localhost:7768`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if a value is malformed or a
+    /// file cannot be used, and [`FeatureOff`](crate::link::LinkErrorKind::FeatureOff) for a TLS
+    /// variable without the `tls` feature.
     pub fn from_env() -> Result<Self, LinkError> {
         Self::from_variables(&|name| env::var(name))
     }
@@ -111,11 +122,21 @@ impl LinkConfig {
     }
 
     /// HTTP only: turns on RFC 35's callback mode, with our replies posted to the peer's `url`.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid `http`
+    /// or `https` URL.
     pub fn callback_url(self, url: &str) -> Result<Self, LinkError> {
         Ok(Self { http: self.http.callback_url(url)?, ..self })
     }
 
     /// HTTP only: the public URL of our listener, sent as `Callback-Url` in callback mode.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid `http`
+    /// or `https` URL.
     pub fn own_callback_url(self, url: &str) -> Result<Self, LinkError> {
         Ok(Self { http: self.http.own_callback_url(url)?, ..self })
     }
@@ -134,12 +155,22 @@ impl LinkConfig {
 
     /// Opens the link. BTP connects and logs in; HTTP binds its listener and connects on demand.
     /// Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the settings do not fit
+    /// together, [`FeatureOff`](crate::link::LinkErrorKind::FeatureOff) if the URL needs a feature
+    /// that is off, and those of `BtpLink::connect` or `HttpLink::open`.
     pub async fn open(self, runtime: Arc<dyn Runtime>) -> Result<SharedLink, LinkError> {
         Ok(self.open_with_local_addr(runtime).await?.0)
     }
 
     /// As [`open`](Self::open), and gives the address that the link listens on, if it does.
     /// Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open).
     pub async fn open_with_local_addr(
         self,
         runtime: Arc<dyn Runtime>,
@@ -197,7 +228,7 @@ fn variable<T>(
         Ok(_) | Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => Err(LinkError::invalid("the value is not UTF-8")),
     };
-    parsed.map_err(|error| LinkError::new(error.kind(), format_args!("{name}: {error}")))
+    parsed.map_err(|error| error.about(name))
 }
 
 fn parse_listen(text: &str) -> Result<SocketAddr, LinkError> {
@@ -214,7 +245,9 @@ const TLS_VARIABLES: [&str; 3] = ["ILP_STREAM_TLS_CA", "ILP_STREAM_TLS_CERT", "I
 #[cfg(feature = "tls")]
 fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
     let read = |path: &str| {
-        std::fs::read(path).map_err(|error| LinkError::invalid(format!("cannot read it: {error}")))
+        std::fs::read(path).map_err(|error| {
+            LinkError::invalid(format!("cannot read it: {error}")).caused_by(error)
+        })
     };
     let [ca, chain, key] = TLS_VARIABLES;
     let client = variable(lookup, ca, |path| TlsClientConfig::from_ca_pem(read(path)?))?;

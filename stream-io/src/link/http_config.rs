@@ -31,6 +31,11 @@ pub struct HttpConfig {
 
 impl HttpConfig {
     /// Sends Prepares to the `http` or `https` URL. A `:token@` before the host is the token.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid `http`
+    /// or `https` URL.
     pub fn new(url: &str) -> Result<Self, LinkError> {
         Ok(Self::from_url(Some(LinkUrl::parse_as(Transport::Http, url)?)))
     }
@@ -75,12 +80,22 @@ impl HttpConfig {
     /// Turns on RFC 35's callback mode, in both directions: a Prepare is answered 202, and its
     /// reply follows in a request of its own. `url` is the peer's, where our replies go; a
     /// `Callback-Url` header from the peer is never followed. This needs [`listen`](Self::listen).
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid `http`
+    /// or `https` URL.
     pub fn callback_url(self, url: &str) -> Result<Self, LinkError> {
         Ok(Self { callback_url: Some(LinkUrl::parse_as(Transport::Http, url)?.target), ..self })
     }
 
     /// The public URL of our listener, sent as `Callback-Url` in callback mode. A peer that has it
     /// configured does not need it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid `http`
+    /// or `https` URL.
     pub fn own_callback_url(self, url: &str) -> Result<Self, LinkError> {
         let own_callback_url = Some(LinkUrl::parse_as(Transport::Http, url)?.target);
         Ok(Self { own_callback_url, ..self })

@@ -33,12 +33,48 @@ pub use crate::{
 /// The plugin interface. Many connections, a server and raw packets share one link.
 ///
 /// A send-only link implements [`send`](Self::send) alone.
+///
+/// ```
+/// use ilp_stream_io::{Link, Prepare, Reject, Reply, link::SendError, packet::AmountTooLarge};
+///
+/// /// Sends over another link, but never more than `max` in one packet.
+/// struct Capped<L> {
+///     inner: L,
+///     max: u64,
+/// }
+///
+/// impl<L: Link> Link for Capped<L> {
+///     async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+///         if prepare.amount > self.max {
+///             let too_large = AmountTooLarge { received: prepare.amount, maximum: self.max };
+///             return Ok(Reject::from(too_large).into());
+///         }
+///         self.inner.send(prepare).await
+///     }
+/// }
+/// # use ilp_stream_io::{Asset, Client, CredentialOptions, Order, link::MemoryLink};
+/// # smol::block_on(async {
+/// # let (near, far) = MemoryLink::pair();
+/// # let builder = |address| Client::builder(ilp_stream_smol::runtime()).account(address, Asset::new("USD", 2));
+/// # let server = builder("test.bob".parse()?).open(far).await?.server().stateless().listen()?;
+/// # let credentials = server.credentials(&CredentialOptions::new())?;
+/// # let builder = builder("test.alice".parse()?);
+///
+/// let client = builder.open(Capped { inner: near, max: 100 }).await?;
+/// client.pay(&credentials, Order::send(1000)).await?;
+/// assert_eq!(server.totals().packets, 10);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 pub trait Link: Send + Sync + 'static {
     /// Sends a Prepare once and waits for its reply. Many calls run at the same time.
     ///
     /// The error must say truthfully whether the Prepare may have left: after
     /// [`SendError::not_sent`] its money is sent again. A link needs no timer for the reply,
     /// because the caller drops the future some time after the Prepare expires.
+    ///
+    /// # Errors
+    ///
+    /// A [`SendError`] if there was no reply. A Reject is a reply.
     fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> + Send;
 
     /// Whether [`receive`](Self::receive) can give anything. A client on a link that cannot

@@ -48,9 +48,9 @@ impl Acceptor {
         address: SocketAddr,
         tls: Option<TlsServerConfig>,
     ) -> Result<Self, LinkError> {
-        let failed = |error| {
+        let failed = |error: io::Error| {
             let message = format!("cannot listen on {address}: {error}");
-            LinkError::new(LinkErrorKind::Listen, message)
+            LinkError::new(LinkErrorKind::Listen, message).caused_by(error)
         };
         let listener = runtime.listen(address).await.map_err(failed)?;
         Ok(Self { local_addr: listener.local_addr().map_err(failed)?, runtime, listener, tls })

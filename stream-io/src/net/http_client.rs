@@ -54,7 +54,8 @@ impl Connection {
         let socket = Box::pin(target.connect(runtime, tls)).await?;
         let io = HyperIo { socket, on_flushed: (|| {}) as fn() };
         let handshake = http1::Builder::new().max_buf_size(MAX_BUFFER_LEN).handshake(io);
-        let (sender, driver) = handshake.await.map_err(|error| target.disconnected(error))?;
+        let (sender, driver) =
+            handshake.await.map_err(|error| target.disconnected(&error).caused_by(error))?;
         Ok(Self { sender, driver: Some(Box::new(driver)) })
     }
 
@@ -71,18 +72,17 @@ impl Connection {
         request: Request<Full<Bytes>>,
         max_body_len: usize,
     ) -> Result<Answered, Unanswered> {
-        let broken = |error: &hyper::Error| match error.source() {
-            Some(source) => target.disconnected(source),
-            None => target.disconnected(error),
+        let broken = |error: hyper::Error| {
+            target.disconnected(error.source().unwrap_or(&error)).caused_by(error)
         };
         let response = self.sender.try_send_request(request);
         let mut exchange = pin!(async {
             let (head, body) = match response.await {
                 Ok(response) => response.into_parts(),
                 Err(error) if error.message().is_some() => {
-                    return Err(Unanswered::NotSent(broken(error.error())));
+                    return Err(Unanswered::NotSent(broken(error.into_error())));
                 }
-                Err(error) => return Err(Unanswered::Lost(broken(error.error()))),
+                Err(error) => return Err(Unanswered::Lost(broken(error.into_error()))),
             };
             Ok(Response::from_parts(head, read_body(body, max_body_len).await))
         });
@@ -115,5 +115,6 @@ pub(crate) fn request(
     let builder = builder.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
     builder.body(Full::default()).map_err(|error| {
         LinkError::invalid(format_args!("the URL of {target} cannot be requested: {error}"))
+            .caused_by(error)
     })
 }

@@ -48,8 +48,11 @@ impl LinkUrl {
                 ));
             }
         };
-        let url = Url::parse(&format!("{}://{rest}", scheme.trim_start_matches("btp+")))
-            .map_err(|error| LinkError::invalid(format_args!("malformed link URL: {error}")))?;
+        let url = Url::parse(&format!("{}://{rest}", scheme.trim_start_matches("btp+"))).map_err(
+            |error| {
+                LinkError::invalid(format_args!("malformed link URL: {error}")).caused_by(error)
+            },
+        )?;
         let decode = |part| match percent_decode_str(part).decode_utf8() {
             Ok(text) => Ok(text.into_owned()),
             Err(_) => Err(LinkError::invalid("the login in the link's URL is not UTF-8")),
@@ -125,6 +128,7 @@ impl Target {
         self.check_features()?;
         let socket = runtime.connect(&self.host(), self.port()).await.map_err(|error| {
             LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
+                .caused_by(error)
         })?;
         if self.is_secure() {
             tls::connect(tls, self.host(), self, socket).await

@@ -35,7 +35,8 @@ pub(super) async fn connect(
                 format_args!("the TLS handshake with {target} failed: {error}"),
             ),
             None => LinkError::disconnected(target, format_args!("{error}, in the TLS handshake")),
-        }),
+        }
+        .caused_by(error)),
     }
 }
 

@@ -105,6 +105,10 @@ impl ServerBuilder {
 
     /// Starts taking the link's Prepares. A link has one server at a time; one that was dropped
     /// makes way at once.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Listen`] if the link only sends, has closed, or has a server already.
     pub fn listen(self) -> Result<Server, Error> {
         let (node, config) = (self.node, self.config);
         if !node.link.can_receive() {
@@ -154,6 +158,24 @@ pub struct ServerTotals {
 ///
 /// Dropping the last clone shuts it down in the background and leaves the link open. Await
 /// [`close`](Self::close) before the program exits.
+///
+/// ```
+/// # use ilp_stream_io::{Asset, Client, CredentialOptions, link::MemoryLink};
+/// # smol::block_on(async {
+/// # let (near, far) = MemoryLink::pair();
+/// # let builder = |address| Client::builder(ilp_stream_smol::runtime()).account(address, Asset::new("USD", 2));
+/// # let alice = builder("test.alice".parse()?).open(near).await?;
+/// # let bob = builder("test.bob".parse()?).open(far).await?;
+/// # use ilp_stream_io::{Config, Order};
+/// let server = bob.server().config(Config::new().receive_max(u64::MAX)).listen()?;
+/// let credentials = server.credentials(&CredentialOptions::new().tag("invoice-7"))?;
+/// alice.pay(&credentials, Order::send(250)).await?;
+///
+/// let connection = server.accept().await.unwrap();
+/// assert_eq!(connection.tag().as_deref(), Some("invoice-7"));
+/// assert_eq!(server.close().await.received, 250);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Server(Arc<Inner>);
 
@@ -168,6 +190,11 @@ struct Inner {
 
 impl Server {
     /// New credentials, for one connection. Give them to the sender over an encrypted channel.
+    ///
+    /// # Errors
+    ///
+    /// [`TagTooLong`](StreamError::TagTooLong) if what is sealed into the address makes it too
+    /// long.
     pub fn credentials(&self, options: &CredentialOptions) -> Result<Credentials, Error> {
         Ok(self.0.issuer.issue(options, &mut ThreadRng)?)
     }

@@ -27,6 +27,10 @@ const MAX_REDIRECTS: usize = 5;
 const MAX_REPLY_LEN: usize = 64 * 1024;
 
 /// Gets credentials from `pointer`, with the defaults of [`Query`]. Cancel safe.
+///
+/// # Errors
+///
+/// Those of [`Query::send`].
 pub async fn query(
     runtime: Arc<dyn Runtime>,
     pointer: &PaymentPointer,
@@ -97,6 +101,11 @@ impl Query {
     }
 
     /// Runs the query once. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// An [`SpspError`] if the server cannot be reached securely and in time, refuses, or gives no
+    /// SPSP reply. Its [`SpspErrorKind`] says which.
     pub async fn send(&self, runtime: Arc<dyn Runtime>) -> Result<Resolved, SpspError> {
         let mut target = Target::new(self.pointer.0.clone());
         let outcome = runtime.timeout(self.timeout, self.follow(&runtime, &mut target)).await;

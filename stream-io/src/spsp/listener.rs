@@ -46,6 +46,10 @@ pub struct SpspListener {
 
 impl SpspListener {
     /// Starts listening. `issue` runs on the runtime, so it must not block. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
     pub async fn bind(
         runtime: Arc<dyn Runtime>,
         config: SpspListenerConfig,
@@ -53,7 +57,7 @@ impl SpspListener {
     ) -> Result<Self, LinkError> {
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
-        let server = HttpServer::start(acceptor, Arc::new(Issuer(issue)));
+        let server = HttpServer::start(acceptor, REQUEST_TIMEOUT, Arc::new(Issuer(issue)));
         Ok(Self { url: format!("{scheme}://{}", server.local_addr), server })
     }
 

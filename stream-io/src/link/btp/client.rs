@@ -48,6 +48,11 @@ pub struct BtpConfig {
 impl BtpConfig {
     /// From `btp+ws://host:port/path` or `btp+wss://…`, with an optional `username:token@` before
     /// the host. Without a token a random one is used, which moneyd takes as a new account.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid
+    /// `btp+ws` or `btp+wss` URL.
     pub fn new(url: &str) -> Result<Self, LinkError> {
         Ok(Self::from_url(LinkUrl::parse_as(Transport::Btp, url)?, None))
     }
@@ -106,9 +111,7 @@ impl BtpConfig {
         use async_tungstenite::tungstenite::error::ProtocolError::HandshakeIncomplete;
         match error {
             SocketError::Http(response) => self.target.answered(response.status().as_u16()),
-            SocketError::Io(_) | SocketError::Protocol(HandshakeIncomplete) => {
-                self.target.disconnected(error)
-            }
+            SocketError::Io(_) | SocketError::Protocol(HandshakeIncomplete) => self.broken(error),
             _ => LinkError::new(
                 LinkErrorKind::Protocol,
                 format_args!("{} is not a WebSocket server: {error}", self.target),
@@ -116,12 +119,18 @@ impl BtpConfig {
         }
     }
 
+    /// Only an I/O error is kept as the source, since others may hold the message with our token.
+    fn broken(&self, error: SocketError) -> LinkError {
+        let broken = self.target.disconnected(&error);
+        if let SocketError::Io(source) = error { broken.caused_by(source) } else { broken }
+    }
+
     async fn authenticate(&self, mut socket: WebSocket) -> Result<WebSocket, LinkError> {
         // Answers to another process with our token can arrive even before our own.
         let id = u32::from_le_bytes(random::bytes());
         let auth = btp::Packet::auth(id, self.username.expose(), self.token.expose());
         let sent = socket.send(Message::Binary(auth.to_bytes())).await;
-        sent.map_err(|error| self.target.disconnected(error))?;
+        sent.map_err(|error| self.broken(error))?;
         let mut stray_error = None;
         while let Some(Ok(message)) = socket.next().await {
             let Message::Binary(message) = message else { continue };

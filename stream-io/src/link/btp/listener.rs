@@ -117,6 +117,11 @@ pub struct BtpListener {
 
 impl BtpListener {
     /// Starts listening. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the token is empty, and
+    /// [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
     pub async fn bind(
         runtime: Arc<dyn Runtime>,
         config: BtpListenerConfig,
@@ -149,7 +154,11 @@ impl BtpListener {
     }
 
     /// Waits for a client to log in. Its link ends with its socket: a client that reconnects
-    /// arrives as a new link. Fails only if the runtime has shut down. Cancel safe.
+    /// arrives as a new link. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](crate::link::LinkErrorKind::Closed) if the runtime has shut down.
     pub async fn accept(&self) -> Result<(BtpLink, BtpLogin), LinkError> {
         self.links.recv().await.map_err(|_| LinkError::closed())
     }

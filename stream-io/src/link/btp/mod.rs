@@ -41,6 +41,16 @@ impl BtpLink {
     /// the link is closed; meanwhile [`send`](Link::send) fails at once and says why.
     ///
     /// Cancel safe: dropping the future drops the socket.
+    ///
+    /// # Errors
+    ///
+    /// [`Unreachable`](crate::link::LinkErrorKind::Unreachable),
+    /// [`TimedOut`](crate::link::LinkErrorKind::TimedOut),
+    /// [`Disconnected`](crate::link::LinkErrorKind::Disconnected) or
+    /// [`Unavailable`](crate::link::LinkErrorKind::Unavailable) if a later try could succeed.
+    /// Otherwise [`TokenRefused`](crate::link::LinkErrorKind::TokenRefused),
+    /// [`UntrustedCertificate`](crate::link::LinkErrorKind::UntrustedCertificate) or
+    /// [`Protocol`](crate::link::LinkErrorKind::Protocol), say.
     pub async fn connect(runtime: Arc<dyn Runtime>, config: BtpConfig) -> Result<Self, LinkError> {
         let socket = config.log_in(&runtime).await?;
         let sharing = if config.is_token_random { Sharing::Alone } else { Sharing::Possible };

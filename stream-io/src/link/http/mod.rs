@@ -60,6 +60,13 @@ impl HttpLink {
     /// Prepares need them, so it is `send` that reports a wrong token or an unreachable host.
     ///
     /// Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the settings do not fit
+    /// together, [`FeatureOff`](crate::link::LinkErrorKind::FeatureOff) for `https` without the
+    /// `tls` feature, and [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be
+    /// bound.
     pub async fn open(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Result<Self, LinkError> {
         check(&config)?;
         let pool =

@@ -49,13 +49,15 @@ fn interpret(
     };
     let malformed = |why: &dyn std::fmt::Display| {
         let message = format!("the answer of {} is not an ILP reply: {why}", pool.target);
-        SendError::lost(LinkError::new(LinkErrorKind::Protocol, message))
+        LinkError::new(LinkErrorKind::Protocol, message)
     };
     if status == StatusCode::ACCEPTED {
         Ok(None)
     } else if status.is_success() {
-        let body = body.map_err(|error| malformed(&error))?;
-        Reply::decode(body).map(Some).map_err(|error| malformed(&error))
+        let body = body.map_err(|error| SendError::lost(malformed(&error)))?;
+        Reply::decode(body)
+            .map(Some)
+            .map_err(|error| SendError::lost(malformed(&error).caused_by(error)))
     } else if NOT_TAKEN.contains(&status) {
         Err(pool.target.answered(status.as_u16()).unsent())
     } else {
