@@ -211,7 +211,9 @@ fn stream_hint(error: &StreamError) -> Option<&'static str> {
             "the money that was sent is paid, so ask the receiver what arrived before sending more"
         }
         StreamError::AmountTooSmall { .. } => "send more at once",
-        StreamError::PacketLimitTooLow { .. } => "allow more rounding loss with --slippage",
+        StreamError::PacketLimitTooLow { .. } | StreamError::LostToRounding { .. } => {
+            "allow more rounding loss with --slippage"
+        }
         StreamError::ReceiverLimit { .. } => "send less, or ask the receiver to raise its limit",
         StreamError::Rejected(reject) => match reject.code() {
             ErrorCode::F02_UNREACHABLE => {

@@ -33,6 +33,10 @@ Examples:
 const CHUNK_LEN: usize = 256 << 10;
 /// Well within the minute after which peers give up on a silent connection.
 const KEEPALIVE: Duration = Duration::from_secs(20);
+/// The default linger leaves the peer this long to think, on top of the round trips.
+const THINKING_TIME: Duration = Duration::from_secs(1);
+/// A peer greets our address before it sends, and may have to send a packet again.
+const LINGER_ROUND_TRIPS: u32 = 4;
 /// The longest that a finished pipe spends on telling its peer.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
@@ -40,9 +44,9 @@ const FAREWELL_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Args {
     #[command(flatten)]
     destination: DestinationArgs,
-    /// After stdin ends, stay until this long passes in silence
-    #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = input::seconds)]
-    linger: Duration,
+    /// After stdin ends, stay until this long passes in silence [default: 1 s and four round trips]
+    #[arg(long, value_name = "SECONDS", value_parser = input::seconds)]
+    linger: Option<Duration>,
     #[command(flatten)]
     link: LinkArgs,
 }
@@ -50,6 +54,7 @@ pub(crate) struct Args {
 struct Pipe {
     stream: Stream,
     output: Output,
+    linger: Option<Duration>,
     bytes_sent: Cell<u64>,
     bytes_received: Cell<u64>,
     /// Whether stdin has ended and the peer has acknowledged all of it.
@@ -71,11 +76,12 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let pipe = Pipe {
         stream: connection.open_stream().await?,
         output,
+        linger: args.linger,
         bytes_sent: Cell::new(0),
         bytes_received: Cell::new(0),
         is_sent: watch::Sender::new(false),
     };
-    let result = Signals::catch()?.or_interrupted(pipe.copy(args.linger)).await;
+    let result = Signals::catch()?.or_interrupted(pipe.copy()).await;
     if result.is_err() {
         connection.abort("the pipe was stopped");
     }
@@ -89,12 +95,17 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 }
 
 impl Pipe {
-    async fn copy(&self, linger: Duration) -> Result<(), Failure> {
-        let (mut sending, mut receiving) = (pin!(self.send()), pin!(self.receive(linger)));
+    fn linger(&self) -> Duration {
+        let round_trip = || self.stream.stats().round_trip().unwrap_or_default();
+        self.linger.unwrap_or_else(|| THINKING_TIME + round_trip() * LINGER_ROUND_TRIPS)
+    }
+
+    async fn copy(&self) -> Result<(), Failure> {
+        let (mut sending, mut receiving) = (pin!(self.send()), pin!(self.receive()));
         tokio::select! {
             ending = &mut receiving => match ending? {
                 // More input would be lost, and that must not pass for success.
-                Ending::StreamClosed => match timeout(linger, sending).await {
+                Ending::StreamClosed => match timeout(self.linger(), sending).await {
                     Ok(sent) => sent,
                     Err(_) => Ok(self.stream.flush().await?),
                 },
@@ -124,13 +135,13 @@ impl Pipe {
         }
     }
 
-    async fn receive(&self, linger: Duration) -> Result<Ending, Failure> {
+    async fn receive(&self) -> Result<Ending, Failure> {
         let (mut sink, mut buffer) = (Sink::new(self.output), vec![0; CHUNK_LEN]);
         let mut is_sent = self.is_sent.subscribe();
         loop {
             let silence = async {
                 is_sent.wait_for(|is_sent| *is_sent).await.ok();
-                sleep(linger).await;
+                sleep(self.linger()).await;
             };
             let len = tokio::select! {
                 biased;

@@ -114,7 +114,9 @@ pub(crate) async fn watch(
         elapsed: started.elapsed(),
         failure: match ending {
             Some(Ok(_)) => None,
-            Some(Err(error)) => Some(explain(error, client.asset(), payment.receiver_asset())),
+            Some(Err(error)) => {
+                Some(explain(error, goal, client.asset(), payment.receiver_asset()))
+            }
             None => Some(
                 Failure::interrupted()
                     .reworded("interrupted again, without waiting for the last replies".into()),
@@ -124,8 +126,16 @@ pub(crate) async fn watch(
 }
 
 /// The library speaks of base units, and people of whole ones.
-fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
+fn explain(error: Error, goal: Goal, ours: &Asset, theirs: Option<Asset>) -> Failure {
     let rate = |rate: &Ratio| real_rate(*rate, ours, theirs.as_ref());
+    let in_goal_units = |amount| match goal {
+        Goal::Send(_) => units_of(amount, Some(ours)),
+        Goal::Deliver(_) => units_of(amount, theirs.as_ref()),
+    };
+    let nearest = error.stream_error().and_then(StreamError::nearest_amount);
+    let nearest = nearest.map_or(String::new(), |it| {
+        format!("; the nearest amount that works is {}", in_goal_units(it))
+    });
     let message = match error.stream_error() {
         Some(StreamError::Cancelled) => return Failure::interrupted(),
         Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
@@ -133,8 +143,19 @@ fn explain(error: Error, ours: &Asset, theirs: Option<Asset>) -> Failure {
         }
         Some(StreamError::ReceiverLimit { room, .. }) => {
             let room = units_of(*room, theirs.as_ref());
-            format!("the receiver's limit leaves room for only {room} more")
+            format!("the receiver's limit leaves room for only {room} more{nearest}")
         }
+        Some(StreamError::LostToRounding { amount, .. }) => {
+            format!(
+                "{} would lose too much to rounding on this path{nearest}",
+                in_goal_units(*amount)
+            )
+        }
+        Some(StreamError::PacketLimitTooLow { max_packet, .. }) => format!(
+            "the path takes at most {} a packet, and the amount cannot be split into such packets \
+             without losing too much to rounding{nearest}",
+            real_units(*max_packet, ours),
+        ),
         Some(StreamError::AmountTooSmall { amount, minimum, .. }) => format!(
             "{} is too small to deliver at this rate; the least that can be sent is {}",
             real_units(*amount, ours),

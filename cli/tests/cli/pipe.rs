@@ -62,3 +62,15 @@ fn a_closed_stdout_ends_it_quietly() {
     });
     assert_eq!(pipe.finish().exited(0).stderr, "");
 }
+
+#[test]
+fn by_default_it_lingers_for_an_answer_over_a_slow_path() {
+    let net = Net::start("--delay 0.75");
+    let (_bob, mut pipe, stream) = connected(&net, "");
+    pipe.close_stdin();
+    block_on(async {
+        stream.write_all(b"pong").await.unwrap();
+        stream.close().await.unwrap();
+    });
+    assert_eq!(pipe.finish().exited(0).bytes, b"pong");
+}

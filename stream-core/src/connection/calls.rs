@@ -31,6 +31,7 @@ impl Connection {
     /// [`Event::CallEnded`](crate::Event::CallEnded) with its own totals.
     pub fn pay(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
         let call = self.next_call(stream);
+        self.endpoint.session.on_new_money();
         let rounding = Rounding::of(&self.endpoint.config.0);
         self.command(stream, |stream, _| stream.money.pay(call.serial, amount, rounding))
             .map(|()| call)
@@ -39,6 +40,7 @@ impl Connection {
     /// Adds `amount` to the allowance, which leaves as the peer makes room. An allowance never
     /// rounds down, so a remainder too small to meet the rate floor waits for more.
     pub fn pay_up_to(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
+        self.endpoint.session.on_new_money();
         self.command(stream, |stream, _| {
             stream.money.pay_up_to(amount);
             Ok(())
@@ -48,6 +50,7 @@ impl Connection {
     /// Sets the allowance so that the stream sends `total` in all. Queued pays count towards it,
     /// and go ahead even if they exceed it. Later pays come on top.
     pub fn set_send_max(&mut self, stream: StreamId, total: u64) -> Result<(), Error> {
+        self.endpoint.session.on_new_money();
         self.command(stream, |stream, _| {
             stream.money.set_send_max(total);
             Ok(())

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Config, Error, Event, Instant,
-    send::{GreetingPolicy, Lane, Session},
+    send::{Epoch, FIRST_SERVER_SEQUENCE, GreetingPolicy, Lane, Session},
     wire::Sealer,
 };
 
@@ -40,8 +40,11 @@ impl Endpoint {
         local: Local,
         peer: Peer,
     ) -> Self {
-        let (first_sequence, policy) =
-            (side.first_sequence(&mut sealer), GreetingPolicy::MustBeAnswered);
+        let first_sequence = match side {
+            Side::Client => Epoch::random(&mut sealer).first_sequence(),
+            Side::Server => FIRST_SERVER_SEQUENCE,
+        };
+        let policy = GreetingPolicy::MustBeAnswered;
         Self {
             side,
             session: Session::new(config.clone(), sealer, first_sequence, policy),

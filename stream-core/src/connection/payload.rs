@@ -17,12 +17,14 @@ pub(super) enum Payload {
 }
 
 impl Payload {
-    /// Whether it has anything of the application's.
-    pub(super) fn has_money_or_bytes(&self) -> bool {
+    /// Whether the application waits for it: it has money, bytes or a close.
+    pub(super) fn is_awaited(&self) -> bool {
         match self {
             Self::Nothing => false,
             Self::Money(..) => true,
-            Self::Frames(items) => items.iter().any(|item| matches!(item, Item::Data(..))),
+            Self::Frames(items) => {
+                items.iter().any(|item| matches!(item, Item::Data(..) | Item::Close(_)))
+            }
         }
     }
 

@@ -18,7 +18,7 @@ const MIN_KEEPALIVE: Duration = Duration::from_millis(100);
 pub(super) struct Timers {
     heard_at: Instant,
     pinged_at: Instant,
-    /// Our Prepares with money or bytes that are in flight. Waiting for one is not being idle.
+    /// Our Prepares in flight that the application waits for. Waiting for one is not being idle.
     awaited: u16,
     poll_at: Option<Instant>,
     polls_in_vain: u8,

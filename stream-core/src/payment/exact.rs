@@ -10,7 +10,7 @@ use crate::{
     Error, Ratio,
     send::{
         Obstacle, Path, Portion, Rounding, Sample, Terms,
-        plan::{Finding, MAX_ROUNDS, Model, Rounds, Split, ends, explain, explore, is_hopeless},
+        plan::{Finding, MAX_ROUNDS, Model, Rounds, Split, ends, explain, explore, must_stop},
         spread,
     },
 };
@@ -131,10 +131,10 @@ impl ExactSearch {
         );
         amounts.extend(explore(path, terms, cost, size));
         let most_rounds = if is_futile { ROUNDS_FOR_NEAREST } else { 2 * MAX_ROUNDS };
-        if !amounts.is_empty() && rounds < most_rounds && !is_hopeless(path, terms) {
+        if !amounts.is_empty() && rounds < most_rounds && !must_stop(path, terms) {
             return Err(self.probe(path, amounts));
         }
-        if size < limit.min(cost) && !is_hopeless(path, terms) {
+        if size < limit.min(cost) && !must_stop(path, terms) {
             self.size = limit;
             return self.advance(path, terms, target);
         }
@@ -149,6 +149,10 @@ impl ExactSearch {
 
     /// Each round repeats an amount that is known, since only that shows a small change of rate.
     fn probe(&mut self, path: &mut Path, mut amounts: Vec<u64>) -> Obstacle {
+        // The repeat may be what took the liquidity that the others needed.
+        if self.rounds.was_cut_short(path) {
+            return self.rounds.probe(path, amounts);
+        }
         let largest = amounts.iter().copied().max().unwrap_or(1);
         let curve = path.curve();
         let near = curve

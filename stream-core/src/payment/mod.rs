@@ -31,8 +31,7 @@ use crate::{
     Report, Settlement, Stats, StreamId, Totals,
     peer_asset::learn_asset,
     send::{
-        FIRST_SEQUENCE, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response,
-        Rounding, Session,
+        Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response, Session,
     },
     time::earliest,
     totals::Fate,
@@ -113,15 +112,16 @@ impl Payment {
             }
             _ => None,
         };
-        let sealer = Sealer::for_secret(credentials.secret(), rng);
+        let mut sealer = Sealer::for_secret(credentials.secret(), rng);
+        let first_sequence = Epoch::random(&mut sealer).first_sequence();
         let mut payment = Self {
             session: Session::new(
                 config.clone(),
                 sealer,
-                FIRST_SEQUENCE,
+                first_sequence,
                 GreetingPolicy::BestEffort,
             ),
-            plan: Plan::new(order.earlier, Rounding::of(&config.0)),
+            plan: Plan::new(order.earlier, &config.0),
             config,
             order,
             asset,

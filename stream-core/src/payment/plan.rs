@@ -1,8 +1,11 @@
 //! A payment's money: whether all of it can be paid, and what the next packet carries.
 
+use core::time::Duration;
+
 use super::{Goal, Quote, delivery::Delivery};
 use crate::{
     Error, Instant, Totals,
+    config::Settings,
     evidence::Evidence,
     send::{Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms, receiver_room},
     totals::Movement,
@@ -23,15 +26,17 @@ pub(super) struct Plan {
     delivered_before: u64,
     /// A fixed send does not use it.
     delivery: Delivery,
+    patience: Duration,
 }
 
 impl Plan {
-    pub(super) fn new(earlier: Totals, rounding: Rounding) -> Self {
+    pub(super) fn new(earlier: Totals, config: &Settings) -> Self {
         Self {
-            budget: Budget::of_payment(earlier, rounding),
+            budget: Budget::of_payment(earlier, Rounding::of(config)),
             evidence: Evidence::default(),
             delivered_before: earlier.delivered,
             delivery: Delivery::default(),
+            patience: config.stall_timeout,
         }
     }
 
@@ -50,7 +55,12 @@ impl Plan {
         if unsent != self.totals().unsent {
             self.budget.set_unsent(unsent);
         }
-        let terms = Terms { rate, floor: quote.rate_floor };
+        // An earlier attempt whose last packet rounded down has used the payment's one chance.
+        let (Totals { sent, delivered, .. }, floor) = (self.totals(), quote.rate_floor);
+        if (floor.mul_floor(sent)..floor.mul_ceil(sent)).contains(&delivered) {
+            self.budget.forbid_rounding();
+        }
+        let terms = Terms { rate, floor, patience: self.patience };
         let room = self.room(terms);
         match quote.goal {
             Goal::Send(_) if unsent == 0 => Ok(()),
@@ -93,7 +103,8 @@ impl Plan {
         quote: &Quote,
         path: &mut Path,
     ) -> Result<Option<Portion>, Obstacle> {
-        let terms = Terms { rate: path.survey(now)?, floor: quote.rate_floor };
+        let terms =
+            Terms { rate: path.survey(now)?, floor: quote.rate_floor, patience: self.patience };
         let room = self.room(terms);
         let Goal::Deliver(total) = quote.goal else {
             return self.budget.next_portion(path, terms, u64::MAX, room).map(Some);

@@ -104,14 +104,14 @@ impl Backoff {
         {
             streak.rounds = streak.rounds.saturating_add(1);
             streak.next_round_from = failed.next_sequence;
-            if streak.rounds <= EXCUSED_ROUNDS {
-                streak.excuse(failed.sent_at, now);
-            }
             streak.pause(now);
             self.suspicious_rounds = match severity {
                 Severity::Suspicious => self.suspicious_rounds + 1,
                 Severity::Passing => 0,
             };
+        }
+        if self.rounds() <= EXCUSED_ROUNDS {
+            self.excuse(failed.sent_at, now);
         }
         if self.suspicious_rounds >= PERSISTENT_ROUNDS { Err(cause) } else { Ok(()) }
     }

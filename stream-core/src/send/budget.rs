@@ -45,6 +45,10 @@ impl Budget {
         self.rounding
     }
 
+    pub(crate) fn forbid_rounding(&mut self) {
+        self.rounding = Rounding::Never;
+    }
+
     pub(crate) fn set_unsent(&mut self, unsent: u64) {
         self.totals.unsent = unsent;
         self.planner.iter_mut().for_each(|planner| planner.forget_split());

@@ -5,7 +5,7 @@
 //! | Part | Its job |
 //! |---|---|
 //! | `session` | Numbers and seals Prepares, matches replies to them, and runs the timers |
-//! | `greeting`, `goodbye` | The first and the last packet of a session |
+//! | `sequence`, `greeting`, `goodbye` | Where the numbering starts, and the first and the last packet |
 //! | `packet`, `response` | The Prepares that have left, and what came back for each |
 //! | `recovery` | Learns from each response: `policy` classifies it, `backoff` and `congestion` slow down |
 //! | `path` | What each amount delivers, the packet limit, and the probes that find them |
@@ -24,6 +24,7 @@ pub(crate) mod plan;
 mod policy;
 mod recovery;
 mod response;
+mod sequence;
 mod session;
 mod trust;
 
@@ -34,4 +35,5 @@ pub(crate) use path::{Obstacle, Path, RateBounds, Sample, spread};
 pub(crate) use plan::{Portion, Rounding, Terms};
 pub use response::Outcome;
 pub(crate) use response::Response;
-pub(crate) use session::{FIRST_SEQUENCE, Resolved, Session};
+pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE};
+pub(crate) use session::{Resolved, Session};

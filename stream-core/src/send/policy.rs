@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use ilpv4_packet::{AmountTooLarge, ErrorClass, ErrorCode, Reject};
 
-use super::response::Disposition;
+use super::{backoff::Severity, response::Disposition};
 use crate::Error;
 
 /// The kinds of failure, by the reaction that each calls for.
@@ -26,6 +26,16 @@ pub(super) enum Setback {
     Declined,
     /// Give up: no later packet would fare better.
     Final,
+}
+
+impl Setback {
+    pub(super) fn severity(self) -> Severity {
+        if matches!(self, Self::Shortfall | Self::Expired) {
+            Severity::Suspicious
+        } else {
+            Severity::Passing
+        }
+    }
 }
 
 /// Gives the reaction to a failed packet of `amount`, and the error to report if it persists.

@@ -5,7 +5,7 @@ use core::time::Duration;
 use ilpv4_packet::ErrorCode;
 
 use super::{
-    backoff::{Backoff, Failed, Severity},
+    backoff::{Backoff, Failed},
     congestion::Congestion,
     packet::{Lane, PacketKind, SentPacket},
     path::{Path, ProbeResult, Sample},
@@ -147,7 +147,7 @@ impl Recovery {
             );
         }
         if let PacketKind::Probe { round, .. } = sent.kind {
-            let failure = arrived.is_none().then(|| classify(response.disposition, amount));
+            let failure = arrived.is_none().then(|| self.classify(response.disposition, amount));
             return self.on_probe(now, (amount, round), failure, failed);
         }
         let throttle = &mut self.throttles[sent.kind.lane() as usize];
@@ -172,7 +172,7 @@ impl Recovery {
                 let (rate, floor) = (Ratio::of(arrived, amount), Ratio::of(minimum, amount));
                 (Setback::Shortfall, Error::RateTooLow { rate, floor })
             }
-            _ => classify(response.disposition, amount),
+            _ => self.classify(response.disposition, amount),
         };
         self.on_setback(now, sent.kind, setback, cause, failed)
     }
@@ -185,7 +185,7 @@ impl Recovery {
         cause: Error,
         failed: Failed,
     ) -> Result<(), Error> {
-        let (round_trip, severity) = (self.round_trip(), self.severity(setback));
+        let (round_trip, severity) = (self.round_trip(), setback.severity());
         let Throttle { congestion, backoff } = &mut self.throttles[kind.lane() as usize];
         match setback {
             Setback::Final => return Err(cause),
@@ -216,12 +216,13 @@ impl Recovery {
         backoff.on_failure(now, cause, severity, failed)
     }
 
-    fn severity(&self, setback: Setback) -> Severity {
-        match setback {
-            Setback::Shortfall => Severity::Suspicious,
-            // Once the peer has answered, the clock is right and an expiry is only a slow path.
-            Setback::Expired if !self.was_answered() => Severity::Suspicious,
-            _ => Severity::Passing,
+    /// Once the peer has answered, the clock is right and an expiry is a fault like any other.
+    fn classify(&self, disposition: Disposition<'_>, amount: u64) -> (Setback, Error) {
+        match classify(disposition, amount) {
+            (_, Error::Expired(reject)) if self.was_answered() => {
+                (Setback::Fault, Error::Rejected(reject))
+            }
+            other => other,
         }
     }
 
@@ -234,7 +235,6 @@ impl Recovery {
         failed: Failed,
     ) -> Result<(), Error> {
         let round_trip = self.round_trip();
-        let severity = failure.as_ref().map(|&(setback, _)| self.severity(setback));
         let Throttle { congestion, backoff } = &mut self.throttles[Lane::Money as usize];
         match failure {
             Some((Setback::TooLarge(details), _)) => {
@@ -258,18 +258,18 @@ impl Recovery {
             return Ok(());
         }
         let mut persistent = Ok(());
-        let result = match failure.zip(severity) {
+        let result = match failure {
             None => ProbeResult::Arrived,
-            Some(((Setback::TooLarge(_), cause), _)) => {
+            Some((Setback::TooLarge(_), cause)) => {
                 // Until something has arrived, ever lower limits could go on without end.
                 if !self.path.has_carried_anything() {
                     backoff.note(now, cause);
                 }
                 ProbeResult::TooLarge
             }
-            Some(((Setback::Final, cause), _)) => ProbeResult::Refused(cause),
-            Some(((_, cause), severity)) => {
-                persistent = backoff.on_failure(now, cause, severity, failed);
+            Some((Setback::Final, cause)) => ProbeResult::Refused(cause),
+            Some((setback, cause)) => {
+                persistent = backoff.on_failure(now, cause, setback.severity(), failed);
                 ProbeResult::MayPassLater
             }
         };

@@ -34,7 +34,6 @@ use crate::{
     wire::{Draft, Keys, Scratch, Sealer, condition_of},
 };
 
-pub(crate) const FIRST_SEQUENCE: u64 = 1;
 /// A connector answers an expired Prepare with R00, which takes a moment to come back.
 const EXPIRY_GRACE: Duration = Duration::from_secs(1);
 /// Enough for several tries of a packet, on a path that works at all.
@@ -218,6 +217,11 @@ impl<P: Clone> Session<P> {
     pub(crate) fn on_link_ready(&mut self) {
         self.wake_at = None;
         self.on_link_idle();
+    }
+
+    /// The application has asked for more money to be sent.
+    pub(crate) fn on_new_money(&mut self) {
+        self.traffic.iter_mut().for_each(|traffic| traffic.recovery.path.on_new_money());
     }
 
     /// Nothing waits for the link.

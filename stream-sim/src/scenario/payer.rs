@@ -187,7 +187,16 @@ impl<'a> Payer<'a> {
 
     fn check_promises(&self, stage: &Stage<'_>, totals: Totals) -> Check {
         let quote = self.quote.as_ref().ok_or("quotes: a payment completed without one")?;
-        let is_kept = totals.sent <= quote.max_send() && totals.delivered >= quote.min_delivery();
+        // What a crashed attempt was cheated of is only in the totals that it was resumed from.
+        let cheated = match stage.script.conditions.has(Fault::FulfillShort) {
+            true => quote
+                .rate_floor()
+                .mul_ceil(self.earlier.sent)
+                .saturating_sub(self.earlier.delivered),
+            false => 0,
+        };
+        let is_kept =
+            totals.sent <= quote.max_send() && totals.delivered + cheated >= quote.min_delivery();
         ensure!(is_kept && totals.in_doubt == 0, "quotes: {totals:?} breaks {quote:?}");
         match self.purchase.goal {
             Goal::Send(amount) => {

@@ -3,7 +3,7 @@
 use ilp_stream_sim::{
     Action, Connector, Event, Network, Reach, Receiver,
     stream::{
-        self, Config, CredentialOptions, Error, Order, RateFloor, Report,
+        self, Config, CredentialOptions, Error, Order, RateFloor, Report, Totals,
         packet::{Asset, ErrorCode},
     },
 };
@@ -307,4 +307,39 @@ fn an_allowance_whose_remainder_arrives_as_nothing_waits_for_more() {
         assert_eq!(story.at(client).stream_totals(STREAM).unwrap().unsent, unsent);
     }
     assert_eq!(story.delivered(), 39_013);
+}
+
+#[test]
+fn a_resumed_payment_does_not_round_down_a_second_time() {
+    for (delivered, may_round) in [(2, true), (1, false)] {
+        let mut story = chain([hop().rate(ratio("0.000999"))], [9, 6], takes_anything());
+        let report =
+            story.order(Config::new(), Order::send(4010).resume(Totals::new(2010, delivered, 0)));
+        assert_eq!(report.error().is_none(), may_round, "{report:?}");
+    }
+}
+
+#[test]
+fn probes_that_need_the_same_liquidity_do_not_starve_each_other() {
+    for amount in (3000..8000).step_by(250) {
+        let mut story =
+            chain([hop().rate(ratio("0.001")).max_in_flight(8_008_000)], [6, 3], takes_anything());
+        assert_paid(&story.order(Config::new(), Order::deliver(amount)), amount * 1000, amount);
+    }
+}
+
+#[test]
+fn a_search_ends_within_the_stall_timeout_however_slowly_it_may_probe() {
+    let slow = Connector::new().delay(millis(200)).rate(ratio("0.00998")).max_packet(950);
+    let mut story = chain([slow, hop().rate(ratio("10000"))], [4, 6], takes_anything());
+    let client =
+        story.client(Config::new().max_in_flight(1).stall_timeout(secs(10)), Reach::Addressed);
+    let calls =
+        [1050, 1150, 1250, 1350, 1450].map(|amount| story.at(client).pay(STREAM, amount).unwrap());
+    assert!(calls.into_iter().all(|call| story.finish(client, call).error().is_some()));
+    assert!(
+        story.network.elapsed() < secs(35) && story.money().is_empty(),
+        "{:?}",
+        story.network.elapsed()
+    );
 }

@@ -206,3 +206,18 @@ fn receipts_keep_rising_over_a_payment_that_is_resumed() {
         [480, 1000]
     );
 }
+
+#[test]
+fn late_copies_of_a_quotes_packets_do_not_end_the_payment_that_follows() {
+    for delay in (10..200).step_by(10) {
+        let mut story = Story::new(hop().max_packet(10), takes_anything());
+        let credentials = story.network.issue(&CredentialOptions::new()).unwrap();
+        let order = Order::send(5000).application_data("invoice 7");
+        story.intercept(move |_| Action::Duplicate(millis(delay)));
+        let quoter = story.network.quote_with(Config::new(), &credentials, order.clone());
+        story.network.finish_payment(quoter, HOUR).unwrap();
+        story.intercept(|_| Action::Pass);
+        let payer = story.network.pay_with(Config::new(), &credentials, order);
+        assert_paid(&story.network.finish_payment(payer, HOUR).unwrap(), 5000, 5000);
+    }
+}

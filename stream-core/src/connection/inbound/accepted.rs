@@ -1,6 +1,6 @@
 //! What is kept of a Prepare between its checks and its reply.
 
-use ilpv4_packet::{Condition, Fulfillment};
+use ilpv4_packet::{Condition, Fulfillment, Prepare};
 use smallvec::SmallVec;
 
 use crate::{
@@ -46,4 +46,10 @@ pub(super) fn data_frames<'a>(
         Frame::StreamData { stream, offset, data } => Some((stream, offset, data)),
         _ => None,
     })
+}
+
+/// Whether the packet has a payment's application data: the start of a stream, beside money.
+pub(super) fn is_memo(prepare: &Prepare, packet: &StreamPacket<'_>) -> bool {
+    let mut offsets = data_frames(packet).map(|(_, offset, _)| offset).peekable();
+    prepare.amount > 0 && offsets.peek().is_some() && offsets.all(|offset| offset == 0)
 }

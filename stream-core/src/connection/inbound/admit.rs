@@ -4,7 +4,7 @@ use ilpv4_packet::{Fulfillment, Prepare};
 
 use super::{
     Inbound,
-    accepted::{Asked, Mention, data_frames},
+    accepted::{Asked, Mention, data_frames, is_memo},
     replay::fingerprint,
     tickets::{TOO_MANY_TICKETS, memory_to_hold},
 };
@@ -179,8 +179,9 @@ impl Inbound {
     ) -> Result<(), Objection> {
         // An earlier connection may have acknowledged any part of these streams, so none of them
         // can be known to be whole. Only a payment's application data stands by itself.
-        let is_memo = prepare.amount > 0 && data_frames(packet).all(|(_, offset, _)| offset == 0);
-        if !is_memo && self.client.as_ref().is_some_and(|client| client.is_continuing()) {
+        if !is_memo(prepare, packet)
+            && self.client.as_ref().is_some_and(|client| client.is_continuing())
+        {
             let error = Error::Violation {
                 code: CloseCode::STREAM_STATE_ERROR,
                 reason: "its data continues a connection that has ended",

@@ -7,9 +7,8 @@ use ilpv4_packet::Prepare;
 
 use super::replay::fingerprint;
 use crate::{
-    connection::side::Epoch,
     receive::check::is_greeting,
-    send::FIRST_SEQUENCE,
+    send::{Epoch, FIRST_SEQUENCE},
     wire::{Frame, StreamPacket},
 };
 

@@ -17,23 +17,24 @@ mod tickets;
 
 use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec::Vec};
 
-use accepted::{Accepted, data_frames};
+use accepted::{Accepted, data_frames, is_memo};
 use identity::{Identity, Sender};
 use ilpv4_packet::{Prepare, Reply};
 use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
 use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
 
 use super::{
-    control::{Carrier, stream_of},
+    control::{Carrier, is_close, stream_of},
     endpoint::Endpoint,
     lifecycle::{ClosedBy, Phase, Stage},
     shared::Shared,
-    side::{FIRST_SERVER_SEQUENCE, Side},
+    side::Side,
 };
 use crate::{
     Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
     capacity::Purpose,
     receive::{Grant, Objection, ReceiptTotals, Refusal, Request, check, ticket_deadline},
+    send::FIRST_SERVER_SEQUENCE,
     wire::{Frame, Scratch, StreamPacket},
 };
 
@@ -231,12 +232,24 @@ impl Inbound {
                 *client = Identity::new(packet);
                 client.identify(prepare, packet, has_carried_data)
             }
+            // A late greeting may have passed for a newcomer's. Whoever writes first is the client.
+            Sender::Stranger if !has_history && is_memo(prepare, packet) => {
+                *client = Identity::new(packet);
+                Sender::Client
+            }
             Sender::Stranger => {
-                let is_only_money =
-                    packet.frames().iter().all(|it| matches!(it, Frame::StreamMoney { .. }));
-                let is_harmless =
-                    is_only_money || !has_history && data_frames(packet).next().is_none();
-                if is_harmless { Sender::Client } else { Sender::Stranger }
+                let is_harmless = |frame: &Frame<'_>| match frame {
+                    Frame::StreamMoney { .. } => true,
+                    Frame::StreamData { .. } => false,
+                    // What a sender of money alone says of itself changes nothing.
+                    Frame::StreamMaxMoney { receive_max: 0, .. } => true,
+                    _ => !has_history && !is_close(frame),
+                };
+                if packet.frames().iter().all(is_harmless) {
+                    Sender::Client
+                } else {
+                    Sender::Stranger
+                }
             }
             sender => sender,
         }

@@ -98,10 +98,11 @@ impl Outbound {
         let floor = self.floor.map_or_else(|| first_floor(endpoint, rate), Ok)?;
         // A path that delivers nothing has shown no rate to tie the floor to.
         self.floor = self.floor.or((!rate.low.is_zero()).then_some(floor));
+        let terms = Terms { rate, floor, patience: endpoint.config.0.stall_timeout };
         let path = endpoint.session.path();
         let planned = endpoint.streams.with_next(Queue::Money, |stream, _, shared| {
             let money = stream.can_send().then_some(&mut stream.money)?;
-            let (portion, source) = money.take_portion(now, path, Terms { rate, floor }, shared)?;
+            let (portion, source) = money.take_portion(now, path, terms, shared)?;
             Some(Planned::Packet(PacketKind::Money(portion), Payload::Money(stream.id, source)))
         });
         Ok(planned.unwrap_or(Planned::Again))
@@ -159,7 +160,7 @@ fn send(
 ) -> Option<(PrepareId, Prepare)> {
     let destination = endpoint.peer.address.as_ref()?;
     endpoint.streams.shared.send_credit.on_prepare_sent(endpoint.session.next_sequence());
-    if payload.has_money_or_bytes() {
+    if payload.is_awaited() {
         endpoint.timers.on_payload_sent();
     }
     Some(endpoint.session.send(now, destination, draft, kind, payload))

@@ -23,7 +23,7 @@ pub(in crate::connection) fn on_resolved(
     let (frames, carrier) = (response.frames(), Carrier::Reply(sequence));
     let violation =
         response.is_authentic().then(|| on_answer(now, endpoint, &response, carrier).err());
-    if payload.has_money_or_bytes() && movement.is_none_or(|it| !it.was_in_doubt) {
+    if payload.is_awaited() && movement.is_none_or(|it| !it.was_in_doubt) {
         endpoint.timers.on_payload_resolved(now);
     }
     let streams = &mut endpoint.streams;

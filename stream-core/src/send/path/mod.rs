@@ -54,6 +54,8 @@ enum Freshness {
     /// It has all been learnt for the money that is waiting now.
     #[default]
     Unused,
+    /// It has refused some money, and still holds for the rest of what was waiting then.
+    RefusedAt(Instant),
     UsedSince(Instant),
     Contradicted,
 }
@@ -67,6 +69,8 @@ pub(crate) struct Path {
     round_number: u32,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
     lessons: u32,
+    /// How long those rounds have taken since the survey, for as long as it has been remembered.
+    search_time: Duration,
     /// The value of `lessons` when the survey began.
     survey_from: u32,
     is_surveyed: bool,
@@ -80,7 +84,8 @@ pub(crate) struct Path {
     hint: Option<u64>,
     /// Fulfills of packets at the limit, where the true one may be far higher.
     fulfills_at_limit: u64,
-    /// When the limit is to be tried again. `None` until it is first used.
+    /// When the limit is to be tried again. `None` until it is first used, and the start of
+    /// time while it is in doubt.
     limit_expiry: Option<Instant>,
     freshness: Freshness,
     /// The time of the latest call of [`survey`](Self::survey).
@@ -130,19 +135,22 @@ impl Path {
     ) -> Option<Box<Round>> {
         let round = self.round.as_mut()?;
         round.on_result(now, result, round_trip);
-        round.is_complete().then(|| self.end_round())?
+        round.is_complete().then(|| self.end_round(now))?
     }
 
     pub(super) fn end_overdue_round(&mut self, now: Instant) -> Option<Box<Round>> {
         self.round.as_mut().filter(|round| round.deadline().is_some_and(|at| at <= now))?.give_up();
-        self.end_round()
+        self.end_round(now)
     }
 
-    fn end_round(&mut self) -> Option<Box<Round>> {
+    fn end_round(&mut self, now: Instant) -> Option<Box<Round>> {
         let round = self.round.take()?;
         // During the survey, silence about larger amounts is a lesson too.
         if self.has_carried_anything() && !(round.had_setback() && self.is_surveyed) {
             self.lessons = self.lessons.wrapping_add(1);
+            let began_at = round.began_at().filter(|_| self.is_surveyed).unwrap_or(now);
+            self.search_time =
+                self.search_time.saturating_add(now.saturating_duration_since(began_at));
         }
         Some(round)
     }
@@ -244,6 +252,10 @@ impl Path {
         self.lessons
     }
 
+    pub(crate) fn search_time(&self) -> Duration {
+        self.search_time
+    }
+
     pub(crate) fn rate_changes(&self) -> u32 {
         self.rate_changes
     }
@@ -289,6 +301,9 @@ impl Path {
         self.now = now;
         match self.curve.rate() {
             _ if self.round.is_some() => Err(Obstacle::Probing),
+            Some(rate) if self.is_surveyed && self.limit_expiry == Some(Instant::START) => {
+                self.check_limit().map(|()| rate)
+            }
             Some(rate) if self.is_surveyed => match self.silent_for {
                 Some(amount) => Err(self.probe(vec![amount.min(self.preferred_size())])),
                 None => Ok(rate),
@@ -315,9 +330,9 @@ impl Path {
         let is_over =
             amounts.is_empty() || self.lessons.wrapping_sub(self.survey_from) >= MAX_SURVEY_ROUNDS;
         match self.curve.rate() {
-            Some(rate) if self.has_carried_anything() && is_over => {
+            Some(_) if self.has_carried_anything() && is_over => {
                 self.is_surveyed = true;
-                Ok(rate)
+                self.survey(self.now)
             }
             _ => {
                 amounts.extend(self.hint.take().or(amounts.is_empty().then_some(1)));
@@ -348,8 +363,15 @@ impl Path {
 
     /// Money is leaving on what is known, which starts to age.
     pub(crate) fn on_used(&mut self) {
-        if self.freshness == Freshness::Unused {
+        if let Freshness::Unused | Freshness::RefusedAt(_) = self.freshness {
             self.freshness = Freshness::UsedSince(self.now);
+        }
+    }
+
+    /// More money has been queued, which is owed a look of its own.
+    pub(super) fn on_new_money(&mut self) {
+        if let Freshness::RefusedAt(at) = self.freshness {
+            self.freshness = Freshness::UsedSince(at);
         }
     }
 
@@ -362,11 +384,18 @@ impl Path {
     pub(crate) fn refuse_within(&mut self, error: Error, lifetime: Duration) -> Obstacle {
         let is_fresh = match self.freshness {
             Freshness::Unused => true,
+            Freshness::RefusedAt(at) => self.now < at + LIMIT_LIFETIME,
             Freshness::UsedSince(since) => self.now < since + lifetime,
             Freshness::Contradicted => false,
         };
         if is_fresh {
-            self.on_used();
+            if self.freshness == Freshness::Unused {
+                self.freshness = if lifetime.is_zero() {
+                    Freshness::RefusedAt(self.now)
+                } else {
+                    Freshness::UsedSince(self.now)
+                };
+            }
             return Obstacle::Impossible(error);
         }
         self.forget();

@@ -86,6 +86,10 @@ impl Round {
         self.may_pass_later
     }
 
+    pub(super) fn began_at(&self) -> Option<Instant> {
+        self.began_at
+    }
+
     /// When it began, if it got through and every probe taught something.
     pub(in crate::send) fn clean_since(&self) -> Option<Instant> {
         self.began_at.filter(|_| self.was_answered && !self.may_pass_later)

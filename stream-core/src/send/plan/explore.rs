@@ -15,6 +15,8 @@ pub(crate) const MAX_ROUNDS: u32 = 20;
 const PROBES_A_ROUND: usize = 16;
 /// Gaps of less than one part in this many of their amount are left alone.
 const PRECISION: u64 = 1 << 14;
+/// While nothing passes, each round tries amounts up to this many times the largest so far.
+const LARGER_BY: u64 = 256;
 /// So many different arrivals show how much rounding the path has.
 const TELLING_RISES: usize = 6;
 /// Every sample may lose this many units alike, one at each connector, which no comparison shows.
@@ -31,8 +33,13 @@ pub(crate) struct Rounds {
 impl Rounds {
     /// Only a round that taught something counts.
     pub(crate) fn taken(&mut self, path: &Path) -> u32 {
-        self.taken += u32::from(self.asked_at.take().is_some_and(|at| at != path.lessons()));
+        self.taken += u32::from(self.asked_at.take_if(|at| *at != path.lessons()).is_some());
         self.taken
+    }
+
+    /// Whether the latest round has to be made up for, since some of its probes failed.
+    pub(crate) fn was_cut_short(&self, path: &Path) -> bool {
+        self.asked_at == Some(path.lessons())
     }
 
     pub(crate) fn probe(&mut self, path: &mut Path, amounts: Vec<u64>) -> Obstacle {
@@ -41,22 +48,35 @@ impl Rounds {
     }
 }
 
-/// Whether the rate is too low for any packet to pass, by more than rounding could explain.
-pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
+/// A rate that the path's true one is surely below.
+pub(super) fn rate_ceiling(path: &Path) -> Option<Ratio> {
     let curve = path.curve();
-    let Some(largest) = curve.samples().last() else { return false };
-    let rises = curve
+    // Every sample may have lost most of a step to a coarse connector, whose steps are no higher
+    // than the least rise. And the best may have lost as much again as the worst has against it.
+    let step = rises(path).min()?;
+    let margin =
+        step.saturating_add(curve.worst_loss()).saturating_mul(2).saturating_add(HIDDEN_LOSS);
+    curve.samples().last().map(|it| Ratio::of(it.arrived.saturating_add(margin), it.sent))
+}
+
+/// By how much each sample delivers more than the one before, where it does.
+fn rises(path: &Path) -> impl Iterator<Item = u64> {
+    path.curve()
         .samples()
         .windows(2)
         .map(|pair| pair[1].arrived - pair[0].arrived)
-        .filter(|&rise| rise > 0);
-    // Every sample may have lost most of a step to a coarse connector, whose steps are no higher
-    // than the least rise. And the best may have lost as much again as the worst has against it.
-    let step = rises.clone().min().unwrap_or(0);
-    let margin =
-        step.saturating_add(curve.worst_loss()).saturating_mul(2).saturating_add(HIDDEN_LOSS);
-    rises.count() >= TELLING_RISES
-        && Ratio::of(largest.arrived.saturating_add(margin), largest.sent) <= terms.floor
+        .filter(|&rise| rise > 0)
+}
+
+/// Whether the rate is too low for any packet to pass, by more than rounding could explain.
+pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
+    rises(path).count() >= TELLING_RISES
+        && rate_ceiling(path).is_some_and(|rate| rate <= terms.floor)
+}
+
+/// Whether more exploring is out of the question.
+pub(crate) fn must_stop(path: &Path, terms: Terms) -> bool {
+    path.search_time() >= terms.patience || is_hopeless(path, terms)
 }
 
 /// Amounts up to `size` that may pass and are not known to, for a payment of `total`.
@@ -67,6 +87,9 @@ pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u
     let first = curve.samples().iter().find(passes).map_or(u64::MAX, |sample| sample.sent);
     let mut amounts =
         if total.max(first) > path.passed() { path.doubts_on_limit() } else { Vec::new() };
+    if first == u64::MAX && path.passed() < size / 2 {
+        amounts.extend(spread(path.passed(), path.passed().saturating_mul(LARGER_BY).min(size)));
+    }
     let reach = total.saturating_mul(2).max(first).min(size);
     let below = [Sample { sent: 0, arrived: 0 }].into_iter().chain(curve.samples().iter().copied());
     let mut gaps: Vec<_> = below
@@ -135,7 +158,7 @@ pub(crate) fn explain(
     (amount, cost): (u64, u64),
     nearest: Option<u64>,
 ) -> Error {
-    let Terms { rate, floor } = terms;
+    let Terms { rate, floor, .. } = terms;
     let (max_packet, has_limit) = (path.packet_limit(), path.stated_limit() < u64::MAX);
     let is_capped = has_limit && (cost > max_packet || rate.low.is_zero());
     // Short of proof, a low rate may be only what rounding makes of a good one.

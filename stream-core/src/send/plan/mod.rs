@@ -22,7 +22,7 @@ mod terms;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, is_hopeless};
+pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop};
 pub(crate) use fit::ends;
 pub(crate) use model::Model;
 use search::Search;
@@ -39,6 +39,8 @@ pub(crate) const PACKETS_WORTH_REPLANNING: u64 = 16;
 const DUST_LIFETIME: Duration = Duration::from_secs(30);
 /// The rounds spent on finding a good packet for an allowance, when a poor one is known.
 const ROUNDS_FOR_A_BETTER_PART: u32 = 3;
+/// They find steps down to one part in 2 to this power of a packet.
+const COARSENESS_PROBES: u32 = 12;
 
 /// Money that is waiting to leave.
 #[derive(Clone, Copy, Debug)]
@@ -150,6 +152,15 @@ impl Planner {
                 return Ok(());
             }
         }
+        // Amounts just below the largest show how coarse the path is, and so how much surely fits.
+        let largest = path.passed().min(demand.amount);
+        let near = (1..=largest.max(1).ilog2().min(COARSENESS_PROBES))
+            .map(|shift| largest - (largest >> shift));
+        let near: Vec<u64> = near.filter(|&it| path.curve().exactly(it).is_none()).collect();
+        if room > 0 && !near.is_empty() && self.part_rounds.taken(path) <= ROUNDS_FOR_A_BETTER_PART
+        {
+            return Err(self.part_rounds.probe(path, near));
+        }
         let search = Search::new(path, terms, demand.amount, demand.rounding);
         Err(Obstacle::Impossible(search.explain_room(path, terms, room)))
     }
@@ -194,7 +205,7 @@ impl Planner {
         if !is_good && demand.has_flight {
             return Err(Obstacle::AwaitingReplies);
         }
-        if !is_good && rounds < MAX_ROUNDS && !is_hopeless(path, terms) {
+        if !is_good && rounds < MAX_ROUNDS && !must_stop(path, terms) {
             amounts.extend(
                 explore(path, terms, most, path.packet_limit())
                     .into_iter()

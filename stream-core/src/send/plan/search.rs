@@ -7,7 +7,7 @@
 use alloc::{vec, vec::Vec};
 
 use super::{
-    explore::{MAX_ROUNDS, Rounds, explain, explore, is_hopeless},
+    explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop, rate_ceiling},
     fit::Fit,
     model::Model,
     split::{Rounding, Run, Split, evenly},
@@ -94,7 +94,7 @@ impl Search {
             if is_futile { path.packet_limit() } else { size },
         ));
         let is_over = amounts.is_empty()
-            || is_hopeless(path, terms)
+            || must_stop(path, terms)
             || rounds >= if is_futile { ROUNDS_FOR_NEAREST } else { MAX_ROUNDS };
         let fit = self.nearest(path, terms, if is_over { u64::MAX } else { size }, u64::MAX);
         let fewest = self.total.div_ceil(size);
@@ -105,7 +105,7 @@ impl Search {
             Some(Finding::Passes(split)) => Ok(split),
             _ if is_over
                 && size < path.packet_limit().min(self.total)
-                && !is_hopeless(path, terms)
+                && !must_stop(path, terms)
                 && !is_late =>
             {
                 self.size = path.packet_limit();
@@ -121,15 +121,11 @@ impl Search {
 
     /// The refusal for a receiver that has `room`, with the most that is known to fit in it.
     pub(super) fn explain_room(&self, path: &Path, terms: Terms, room: u64) -> Error {
-        let rate = if path.curve().exactly(1).is_some_and(|it| it > 0)
-            && path.curve().is_linear()
-            && terms.rate.low.reduced().denominator() == 1
-        {
-            terms.rate.low
-        } else {
-            terms.rate.high
-        };
-        let most = rate.div_floor(room);
+        let (curve, low) = (path.curve(), terms.rate.low);
+        let is_whole_rate =
+            curve.is_linear() && curve.exactly(1).is_some_and(|it| low == it.into());
+        let most = if is_whole_rate { Some(low) } else { rate_ceiling(path) }
+            .map_or(0, |rate| rate.div_floor(room));
         let nearest = match terms.judge(path, most, self.rounding) {
             Finding::Passes(_) => Some(most),
             _ => self.nearest(path, terms, u64::MAX, most).map(|fit| fit.total),

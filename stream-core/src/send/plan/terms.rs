@@ -1,6 +1,7 @@
 //! Judges amounts against the rate floor, by what the path is known to deliver.
 
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use super::split::{Portion, Rounding};
 use crate::{
@@ -13,6 +14,8 @@ use crate::{
 pub(crate) struct Terms {
     pub(crate) rate: RateBounds,
     pub(crate) floor: Ratio,
+    /// How long the path may be explored before money is refused. It is the stall timeout.
+    pub(crate) patience: Duration,
 }
 
 /// What is known of a packet, or of a whole split.

@@ -7,7 +7,7 @@ fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, 
     let (mut planner, floor) = (Planner::default(), floor.parse::<Ratio>().unwrap());
     let demand = Demand { amount, rounding: Rounding::LastPacket, has_flight: false };
     let split = chain.run(&mut Path::default(), Instant::START, |path, rate| {
-        planner.split(path, Terms { rate, floor }, demand).cloned()
+        planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).cloned()
     })?;
     let mut runs: Vec<(u64, u64)> = Vec::new();
     for Run { amount, count } in split.runs() {
