@@ -134,7 +134,7 @@ impl ExactSearch {
         if !amounts.is_empty() && rounds < most_rounds && !must_stop(path, terms) {
             return Err(self.probe(path, amounts));
         }
-        if size < limit.min(cost) && !must_stop(path, terms) {
+        if size < limit && !must_stop(path, terms) {
             self.size = limit;
             return self.advance(path, terms, target);
         }

@@ -313,7 +313,7 @@ impl Payment {
             && self.session.is_ready(Lane::Frames, now)
         {
             self.inquiry.on_sent(now);
-            return Ok(Some(PacketKind::Frames));
+            return Ok(Some(PacketKind::Control));
         }
         if self.phase == Phase::Quoting && !self.session.path().is_probing() {
             self.try_quote(now)?;
@@ -418,8 +418,8 @@ impl Payment {
         }
         match kind {
             // Probes go without the empty address, which interledger-rs cannot parse.
-            PacketKind::Probe { .. } => {}
-            PacketKind::Frames => draft.push(NO_MONEY_WANTED),
+            PacketKind::Probe { .. } | PacketKind::Data => {}
+            PacketKind::Control => draft.push(NO_MONEY_WANTED),
             PacketKind::Greeting => {
                 draft.push(Frame::ConnectionNewAddress { address: "" });
                 draft.push(NO_MONEY_WANTED);
@@ -446,7 +446,7 @@ impl Payment {
     fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
         let Resolved { kind, response, movement, failure, breach, .. } = resolved;
         let close = self.take_frames(&response, kind).err();
-        if matches!(kind, PacketKind::Greeting | PacketKind::Frames) {
+        if matches!(kind, PacketKind::Greeting | PacketKind::Control) {
             let is_limit = |frame: &Frame<'_>| {
                 matches!(frame, Frame::StreamMaxMoney { .. } | Frame::StreamMaxData { .. })
             };

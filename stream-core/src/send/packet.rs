@@ -36,8 +36,9 @@ pub(crate) enum PacketKind {
         round: u32,
     },
     Money(Portion),
-    /// Data and control frames.
-    Frames,
+    /// Stream data, and perhaps control frames beside it.
+    Data,
+    Control,
     Greeting,
     Goodbye,
 }
@@ -46,14 +47,14 @@ impl PacketKind {
     pub(crate) fn lane(self) -> Lane {
         match self {
             Self::Probe { .. } | Self::Money(_) => Lane::Money,
-            Self::Frames | Self::Greeting | Self::Goodbye => Lane::Frames,
+            Self::Data | Self::Control | Self::Greeting | Self::Goodbye => Lane::Frames,
         }
     }
 
     pub(super) fn amount(self) -> u64 {
         match self {
             Self::Probe { amount, .. } | Self::Money(Portion { amount, .. }) => amount,
-            Self::Frames | Self::Greeting | Self::Goodbye => 0,
+            Self::Data | Self::Control | Self::Greeting | Self::Goodbye => 0,
         }
     }
 
@@ -99,7 +100,7 @@ impl<P> SentPackets<P> {
     /// Probes and greetings are repeated without waiting, so only the earliest are waited for.
     pub(super) fn holds_off_stall(&self, lane: Lane, since: Instant) -> bool {
         self.in_flight.iter().filter(|packet| packet.kind.lane() == lane).any(|packet| {
-            matches!(packet.kind, PacketKind::Money(_) | PacketKind::Frames)
+            matches!(packet.kind, PacketKind::Money(_) | PacketKind::Data | PacketKind::Control)
                 || packet.sent_at < since
         })
     }

@@ -35,6 +35,8 @@ pub(super) struct Recovery {
     throttles: [Throttle; 2],
     /// In nanoseconds. It is `None` until the peer has answered.
     round_trip: Option<u64>,
+    /// Whether a packet with data has failed, and none has been fulfilled since.
+    is_data_failing: bool,
     /// Only its counts are kept up to date.
     stats: Stats,
 }
@@ -91,8 +93,9 @@ impl Recovery {
     /// Forgets `lane`'s failures, when it has nothing left to send.
     pub(super) fn rest(&mut self, lane: Lane) {
         self.backoff(lane).clear();
-        if lane == Lane::Money {
-            self.path.stop_probing();
+        match lane {
+            Lane::Money => self.path.stop_probing(),
+            Lane::Frames => self.is_data_failing = false,
         }
     }
 
@@ -154,7 +157,13 @@ impl Recovery {
         throttle.congestion.on_resolved();
         if response.is_fulfilled() {
             throttle.congestion.on_fulfill(config.max_in_flight);
-            throttle.backoff.clear();
+            // Small packets that pass are no progress for bytes that do not.
+            self.is_data_failing &= sent.kind != PacketKind::Data;
+            if self.is_data_failing && sent.kind.lane() == Lane::Frames {
+                throttle.backoff.ease();
+            } else {
+                throttle.backoff.clear();
+            }
             if amount > 0 {
                 self.path.on_fulfill(amount);
                 // The reverse does not hold, or keepalives would make a dry path wait for ever.
@@ -162,6 +171,7 @@ impl Recovery {
             }
             return Ok(());
         }
+        self.is_data_failing |= sent.kind == PacketKind::Data;
         if is_moot {
             return Ok(());
         }

@@ -232,3 +232,17 @@ fn a_close_behind_a_stalled_pay_ends_soon_after_it() {
         assert_eq!(story.at(client).outcome().is_pending(), is_dry_only);
     }
 }
+
+#[test]
+fn bytes_that_never_pass_stall_although_empty_packets_do() {
+    let mut story = Story::new(hop(), takes_anything());
+    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    story.intercept(|it| match it.prepare().data.len() {
+        1000.. => reject(ErrorCode::T00_INTERNAL_ERROR),
+        _ => Action::Pass,
+    });
+    // More than the window, so that the writer keeps asking for credit.
+    story.write(client, STREAM, &pattern(200_000, 0));
+    story.run(secs(40));
+    assert!(matches!(story.at(client).flush(STREAM), Poll::Ready(Err(Error::Stalled(_)))));
+}

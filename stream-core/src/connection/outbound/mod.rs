@@ -8,7 +8,13 @@ pub(super) mod resolve;
 
 use ilpv4_packet::Prepare;
 
-use super::{endpoint::Endpoint, lifecycle::Phase, payload::Payload, shared::Queue, side::Side};
+use super::{
+    endpoint::Endpoint,
+    lifecycle::Phase,
+    payload::{Item, Payload},
+    shared::Queue,
+    side::Side,
+};
 use crate::{
     Error, Instant, Now, PrepareId, RateFloor, Ratio,
     send::{Lane, Obstacle, PacketKind, RateBounds, Terms},
@@ -128,12 +134,14 @@ fn next_frames(now: Now, endpoint: &mut Endpoint) -> Option<(PrepareId, Prepare)
     if !endpoint.has_work(Lane::Frames) || !endpoint.session.is_ready(Lane::Frames, now.instant) {
         return None;
     }
-    let mut draft = endpoint.session.draft(PacketKind::Frames, endpoint.peer.address.as_ref()?);
+    let mut draft = endpoint.session.draft(PacketKind::Control, endpoint.peer.address.as_ref()?);
     let items = frames::fill(&mut endpoint.streams, &endpoint.local, &mut draft);
     if items.is_empty() {
         return None;
     }
-    send(now, endpoint, &mut draft, PacketKind::Frames, Payload::Frames(items))
+    let has_data = items.iter().any(|item| matches!(item, Item::Data(..)));
+    let kind = if has_data { PacketKind::Data } else { PacketKind::Control };
+    send(now, endpoint, &mut draft, kind, Payload::Frames(items))
 }
 
 fn next_goodbye(

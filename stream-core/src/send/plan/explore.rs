@@ -19,6 +19,8 @@ const PRECISION: u64 = 1 << 14;
 const LARGER_BY: u64 = 256;
 /// So many different arrivals show how much rounding the path has.
 const TELLING_RISES: usize = 6;
+/// So many, if one rate explains them all, show that the path rounds only once.
+const RISES_THAT_PROVE_ONE_ROUNDING: usize = 48;
 /// Every sample may lose this many units alike, one at each connector, which no comparison shows.
 const HIDDEN_LOSS: u64 = 4;
 
@@ -70,8 +72,10 @@ fn rises(path: &Path) -> impl Iterator<Item = u64> {
 
 /// Whether the rate is too low for any packet to pass, by more than rounding could explain.
 pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
-    rises(path).count() >= TELLING_RISES
-        && rate_ceiling(path).is_some_and(|rate| rate <= terms.floor)
+    let (curve, rises) = (path.curve(), rises(path).count());
+    let rounds_once = curve.is_linear() && rises >= RISES_THAT_PROVE_ONE_ROUNDING;
+    let ceiling = if rounds_once { Some(terms.rate.high) } else { rate_ceiling(path) };
+    rises >= TELLING_RISES && ceiling.is_some_and(|rate| rate <= terms.floor)
 }
 
 /// Whether more exploring is out of the question.
@@ -122,7 +126,11 @@ impl Gap {
         let known = terms.most_for(below.arrived, Rounding::Never).max(below.sent);
         let top =
             terms.most_for(above.arrived, Rounding::LastPacket).min(above.sent - 1).min(reach);
-        let is_open = above.arrived > below.arrived && top.saturating_sub(known) > top / PRECISION;
+        // However narrow it is, one probe tells whether the step above has any amount that passes.
+        let is_untried = Some(terms.most_for(above.arrived, Rounding::Never))
+            .is_some_and(|end| known < end && end <= top);
+        let is_open = above.arrived > below.arrived
+            && (is_untried || top.saturating_sub(known) > top / PRECISION);
         is_open.then_some(Self { known, top, above })
     }
 
@@ -138,7 +146,7 @@ impl Gap {
         let end = terms.most_for(self.above.arrived, Rounding::Never);
         let middle = self.known + (self.top - self.known).div_ceil(2);
         let mut amounts = Vec::new();
-        for amount in [end.min(start), middle, start.saturating_sub(1), end]
+        for amount in [start, end, middle, start.saturating_sub(1)]
             .into_iter()
             .chain(spread(self.known, self.top))
         {

@@ -44,7 +44,8 @@ pub(super) struct Ledger {
     unseen: BTreeMap<PacketNumber, u64>,
     seen: u128,
     receipt_totals: ReceiptTotals,
-    /// Counts the Fulfills that moved money or bytes, and the attempts at payments.
+    /// Counts the Fulfills that moved money or bytes, the attempts at payments, and the calls that
+    /// ended. What follows an ending is owed a whole timeout of its own.
     pub(super) progress: u64,
 }
 
