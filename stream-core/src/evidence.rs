@@ -27,8 +27,8 @@ impl Evidence {
     pub(crate) fn note(&mut self, frame: &Frame<'_>) -> bool {
         match *frame {
             Frame::StreamMaxMoney { receive_max, total_received, .. } => {
+                let rose = self.would_rise(frame);
                 let limit = self.limit.get_or_insert_default();
-                let rose = receive_max > limit.max;
                 *limit = PeerLimit {
                     max: limit.max.max(receive_max),
                     total: limit.total.max(total_received),
@@ -49,6 +49,11 @@ impl Evidence {
             _ => {}
         }
         false
+    }
+
+    pub(crate) fn would_rise(&self, frame: &Frame<'_>) -> bool {
+        let known = self.limit.map_or(0, |limit| limit.max);
+        matches!(*frame, Frame::StreamMaxMoney { receive_max, .. } if receive_max > known)
     }
 
     /// Looks at a stated total before it is noted. Returns whether it has gone backwards, which

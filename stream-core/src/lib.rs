@@ -38,6 +38,7 @@
 //! The same inputs and the same generator give the same bytes. Any call order is safe, and no
 //! input causes a panic.
 
+// The few `#[inline(always)]` are on a money packet's path, where the benchmark shows that they pay.
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -50,6 +50,7 @@ impl StatelessReceiver {
     }
 
     /// Decrypts and checks a Prepare.
+    #[inline(always)]
     pub fn receive(
         &self,
         now: Now,

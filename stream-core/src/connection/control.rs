@@ -65,12 +65,16 @@ impl Endpoint {
                 gained
             }
             (Frame::StreamMaxMoney { stream: id, total_received, .. }, _) => {
-                let next_sequence = self.session.next_sequence();
-                let evidence = self.streams.get_mut(id).map(|stream| stream.money.evidence_mut());
-                if evidence
-                    .is_some_and(|it| it.has_regressed(total_received, in_reply_to, next_sequence))
+                let Some(stream) = self.streams.get_mut(id) else { return Ok(()) };
+                let (is_waiting, evidence) =
+                    (stream.money.awaits_limit(), stream.money.evidence_mut());
+                if evidence.has_regressed(total_received, in_reply_to, self.session.next_sequence())
                 {
                     self.on_peer_forgot();
+                } else if !is_waiting && !evidence.would_rise(frame) {
+                    // Every Fulfill has one of these, and mostly it gives the stream nothing to do.
+                    evidence.note(frame);
+                    return Ok(());
                 }
                 self.apply_to_stream(now, frame)
             }

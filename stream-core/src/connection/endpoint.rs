@@ -71,6 +71,9 @@ impl Endpoint {
 
     /// Stops the stall clock of each lane that has nothing to send.
     pub(super) fn rest_idle_lanes(&mut self) {
+        if !self.session.is_troubled() {
+            return;
+        }
         let [has_money, has_frames] = Lane::BOTH.map(|lane| self.has_work(lane));
         if !has_money && self.streams.shared.totals.in_flight == 0 {
             self.session.rest(Lane::Money);

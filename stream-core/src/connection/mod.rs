@@ -24,6 +24,7 @@ mod shared;
 mod side;
 mod stream;
 mod stream_ids;
+mod stream_table;
 mod streams;
 mod timers;
 
@@ -374,6 +375,10 @@ impl Connection {
             Phase::Open | Phase::Closing => return self.endpoint.rest_idle_lanes(),
             Phase::Ended(_) => {}
         }
+        self.advance_end(now);
+    }
+
+    fn advance_end(&mut self, now: Instant) {
         if self.open_tickets() == 0 && self.endpoint.has_settled() {
             self.abandon_packets(now);
             self.endpoint.start_lingering(now);

@@ -1,8 +1,6 @@
-//! The table of a connection's streams.
+//! A connection's streams, and the one way in which they are changed.
 
-use alloc::{boxed::Box, vec::Vec};
-
-use hashbrown::HashTable;
+use alloc::vec::Vec;
 
 use super::{
     owed::Update,
@@ -10,6 +8,7 @@ use super::{
     side::Side,
     stream::Stream,
     stream_ids::{Absent, StreamIds},
+    stream_table::StreamTable,
 };
 use crate::{
     Config, Error, Event, Instant, Limit, StreamId,
@@ -26,7 +25,7 @@ fn cost_of_streams(count: usize) -> usize {
 }
 
 pub(super) struct Streams {
-    table: Table,
+    table: StreamTable,
     pub(super) ids: StreamIds,
     pub(super) shared: Shared,
     config: Config,
@@ -37,7 +36,7 @@ pub(super) struct Streams {
 impl Streams {
     pub(super) fn new(side: Side, config: Config) -> Self {
         Self {
-            table: Table::default(),
+            table: StreamTable::default(),
             ids: StreamIds::new(side, &config.0),
             shared: Shared::new(side),
             config,
@@ -55,10 +54,11 @@ impl Streams {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Stream> {
-        self.table.0.iter().map(|stream| &**stream)
+        self.table.iter()
     }
 
     /// Changes a stream, and then lets it draw the consequences.
+    #[inline(always)]
     pub(super) fn with<T>(
         &mut self,
         id: StreamId,
@@ -102,7 +102,7 @@ impl Streams {
     fn dispose(&mut self, id: StreamId) {
         if let Some(stream) = self.table.remove(id) {
             stream.end_lease(&mut self.shared.lease);
-            self.update_lease(self.table.0.len() + 1);
+            self.update_lease(self.table.len() + 1);
             self.shared.on_consumed(stream.buffered().0);
             self.shared.owed.take(Update::StreamLimits(id));
             if self.ids.retire(id) {
@@ -179,20 +179,22 @@ impl Streams {
     fn insert(&mut self, id: StreamId) {
         self.table.insert(Stream::new(id, &self.config.0));
         self.shared.unfinished_streams += 1;
-        self.update_lease(self.table.0.len() - 1);
+        self.update_lease(self.table.len() - 1);
     }
 
     fn update_lease(&mut self, count_before: usize) {
-        let [before, after] = [count_before, self.table.0.len()].map(cost_of_streams);
+        let [before, after] = [count_before, self.table.len()].map(cost_of_streams);
         self.shared.lease.resize(Purpose::Streams, before, after);
     }
 
     /// Whether the server has memory for the streams that a packet about `ids` would open.
     pub(super) fn can_afford(&self, ids: impl Iterator<Item = StreamId>) -> bool {
-        let mut new: Vec<_> = ids.filter(|&id| self.ids.is_new(id)).collect();
+        let mut ids = ids.filter(|&id| self.get(id).is_none() && self.ids.is_new(id));
+        let Some(first) = ids.next() else { return true };
+        let mut new: Vec<_> = ids.chain([first]).collect();
         new.sort_unstable();
         new.dedup();
-        let open = self.table.0.len();
+        let open = self.table.len();
         let cost = cost_of_streams(open + new.len()) - cost_of_streams(open);
         cost == 0 || cost <= self.shared.lease.room(Purpose::Streams, Need::Essential)
     }
@@ -214,40 +216,7 @@ impl Streams {
     }
 
     pub(super) fn trim(&mut self) {
-        self.table.0.iter_mut().for_each(|stream| stream.trim(&mut self.shared.lease));
-        self.table.0.shrink_to_fit(|stream| hash(stream.id));
+        self.table.trim(|stream| stream.trim(&mut self.shared.lease));
         self.shared.trim();
-    }
-}
-
-/// The hash is fixed, and whatever depends on order goes by [`ids`](Self::ids), so runs repeat.
-#[derive(Default)]
-struct Table(HashTable<Box<Stream>>);
-
-fn hash(id: StreamId) -> u64 {
-    id.get().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
-}
-
-impl Table {
-    fn get(&self, id: StreamId) -> Option<&Stream> {
-        self.0.find(hash(id), |stream| stream.id == id).map(|stream| &**stream)
-    }
-
-    fn get_mut(&mut self, id: StreamId) -> Option<&mut Stream> {
-        self.0.find_mut(hash(id), |stream| stream.id == id).map(|stream| &mut **stream)
-    }
-
-    fn insert(&mut self, stream: Box<Stream>) {
-        self.0.insert_unique(hash(stream.id), stream, |stream| hash(stream.id));
-    }
-
-    fn remove(&mut self, id: StreamId) -> Option<Box<Stream>> {
-        Some(self.0.find_entry(hash(id), |stream| stream.id == id).ok()?.remove().0)
-    }
-
-    fn ids(&self) -> Vec<StreamId> {
-        let mut ids: Vec<_> = self.0.iter().map(|stream| stream.id).collect();
-        ids.sort_unstable();
-        ids
     }
 }

@@ -466,8 +466,8 @@ impl Payment {
         // The probes decide whether the receiver can be reached, so a greeting may fail, unless
         // the link says that it will carry nothing.
         let failure = failure
-            .filter(|error| kind.lane() == Lane::Money || matches!(error, Error::LinkRefused(_)));
-        if let Some(error) = breach.or(close).or(failure) {
+            .filter(|error| kind.lane() == Lane::Money || matches!(**error, Error::LinkRefused(_)));
+        if let Some(error) = breach.map(|it| *it).or(close).or(failure.map(|it| *it)) {
             self.end(now, Some(error));
         }
         self.advance();

@@ -12,6 +12,7 @@ use crate::{
 pub(crate) const MAX_RECEIPT_STREAM_ID: u64 = 255;
 
 /// Decrypts a Prepare, and checks that it is one and is still good.
+#[inline(always)]
 pub(crate) fn authenticate<'s>(
     keys: &Keys,
     now: Now,
@@ -30,6 +31,7 @@ pub(crate) fn authenticate<'s>(
 }
 
 /// The fulfillment, if enough arrived and the sender meant it to be fulfilled.
+#[inline(always)]
 pub(crate) fn fulfillment(
     keys: &Keys,
     prepare: &Prepare,

@@ -102,6 +102,7 @@ impl Issuer {
         address.segment_after(self.account.address()).ok_or(Refusal::UNKNOWN_ADDRESS)
     }
 
+    #[inline(always)]
     pub(crate) fn redeem(&self, address: &Address) -> Result<Grant, Refusal> {
         let text = self.token_text(address)?;
         let (mut token, mut scratch) = (Scratch::new(), Scratch::new());
@@ -153,6 +154,7 @@ fn write_options(options: &CredentialOptions, out: &mut Vec<u8>) {
 }
 
 /// Refuses unknown flags: they may stand for a restriction that this version cannot enforce.
+#[inline(always)]
 fn read_options(plaintext: &[u8]) -> Option<CredentialOptions> {
     let mut reader = Reader::new(plaintext);
     let flags = reader.u8("flags").ok().filter(|&flags| flags < 2 * HAS_EXPIRY)?;

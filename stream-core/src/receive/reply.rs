@@ -29,6 +29,7 @@ impl Request {
         Self { sequence: packet.sequence(), amount: prepare.amount }
     }
 
+    #[inline(always)]
     pub(crate) fn reply<'a>(
         self,
         decision: Result<Fulfillment, Refusal>,

@@ -112,6 +112,7 @@ impl Recovery {
 
     /// Takes in the response to a packet that was in flight. An error ends all sending on its lane.
     /// `is_moot` says that another packet has done its job, so that its failure does not count.
+    #[inline(always)]
     pub(super) fn on_response<P>(
         &mut self,
         now: Instant,

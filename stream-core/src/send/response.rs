@@ -74,6 +74,7 @@ impl<'a> Response<'a> {
         Self { disposition, witness: Witness::Application(arrived) }
     }
 
+    #[inline(always)]
     pub(super) fn read<P>(
         keys: &Keys,
         sent: &SentPacket<P>,
@@ -106,6 +107,7 @@ impl<'a> Response<'a> {
     }
 
     /// What becomes of the packet's money, if it has any (money rules 2, 3 and 9).
+    #[inline(always)]
     pub(super) fn movement<P>(&self, sent: &SentPacket<P>) -> Option<Movement> {
         let PacketKind::Money(portion) = sent.kind else { return None };
         let fate = match self.disposition {

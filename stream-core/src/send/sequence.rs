@@ -7,29 +7,33 @@ use crate::wire::Sealer;
 
 /// Where other implementations start.
 pub(crate) const FIRST_SEQUENCE: u64 = 1;
-/// A peer that counts from 1 has used up its secret before it gets here.
-pub(crate) const FIRST_SERVER_SEQUENCE: u64 = FIRST_SEQUENCE + (1 << 31);
+/// One secret encrypts fewer packets than these bits count (RFC 29 §5.1.3).
+const COUNTER_BITS: u32 = 31;
+pub(crate) const FIRST_SERVER_SEQUENCE: u64 = Epoch::SERVER.first_sequence();
 
-/// The part of a sequence above its low 32 bits. Each client and payment draws one at random, so
+/// The part of a sequence above its counter. Each client and payment draws one at random, so
 /// that a server can tell apart the packets of two that use the same credentials.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Epoch(u32);
+pub(crate) struct Epoch(u64);
 
 impl Epoch {
     /// That of other implementations.
     pub(crate) const NONE: Self = Self(0);
-    /// Sequences stay below 2^53, which any JSON log can hold.
-    const MAX: u32 = (1 << 21) - 1;
+    const SERVER: Self = Self(1);
+    /// Sequences stay within six bytes. One more would cost most Fulfills another cipher block, and
+    /// two clients that draw the same epoch are still told apart as other implementations are.
+    const COUNT: u64 = 1 << (48 - COUNTER_BITS);
 
     pub(crate) fn of(sequence: u64) -> Self {
-        Self((sequence >> u32::BITS) as u32)
+        Self(sequence >> COUNTER_BITS)
     }
 
     pub(crate) fn random(sealer: &mut Sealer) -> Self {
-        Self(1 + sealer.random_u32() % Self::MAX)
+        let first = Self::SERVER.0 + 1;
+        Self(first + u64::from(sealer.random_u32()) % (Self::COUNT - first))
     }
 
-    pub(crate) fn first_sequence(self) -> u64 {
-        (u64::from(self.0) << u32::BITS) + FIRST_SEQUENCE
+    pub(crate) const fn first_sequence(self) -> u64 {
+        (self.0 << COUNTER_BITS) + FIRST_SEQUENCE
     }
 }

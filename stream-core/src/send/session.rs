@@ -56,9 +56,9 @@ pub(crate) struct Resolved<'a, P> {
     /// What became of its money, if it had any.
     pub(crate) movement: Option<Movement>,
     /// Why its lane can send no more, if it failed for good.
-    pub(crate) failure: Option<Error>,
+    pub(crate) failure: Option<Box<Error>>,
     /// Why no more money may leave, if it was paid and did not deliver (money rule 9).
-    pub(crate) breach: Option<Error>,
+    pub(crate) breach: Option<Box<Error>>,
 }
 
 /// `P` rides along with each Prepare, and tells the owner what that carried.
@@ -263,6 +263,7 @@ impl<P: Clone> Session<P> {
     }
 
     /// An empty STREAM packet, for the owner to fill and then [`send`](Self::send).
+    #[inline(always)]
     pub(crate) fn draft(&self, kind: PacketKind, destination: &Address) -> Draft {
         let minimum = if let PacketKind::Money(portion) = kind { portion.minimum } else { 0 };
         let overhead = PREPARE_OVERHEAD + destination.as_bytes().len();
@@ -270,6 +271,7 @@ impl<P: Clone> Session<P> {
         Draft::new(PacketType::Prepare, self.next_sequence, minimum, capacity)
     }
 
+    #[inline(always)]
     pub(crate) fn send(
         &mut self,
         now: Now,
@@ -307,6 +309,7 @@ impl<P: Clone> Session<P> {
 /// Resolving Prepares.
 impl<P: Clone> Session<P> {
     /// `None` if the Prepare is unknown, or was resolved before.
+    #[inline(always)]
     pub(crate) fn on_outcome<'a>(
         &mut self,
         now: Instant,
@@ -347,6 +350,7 @@ impl<P: Clone> Session<P> {
         Some(self.resolve(now, sent, Response::without_reply(Disposition::TimedOut)))
     }
 
+    #[inline(always)]
     fn resolve<'a>(
         &mut self,
         now: Instant,
@@ -362,12 +366,13 @@ impl<P: Clone> Session<P> {
                 failure = traffic
                     .recovery
                     .on_response(now, config, &sent, &response, next, is_moot)
-                    .err();
+                    .err()
+                    .map(Box::new);
                 traffic.link_full_since = traffic.link_full_since.map(|_| now);
             }
             if let (PacketKind::Money(portion), Some(Movement { fate, .. })) = (sent.kind, movement)
             {
-                breach = traffic.trust.judge(portion, &response, fate).err();
+                breach = traffic.trust.judge(portion, &response, fate).err().map(Box::new);
                 if fate == Fate::InDoubt {
                     traffic.sent.put_in_doubt(sent.clone());
                 }
@@ -443,6 +448,14 @@ impl<P: Clone> Session<P> {
             now.minus_nanos(spent.as_nanos().try_into().unwrap_or(u64::MAX)),
             cause,
         );
+    }
+
+    /// Whether a stall clock is running or probes are out. If not, there is nothing to rest.
+    pub(crate) fn is_troubled(&self) -> bool {
+        self.traffic.as_ref().is_some_and(|traffic| {
+            let is_failing = |lane| traffic.recovery.failing_since(lane).is_some();
+            traffic.recovery.path.is_probing() || Lane::BOTH.into_iter().any(is_failing)
+        })
     }
 
     /// Stops `lane`'s stall clock, when it has nothing left to send.

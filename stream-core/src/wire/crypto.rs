@@ -33,6 +33,7 @@ pub struct Keys {
 
 impl Keys {
     /// Derives the cipher key and the fulfillment key.
+    #[inline(always)]
     pub fn derive(secret: &SharedSecret) -> Self {
         let secret = KeyedHmac::new(secret.expose_bytes());
         Self {
@@ -84,6 +85,7 @@ impl Cipher {
         head[NONCE_LEN..].copy_from_slice(&tag.expect("GCM refuses only texts of 64 GiB or more"));
     }
 
+    #[inline(always)]
     pub(crate) fn open<'s>(&self, envelope: &[u8], scratch: &'s mut Scratch) -> Option<&'s [u8]> {
         let (nonce, rest) = envelope.split_first_chunk::<NONCE_LEN>()?;
         let (tag, ciphertext) = rest.split_first_chunk::<16>()?;
@@ -123,8 +125,11 @@ impl KeyedHmac {
         Self(Hmac::new_from_slice(key).expect("HMAC takes a key of any length"))
     }
 
+    #[inline(always)]
     pub(crate) fn sign(&self, message: &[u8]) -> [u8; 32] {
-        self.0.clone().chain_update(message).finalize().into_bytes().into()
+        let mut mac = self.0.clone();
+        mac.update(message);
+        mac.finalize().into_bytes().into()
     }
 }
 

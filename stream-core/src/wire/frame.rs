@@ -127,6 +127,7 @@ pub(super) const STREAM_DATA: u8 = 0x14;
 
 impl<'a> Frame<'a> {
     /// Reads one frame, or skips it if its type is unknown.
+    #[inline(always)]
     pub(super) fn read(reader: &mut Reader<'a>) -> Result<Option<Self>, DecodeError> {
         let frame_type = reader.u8("frame type")?;
         let body = &mut reader.nested("frame")?;
@@ -182,6 +183,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Appends the frame, with its type and length, to `out`.
+    #[inline(always)]
     pub fn encode(&self, out: &mut impl Writer) {
         let mut len = Length(0);
         out.put(&[self.write_body(&mut len)]);
@@ -190,6 +192,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The number of bytes that [`encode`](Self::encode) appends.
+    #[inline(always)]
     pub fn encoded_len(&self) -> usize {
         let mut len = Length(0);
         self.write_body(&mut len);
@@ -197,7 +200,9 @@ impl<'a> Frame<'a> {
     }
 
     /// Returns the frame's type.
+    #[inline(always)]
     fn write_body<W: Writer>(&self, out: &mut W) -> u8 {
+        #[inline(always)]
         fn put<const N: usize>(
             out: &mut impl Writer,
             frame_type: u8,

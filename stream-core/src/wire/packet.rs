@@ -26,6 +26,7 @@ impl<'a> StreamPacket<'a> {
     }
 
     /// Reads a plaintext, skipping frames of unknown types and any padding.
+    #[inline(always)]
     pub fn decode(plaintext: &'a [u8]) -> Result<Self, DecodeError> {
         let mut reader = Reader::new(plaintext);
         let version = reader.u8("STREAM version")?;
@@ -36,18 +37,15 @@ impl<'a> StreamPacket<'a> {
                 DecodeErrorKind::UnexpectedValue(version),
             ));
         }
-        let mut packet = Self {
-            packet_type: PacketType::read(&mut reader)?,
-            sequence: reader.var_uint("sequence")?,
-            amount: reader.var_uint("amount")?,
-            frames: SmallVec::new(),
+        let packet_type = PacketType::read(&mut reader)?;
+        let (sequence, amount) = (reader.var_uint("sequence")?, reader.var_uint("amount")?);
+        let frames = match reader.var_uint("frame count")? {
+            // A packet with money has one frame, which then need not be moved twice.
+            1 => Frame::read(&mut reader)?
+                .map_or_else(SmallVec::new, |it| SmallVec::from_buf_and_len([it; 2], 1)),
+            count => read_frames(&mut reader, count)?,
         };
-        for _ in 0..reader.var_uint("frame count")? {
-            if let Some(frame) = Frame::read(&mut reader)? {
-                packet.frames.push(frame);
-            }
-        }
-        Ok(packet)
+        Ok(Self { packet_type, sequence, amount, frames })
     }
 
     /// Appends the plaintext to `out`.
@@ -85,6 +83,14 @@ impl<'a> StreamPacket<'a> {
     }
 }
 
+fn read_frames<'a>(
+    reader: &mut Reader<'a>,
+    count: u64,
+) -> Result<SmallVec<[Frame<'a>; 2]>, DecodeError> {
+    (0..count).filter_map(|_| Frame::read(reader).transpose()).collect()
+}
+
+#[inline(always)]
 pub(super) fn write_header(
     out: &mut impl Writer,
     packet_type: PacketType,

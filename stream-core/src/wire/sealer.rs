@@ -27,18 +27,18 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// `capacity` bounds the whole envelope.
+    #[inline(always)]
     pub(crate) fn new(
         packet_type: PacketType,
         sequence: u64,
         amount: u64,
         capacity: usize,
     ) -> Self {
-        let buffer = Buffer { inline: [0; INLINE_LEN], len: ENVELOPE_LEN, heap: Vec::new() };
-        let mut draft = Self { buffer, count_at: 0, frames: 0, capacity };
-        write_header(&mut draft.buffer, packet_type, sequence, amount);
-        draft.buffer.put_var_uint(0);
-        draft.count_at = draft.buffer.len - 1;
-        draft
+        let mut header = Header { bytes: [0; INLINE_LEN], len: ENVELOPE_LEN };
+        write_header(&mut header, packet_type, sequence, amount);
+        header.put_var_uint(0);
+        let buffer = Buffer { inline: header.bytes, len: header.len, heap: Vec::new() };
+        Self { buffer, count_at: header.len - 1, frames: 0, capacity }
     }
 
     /// Whether `frames` more frames, of `len` bytes together, fit.
@@ -50,6 +50,7 @@ impl Draft {
         self.capacity.saturating_sub(self.buffer.len)
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, frame: Frame<'_>) {
         if self.has_room(1, frame.encoded_len()) {
             frame.encode(&mut self.buffer);
@@ -75,6 +76,7 @@ impl Draft {
         self.buffer.put(&alloc::vec![0; self.room()]);
     }
 
+    #[inline(always)]
     pub(crate) fn seal(&mut self, cipher: &Cipher, rng: &mut (impl CryptoRng + ?Sized)) -> Bytes {
         let Buffer { inline, len, heap } = &mut self.buffer;
         let envelope = inline.get_mut(..*len).unwrap_or(heap);
@@ -85,6 +87,26 @@ impl Draft {
         } else {
             core::mem::take(heap).into()
         }
+    }
+}
+
+/// The start of a draft. It always fits, and with no way to spill it is built where it will stay.
+struct Header {
+    bytes: [u8; INLINE_LEN],
+    len: usize,
+}
+
+impl Writer for Header {
+    #[inline(always)]
+    fn put_first(&mut self, bytes: &[u8; 9], len: usize) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += len;
+    }
+
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.bytes[self.len..][..bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
     }
 }
 
@@ -107,6 +129,7 @@ impl Buffer {
 }
 
 impl Writer for Buffer {
+    #[inline(always)]
     fn put_first(&mut self, bytes: &[u8; 9], len: usize) {
         match self.inline.get_mut(self.len..).and_then(<[u8]>::first_chunk_mut) {
             Some(slot) => {
@@ -117,6 +140,7 @@ impl Writer for Buffer {
         }
     }
 
+    #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
         match self.inline.get_mut(self.len..self.len + bytes.len()) {
             Some(slot) => slot.copy_from_slice(bytes),
@@ -154,11 +178,11 @@ impl Sealer {
         self.sealed
     }
 
-    /// A condition that nobody can fulfil (RFC 29 §6.1).
     pub(crate) fn random_u32(&mut self) -> u32 {
         self.rng.next_u32()
     }
 
+    /// A condition that nobody can fulfil (RFC 29 §6.1).
     pub(crate) fn random_condition(&mut self) -> Condition {
         let mut bytes = [0; 32];
         self.rng.fill_bytes(&mut bytes);

@@ -72,8 +72,7 @@ impl Identity {
         // One sender never uses a sequence twice, and never introduces itself after it has gone on.
         let greeting = (sequence, fingerprint(&prepare.condition));
         let first = *self.greeting.get_or_insert(greeting);
-        let is_in_question =
-            self.epoch == Epoch::NONE && has_carried_data && is_introduction(packet);
+        let is_in_question = has_carried_data && is_introduction(packet);
         if greeting != first && sequence == first.0 || is_in_question && sequence >= self.greeted_by
         {
             return Sender::Newcomer;

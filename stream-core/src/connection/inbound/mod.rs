@@ -19,7 +19,7 @@ use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec::Vec};
 
 use accepted::{Accepted, data_frames, is_memo};
 use identity::{Identity, Sender};
-use ilpv4_packet::{Prepare, Reply};
+use ilpv4_packet::{Condition, Prepare, Reply};
 use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
 use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
 
@@ -33,7 +33,7 @@ use super::{
 use crate::{
     Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
     capacity::Purpose,
-    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, check, ticket_deadline},
+    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, Shares, check, ticket_deadline},
     send::FIRST_SERVER_SEQUENCE,
     wire::{Frame, Scratch, StreamPacket},
 };
@@ -276,12 +276,25 @@ impl Inbound {
         let has_close = asked.has_close;
         match self.admit(endpoint, prepare, packet, &asked) {
             Ok((fulfillment, shares)) => {
-                let accepted =
-                    Accepted { request, condition: prepare.condition, fulfillment, shares, asked };
+                let condition = prepare.condition;
                 if self.approval && prepare.amount > 0 {
+                    let accepted = Accepted { request, condition, fulfillment, shares, asked };
                     self.hold(now, endpoint, token, prepare, packet, accepted);
                 } else {
-                    self.commit(endpoint, token, &accepted, data_frames(packet), &Verdict::Accept);
+                    self.credit(
+                        endpoint,
+                        (request.amount, &condition),
+                        &shares,
+                        data_frames(packet),
+                    );
+                    self.answer(
+                        endpoint,
+                        token,
+                        request,
+                        Ok((fulfillment, &shares)),
+                        &asked,
+                        Some(&Verdict::Accept),
+                    );
                 }
             }
             Err(Objection::Reject(refusal)) => {
@@ -366,13 +379,10 @@ impl Inbound {
             _ => Refusal::REPLAYED,
         };
         if verdict.is_accept() {
-            self.commit(
-                endpoint,
-                token,
-                packet,
-                data.iter().map(|(stream, offset, bytes)| (*stream, *offset, &bytes[..])),
-                verdict,
-            );
+            let data = data.iter().map(|(stream, offset, bytes)| (*stream, *offset, &bytes[..]));
+            self.credit(endpoint, (packet.request.amount, &packet.condition), &packet.shares, data);
+            let decision = Ok((packet.fulfillment, &packet.shares));
+            self.answer(endpoint, token, packet.request, decision, &packet.asked, Some(verdict));
         } else {
             self.answer(
                 endpoint,
@@ -392,39 +402,27 @@ impl Inbound {
         true
     }
 
-    /// Nothing here can fail: after an accept there is always a Fulfill.
-    fn commit<'a>(
+    /// Takes a packet's money and data. Nothing here can fail, so after an accept there is always
+    /// a Fulfill.
+    fn credit<'a>(
         &mut self,
         endpoint: &mut Endpoint,
-        token: ReplyToken,
-        packet: &Accepted,
+        (amount, condition): (u64, &Condition),
+        shares: &Shares,
         data: impl Iterator<Item = (StreamId, u64, &'a [u8])>,
-        verdict: &Verdict,
     ) {
-        if packet.request.amount > 0 {
+        if amount > 0 {
             let Shared { totals, lease, .. } = &mut endpoint.streams.shared;
-            totals.received += packet.request.amount;
+            totals.received += amount;
             lease.on_money();
-            self.replays.insert(
-                fingerprint(&packet.condition),
-                endpoint.config.0.replay_memory,
-                lease,
-            );
+            self.replays.insert(fingerprint(condition), endpoint.config.0.replay_memory, lease);
         }
-        for share in &packet.shares.0 {
+        for share in &shares.0 {
             endpoint.streams.with(share.stream, |stream, _, _| stream.money.credit(share.amount));
             self.receipt_totals.iter().for_each(|totals| totals.add(share.stream, share.amount));
         }
         for (id, offset, bytes) in data {
             endpoint.streams.with(id, |stream, _, _| stream.insert_data(offset, bytes));
         }
-        self.answer(
-            endpoint,
-            token,
-            packet.request,
-            Ok((packet.fulfillment, &packet.shares)),
-            &packet.asked,
-            Some(verdict),
-        );
     }
 }

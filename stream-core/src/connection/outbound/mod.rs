@@ -159,6 +159,7 @@ fn next_goodbye(
     send(now, endpoint, &mut draft, PacketKind::Goodbye, Payload::Nothing)
 }
 
+#[inline(always)]
 fn send(
     now: Now,
     endpoint: &mut Endpoint,

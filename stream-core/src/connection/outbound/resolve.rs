@@ -14,6 +14,7 @@ use crate::{
 
 /// The order matters. Limits and receipts come first, so that a pay's report has them. Closes come
 /// after the payload, so that the money and bytes which the closing reply accepted still count.
+#[inline(always)]
 pub(in crate::connection) fn on_resolved(
     now: Instant,
     endpoint: &mut Endpoint,
@@ -31,7 +32,7 @@ pub(in crate::connection) fn on_resolved(
         (Payload::Money(id, source), Some(movement)) => {
             streams.shared.totals.apply(movement);
             streams.with(id, |stream, _, shared| {
-                stream.money.on_resolved(source, movement, breach.as_ref(), shared);
+                stream.money.on_resolved(source, movement, breach.as_deref(), shared);
             });
         }
         (Payload::Frames(items), _) => {
@@ -41,7 +42,7 @@ pub(in crate::connection) fn on_resolved(
         _ => {}
     }
     if let Some(breach) = breach {
-        endpoint.fail(now, Lane::Money, breach);
+        endpoint.fail(now, Lane::Money, *breach);
     }
     if frames.iter().any(is_close) {
         match response.decline() {
@@ -53,7 +54,7 @@ pub(in crate::connection) fn on_resolved(
         endpoint.end(now, Some(violation), ClosedBy::Us);
     }
     if let Some(failure) = failure {
-        endpoint.fail(now, kind.lane(), failure);
+        endpoint.fail(now, kind.lane(), *failure);
     }
 }
 

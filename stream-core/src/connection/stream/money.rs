@@ -218,6 +218,10 @@ impl Money {
         &mut self.payer.evidence
     }
 
+    pub(in crate::connection) fn awaits_limit(&self) -> bool {
+        self.blocked.is_some()
+    }
+
     pub(super) fn on_peer_forgot(&mut self) {
         self.payer.evidence.forget();
         (self.blocked, self.awaits_change) = (None, false);

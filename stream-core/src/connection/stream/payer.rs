@@ -237,6 +237,7 @@ impl Pay {
     }
 }
 
+#[inline(always)]
 fn find(pays: &mut VecDeque<Pay>, serial: u64) -> Option<&mut Pay> {
     let index = match pays.front()? {
         first if first.serial == serial => 0,

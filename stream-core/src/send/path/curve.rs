@@ -75,7 +75,12 @@ impl Curve {
 
     /// The number of samples up to and including `amount`.
     fn count_up_to(&self, amount: u64) -> usize {
-        self.samples.partition_point(|sample| sample.sent <= amount)
+        // Most packets are of the largest size or just below it, which needs no search.
+        match self.samples[..] {
+            [.., last] if last.sent <= amount => self.samples.len(),
+            [.., other, _] if other.sent <= amount => self.samples.len() - 1,
+            _ => self.samples.partition_point(|sample| sample.sent <= amount),
+        }
     }
 
     pub(crate) fn at_or_below(&self, amount: u64) -> Option<Sample> {

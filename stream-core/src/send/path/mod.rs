@@ -280,10 +280,12 @@ impl Path {
 
     /// The most that one packet can carry, as far as is known.
     pub(crate) fn packet_limit(&self) -> u64 {
-        // Beyond this, what arrives would not fit in 64 bits.
-        match self.curve.rate().filter(|rate| rate.high.mul_overflows(self.size.limit())) {
-            Some(rate) => rate.high.div_floor(u64::MAX).max(self.size.passed),
-            None => self.size.limit(),
+        match (self.size.limit(), self.curve.rate()) {
+            // Beyond this, what arrives would not fit in 64 bits.
+            (limit, Some(rate)) if limit > self.size.passed && rate.high.mul_overflows(limit) => {
+                rate.high.div_floor(u64::MAX).max(self.size.passed)
+            }
+            (limit, _) => limit,
         }
     }
 
@@ -343,11 +345,13 @@ impl Path {
 
     /// Probes the limit if it is old or in doubt. Only money that it holds down need ask.
     pub(crate) fn check_limit(&mut self) -> Result<(), Obstacle> {
-        let renewed = self.now + LIMIT_LIFETIME;
-        if self.size.ceiling.is_none() || self.now < *self.limit_expiry.get_or_insert(renewed) {
+        let now = self.now;
+        if self.size.ceiling.is_none()
+            || now < *self.limit_expiry.get_or_insert_with(|| now + LIMIT_LIFETIME)
+        {
             return Ok(());
         }
-        self.limit_expiry = Some(renewed);
+        self.limit_expiry = Some(now + LIMIT_LIFETIME);
         Err(self.probe(vec![self.size.top() + 1]))
     }
 

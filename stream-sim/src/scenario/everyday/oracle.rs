@@ -47,6 +47,7 @@ impl Oracle<'_> {
             // No parts deliver more than the whole, so one packet decides it where that fits.
             Goal::Send(total) if total <= self.market.limit => self.passes_as_last(total),
             _ if self.has_plain_split(goal) => true,
+            Goal::Send(total) if self.has_split_in_two(total) => true,
             Goal::Send(total) => {
                 self.search(total, |step| step.cost, |start| self.can_send(total, start))
             }
@@ -79,6 +80,15 @@ impl Oracle<'_> {
             (others == 0 || arrives > 0 && amount <= self.most_for(arrives))
                 && self.passes_as_last(last)
                 && is_affordable
+        })
+    }
+
+    fn has_split_in_two(&self, total: u64) -> bool {
+        let market = self.market;
+        let lower = |&amount: &u64| Some(market.cost(market.convert(amount.checked_sub(1)?)));
+        let firsts = std::iter::successors(lower(&(market.limit + 1)), lower).take(MAX_SUMS * 2);
+        firsts.take_while(|&first| first > 0 && total - first <= market.limit).any(|first| {
+            first <= self.most_for(market.convert(first)) && self.passes_as_last(total - first)
         })
     }
 
