@@ -110,6 +110,9 @@ impl Delivery {
             Some((next, left)) if in_flight > 0 && (left == 1 || next.amount > safe) => {
                 Err(Obstacle::AwaitingReplies)
             }
+            Some((next, _)) if next.amount > target.budget => {
+                Err(Obstacle::Impossible(Error::BudgetSpent))
+            }
             Some((next, _)) => Ok(Some(next)),
             None if in_flight > 0 && safe < size => Err(Obstacle::AwaitingReplies),
             // The last two packets share evenly.
@@ -129,7 +132,7 @@ impl Delivery {
         path: &mut Path,
         terms: Terms,
         target: Target,
-        has_flight: bool,
+        is_awaiting_replies: bool,
     ) -> Result<(), Obstacle> {
         let size = path.preferred_size();
         self.plan
@@ -138,7 +141,7 @@ impl Delivery {
         {
             return Ok(());
         }
-        if has_flight {
+        if is_awaiting_replies {
             return Err(Obstacle::AwaitingReplies);
         }
         self.search

@@ -28,7 +28,7 @@ use rand_core::CryptoRng;
 
 use crate::{
     CloseCode, Config, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, RateFloor,
-    Report, Settlement, Stats, StreamId, Totals,
+    Ratio, Report, Settlement, Stats, StreamId, Totals,
     peer_asset::learn_asset,
     send::{
         Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response, Session,
@@ -76,6 +76,8 @@ pub struct Payment {
     session: Session<()>,
     plan: Plan,
     inquiry: Inquiry,
+    /// Fixed before the payment is planned, so that later probes cannot move it under the plan.
+    rate_floor: Option<Ratio>,
     quote: Option<Quote>,
     moves_money: bool,
     phase: Phase,
@@ -127,6 +129,7 @@ impl Payment {
             asset,
             destination: credentials.address().clone(),
             inquiry: Inquiry::default(),
+            rate_floor: None,
             quote: None,
             moves_money: true,
             phase: Phase::Quoting,
@@ -352,6 +355,8 @@ impl Payment {
             }
             let max_packet = self.session.path().stated_limit();
             let quote = self.draw_up(rate, max_packet).map_err(Obstacle::Impossible)?;
+            // A path that delivers nothing has shown no rate to tie the floor to.
+            self.rate_floor = Some(quote.rate_floor).filter(|_| !rate.low.is_zero());
             let checked = self.plan.check(&quote, self.session.path(), rate).map(|()| quote);
             // A limit that is still being asked for may yet change the verdict.
             match checked {
@@ -384,8 +389,8 @@ impl Payment {
         let resolve = |floor: RateFloor| {
             floor.resolve(slippage, &self.asset, order.receiver_asset.as_ref(), rate.low)
         };
-        let mut rate_floor = match &order.quote {
-            Some(quote) => quote.rate_floor,
+        let mut rate_floor = match order.quote.as_ref().map(Quote::rate_floor).or(self.rate_floor) {
+            Some(floor) => floor,
             None => resolve(order.rate_floor.unwrap_or(config.rate_floor))?,
         };
         if rate_floor.is_zero() && matches!(order.goal, Goal::Deliver(_)) {

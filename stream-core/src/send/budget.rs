@@ -58,7 +58,7 @@ impl Budget {
         Demand {
             amount: self.totals.unsent,
             rounding: self.rounding,
-            has_flight: self.totals.in_flight > 0,
+            is_awaiting_replies: self.totals.in_flight > 0,
         }
     }
 
@@ -91,7 +91,8 @@ impl Budget {
             path.check_limit()?;
         }
         let fits = |path: &Path, it: Portion| {
-            it.amount <= most && room.is_none_or(|room| terms.likely(path, it.amount) <= room)
+            it.amount <= most.min(demand.amount)
+                && room.is_none_or(|room| terms.likely(path, it.amount) <= room)
         };
         let portion = if room == Some(0) {
             None
@@ -108,12 +109,14 @@ impl Budget {
         };
         match portion.filter(|&portion| fits(path, portion)) {
             // A packet is not surely the last while others might come back unpaid.
-            Some(portion) if portion.rounds_down && demand.has_flight => {
+            Some(portion) if portion.rounds_down && demand.is_awaiting_replies => {
                 Err(Obstacle::AwaitingReplies)
             }
             Some(portion) => Ok(portion),
             // The room is only an estimate while packets are out, and no reason to leave the split.
-            None if demand.has_flight && self.planner.as_ref().is_some_and(|it| it.has_split()) => {
+            None if demand.is_awaiting_replies
+                && self.planner.as_ref().is_some_and(|it| it.has_split()) =>
+            {
                 Err(Obstacle::AwaitingReplies)
             }
             None => self.part_within(path, terms, most, room),

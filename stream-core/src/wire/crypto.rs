@@ -20,6 +20,7 @@ const NONCE_LEN: usize = 12;
 pub const ENVELOPE_LEN: usize = NONCE_LEN + 16;
 
 /// The condition that `fulfillment` fulfils.
+#[inline(always)]
 pub fn condition_of(fulfillment: &Fulfillment) -> Condition {
     Condition::new(Sha256::digest(fulfillment.as_bytes()).into())
 }

@@ -69,7 +69,7 @@ pub(crate) struct Path {
     round_number: u32,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
     lessons: u32,
-    /// How long those rounds have taken since the survey, for as long as it has been remembered.
+    /// How long those rounds have taken since the survey, or since money last left.
     search_time: Duration,
     /// The value of `lessons` when the survey began.
     survey_from: u32,
@@ -367,6 +367,7 @@ impl Path {
 
     /// Money is leaving on what is known, which starts to age.
     pub(crate) fn on_used(&mut self) {
+        self.search_time = Duration::ZERO;
         if let Freshness::Unused | Freshness::RefusedAt(_) = self.freshness {
             self.freshness = Freshness::UsedSince(self.now);
         }

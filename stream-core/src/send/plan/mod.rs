@@ -33,13 +33,13 @@ use super::path::{Obstacle, Path};
 use crate::Error;
 
 /// With fewer packets than this to go, larger ones would not repay the probes that check them.
-pub(crate) const PACKETS_WORTH_REPLANNING: u64 = 16;
+const PACKETS_WORTH_REPLANNING: u64 = 16;
 /// How long a remainder counts as too small before the path is asked again. An allowance that
 /// grows by a little at a time would otherwise probe at every step.
 const DUST_LIFETIME: Duration = Duration::from_secs(30);
-/// The rounds spent on finding a good packet for an allowance, when a poor one is known.
-const ROUNDS_FOR_A_BETTER_PART: u32 = 3;
-/// They find steps down to one part in 2 to this power of a packet.
+/// The rounds spent on bettering an answer that would do: a small packet, or a rough sum.
+const REFINING_ROUNDS: u32 = 3;
+/// So many probes, each half as far below a packet as the last, find the height of its step.
 const COARSENESS_PROBES: u32 = 12;
 
 /// Money that is waiting to leave.
@@ -49,7 +49,7 @@ pub(super) struct Demand {
     pub(super) rounding: Rounding,
     /// Whether earlier packets of the same money are in flight. They may yet come back, so no
     /// probe is spent and nothing is refused until they are resolved.
-    pub(super) has_flight: bool,
+    pub(super) is_awaiting_replies: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +59,8 @@ pub(super) struct Planner {
     search: Option<Search>,
     /// Most packets have one size, so the model's last answer is kept.
     model: Option<Model>,
-    part_rounds: Rounds,
+    /// Those that were spent outside a search.
+    rounds: Rounds,
 }
 
 impl Planner {
@@ -73,7 +74,7 @@ impl Planner {
 
     pub(super) fn on_sent(&mut self, portion: Portion) {
         self.split.take_if(|(split, _)| !split.take(portion));
-        self.part_rounds = Rounds::default();
+        self.rounds = Rounds::default();
     }
 
     pub(super) fn on_unpaid(&mut self, portion: Portion) {
@@ -114,7 +115,7 @@ impl Planner {
         let search = self
             .search
             .get_or_insert_with(|| Search::new(path, terms, demand.amount, demand.rounding));
-        let found = match demand.has_flight {
+        let found = match demand.is_awaiting_replies {
             true => search.proven(path, terms).ok_or(Obstacle::AwaitingReplies),
             false => search.advance(path, terms),
         };
@@ -145,8 +146,8 @@ impl Planner {
         }
         if sum(&|amount| curve.at_least(amount)) <= room && !unknown.is_empty() {
             // A rate that keeps moving never lets all sizes be known at once.
-            if self.part_rounds.taken(path) < ROUNDS_FOR_A_BETTER_PART {
-                return Err(self.part_rounds.probe(path, unknown));
+            if self.rounds.taken(path) < REFINING_ROUNDS {
+                return Err(self.rounds.probe(path, unknown));
             }
             if sum(&|amount| terms.likely(path, amount)) <= room {
                 return Ok(());
@@ -157,9 +158,8 @@ impl Planner {
         let near = (1..=largest.max(1).ilog2().min(COARSENESS_PROBES))
             .map(|shift| largest - (largest >> shift));
         let near: Vec<u64> = near.filter(|&it| path.curve().exactly(it).is_none()).collect();
-        if room > 0 && !near.is_empty() && self.part_rounds.taken(path) <= ROUNDS_FOR_A_BETTER_PART
-        {
-            return Err(self.part_rounds.probe(path, near));
+        if room > 0 && !near.is_empty() && self.rounds.taken(path) <= REFINING_ROUNDS {
+            return Err(self.rounds.probe(path, near));
         }
         let search = Search::new(path, terms, demand.amount, demand.rounding);
         Err(Obstacle::Impossible(search.explain_room(path, terms, room)))
@@ -197,12 +197,12 @@ impl Planner {
                 }
             }
         }
-        let (most, rounds) = (demand.amount.min(path.packet_limit()), self.part_rounds.taken(path));
+        let (most, rounds) = (demand.amount.min(path.packet_limit()), self.rounds.taken(path));
         let size = most.min(path.preferred_size());
         let known = [size, most].into_iter().find_map(|size| thriftiest_known(path, terms, size));
-        let is_good = known
-            .is_some_and(|known| known.amount > size / 2 || rounds >= ROUNDS_FOR_A_BETTER_PART);
-        if !is_good && demand.has_flight {
+        let is_good =
+            known.is_some_and(|known| known.amount > size / 2 || rounds >= REFINING_ROUNDS);
+        if !is_good && demand.is_awaiting_replies {
             return Err(Obstacle::AwaitingReplies);
         }
         if !is_good && rounds < MAX_ROUNDS && !must_stop(path, terms) {
@@ -212,14 +212,14 @@ impl Planner {
                     .filter(|&it| it <= most || it > path.passed()),
             );
             if !amounts.is_empty() {
-                return Err(self.part_rounds.probe(path, amounts));
+                return Err(self.rounds.probe(path, amounts));
             }
         }
         if let Some(known) = known {
             path.on_used();
             return Ok(known);
         }
-        self.part_rounds = Rounds::default();
+        self.rounds = Rounds::default();
         let least = terms.spans(path, u64::MAX, Rounding::Never).last().map(|span| span.least);
         Err(match least.filter(|&least| least > demand.amount) {
             Some(minimum) => path.refuse_within(
@@ -232,7 +232,7 @@ impl Planner {
 }
 
 /// Of the sampled amounts up to `size` that pass, the best rate among the larger ones.
-pub(crate) fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
+fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
     let passing = path.curve().samples().iter().filter(|it| {
         it.sent <= size.min(path.passed()) && it.sent <= terms.most_for(it.arrived, Rounding::Never)
     });

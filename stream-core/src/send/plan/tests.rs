@@ -5,7 +5,7 @@ use crate::{Instant, Ratio, send::path::tests::Chain};
 
 fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, Obstacle> {
     let (mut planner, floor) = (Planner::default(), floor.parse::<Ratio>().unwrap());
-    let demand = Demand { amount, rounding: Rounding::LastPacket, has_flight: false };
+    let demand = Demand { amount, rounding: Rounding::LastPacket, is_awaiting_replies: false };
     let split = chain.run(&mut Path::default(), Instant::START, |path, rate| {
         planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).cloned()
     })?;
