@@ -31,8 +31,6 @@ fn senders_fill_a_bottleneck_politely_and_share_it() {
             [1, 2].map(|senders| bottleneck.usage(senders, Duration::from_secs(60)));
         let name = &bottleneck.name;
         assert!(alone.carried >= 85 && alone.rejected <= 15, "{name}: {alone:?}");
-        // With room for four packets, one packet is a quarter. docs/performance.md has the figure.
-        let fair_share = if name.contains("above 4 packets") { 25 } else { 35 };
-        assert!(shared.least_share >= fair_share, "{name}: {shared:?}");
+        assert!(shared.least_share >= 35, "{name}: {shared:?}");
     }
 }

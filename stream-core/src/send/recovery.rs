@@ -212,6 +212,7 @@ impl Recovery {
                     );
                 if !is_size_to_blame {
                     congestion.on_congestion(round_trip);
+                    self.path.postpone_limit_check();
                 }
                 // Pacing has slowed the lane down already, so it needs no pause.
                 backoff.note(now, cause);
@@ -222,7 +223,7 @@ impl Recovery {
             Setback::Declined => {}
         }
         if backoff.rounds() >= DRY_ROUNDS {
-            self.path.on_outage();
+            self.path.postpone_limit_check();
         }
         backoff.on_failure(now, cause, severity, failed)
     }

@@ -220,8 +220,8 @@ impl Path {
         self.refused = self.refused.into_iter().chain([amount]).filter(is_untried).min();
     }
 
-    /// While every packet fails, a probe of the limit would only take a real packet's turn.
-    pub(super) fn on_outage(&mut self) {
+    /// On a path that is down or full, a probe of the limit would only cost real packets their turn.
+    pub(super) fn postpone_limit_check(&mut self) {
         self.limit_expiry.take_if(|expiry| *expiry > Instant::START);
     }
 
