@@ -86,6 +86,7 @@ impl Delivery {
             (target(total, budget, terms), budget.totals());
         let size = path.preferred_size().max(terms.rate.low.div_ceil(1));
         let with_margin = |arriving: u64| arriving.saturating_add(arriving / MARGIN);
+        // What is still missing once the packets in flight have delivered all that they might.
         let open = target.missing.saturating_sub(with_margin(terms.rate.most_from(in_flight)));
         // The most that one more packet can carry with no risk of completing the delivery.
         let safe = terms.rate.high.div_floor(open - open / (MARGIN + 1)).min(target.budget);

@@ -108,6 +108,7 @@ impl ExactSearch {
             }
             _ => Vec::new(),
         };
+        // The first choice has failed, so every sampled amount is tried as the main size.
         let limit = path.packet_limit();
         let cost = terms.rate.low.div_ceil(target.missing);
         let size = if rounds >= MAX_ROUNDS / 2 { limit } else { self.size.min(limit) };
@@ -120,6 +121,7 @@ impl ExactSearch {
                 _ => {}
             }
         }
+        // Each round also samples a few more sizes that would deliver it in equal parts.
         let fewest = cost.div_ceil(size).max(1);
         let even = (0..EVEN_SIZES).map(|more| {
             terms.rate.low.div_ceil(target.missing.div_ceil(
@@ -166,6 +168,7 @@ impl ExactSearch {
         self.rounds.probe(path, amounts)
     }
 
+    /// One packet if that will do, and else the model's sizes.
     fn judge_first_choice(&self, path: &Path, terms: Terms, target: Target) -> Finding<Exact> {
         const NONE: (Sample, u64) = (Sample { sent: 1, arrived: 0 }, 0);
         let size = self.size.min(path.packet_limit());
@@ -276,6 +279,7 @@ fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Findin
     {
         return Finding::Passes(Sample { sent: guess, arrived });
     }
+    // The answer lies between the last sample that falls short and the first that is enough.
     let at = curve.samples().partition_point(|sample| sample.arrived < wanted);
     let short = at.checked_sub(1).map_or(Sample { sent: 0, arrived: 0 }, |at| curve.samples()[at]);
     let enough = curve.samples().get(at).copied().filter(|it| it.sent <= most.min(path.passed()));
@@ -294,6 +298,7 @@ fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Findin
     let mut amounts: Vec<_> =
         [guess, guess - 1].into_iter().filter(|it| (short.sent + 1..=top).contains(it)).collect();
     if amounts.is_empty() || !curve.is_linear() {
+        // Rounding can move it from the guess by about what the worst sample has lost.
         let loss = low.div_ceil(curve.worst_loss().saturating_add(1)).saturating_mul(2);
         let from =
             if guess <= top { short.sent.max(guess.saturating_sub(loss)) } else { short.sent };

@@ -158,6 +158,7 @@ impl Budget {
         self.planner.get_or_insert_default().part(path, terms, demand)
     }
 
+    /// As much as fits in `room`, when the packet that was planned does not.
     fn part_within(
         &mut self,
         path: &mut Path,

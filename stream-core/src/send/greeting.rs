@@ -2,10 +2,10 @@
 //! the peer is at the address that we have for it (RFC 29 §4.3).
 //!
 //! ```text
-//! Due ──sent──> Awaited ──answered──> Done
-//!  ^               │                    │
-//!  ├── failed, or overdue ──┘           │
-//!  └────────── the peer has moved ──────┘
+//! Due ──────sent──────> Awaited ──answered──> Done
+//!  ^                       │                   │
+//!  ├── failed, or overdue ─┘                   │
+//!  └────────────── the peer has moved ─────────┘
 //! ```
 
 use super::path::PATIENCE;

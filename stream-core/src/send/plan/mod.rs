@@ -109,6 +109,7 @@ impl Planner {
         self.split.as_ref().map(|(split, _)| split).ok_or(Obstacle::AwaitingReplies)
     }
 
+    /// Goes on with the search, or starts over if the amount has changed or liquidity has shrunk.
     fn search(&mut self, path: &mut Path, terms: Terms, demand: Demand) -> Result<Split, Obstacle> {
         self.search
             .take_if(|it| it.total != demand.amount || it.began_at_size > path.preferred_size());
@@ -191,12 +192,14 @@ impl Planner {
             match terms.judge(path, guess.amount, Rounding::Never) {
                 Finding::Unknown(unknown) if !path.curve().is_linear() => amounts = unknown,
                 Finding::Fails => {}
+                // A packet that falls short costs no more than a probe would, and teaches as much.
                 _ => {
                     path.on_used();
                     return Ok(guess);
                 }
             }
         }
+        // The model is wrong here, so only an amount that has passed will do.
         let (most, rounds) = (demand.amount.min(path.packet_limit()), self.rounds.taken(path));
         let size = most.min(path.preferred_size());
         let known = [size, most].into_iter().find_map(|size| thriftiest_known(path, terms, size));

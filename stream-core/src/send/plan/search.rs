@@ -71,6 +71,8 @@ impl Search {
         if !amounts.is_empty() && rounds == 0 {
             return Err(self.rounds.probe(path, amounts));
         }
+        // The first guess has failed. Sizes that suit liquidity get half of the rounds, and after
+        // that any size will do.
         let is_late = rounds >= MAX_ROUNDS / 2;
         let size = if is_late || self.size < 2 {
             path.packet_limit()
@@ -103,6 +105,7 @@ impl Search {
         let exact = fit.as_ref().filter(|fit| fit.total == self.total).filter(is_good);
         match exact.map(|fit| self.judge(path, terms, &fit.runs())) {
             Some(Finding::Passes(split)) => Ok(split),
+            // Nothing works at the size that liquidity prefers, so larger packets get their turn.
             _ if is_over
                 && size < path.packet_limit().min(self.total)
                 && !must_stop(path, terms)
@@ -122,6 +125,7 @@ impl Search {
     /// The refusal for a receiver that has `room`, with the most that is known to fit in it.
     pub(super) fn explain_room(&self, path: &Path, terms: Terms, room: u64) -> Error {
         let (curve, low) = (path.curve(), terms.rate.low);
+        // At a whole rate nothing rounds. At any other, only a ceiling on it gives a sure amount.
         let is_whole_rate =
             curve.is_linear() && curve.exactly(1).is_some_and(|it| low == it.into());
         let most = if is_whole_rate { Some(low) } else { rate_ceiling(path) }
@@ -152,6 +156,7 @@ impl Search {
         amounts
     }
 
+    /// Guesses afresh: the model at the latest rate, and then ever more packets of one size.
     fn guess_evenly(&mut self, path: &Path, terms: Terms, size: u64) {
         let fewest = self.total.div_ceil(size);
         let counts = fewest..=fewest.saturating_add(EVEN_COUNTS).min(self.total);
