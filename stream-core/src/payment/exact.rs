@@ -114,7 +114,8 @@ impl ExactSearch {
         let size = if rounds >= MAX_ROUNDS / 2 { limit } else { self.size.min(limit) };
         // No parts deliver more than the whole, so none are within the budget if the whole is not.
         let is_futile = path.curve().at_most(target.budget) < target.missing;
-        for lead in leads(path, terms, target.missing, size).filter(|_| !is_futile) {
+        let leads = if is_futile { Vec::new() } else { leads(path, terms, target.missing, size) };
+        for lead in leads {
             match complete(path, terms, target, lead, size) {
                 Finding::Passes(exact) => return Ok(Some(exact)),
                 Finding::Unknown(more) if amounts.is_empty() => amounts = more,
@@ -209,17 +210,14 @@ impl ExactSearch {
 
 /// The sampled amounts up to `size` that pass, the largest first, and each the cheapest of its step.
 fn passing(path: &Path, terms: Terms, size: u64, rounding: Rounding) -> Vec<Sample> {
-    let passes = |it: &Sample| {
-        it.sent <= size.min(path.passed()) && it.sent <= terms.most_for(it.arrived, rounding)
-    };
-    let mut samples: Vec<_> = path.curve().samples().iter().copied().filter(passes).collect();
+    let mut samples: Vec<_> = terms.passing(path, size, rounding).collect();
     samples.dedup_by_key(|sample| sample.arrived);
     samples.reverse();
     ends(&samples)
 }
 
 /// Every way to deliver most of `missing` with sampled amounts, large packets first.
-fn leads(path: &Path, terms: Terms, missing: u64, size: u64) -> impl Iterator<Item = Lead> + use<> {
+fn leads(path: &Path, terms: Terms, missing: u64, size: u64) -> Vec<Lead> {
     let samples = passing(path, terms, size, Rounding::Never);
     let mut leads = Vec::new();
     for &main in &samples {
@@ -235,7 +233,7 @@ fn leads(path: &Path, terms: Terms, missing: u64, size: u64) -> impl Iterator<It
             );
         }
     }
-    leads.into_iter()
+    leads
 }
 
 /// Finds the last packet, of at most `size`, that completes `lead`.
@@ -288,7 +286,7 @@ fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Findin
         let is_one_step =
             low.mul_ceil(width).saturating_mul(STEEPNESS) < enough.arrived - short.arrived;
         let is_cheap = enough.sent.saturating_sub(short.sent.max(guess)) <= enough.sent / THRIFT;
-        let passes = enough.sent <= terms.most_for(enough.arrived, Rounding::Never);
+        let passes = terms.passes(enough, Rounding::Never);
         if width == 1 || is_cheap && passes && (enough.arrived == wanted || is_one_step) {
             return Finding::Passes(enough);
         }
@@ -333,8 +331,7 @@ pub(super) fn nearest_within(
     room: u64,
     step: u64,
 ) -> Option<u64> {
-    let fits =
-        |it: &&Sample| it.arrived <= room && it.sent <= terms.most_for(it.arrived, Rounding::Never);
+    let fits = |it: &&Sample| it.arrived <= room && terms.passes(**it, Rounding::Never);
     let in_one_packet = path.curve().samples().iter().rfind(fits).map(|sample| sample.arrived);
     // Another payment may split it otherwise, and steps differ in height.
     let ceiling = room.saturating_sub(step.saturating_sub(1).saturating_mul(2));
@@ -342,7 +339,7 @@ pub(super) fn nearest_within(
 }
 
 /// The delivery nearest to what is missing, and at most `ceiling`, that sampled amounts make up.
-pub(super) fn nearest(path: &Path, terms: Terms, target: Target, ceiling: u64) -> Option<u64> {
+fn nearest(path: &Path, terms: Terms, target: Target, ceiling: u64) -> Option<u64> {
     let wanted = target.missing.min(ceiling);
     let (mains, lasts) = (
         passing(path, terms, u64::MAX, Rounding::Never),

@@ -294,6 +294,16 @@ impl Path {
         self.size.preferred().min(self.packet_limit())
     }
 
+    /// The packet sizes to try for `amount`, from the preferred one up to the limit. Packets that
+    /// are too small to meet the floor must grow, whatever liquidity there is.
+    pub(super) fn sizes_for(&self, amount: u64) -> impl Iterator<Item = u64> {
+        let limit = self.packet_limit();
+        let doubled = move |&size: &u64| {
+            (size < limit.min(amount)).then(|| size.saturating_mul(2).min(limit))
+        };
+        core::iter::successors(Some(self.preferred_size()), doubled)
+    }
+
     pub(crate) fn hint(&mut self, amount: u64) {
         self.hint = Some(amount).filter(|&amount| amount > 0);
     }

@@ -71,7 +71,7 @@ fn rises(path: &Path) -> impl Iterator<Item = u64> {
 }
 
 /// Whether the rate is too low for any packet to pass, by more than rounding could explain.
-pub(crate) fn is_hopeless(path: &Path, terms: Terms) -> bool {
+fn is_hopeless(path: &Path, terms: Terms) -> bool {
     let (curve, rises) = (path.curve(), rises(path).count());
     let rounds_once = curve.is_linear() && rises >= RISES_THAT_PROVE_ONE_ROUNDING;
     let ceiling = if rounds_once { Some(terms.rate.high) } else { rate_ceiling(path) };
@@ -87,7 +87,7 @@ pub(crate) fn must_stop(path: &Path, terms: Terms) -> bool {
 pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u64> {
     let curve = path.curve();
     // Where nothing within the total passes, the search is for the least amount that would.
-    let passes = |it: &&Sample| it.sent <= terms.most_for(it.arrived, Rounding::Never);
+    let passes = |it: &&Sample| terms.passes(**it, Rounding::Never);
     let first = curve.samples().iter().find(passes).map_or(u64::MAX, |sample| sample.sent);
     let mut amounts =
         if total.max(first) > path.passed() { path.doubts_on_limit() } else { Vec::new() };
@@ -127,8 +127,8 @@ impl Gap {
         let top =
             terms.most_for(above.arrived, Rounding::LastPacket).min(above.sent - 1).min(reach);
         // However narrow it is, one probe tells whether the step above has any amount that passes.
-        let is_untried = Some(terms.most_for(above.arrived, Rounding::Never))
-            .is_some_and(|end| known < end && end <= top);
+        let end = terms.most_for(above.arrived, Rounding::Never);
+        let is_untried = known < end && end <= top;
         let is_open = above.arrived > below.arrived
             && (is_untried || top.saturating_sub(known) > top / PRECISION);
         is_open.then_some(Self { known, top, above })

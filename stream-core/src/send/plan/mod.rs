@@ -170,13 +170,8 @@ impl Planner {
     pub(super) fn guess(&mut self, path: &Path, terms: Terms, demand: Demand) -> Option<Portion> {
         self.model.take_if(|model| !model.is_for(terms.rate.low, terms.floor));
         let model = self.model.get_or_insert_with(|| Model::new(terms.rate.low, terms.floor));
-        let (mut size, limit) = (path.preferred_size(), path.packet_limit());
-        loop {
-            match model.next(demand.amount, size, demand.rounding) {
-                None if size < limit.min(demand.amount) => size = size.saturating_mul(2).min(limit),
-                portion => return portion,
-            }
-        }
+        path.sizes_for(demand.amount)
+            .find_map(|size| model.next(demand.amount, size, demand.rounding))
     }
 
     /// One packet out of `demand` that does not round down, with no thought for the rest.
@@ -236,9 +231,7 @@ impl Planner {
 
 /// Of the sampled amounts up to `size` that pass, the best rate among the larger ones.
 fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
-    let passing = path.curve().samples().iter().filter(|it| {
-        it.sent <= size.min(path.passed()) && it.sent <= terms.most_for(it.arrived, Rounding::Never)
-    });
+    let passing = terms.passing(path, size, Rounding::Never);
     let largest = passing.clone().next_back()?.sent;
     let best = passing.filter(|it| it.sent > largest / 2).max_by_key(|it| it.rate())?;
     Some(Portion::strict(best.sent, terms.floor))

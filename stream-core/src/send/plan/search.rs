@@ -41,13 +41,9 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) fn new(path: &Path, terms: Terms, total: u64, rounding: Rounding) -> Self {
-        let (size, limit) = (path.preferred_size(), path.packet_limit());
+        let size = path.preferred_size();
         let mut model = Model::new(terms.rate.low, terms.floor);
-        // Packets that are too small to meet the floor must grow, whatever liquidity there is.
-        let doubled =
-            |&size: &u64| (size < limit.min(total)).then(|| size.saturating_mul(2).min(limit));
-        let modelled = core::iter::successors(Some(size), doubled)
-            .find_map(|size| model.runs(total, size, rounding));
+        let modelled = path.sizes_for(total).find_map(|size| model.runs(total, size, rounding));
         let whole = (total <= size).then(|| vec![Run { amount: total, count: 1 }]);
         let guesses = whole.into_iter().chain(modelled).collect();
         Self { total, began_at_size: size, size, rounding, guesses, rounds: Rounds::default() }

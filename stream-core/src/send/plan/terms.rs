@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::split::{Portion, Rounding};
 use crate::{
     Ratio,
-    send::path::{Path, RateBounds},
+    send::path::{Path, RateBounds, Sample},
 };
 
 /// What packets are planned under.
@@ -53,7 +53,7 @@ impl Terms {
     }
 
     /// The largest amount that may be paid for `arrived`.
-    pub(crate) fn most_for(self, arrived: u64, rounding: Rounding) -> u64 {
+    pub(super) fn most_for(self, arrived: u64, rounding: Rounding) -> u64 {
         match rounding {
             _ if arrived == 0 => 0,
             Rounding::Never => self.floor.div_floor(arrived),
@@ -61,6 +61,26 @@ impl Terms {
                 self.floor.div_ceil(arrived.saturating_add(1)).saturating_sub(1)
             }
         }
+    }
+
+    /// Whether what a sample delivered would pay for it.
+    pub(crate) fn passes(self, sample: Sample, rounding: Rounding) -> bool {
+        sample.sent <= self.most_for(sample.arrived, rounding)
+    }
+
+    /// The samples up to `size` that pass and that the path still carries, the smallest first.
+    pub(crate) fn passing(
+        self,
+        path: &Path,
+        size: u64,
+        rounding: Rounding,
+    ) -> impl DoubleEndedIterator<Item = Sample> + Clone {
+        let most = size.min(path.passed());
+        path.curve()
+            .samples()
+            .iter()
+            .copied()
+            .filter(move |&it| it.sent <= most && self.passes(it, rounding))
     }
 
     /// The amounts up to `size` that are known to pass, the largest first. A sample vouches for
