@@ -13,10 +13,7 @@
 use super::exact::{Exact, ExactSearch, Target, nearest_within};
 use crate::{
     Error, Totals,
-    send::{
-        Budget, Obstacle, Path, Portion, Terms,
-        plan::{is_outdated, suits},
-    },
+    send::{Budget, Obstacle, Path, Portion, Terms, plan::Current},
     totals::{Fate, Movement},
 };
 
@@ -28,8 +25,7 @@ const LAST_PACKETS: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct Delivery {
-    /// The plan, and the packet size that it was made for.
-    plan: Option<(Exact, u64)>,
+    plan: Current<Exact>,
     search: Option<ExactSearch>,
     /// Whether packets have delivered otherwise than planned, so that a long plan would not last.
     is_unsteady: bool,
@@ -60,10 +56,8 @@ impl Delivery {
             self.replan(path, terms, target, false)?;
         }
         match room {
-            Some(room)
-                if room < self.plan.as_ref().map_or(target.missing, |(exact, _)| exact.total) =>
-            {
-                let last = self.plan.as_ref().and_then(|(exact, _)| exact.arrivals.last());
+            Some(room) if room < self.plan.get().map_or(target.missing, |exact| exact.total) => {
+                let last = self.plan.get().and_then(|exact| exact.arrivals.last());
                 let step = last
                     .map_or(0, |it| it.arrived.saturating_sub(path.curve().at_least(it.sent - 1)));
                 let nearest =
@@ -100,13 +94,13 @@ impl Delivery {
             path.check_limit()?;
         }
         let is_near_end = safe / LAST_PACKETS < size;
-        if in_doubt == 0 && (is_near_end || !self.is_unsteady) {
+        if in_doubt == 0 && (is_near_end || !self.is_unsteady || self.plan.get().is_some()) {
             self.replan(path, terms, target, in_flight > 0)?;
         }
         match self
             .plan
-            .as_ref()
-            .and_then(|(exact, _)| Some((exact.split.next()?, exact.split.packet_count())))
+            .get()
+            .and_then(|exact| Some((exact.split.next()?, exact.split.packet_count())))
         {
             Some((next, left)) if in_flight > 0 && (left == 1 || next.amount > safe) => {
                 Err(Obstacle::AwaitingReplies)
@@ -135,53 +129,44 @@ impl Delivery {
         target: Target,
         is_awaiting_replies: bool,
     ) -> Result<(), Obstacle> {
-        let size = path.preferred_size();
-        self.plan
-            .take_if(|(exact, _)| exact.split.next().is_some_and(|next| is_outdated(path, next)));
-        if self.plan.as_ref().is_some_and(|(exact, made_for)| suits(&exact.split, *made_for, size))
-        {
+        if self.plan.will_do(path) {
             return Ok(());
         }
         if is_awaiting_replies {
             return Err(Obstacle::AwaitingReplies);
         }
-        self.search
-            .take_if(|search| search.missing != target.missing || search.began_at_size > size);
+        self.search.take_if(|search| {
+            search.missing != target.missing || search.began_at_size > path.preferred_size()
+        });
         let search =
             self.search.get_or_insert_with(|| ExactSearch::new(path, terms, target.missing));
         let found = search.advance(path, terms, target);
         self.search.take_if(|_| !matches!(found, Err(Obstacle::Probing)));
-        match (found, &mut self.plan) {
-            (Ok(exact), plan) => {
-                self.is_unsteady |= exact.is_none();
-                *plan = exact.map(|exact| (exact, size));
-            }
-            // The old plan still works, if more slowly.
-            (Err(Obstacle::Impossible(_)), Some((_, made_for))) => *made_for = size,
-            (Err(Obstacle::Impossible(error)), None) => {
-                return Err(path.refuse(error));
-            }
-            (Err(obstacle), _) => return Err(obstacle),
-        }
-        path.on_used();
-        Ok(())
+        self.is_unsteady |= matches!(found, Ok(None));
+        self.plan.replace(path, terms, found)
     }
 
     pub(super) fn on_sent(&mut self, portion: Portion) {
-        self.plan.take_if(|(exact, _)| !exact.split.take(portion));
+        self.plan.on_sent(portion);
     }
 
     pub(super) fn on_resolved(&mut self, movement: Movement) {
-        let Some((exact, _)) = &mut self.plan else { return };
+        if let Fate::Paid { .. } = movement.fate {
+            self.plan.on_paid();
+        }
+        let Some(exact) = self.plan.get() else { return };
         let Movement { amount, minimum, rounds_down, was_in_doubt, fate } = movement;
         let is_planned =
             |arrived| exact.arrivals.iter().any(|it| (it.sent, it.arrived) == (amount, arrived));
         match fate {
             Fate::Unpaid if !was_in_doubt => {
-                exact.split.put_back(Portion { amount, minimum, rounds_down })
+                self.plan.on_unpaid(Portion { amount, minimum, rounds_down })
             }
             Fate::Paid { delivered, .. } if !was_in_doubt && is_planned(delivered) => {}
-            _ => (self.plan, self.is_unsteady) = (None, true),
+            _ => {
+                self.plan.forget();
+                self.is_unsteady = true;
+            }
         }
     }
 }

@@ -39,12 +39,25 @@ pub(super) struct Target {
 }
 
 /// Packets that complete a delivery.
+#[derive(Default)]
 pub(super) struct Exact {
     pub(super) split: Split,
     /// What each size delivers.
     pub(super) arrivals: Vec<Sample>,
     /// What they all deliver: what is missing, or the least above it that the last packet can.
     pub(super) total: u64,
+}
+
+impl AsRef<Split> for Exact {
+    fn as_ref(&self) -> &Split {
+        &self.split
+    }
+}
+
+impl AsMut<Split> for Exact {
+    fn as_mut(&mut self) -> &mut Split {
+        &mut self.split
+    }
 }
 
 /// The packets before the last: of each size, so many.
@@ -115,15 +128,23 @@ impl ExactSearch {
         // No parts deliver more than the whole, so none are within the budget if the whole is not.
         let is_futile = path.curve().at_most(target.budget) < target.missing;
         let leads = if is_futile { Vec::new() } else { leads(path, terms, target.missing, size) };
+        let (fewest, mut diluted) = (cost.div_ceil(size).max(1), None);
         for lead in leads {
             match complete(path, terms, target, lead, size) {
-                Finding::Passes(exact) => return Ok(Some(exact)),
+                Finding::Passes(exact)
+                    if self.rounds.settles_for(exact.split.packet_count(), fewest) =>
+                {
+                    return Ok(Some(exact));
+                }
+                Finding::Passes(exact) => {
+                    diluted = Some(exact);
+                    break;
+                }
                 Finding::Unknown(more) if amounts.is_empty() => amounts = more,
                 _ => {}
             }
         }
         // Each round also samples a few more sizes that would deliver it in equal parts.
-        let fewest = cost.div_ceil(size).max(1);
         let even = (0..EVEN_SIZES).map(|more| {
             terms.rate.low.div_ceil(target.missing.div_ceil(
                 fewest.saturating_add(u64::from(rounds.saturating_sub(1)) * EVEN_SIZES + more),
@@ -133,9 +154,16 @@ impl ExactSearch {
             even.filter(|&it| !is_futile && it <= size && path.curve().exactly(it).is_none()),
         );
         amounts.extend(explore(path, terms, cost, size));
+        // Rounding can put the true cost above the limit where the estimate is within it.
+        if (cost..target.budget).contains(&path.passed()) {
+            amounts.extend(path.doubts_on_limit());
+        }
         let most_rounds = if is_futile { ROUNDS_FOR_NEAREST } else { 2 * MAX_ROUNDS };
         if !amounts.is_empty() && rounds < most_rounds && !must_stop(path, terms) {
             return Err(self.probe(path, amounts));
+        }
+        if diluted.is_some() {
+            return Ok(diluted);
         }
         if size < limit && !must_stop(path, terms) {
             self.size = limit;

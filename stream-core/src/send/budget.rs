@@ -197,6 +197,9 @@ impl Budget {
     /// Books a packet's end. Money that was not paid may be sent again, and that much is returned.
     pub(crate) fn on_resolved(&mut self, movement: Movement) -> u64 {
         self.totals.apply(movement);
+        if let (Fate::Paid { .. }, Some(planner)) = (movement.fate, &mut self.planner) {
+            planner.on_paid();
+        }
         if movement.fate != Fate::Unpaid {
             return 0;
         }

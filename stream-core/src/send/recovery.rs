@@ -71,9 +71,8 @@ impl Recovery {
     pub(super) fn ready_at(&self, lane: Lane) -> Option<Instant> {
         let Throttle { congestion, backoff } = &self.throttles[lane as usize];
         match self.path.round().filter(|_| lane == Lane::Money) {
-            Some(round) if !round.has_unsent() => None,
-            // A round is small and goes out together, so only its start waits for a pause.
-            Some(round) if round.is_under_way() => Some(Instant::START),
+            // A round is small and has a pace of its own, so only its start waits for a pause.
+            Some(round) if round.is_under_way() => round.ready_at(),
             Some(_) => Some(backoff.paused_until()),
             None => congestion.ready_at().map(|at| at.max(backoff.paused_until())),
         }
@@ -282,7 +281,12 @@ impl Recovery {
             Some((Setback::Final, cause)) => ProbeResult::Refused(cause),
             Some((setback, cause)) => {
                 persistent = backoff.on_failure(now, cause, setback.severity(), failed);
-                ProbeResult::MayPassLater
+                match setback {
+                    Setback::Busy => ProbeResult::Busy,
+                    // During the survey, it is about the size of the largest probes.
+                    Setback::NoLiquidity if self.path.is_surveyed() => ProbeResult::NoLiquidity,
+                    _ => ProbeResult::MayPassLater,
+                }
             }
         };
         let Some(round) = self.path.on_probe_result(now, result, round_trip) else {

@@ -10,25 +10,34 @@ const MAX_RETIRED: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct ReceiptBook {
-    /// Each with its place in `retired`, unless it has a connection.
-    totals: BTreeMap<TokenKey, (Arc<ReceiptTotals>, Option<u64>)>,
+    totals: BTreeMap<TokenKey, Entry>,
     /// Those with no connection, the longest unused first.
     retired: BTreeMap<u64, TokenKey>,
     retirements: u64,
 }
 
+#[derive(Default)]
+struct Entry {
+    totals: Arc<ReceiptTotals>,
+    /// Its place in `retired`, unless it has a connection.
+    place: Option<u64>,
+    /// Whether any connection has been retired with open tickets, which may yet be accepted.
+    may_rise: bool,
+}
+
 impl ReceiptBook {
     /// The totals for a new connection to go on from.
     pub(super) fn open(&mut self, token: TokenKey) -> Arc<ReceiptTotals> {
-        let (totals, place) = self.totals.entry(token).or_default();
+        let Entry { totals, place, .. } = self.totals.entry(token).or_default();
         place.take().and_then(|place| self.retired.remove(&place));
         Arc::clone(totals)
     }
 
-    /// The credentials no longer have a connection. `may_rise` says that it has open tickets.
-    pub(super) fn retire(&mut self, token: TokenKey, may_rise: bool) {
-        let Some((totals, place)) = self.totals.get_mut(&token) else { return };
-        if totals.is_empty() && !may_rise {
+    /// The credentials no longer have a connection.
+    pub(super) fn retire(&mut self, token: TokenKey, has_open_tickets: bool) {
+        let Some(Entry { totals, place, may_rise }) = self.totals.get_mut(&token) else { return };
+        *may_rise |= has_open_tickets;
+        if totals.is_empty() && !*may_rise {
             self.totals.remove(&token);
             return;
         }
@@ -47,6 +56,18 @@ mod tests {
     use crate::StreamId;
 
     const STREAM: StreamId = StreamId::new(1);
+
+    #[test]
+    fn a_ticket_that_outlives_two_connections_counts_for_a_third() {
+        let mut book = ReceiptBook::default();
+        let first = book.open((0, 1));
+        book.retire((0, 1), true);
+        book.open((0, 1));
+        book.retire((0, 1), false);
+        let third = book.open((0, 1));
+        first.add(STREAM, 132);
+        assert_eq!(third.get(STREAM), 132);
+    }
 
     #[test]
     fn only_paid_credentials_are_kept_and_the_longest_unused_go_first() {

@@ -221,7 +221,6 @@ impl<'a> Actor<'a> {
         };
         ensure!(is_sound, "rule 7: {step:?} at {end} ended with {report:?}");
         stage.tally.ending(job, error);
-        stage.ledger.progress += 1;
         match error.filter(|_| stage.must_deliver()) {
             Some(error) => Err(format!("delivery: {step:?} failed at {end}: {error} ({totals:?})")),
             None => Ok(()),

@@ -14,6 +14,10 @@ use super::{
 };
 use crate::{EndId, PacketNumber, Site};
 
+/// A keepalive that is slower than the server's idle timeout reopens a connection for ever. Calls
+/// that end are progress only on this many of them.
+const PARTIES_THAT_COUNT: usize = 16;
+
 /// The application on one connection.
 pub(super) struct Party<'a> {
     pub(super) end: EndId,
@@ -111,6 +115,7 @@ impl<'a> Parties<'a> {
             Event::Readable(id) => party.actor(id)?.on_readable(stage)?,
             Event::Writable(id) => party.actor(id)?.write(stage)?,
             Event::CallEnded(call, report) => {
+                stage.ledger.progress += u64::from(index < PARTIES_THAT_COUNT);
                 party.actor(call.stream())?.on_call_ended(stage, call, &report)?
             }
             Event::StreamClosed(id) => party.actor(id)?.on_closed(stage)?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ilp_stream_core::{Config, RateFloor, Ratio};
+use ilp_stream_core::{Config, RateFloor, Ratio, packet::Asset};
 
 use super::{
     dice::Dice,
@@ -17,6 +17,8 @@ pub(super) struct Terms {
     slippage: Ratio,
     /// The floor in base units, where it follows from the settings alone.
     pub(super) known_floor: Option<Ratio>,
+    /// The scale that a price was turned into that floor by.
+    peer_scale: u8,
     pub(super) expiry: Duration,
     pub(super) stall: Duration,
     idle: Option<Duration>,
@@ -59,6 +61,7 @@ impl Terms {
             rate_floor: RateFloor::Any,
             slippage: Ratio::percent(slack),
             known_floor: None,
+            peer_scale: route.assets[usize::from(direction == Direction::Forward)].scale(),
             expiry,
             stall,
             idle: dice.chance(80).then_some(idle),
@@ -98,6 +101,19 @@ impl Terms {
             15..=18 => (RateFloor::Probed, None),
             _ => (RateFloor::Any, None),
         };
+    }
+
+    /// The known floor, for a peer that says it has `asset`. A rogue names one that is not true.
+    pub(super) fn floor_towards(&self, asset: &Asset) -> Option<Ratio> {
+        match self.rate_floor {
+            RateFloor::Par => self.known_floor.filter(|_| asset.code() == "USD"),
+            RateFloor::Price(_) => {
+                let [stated, real] =
+                    [asset.scale(), self.peer_scale].map(|it| 10u64.checked_pow(it.into()));
+                self.known_floor?.times(ratio(stated?, real?))
+            }
+            _ => self.known_floor,
+        }
     }
 
     pub(super) fn config(&self) -> Config {

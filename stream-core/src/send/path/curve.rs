@@ -9,8 +9,10 @@ use alloc::vec::Vec;
 
 use crate::Ratio;
 
-/// More than the longest search takes. The curve starts over when it is full.
-const MAX_SAMPLES: usize = 768;
+/// The curve starts over when it is full.
+const MAX_SAMPLES: usize = 1024;
+/// More than any round has probes.
+const ROOM_FOR_A_ROUND: usize = 128;
 /// Beyond this many samples, a paid packet that brings no better rate is not worth keeping.
 const MAX_CASUAL_SAMPLES: usize = 32;
 
@@ -62,6 +64,11 @@ impl Curve {
 
     pub(super) fn rate(&self) -> Option<RateBounds> {
         self.rate
+    }
+
+    /// Whether another round of probes could make it start over, and so lose what a search knows.
+    pub(crate) fn is_nearly_full(&self) -> bool {
+        self.samples.len() + ROOM_FOR_A_ROUND > MAX_SAMPLES
     }
 
     pub(crate) fn worst_loss(&self) -> u64 {

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! Stale knowledge is good enough to send on, since each packet's minimum protects the money. It
-//! is never good enough to refuse on.
+//! is never good enough to refuse on. Nor is a search that a fault has led astray: each round's
+//! probes follow from the answers to the last, so it may have missed what it would else have found.
 
 mod curve;
 mod probe;
@@ -18,6 +19,7 @@ use core::time::Duration;
 
 pub(crate) use curve::{Curve, RateBounds, Sample};
 use ilpv4_packet::AmountTooLarge;
+use probe::Pace;
 pub(crate) use probe::spread;
 pub(super) use probe::{PATIENCE, ProbeResult, Round};
 use size::PacketSize;
@@ -35,6 +37,8 @@ const LIMIT_LIFETIME: Duration = Duration::from_secs(20);
 const LIMIT_WITNESSES: u8 = 3;
 /// Money that the limit stands in the way of searches for it to within one part in this many.
 const LIMIT_PRECISION: u64 = 4096;
+/// How often the path is looked at afresh for the same money before a refusal stands.
+const MAX_FRESH_LOOKS: u8 = 3;
 
 /// Why no packet can be planned.
 #[derive(Debug)]
@@ -47,6 +51,11 @@ pub(crate) enum Obstacle {
     NoRoom,
     Impossible(Error),
 }
+
+/// How often the path has been looked at afresh for one budget's money, since any was paid.
+/// The budget keeps the count, so that what other streams do with the path cannot undo it.
+#[derive(Default)]
+pub(crate) struct FreshLooks(u8);
 
 /// How far what is known can be trusted.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,8 +78,9 @@ pub(crate) struct Path {
     round_number: u32,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
     lessons: u32,
-    /// How long those rounds have taken since the survey, or since money last left.
+    /// How long those rounds have taken for the money that is waiting, its first survey aside.
     search_time: Duration,
+    pace: Pace,
     /// The value of `lessons` when the survey began.
     survey_from: u32,
     is_surveyed: bool,
@@ -88,6 +98,8 @@ pub(crate) struct Path {
     /// time while it is in doubt.
     limit_expiry: Option<Instant>,
     freshness: Freshness,
+    /// Whether a probe has failed to show what it would have on a path without faults.
+    was_disturbed: bool,
     /// The time of the latest call of [`survey`](Self::survey).
     now: Instant,
 }
@@ -112,7 +124,7 @@ impl Path {
 
     /// Starts a round. `amounts` is not empty, and has no zero.
     pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
-        self.round = Some(Box::new(Round::new(amounts)));
+        self.round = Some(Box::new(Round::new(amounts, self.pace)));
         self.round_number = self.round_number.wrapping_add(1);
         Obstacle::Probing
     }
@@ -145,10 +157,13 @@ impl Path {
 
     fn end_round(&mut self, now: Instant) -> Option<Box<Round>> {
         let round = self.round.take()?;
+        self.was_disturbed |= round.had_setback();
+        self.pace = round.next_pace();
         // During the survey, silence about larger amounts is a lesson too.
         if self.has_carried_anything() && !(round.had_setback() && self.is_surveyed) {
             self.lessons = self.lessons.wrapping_add(1);
-            let began_at = round.began_at().filter(|_| self.is_surveyed).unwrap_or(now);
+            let counts = self.is_surveyed || !self.search_time.is_zero();
+            let began_at = round.began_at().filter(|_| counts).unwrap_or(now);
             self.search_time =
                 self.search_time.saturating_add(now.saturating_duration_since(began_at));
         }
@@ -169,6 +184,7 @@ impl Path {
         self.silent_for = None;
         if self.size.on_arrival(sample.sent, sequence) {
             self.limit_expiry = None;
+            self.was_disturbed |= self.size.ceiling.is_none();
             self.restart_survey();
         }
         if !self.curve.add(sample, was_paid) {
@@ -178,6 +194,7 @@ impl Path {
     }
 
     pub(super) fn on_fulfill(&mut self, amount: u64) {
+        (self.search_time, self.hint, self.pace) = (Duration::ZERO, None, Pace::default());
         self.size.on_fulfill(amount);
         if self.size.limit() < self.size.top() / 2 && amount > self.size.limit() / 2 {
             self.fulfills_at_limit += 1;
@@ -197,6 +214,8 @@ impl Path {
     ) {
         let passed = self.size.passed;
         self.silent_for = None;
+        self.was_disturbed |=
+            amount <= passed || details.is_some_and(|it| it.received <= it.maximum);
         if !self.size.on_too_large(amount, details, sequence) {
             return;
         }
@@ -216,6 +235,7 @@ impl Path {
     }
 
     pub(super) fn on_probe_refused(&mut self, amount: u64) {
+        self.was_disturbed = true;
         let is_untried = |&amount: &u64| amount > self.size.passed;
         self.refused = self.refused.into_iter().chain([amount]).filter(is_untried).min();
     }
@@ -347,7 +367,8 @@ impl Path {
                 self.survey(self.now)
             }
             _ => {
-                amounts.extend(self.hint.take().or(amounts.is_empty().then_some(1)));
+                let is_due = |&hint: &u64| !self.has_carried_anything() && hint <= self.size.top();
+                amounts.extend(self.hint.filter(is_due).or(amounts.is_empty().then_some(1)));
                 Err(self.probe(amounts))
             }
         }
@@ -375,9 +396,8 @@ impl Path {
         amounts
     }
 
-    /// Money is leaving on what is known, which starts to age.
+    /// Money has been planned on what is known, which starts to age.
     pub(crate) fn on_used(&mut self) {
-        self.search_time = Duration::ZERO;
         if let Freshness::Unused | Freshness::RefusedAt(_) = self.freshness {
             self.freshness = Freshness::UsedSince(self.now);
         }
@@ -386,44 +406,75 @@ impl Path {
     /// More money has been queued, which is owed a look of its own.
     pub(super) fn on_new_money(&mut self) {
         if let Freshness::RefusedAt(at) = self.freshness {
-            self.freshness = Freshness::UsedSince(at);
+            (self.freshness, self.search_time) = (Freshness::UsedSince(at), Duration::ZERO);
         }
     }
 
-    /// Refuses with `error` if all that is known was learnt for this money. Else it looks afresh.
-    pub(crate) fn refuse(&mut self, error: Error) -> Obstacle {
-        self.refuse_within(error, Duration::ZERO)
+    /// Refuses with `error` if all that is known was learnt for this money, and undisturbed. Else it
+    /// looks afresh. Looks after the first share its `patience`.
+    pub(crate) fn refuse(
+        &mut self,
+        error: Error,
+        patience: Duration,
+        looks: &mut FreshLooks,
+    ) -> Obstacle {
+        let is_stale = match self.freshness {
+            Freshness::Contradicted => true,
+            _ => looks.0 == 0 && !self.is_fresh_within(Duration::ZERO),
+        };
+        let is_settled = matches!(self.freshness, Freshness::RefusedAt(_));
+        let is_doubtful = self.was_disturbed && !is_settled && self.search_time < patience;
+        if looks.0 < MAX_FRESH_LOOKS && (is_stale || is_doubtful) {
+            // A search on stale knowledge must leave the fresh one some time.
+            let spent =
+                if looks.0 == 0 && is_stale { self.search_time / 2 } else { self.search_time };
+            looks.0 += 1;
+            return self.look_afresh(spent);
+        }
+        *looks = FreshLooks::default();
+        if self.freshness == Freshness::Unused {
+            self.freshness = Freshness::RefusedAt(self.now);
+        }
+        Obstacle::Impossible(error)
     }
 
-    /// The same, but knowledge that has been in use for less than `lifetime` will do too.
+    /// Refuses with `error` if what is known has been in use for less than `lifetime`. Else it
+    /// looks afresh.
     pub(crate) fn refuse_within(&mut self, error: Error, lifetime: Duration) -> Obstacle {
-        let is_fresh = match self.freshness {
+        if !self.is_fresh_within(lifetime) {
+            return self.look_afresh(self.search_time / 2);
+        }
+        if self.freshness == Freshness::Unused {
+            self.freshness = Freshness::UsedSince(self.now);
+        }
+        Obstacle::Impossible(error)
+    }
+
+    fn is_fresh_within(&self, lifetime: Duration) -> bool {
+        match self.freshness {
             Freshness::Unused => true,
             Freshness::RefusedAt(at) => self.now < at + LIMIT_LIFETIME,
             Freshness::UsedSince(since) => self.now < since + lifetime,
             Freshness::Contradicted => false,
-        };
-        if is_fresh {
-            if self.freshness == Freshness::Unused {
-                self.freshness = if lifetime.is_zero() {
-                    Freshness::RefusedAt(self.now)
-                } else {
-                    Freshness::UsedSince(self.now)
-                };
-            }
-            return Obstacle::Impossible(error);
         }
+    }
+
+    /// The new search starts with `spent` of its time used up.
+    fn look_afresh(&mut self, spent: Duration) -> Obstacle {
         self.forget();
+        self.search_time = spent;
         self.continue_survey().err().unwrap_or(Obstacle::Probing)
     }
 
     fn forget(&mut self) {
-        let Self { round_number, lessons, rate_changes, now, .. } = *self;
+        let Self { round_number, lessons, rate_changes, hint, pace, now, .. } = *self;
         *self = Self {
             round_number,
             lessons,
             survey_from: lessons,
             rate_changes,
+            hint,
+            pace,
             now,
             ..Self::default()
         };

@@ -31,6 +31,8 @@ pub(in crate::send) const PATIENCE: Duration = Duration::from_secs(3);
 const STRAGGLER_PATIENCE: Duration = Duration::from_millis(250);
 /// Both kinds of patience grow by this many round trips, so that a slow path is not hurried.
 const PATIENT_ROUND_TRIPS: u32 = 2;
+/// The longest wait between two probes of a round. More would use up a search's time in one round.
+const MAX_GAP: Duration = Duration::from_millis(500);
 
 /// How one probe ended.
 pub(in crate::send) enum ProbeResult {
@@ -38,13 +40,29 @@ pub(in crate::send) enum ProbeResult {
     TooLarge,
     /// A final Reject, which counts only if nothing arrives and nothing else goes wrong.
     Refused(Error),
+    /// It may pass when fewer probes are out beside it.
+    NoLiquidity,
+    /// It may pass when probes come more slowly.
+    Busy,
     MayPassLater,
+}
+
+/// How fast a round's probes leave: all at once, unless earlier rounds were too much for the path.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pace {
+    /// The most that may be out at once.
+    burst: Option<usize>,
+    gap: Duration,
 }
 
 /// Probes that leave together. The round ends when all are resolved, or at its deadline.
 pub(in crate::send) struct Round {
     unsent: Vec<u64>,
     unanswered: usize,
+    pace: Pace,
+    next_pace: Pace,
+    next_at: Instant,
+    most_out: usize,
     began_at: Option<Instant>,
     deadline: Option<Instant>,
     refusal: Option<Error>,
@@ -53,13 +71,17 @@ pub(in crate::send) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(mut amounts: Vec<u64>) -> Self {
+    pub(super) fn new(mut amounts: Vec<u64>, pace: Pace) -> Self {
         // Sent from the back, so the smallest goes first and takes the least liquidity.
         amounts.sort_unstable_by(|a, b| b.cmp(a));
         amounts.dedup();
         Self {
             unsent: amounts,
             unanswered: 0,
+            pace,
+            next_pace: pace,
+            next_at: Instant::START,
+            most_out: 0,
             began_at: None,
             deadline: None,
             refusal: None,
@@ -68,8 +90,14 @@ impl Round {
         }
     }
 
-    pub(in crate::send) fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
+    /// When the next probe may leave, if there is one and it need not wait for a reply.
+    pub(in crate::send) fn ready_at(&self) -> Option<Instant> {
+        let has_room = self.pace.burst.is_none_or(|burst| self.unanswered < burst);
+        (has_room && !self.unsent.is_empty()).then_some(self.next_at)
+    }
+
+    pub(super) fn next_pace(&self) -> Pace {
+        self.next_pace
     }
 
     pub(in crate::send) fn is_under_way(&self) -> bool {
@@ -96,13 +124,16 @@ impl Round {
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.deadline
+        // The gap before a probe is no part of the wait for it.
+        self.deadline.map(|deadline| deadline + self.pace.gap)
     }
 
     pub(super) fn next_amount(&mut self, now: Instant, round_trip: Duration) -> Option<u64> {
         let amount = self.unsent.pop()?;
         self.unanswered += 1;
+        self.most_out = self.most_out.max(self.unanswered);
         self.began_at.get_or_insert(now);
+        self.next_at = now + self.pace.gap;
         self.deadline = Some(now + PATIENCE + round_trip.saturating_mul(PATIENT_ROUND_TRIPS));
         Some(amount)
     }
@@ -117,6 +148,14 @@ impl Round {
             }
             ProbeResult::TooLarge => {}
             ProbeResult::Refused(error) => self.refusal = Some(error),
+            ProbeResult::NoLiquidity | ProbeResult::Busy => {
+                self.may_pass_later = true;
+                self.next_pace.burst = Some((self.most_out / 2).max(1));
+                if self.most_out == 1 && matches!(result, ProbeResult::Busy) {
+                    self.next_pace.gap =
+                        self.pace.gap.max(round_trip).saturating_mul(2).min(MAX_GAP);
+                }
+            }
             ProbeResult::MayPassLater => self.may_pass_later = true,
         }
     }

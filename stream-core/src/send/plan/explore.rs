@@ -13,6 +13,8 @@ use crate::{
 pub(crate) const MAX_ROUNDS: u32 = 20;
 /// The most amounts that one round of exploring tries.
 const PROBES_A_ROUND: usize = 16;
+/// A split may have this many times the fewest packets without a better one being looked for.
+const MAX_DILUTION: u64 = 4;
 /// Gaps of less than one part in this many of their amount are left alone.
 const PRECISION: u64 = 1 << 14;
 /// While nothing passes, each round tries amounts up to this many times the largest so far.
@@ -42,6 +44,12 @@ impl Rounds {
     /// Whether the latest round has to be made up for, since some of its probes failed.
     pub(crate) fn was_cut_short(&self, path: &Path) -> bool {
         self.asked_at == Some(path.lessons())
+    }
+
+    /// Whether a split of `packets` is good enough to end the search for, where the best one would
+    /// have `fewest`. The more that the search has cost, the less it is worth going on.
+    pub(crate) fn settles_for(&self, packets: u64, fewest: u64) -> bool {
+        packets / MAX_DILUTION <= fewest || packets / PROBES_A_ROUND as u64 <= self.taken.into()
     }
 
     pub(crate) fn probe(&mut self, path: &mut Path, amounts: Vec<u64>) -> Obstacle {
@@ -80,7 +88,9 @@ fn is_hopeless(path: &Path, terms: Terms) -> bool {
 
 /// Whether more exploring is out of the question.
 pub(crate) fn must_stop(path: &Path, terms: Terms) -> bool {
-    path.search_time() >= terms.patience || is_hopeless(path, terms)
+    path.search_time() >= terms.patience
+        || path.curve().is_nearly_full()
+        || is_hopeless(path, terms)
 }
 
 /// Amounts up to `size` that may pass and are not known to, for a payment of `total`.

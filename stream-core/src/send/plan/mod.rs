@@ -12,6 +12,7 @@
 //!    └───────────────────┘
 //! ```
 
+mod current;
 mod explore;
 mod fit;
 mod model;
@@ -22,6 +23,7 @@ mod terms;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+pub(crate) use current::Current;
 pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop};
 pub(crate) use fit::ends;
 pub(crate) use model::Model;
@@ -32,8 +34,6 @@ pub(crate) use terms::{Finding, Terms};
 use super::path::{Obstacle, Path};
 use crate::Error;
 
-/// With fewer packets than this to go, larger ones would not repay the probes that check them.
-const PACKETS_WORTH_REPLANNING: u64 = 16;
 /// How long a remainder counts as too small before the path is asked again. An allowance that
 /// grows by a little at a time would otherwise probe at every step.
 const DUST_LIFETIME: Duration = Duration::from_secs(30);
@@ -54,8 +54,7 @@ pub(super) struct Demand {
 
 #[derive(Default)]
 pub(super) struct Planner {
-    /// The split, and the packet size that it was made for.
-    split: Option<(Split, u64)>,
+    split: Current<Split>,
     search: Option<Search>,
     /// Most packets have one size, so the model's last answer is kept.
     model: Option<Model>,
@@ -65,24 +64,24 @@ pub(super) struct Planner {
 
 impl Planner {
     pub(super) fn has_split(&self) -> bool {
-        self.split.is_some()
+        self.split.get().is_some()
     }
 
     pub(super) fn forget_split(&mut self) {
-        self.split = None;
+        self.split.forget();
     }
 
     pub(super) fn on_sent(&mut self, portion: Portion) {
-        self.split.take_if(|(split, _)| !split.take(portion));
+        self.split.on_sent(portion);
         self.rounds = Rounds::default();
     }
 
+    pub(super) fn on_paid(&mut self) {
+        self.split.on_paid();
+    }
+
     pub(super) fn on_unpaid(&mut self, portion: Portion) {
-        if let Some((split, size)) = &mut self.split {
-            split.put_back(portion);
-            // It may be from an earlier split, and too large for the size that this one is for.
-            *size = (*size).max(portion.amount);
-        }
+        self.split.on_unpaid(portion);
     }
 
     /// The split of all of `demand`, which is made or remade if need be.
@@ -92,21 +91,11 @@ impl Planner {
         terms: Terms,
         demand: Demand,
     ) -> Result<&Split, Obstacle> {
-        let size = path.preferred_size();
-        self.split.take_if(|(split, _)| split.next().is_none_or(|next| is_outdated(path, next)));
-        if !self.split.as_ref().is_some_and(|(split, made_for)| suits(split, *made_for, size)) {
-            match (self.search(path, terms, demand), &mut self.split) {
-                (Ok(split), _) => self.split = Some((split, size)),
-                // The old split still works, if more slowly.
-                (Err(Obstacle::Impossible(_)), Some((_, made_for))) => *made_for = size,
-                (Err(Obstacle::Impossible(error)), None) => {
-                    return Err(path.refuse(error));
-                }
-                (Err(obstacle), _) => return Err(obstacle),
-            }
-            path.on_used();
+        if !self.split.will_do(path) {
+            let found = self.search(path, terms, demand);
+            self.split.replace(path, terms, found.map(Some))?;
         }
-        self.split.as_ref().map(|(split, _)| split).ok_or(Obstacle::AwaitingReplies)
+        self.split.get().ok_or(Obstacle::AwaitingReplies)
     }
 
     /// Goes on with the search, or starts over if the amount has changed or liquidity has shrunk.
@@ -224,7 +213,10 @@ impl Planner {
                 Error::AmountTooSmall { amount: demand.amount, minimum },
                 DUST_LIFETIME,
             ),
-            None => path.refuse(explain(path, terms, (demand.amount, demand.amount), None)),
+            None => {
+                let error = explain(path, terms, (demand.amount, demand.amount), None);
+                self.split.refuse(path, terms, error)
+            }
         })
     }
 }
@@ -235,20 +227,6 @@ fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
     let largest = passing.clone().next_back()?.sent;
     let best = passing.filter(|it| it.sent > largest / 2).max_by_key(|it| it.rate())?;
     Some(Portion::strict(best.sent, terms.floor))
-}
-
-/// Whether the path has changed so that a planned packet would fail.
-pub(crate) fn is_outdated(path: &Path, portion: Portion) -> bool {
-    portion.amount > path.packet_limit() || path.curve().at_most(portion.amount) < portion.minimum
-}
-
-/// Whether a split that was made for one packet size will do now that `size` is preferred.
-pub(crate) fn suits(split: &Split, made_for: u64, size: u64) -> bool {
-    match size.cmp(&made_for) {
-        core::cmp::Ordering::Equal => true,
-        core::cmp::Ordering::Less => split.next().is_none_or(|next| next.amount <= size),
-        core::cmp::Ordering::Greater => split.packet_count() < PACKETS_WORTH_REPLANNING,
-    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use super::{
     fit::Fit,
     model::Model,
     split::{Rounding, Run, Split, evenly},
-    terms::{Finding, Terms},
+    terms::{Finding, Span, Terms},
 };
 use crate::{
     Error,
@@ -22,8 +22,8 @@ use crate::{
 const EVEN_SPLITS: usize = 6;
 /// How many packet counts beyond the least are looked at for those.
 const EVEN_COUNTS: u64 = 64;
-/// Early in a search, a fit may have this many times the fewest packets. Later any will do.
-const MAX_EARLY_DILUTION: u64 = 4;
+/// How many last packets one round tries, each for a run of another size.
+const REMAINDERS: usize = 8;
 /// The rounds spent on the nearest amount that works, once it is certain that this one does not.
 const ROUNDS_FOR_NEAREST: u32 = 6;
 
@@ -85,6 +85,9 @@ impl Search {
             }
             amounts = self.unknown_sizes(path, terms);
         }
+        if !is_futile {
+            amounts.extend(self.unknown_remainders(path, terms, size));
+        }
         amounts.extend(explore(
             path,
             terms,
@@ -96,8 +99,7 @@ impl Search {
             || rounds >= if is_futile { ROUNDS_FOR_NEAREST } else { MAX_ROUNDS };
         let fit = self.nearest(path, terms, if is_over { u64::MAX } else { size }, u64::MAX);
         let fewest = self.total.div_ceil(size);
-        let is_good =
-            |fit: &&Fit| is_over || is_late || fit.packet_count() / MAX_EARLY_DILUTION <= fewest;
+        let is_good = |fit: &&Fit| is_over || self.rounds.settles_for(fit.packet_count(), fewest);
         let exact = fit.as_ref().filter(|fit| fit.total == self.total).filter(is_good);
         match exact.map(|fit| self.judge(path, terms, &fit.runs())) {
             Some(Finding::Passes(split)) => Ok(split),
@@ -150,6 +152,21 @@ impl Search {
         });
         self.guesses = guesses;
         amounts
+    }
+
+    /// Last packets that would complete a run of some size which is known to pass.
+    fn unknown_remainders(&self, path: &Path, terms: Terms, size: u64) -> Vec<u64> {
+        let remainder = |span: Span, count: u64| {
+            let least = self.total.saturating_sub(span.most.saturating_mul(count)).max(1);
+            let most = self.total.checked_sub(span.least.checked_mul(count)?)?.min(size);
+            terms.highest_unknown(path, Span { least, most }, self.rounding)
+        };
+        let spans = terms.spans(path, size, Rounding::Never);
+        let runs = spans.iter().flat_map(|&span| {
+            let fewest = self.total.saturating_sub(size).div_ceil(span.most).max(1);
+            [(span, fewest), (span, fewest.saturating_add(1))]
+        });
+        runs.filter_map(|(span, count)| remainder(span, count)).take(REMAINDERS).collect()
     }
 
     /// Guesses afresh: the model at the latest rate, and then ever more packets of one size.

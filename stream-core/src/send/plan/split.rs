@@ -113,3 +113,15 @@ impl Split {
         }
     }
 }
+
+impl AsRef<Self> for Split {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl AsMut<Self> for Split {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}

@@ -9,6 +9,9 @@ use crate::{
     send::path::{Path, RateBounds, Sample},
 };
 
+/// How many amounts that are known to fail are passed over in one look at a range.
+const MAX_STEPS_DOWN: usize = 16;
+
 /// What packets are planned under.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
@@ -27,7 +30,7 @@ pub(crate) enum Finding<T> {
     Unknown(Vec<u64>),
 }
 
-/// Every amount from `least` to `most` is known to pass.
+/// The amounts from `least` to `most`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
     pub(super) least: u64,
@@ -44,6 +47,25 @@ impl Terms {
             }
             _ => Finding::Unknown([amount].into()),
         }
+    }
+
+    /// The largest amount in `range` that may pass, unless it is known to.
+    pub(super) fn highest_unknown(
+        self,
+        path: &Path,
+        range: Span,
+        rounding: Rounding,
+    ) -> Option<u64> {
+        // Below an amount that fails, the next to try is the most that its arrival would pay for.
+        let lower = |&amount: &u64| {
+            Some(self.most_for(path.curve().at_most(amount), rounding).min(amount.checked_sub(1)?))
+        };
+        core::iter::successors(Some(range.most.min(path.packet_limit())), lower)
+            .take(MAX_STEPS_DOWN)
+            .take_while(|&amount| amount >= range.least)
+            .map(|amount| (amount, self.judge(path, amount, rounding)))
+            .find(|(_, finding)| !matches!(finding, Finding::Fails))
+            .and_then(|(amount, it)| matches!(it, Finding::Unknown(_)).then_some(amount))
     }
 
     /// What a packet of `amount` will deliver, or else the best guess.

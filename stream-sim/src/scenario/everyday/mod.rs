@@ -4,7 +4,11 @@
 mod market;
 mod oracle;
 
-use std::{cell::Cell, rc::Rc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    time::Duration,
+};
 
 use ilp_stream_core::{
     Config, CredentialOptions, Error, Goal, Order, RateFloor, Ratio, Report,
@@ -45,6 +49,8 @@ struct Attempt {
     floor: Option<Ratio>,
     prepares: u64,
     probes: u64,
+    /// The amount of each Prepare.
+    tried: Vec<u64>,
 }
 
 /// Runs one attempt after another, and keeps the latest network for its trace.
@@ -112,7 +118,7 @@ impl Runner {
                     attempt.floor.is_none(),
                     "rule 10: it was quoted, and then failed: {error}"
                 );
-                self.judge_refusal(errand, error)?
+                self.judge_refusal(errand, error, &attempt.tried)?
             }
         };
         self.summary.endings.insert(ending, 1);
@@ -134,7 +140,12 @@ impl Runner {
         self.network = (self.adjust)(builder).build();
         let network = &mut self.network;
         network.note(format_args!("{errand:?}, as {order:?}"));
-        network.intercept(move |sighting| strike(sighting.number()));
+        let tried = Rc::new(RefCell::new(Vec::new()));
+        let amounts = Rc::clone(&tried);
+        network.intercept(move |sighting| {
+            amounts.borrow_mut().push(sighting.prepare().amount);
+            strike(sighting.number())
+        });
         let credentials =
             network.issue(&CredentialOptions::new()).map_err(|error| error.to_string())?;
         let start = if is_quote { Network::quote_with } else { Network::pay_with };
@@ -150,7 +161,13 @@ impl Runner {
         });
         let payment = network.payment(end);
         let (floor, stats) = (payment.quote().map(|quote| quote.rate_floor()), payment.stats());
-        Ok(Attempt { report, floor, prepares: stats.prepares(), probes: stats.probes() })
+        Ok(Attempt {
+            report,
+            floor,
+            prepares: stats.prepares(),
+            probes: stats.probes(),
+            tried: tried.take(),
+        })
     }
 
     /// No fault that passes may end a payment. One that hides a reply leaves only that in doubt.
@@ -209,7 +226,12 @@ impl Runner {
     }
 
     /// Checks that what a refusal says is true of the path, and gives the name of its ending.
-    fn judge_refusal(&mut self, errand: &Errand, error: &Error) -> Check<&'static str> {
+    fn judge_refusal(
+        &mut self,
+        errand: &Errand,
+        error: &Error,
+        tried: &[u64],
+    ) -> Check<&'static str> {
         let market = &errand.market;
         // A probed floor is at most the path's best rate less the slippage, so a split that
         // meets this one meets that too.
@@ -217,7 +239,7 @@ impl Runner {
             (Some(floor), _) | (None, &Error::RateTooLow { floor, .. }) => floor,
             (None, _) => market.rate().times(KEPT).ok_or("the floor overflows")?,
         };
-        let oracle = Oracle { market, floor };
+        let oracle = Oracle { market, floor, tried };
         let (Goal::Send(amount) | Goal::Deliver(amount)) = errand.goal;
         let (cost, most_arriving) = match errand.goal {
             Goal::Send(_) => (amount, market.worth(amount)),
@@ -308,7 +330,7 @@ mod tests {
                 .unwrap();
             if let Some(floor) = attempt.floor {
                 assert!(
-                    Oracle { market: &errand.market, floor }.finds_split(errand.goal),
+                    Oracle { market: &errand.market, floor, tried: &[] }.finds_split(errand.goal),
                     "{seed}: {:?} at {floor}, limit {}, grain {}, rate {}",
                     errand.goal,
                     errand.market.limit,

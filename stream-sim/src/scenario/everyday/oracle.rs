@@ -1,7 +1,8 @@
 //! Searches for a valid split with full knowledge of the path, to judge refusals by.
 //!
 //! It shares no code with the sender. It is exhaustive where the path has few steps below its
-//! limit, which is where splits are scarce, and elsewhere tries the lowest and highest steps.
+//! limit, which is where splits are scarce. Elsewhere it tries the lowest and highest steps, and
+//! those that the sender's packets fell on.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,8 @@ const FREE_PACKETS: u64 = 3;
 /// How many numbers of equal packets are tried, and how many sizes for each.
 const EVEN_COUNTS: u64 = 50;
 const NEAR_SIZES: u64 = 20;
+/// A split from tried amounts has one run of any length, and one of at most this.
+const SHORT_RUN: u64 = 12;
 
 /// The least amount that delivers `arrives`.
 #[derive(Clone, Copy)]
@@ -28,6 +31,8 @@ struct Step {
 pub(super) struct Oracle<'a> {
     pub(super) market: &'a Market,
     pub(super) floor: Ratio,
+    /// The amounts that the sender has tried.
+    pub(super) tried: &'a [u64],
 }
 
 impl Oracle<'_> {
@@ -48,6 +53,7 @@ impl Oracle<'_> {
             Goal::Send(total) if total <= self.market.limit => self.passes_as_last(total),
             _ if self.has_plain_split(goal) => true,
             Goal::Send(total) if self.has_split_in_two(total) => true,
+            _ if self.has_split_from_tried(goal) => true,
             Goal::Send(total) => {
                 self.search(total, |step| step.cost, |start| self.can_send(total, start))
             }
@@ -83,6 +89,60 @@ impl Oracle<'_> {
         })
     }
 
+    /// Tries two runs of the steps that the sender's packets fell on, and any last packet.
+    fn has_split_from_tried(&self, goal: Goal) -> bool {
+        let mut lasts: Vec<_> = self.tried.iter().map(|&amount| self.step_of(amount)).collect();
+        lasts.retain(|it| self.passes_as_last(it.cost));
+        lasts.sort_unstable_by_key(|it| it.cost);
+        lasts.dedup_by_key(|it| it.cost);
+        let steps: Vec<_> =
+            lasts.iter().filter(|it| it.cost <= self.most_for(it.arrives)).collect();
+        let (Goal::Send(total) | Goal::Deliver(total)) = goal;
+        // What a packet on a step adds to the total, at the least and at the most.
+        let adds = |step: &Step| match goal {
+            Goal::Send(_) => (step.cost, self.most_for(step.arrives)),
+            Goal::Deliver(_) => (step.arrives, step.arrives),
+        };
+        let largest = adds(&Step {
+            cost: self.market.limit,
+            arrives: self.market.convert(self.market.limit),
+        });
+        let completes = |least: u64, most: u64, cost: u64| match goal {
+            Goal::Send(_) => {
+                let from = total.saturating_sub(most).max(1);
+                let next = lasts.get(lasts.partition_point(|last| last.cost < from));
+                next.is_some_and(|last| last.cost <= total - least) || self.passes_as_last(from)
+            }
+            Goal::Deliver(_) => {
+                let last = self.market.cost(total - least);
+                self.passes_as_last(last) && cost + last <= self.budget(total)
+            }
+        };
+        let mut pairs = steps
+            .iter()
+            .enumerate()
+            .flat_map(|(at, &main)| steps[..=at].iter().map(move |&it| (main, it)));
+        pairs.any(|(main, second)| {
+            let ((main_least, main_most), (least, most)) = (adds(main), adds(second));
+            (0..=SHORT_RUN).take_while(|seconds| least * seconds < total).any(|seconds| {
+                let fewest =
+                    total.saturating_sub(most * seconds).saturating_sub(largest.0) / main_most;
+                (fewest..=(total - 1 - least * seconds) / main_least).any(|mains| {
+                    completes(
+                        main_least * mains + least * seconds,
+                        main_most * mains + most * seconds,
+                        main.cost * mains + second.cost * seconds,
+                    )
+                })
+            })
+        })
+    }
+
+    fn step_of(&self, amount: u64) -> Step {
+        let arrives = self.market.convert(amount);
+        Step { cost: self.market.cost(arrives), arrives }
+    }
+
     fn has_split_in_two(&self, total: u64) -> bool {
         let market = self.market;
         let lower = |&amount: &u64| Some(market.cost(market.convert(amount.checked_sub(1)?)));
@@ -105,10 +165,7 @@ impl Oracle<'_> {
 
     fn steps(&self, most: u64) -> Vec<Step> {
         let (market, most) = (self.market, most.min(self.market.limit));
-        let step_of = |amount| Step {
-            cost: market.cost(market.convert(amount)),
-            arrives: market.convert(amount),
-        };
+        let step_of = |amount| self.step_of(amount);
         let upward = std::iter::successors(Some(step_of(market.grain)), |it| {
             Some(step_of(market.cost(it.arrives + 1)))
         });

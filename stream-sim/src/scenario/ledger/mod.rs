@@ -103,10 +103,11 @@ impl Ledger {
                     Some(payment) => payment.quote().map(|quote| quote.rate_floor()),
                     None => network.view_connection(end).and_then(Connection::rate_floor),
                 };
-                let knows_asset =
-                    network.view_connection(end).is_none_or(|it| it.peer_asset().is_some());
-                if account.terms.rate_floor == RateFloor::Par && !knows_asset {
-                    account.outbox.known_floor = None;
+                let known = &mut account.outbox.known_floor;
+                match network.view_connection(end).map(Connection::peer_asset) {
+                    Some(Some(asset)) => *known = known.and(account.terms.floor_towards(asset)),
+                    Some(None) if account.terms.rate_floor == RateFloor::Par => *known = None,
+                    _ => {}
                 }
                 account.outbox.on_sent(now, &secrets.keys, (*packet, *id), prepare, floor)?;
                 (&prepare.data, prepare.encoded_len())
