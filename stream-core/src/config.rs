@@ -127,6 +127,9 @@ settings! {
     keepalive, get_keepalive: Option<Duration> = None;
     /// The most Prepares that await a reply. Default: 256. From 1 to 4,096.
     max_in_flight, get_max_in_flight: usize = 256, within 1..=4096;
+    /// The most money that awaits a reply, and so the most in one packet. With a
+    /// [`journal`](crate::journal), one crash leaves no more than this in doubt. Default: no cap.
+    max_amount_in_flight, get_max_amount_in_flight: u64 = u64::MAX, within 1..=u64::MAX;
     /// The size of the largest ILP packet that is sent. Default: 32,767. From 4,096 to 32,767.
     max_packet_len, get_max_packet_len: usize = MAX_DATA_LEN, within 4096..=MAX_DATA_LEN;
     /// Pads packets to the largest size, to hide what they carry. Default: off.

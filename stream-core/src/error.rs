@@ -121,6 +121,19 @@ pub enum Error {
     /// A fixed delivery has spent all that its quote allows.
     #[error("the quote's budget is spent before the delivery is complete")]
     BudgetSpent,
+    /// The payment cannot be made for what [`Order::max_send`](crate::Order::max_send) allows.
+    #[error("the payment would cost about {cost}, and may send at most {max_send}")]
+    #[non_exhaustive]
+    OverMaxSend {
+        /// An estimate of what it would send in all. Rounding can add to it.
+        cost: u64,
+        /// The cap.
+        max_send: u64,
+    },
+    /// The [`journal`](crate::journal) failed or hung, so no more money leaves. The totals are
+    /// true, but the journal may have records open that they count as paid or unsent.
+    #[error("the journal failed: {}", Printable(.0))]
+    JournalFailed(Arc<str>),
     /// An end's asset is not the one that was expected of it.
     #[error("expected the asset {expected}, and found {found}")]
     #[non_exhaustive]
@@ -213,6 +226,7 @@ impl Error {
             | Self::WrongFulfillment
             | Self::RateTooLow { .. }
             | Self::IdleTimeout
+            | Self::JournalFailed(_)
             | Self::TooMany(_) => true,
             _ => false,
         }

@@ -33,6 +33,7 @@
 //! | Send and receive money and data on streams | [`Connection`] |
 //! | Accept such connections | [`Server`] |
 //! | Quote and make one payment | [`Payment`] |
+//! | Send money that is accounted for after a crash | [`journal`] |
 //! | Receive payments with no state | [`StatelessReceiver`] |
 //!
 //! The same inputs and the same generator give the same bytes. Any call order is safe, and no
@@ -51,6 +52,7 @@ mod credentials;
 mod doubt;
 mod error;
 mod evidence;
+pub mod journal;
 mod payment;
 mod peer_asset;
 mod ratio;

@@ -26,7 +26,8 @@ impl Report {
         self.error.as_ref()
     }
 
-    /// The packets that make up `in_doubt`, but for those of an attempt that this one resumed.
+    /// The packets that make up `in_doubt`. Those of an earlier attempt are among them only if a
+    /// journal has told of them.
     pub fn doubts(&self) -> &[Doubt] {
         &self.doubts
     }

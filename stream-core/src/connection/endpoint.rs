@@ -170,6 +170,7 @@ impl Endpoint {
         matches!(&self.phase, Phase::Ended(end) if end.stage == Stage::Settling)
             && self.streams.shared.totals.in_flight == 0
             && self.session.is_drained()
+            && self.session.is_journal_idle()
     }
 
     pub(super) fn start_lingering(&mut self, now: Instant) {

@@ -28,7 +28,7 @@ mod stream_table;
 mod streams;
 mod timers;
 
-use alloc::sync::Arc;
+use alloc::{sync::Arc, vec::Vec};
 use core::{fmt, task::Poll};
 
 use endpoint::Endpoint;
@@ -47,6 +47,7 @@ use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
     Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
+    journal::Entry,
     receive::{Grant, ReceiptTotals},
     send::Lane,
     time::earliest,
@@ -234,6 +235,24 @@ impl Connection {
         Ok(())
     }
 
+    /// From now on, no Prepare with money comes out before the [`journal`](crate::journal) has its
+    /// record. If the journal fails, so does every pay, while data still flows.
+    pub fn start_journal(&mut self) {
+        self.endpoint.session.start_journal();
+    }
+
+    /// The next group of entries to make durable, all or none of them. Poll it after
+    /// [`poll_prepare`](Self::poll_prepare). There is no next one until this one has been handled.
+    pub fn poll_journal(&mut self, now: Now) -> Option<Vec<Entry>> {
+        self.endpoint.session.journal()?.next_group(now.instant)
+    }
+
+    /// Takes the result of writing the last group.
+    pub fn handle_journal(&mut self, now: Now, result: Result<(), &str>) {
+        self.endpoint.session.journal().into_iter().for_each(|it| it.on_written(result));
+        self.advance(now.instant);
+    }
+
     /// Turns [`Config::approval`] on or off for this connection, from the next packet on.
     pub fn set_approval(&mut self, approval: bool) {
         self.inbound.approval = approval;
@@ -273,6 +292,7 @@ impl Connection {
         self.abandon_packets(now.instant);
         self.endpoint.stop_telling_peer();
         self.endpoint.session.stop_draining();
+        self.endpoint.session.stop_journal();
         self.advance(now.instant);
     }
 
@@ -346,10 +366,36 @@ impl Connection {
     }
 
     fn next_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
-        let open_tickets = self.open_tickets();
-        let (id, prepare) = self.outbound.next_prepare(now, &mut self.endpoint, open_tickets)?;
-        self.inbound.on_own_prepare(&mut self.endpoint, &prepare);
-        Some((id, prepare))
+        loop {
+            self.withhold_packets(now.instant);
+            if let Some(recorded) = self.endpoint.session.journal().and_then(|it| it.release()) {
+                return Some(recorded);
+            }
+            let open_tickets = self.open_tickets();
+            let packet = self.outbound.next_prepare(now, &mut self.endpoint, open_tickets)?;
+            self.inbound.on_own_prepare(&mut self.endpoint, &packet.1);
+            let Some(journal) = self.endpoint.session.journal() else { return Some(packet) };
+            if let Some(packet) = journal.hold(now.instant, packet) {
+                return Some(packet);
+            }
+            self.check_packets_left(now.instant);
+        }
+    }
+
+    /// Takes back the Prepares that wait for the journal in vain.
+    fn withhold_packets(&mut self, now: Instant) {
+        let endpoint = &mut self.endpoint;
+        if endpoint.session.journal().is_none() {
+            return;
+        }
+        while let Some(resolved) = endpoint.session.poll_withheld(now) {
+            on_resolved(now, endpoint, resolved);
+        }
+        if let Err(error) = endpoint.session.check_journal()
+            && endpoint.has_work(Lane::Money)
+        {
+            endpoint.fail(now, Lane::Money, error);
+        }
     }
 
     /// Every open ticket is owed one more encryption.
@@ -368,6 +414,7 @@ impl Connection {
     /// Draws the connection-wide consequences of any input.
     fn advance(&mut self, now: Instant) {
         self.check_packets_left(now);
+        self.withhold_packets(now);
         match self.endpoint.phase {
             Phase::Closing if self.endpoint.streams.shared.is_ready_to_close() => {
                 self.endpoint.end(now, None, ClosedBy::Us);

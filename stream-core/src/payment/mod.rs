@@ -8,6 +8,7 @@
 mod delivery;
 mod exact;
 mod goal;
+mod inherited;
 mod inquiry;
 mod order;
 mod plan;
@@ -15,11 +16,12 @@ mod quote;
 #[cfg(feature = "serde")]
 mod stored_quote;
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
 pub use goal::Goal;
 use ilpv4_packet::{Address, Asset, Prepare};
+use inherited::Inherited;
 use inquiry::Inquiry;
 pub use order::Order;
 use plan::{Plan, Step};
@@ -29,6 +31,7 @@ use rand_core::CryptoRng;
 use crate::{
     CloseCode, Config, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, RateFloor,
     Ratio, Report, Settlement, Stats, StreamId, Totals,
+    journal::Entry,
     peer_asset::learn_asset,
     send::{
         Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response, Session,
@@ -101,19 +104,10 @@ impl Payment {
         config: Config,
         credentials: &Credentials,
         asset: Asset,
-        order: Order,
+        mut order: Order,
         rng: impl CryptoRng + Send + 'static,
     ) -> Self {
-        let refusal = match &order.quote {
-            Some(quote) if quote.sender_asset != asset => Some(Error::AssetConflict {
-                expected: quote.sender_asset.clone(),
-                found: asset.clone(),
-            }),
-            _ if order.application_data.len() > Order::MAX_APPLICATION_DATA_LEN => {
-                Some(Error::TooLarge("the application data"))
-            }
-            _ => None,
-        };
+        let refusal = order.admit(&asset).err();
         let mut sealer = Sealer::for_secret(credentials.secret(), rng);
         let first_sequence = Epoch::random(&mut sealer).first_sequence();
         let mut payment = Self {
@@ -136,6 +130,9 @@ impl Payment {
             error: None,
             unreported: Unreported::default(),
         };
+        if payment.order.inherited.as_ref().is_some_and(Inherited::may_have_rounded_down) {
+            payment.plan.forbid_rounding();
+        }
         if let Goal::Send(_) = payment.order.goal {
             let unsent = payment.totals().unsent;
             payment.session.path().hint(unsent);
@@ -155,18 +152,42 @@ impl Payment {
         self
     }
 
+    /// Makes it hold each Prepare with money until the [`journal`](crate::journal) has its record.
+    /// It then ends only once every entry has been written, or the journal has failed.
+    #[must_use]
+    pub fn journalled(mut self) -> Self {
+        self.session.start_journal();
+        self
+    }
+
     /// Builds the next Prepare. Call it only when the link has room, since the expiry starts now.
     pub fn poll_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
         self.session.on_link_ready();
-        let kind = self.next_packet(now.instant).unwrap_or_else(|error| {
-            self.end(now.instant, Some(error));
-            None
-        });
-        let kind =
-            kind.or_else(|| self.session.should_say_goodbye(0).then_some(PacketKind::Goodbye))?;
-        let mut draft = self.session.draft(kind, &self.destination);
-        self.fill(&mut draft, kind);
-        Some(self.session.send(now, &self.destination, &mut draft, kind, ()))
+        loop {
+            self.withhold_packets(now.instant);
+            if let Some(recorded) = self.session.journal().and_then(|it| it.release()) {
+                return Some(recorded);
+            }
+            let packet = self.build_prepare(now)?;
+            let Some(journal) = self.session.journal() else { return Some(packet) };
+            if let Some(packet) = journal.hold(now.instant, packet) {
+                return Some(packet);
+            }
+        }
+    }
+
+    /// The next group of entries to make durable, all or none of them. Poll it after
+    /// [`poll_prepare`](Self::poll_prepare). There is no next one until this one has been handled.
+    pub fn poll_journal(&mut self, now: Now) -> Option<Vec<Entry>> {
+        self.session.journal()?.next_group(now.instant)
+    }
+
+    /// Takes the result of writing the last group.
+    pub fn handle_journal(&mut self, now: Now, result: Result<(), &str>) {
+        self.session.journal().into_iter().for_each(|journal| journal.on_written(result));
+        self.withhold_packets(now.instant);
+        self.session.on_link_full(now.instant);
+        self.advance();
     }
 
     /// Takes what became of a Prepare. A late reply still settles money in doubt after the end.
@@ -184,6 +205,7 @@ impl Payment {
         while let Some(resolved) = self.session.poll_expired(now) {
             self.on_resolved(now, resolved);
         }
+        self.withhold_packets(now);
         self.session.handle_timeout(now);
         self.inquiry.handle_timeout(now);
         let stall = (self.session.take_stall(Lane::Money, now))
@@ -227,13 +249,24 @@ impl Payment {
         while let Some(resolved) = self.session.abandon_oldest(now.instant) {
             self.on_resolved(now.instant, resolved);
         }
+        self.session.stop_journal();
         self.advance();
     }
 
     /// Settles money in doubt from what the application has learnt elsewhere.
     pub fn settle(&mut self, now: Now, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
-        let resolved = self.session.settle(now.instant, id, settlement)?;
-        self.on_resolved(now.instant, resolved);
+        let inherited = self.order.inherited.as_mut().and_then(|it| it.settle(id, settlement));
+        let Some((record, movement)) = inherited else {
+            let resolved = self.session.settle(now.instant, id, settlement)?;
+            self.on_resolved(now.instant, resolved);
+            return Ok(());
+        };
+        self.session.journal().into_iter().for_each(|it| it.add(Entry::Closed(record, settlement)));
+        self.plan.on_inherited_resolved(movement);
+        self.unreported.progress |= self.phase != Phase::Ended;
+        if let Some(breach) = self.session.judge_settlement(movement) {
+            self.end(now.instant, Some(breach));
+        }
         Ok(())
     }
 
@@ -264,7 +297,8 @@ impl Payment {
         let error =
             if is_complete { (totals.in_doubt > 0).then_some(Error::InDoubt) } else { error };
         // A breach stands even if everything was sent, and outranks an error that invites a retry.
-        let error = self.session.check_trust().err().or(error);
+        let error =
+            self.session.check_trust().err().or(error).or(self.session.check_journal().err());
         Report {
             totals,
             error,
@@ -293,17 +327,54 @@ impl Payment {
         self.session.in_flight()
     }
 
-    /// The Prepares of this attempt whose money is in doubt.
+    /// The Prepares whose money is in doubt: those of this attempt, and a journal's open records.
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        self.session.doubts().map(|(doubt, ())| doubt)
+        let inherited = self.order.inherited.iter().flat_map(Inherited::doubts);
+        inherited.chain(self.session.doubts().map(|(doubt, ())| doubt))
     }
 
     fn is_active(&self) -> bool {
         matches!(self.phase, Phase::Quoting | Phase::Paying)
     }
 
+    fn build_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
+        let kind = self.next_packet(now.instant).unwrap_or_else(|error| {
+            self.end(now.instant, Some(error));
+            None
+        });
+        let kind =
+            kind.or_else(|| self.session.should_say_goodbye(0).then_some(PacketKind::Goodbye))?;
+        let mut draft = self.session.draft(kind, &self.destination);
+        self.fill(&mut draft, kind);
+        Some(self.session.send(now, &self.destination, &mut draft, kind, ()))
+    }
+
+    /// Takes back the Prepares that wait for the journal in vain.
+    fn withhold_packets(&mut self, now: Instant) {
+        if let Err(error) = self.session.check_journal() {
+            self.end(now, Some(error));
+        }
+        while let Some(resolved) = self.session.poll_withheld(now) {
+            self.on_resolved(now, resolved);
+        }
+    }
+
+    /// Whether a journal shows that all has left, so that the receiver need not even be there.
+    fn has_nothing_to_resume(&self) -> bool {
+        let totals = self.totals();
+        self.order.inherited.is_some()
+            && self.moves_money
+            && match self.order.goal {
+                Goal::Send(_) => totals.unsent == 0,
+                Goal::Deliver(amount) => totals.delivered >= amount,
+            }
+    }
+
     /// What to send now, other than the goodbye. An error ends the payment.
     fn next_packet(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
+        if self.phase == Phase::Quoting && self.has_nothing_to_resume() {
+            self.end(now, None);
+        }
         if !self.is_active() {
             return Ok(None);
         }
@@ -327,7 +398,8 @@ impl Payment {
     }
 
     fn next_money(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
-        let is_idle = self.plan.totals().in_flight == 0;
+        let in_flight = self.plan.totals().in_flight;
+        let is_idle = in_flight == 0;
         // Application data goes alone, so that the receiver can decline before more is paid.
         let may_send = (is_idle || self.order.application_data.is_empty())
             && self.session.is_ready(Lane::Money, now);
@@ -335,7 +407,9 @@ impl Payment {
         let should_plan = may_send || is_idle && !self.session.is_paused();
         let Some(quote) = self.quote.as_ref().filter(|_| should_plan) else { return Ok(None) };
         match self.plan.next(now, quote, self.session.path())? {
-            Step::Send(portion) if may_send => {
+            Step::Send(portion)
+                if may_send && self.session.has_room_for(in_flight, || portion.amount) =>
+            {
                 self.session.check_doubts()?;
                 self.plan.on_sent(portion);
                 self.unreported.progress = true;
@@ -370,6 +444,9 @@ impl Payment {
         });
         match quoted {
             Ok(quote) => {
+                if let Some(journal) = self.session.journal().filter(|_| self.moves_money) {
+                    journal.add(Entry::Quoted(Box::new(quote.clone())));
+                }
                 (self.quote, self.unreported.quote) = (Some(quote), true);
                 self.phase = Phase::Paying;
                 self.session.rest(Lane::Money);
@@ -386,8 +463,10 @@ impl Payment {
     fn draw_up(&self, rate: RateBounds, max_packet: u64) -> Result<Quote, Error> {
         let (order, config) = (&self.order, &self.config.0);
         let slippage = order.slippage.unwrap_or(config.slippage);
-        let resolve = |floor: RateFloor| {
-            floor.resolve(slippage, &self.asset, order.receiver_asset.as_ref(), rate.low)
+        let inherited = order.inherited.as_ref().and_then(|it| it.rate_floor);
+        let resolve = |floor: RateFloor| match inherited {
+            Some(earlier) if floor == RateFloor::Probed && !earlier.is_zero() => Ok(earlier),
+            _ => floor.resolve(slippage, &self.asset, order.receiver_asset.as_ref(), rate.low),
         };
         let mut rate_floor = match order.quote.as_ref().map(Quote::rate_floor).or(self.rate_floor) {
             Some(floor) => floor,
@@ -408,6 +487,7 @@ impl Payment {
             max_packet,
             application_data: order.application_data.clone(),
             earlier: order.earlier,
+            send_cap: order.max_send,
         })
     }
 
@@ -507,6 +587,9 @@ impl Payment {
         if self.is_active() {
             (self.phase, self.error) = (Phase::Closing, error);
             self.session.close(now, self.session.was_answered());
+            while let Some(resolved) = self.session.poll_withheld(now) {
+                self.on_resolved(now, resolved);
+            }
             self.advance();
         }
     }
@@ -516,7 +599,7 @@ impl Payment {
         if self.session.is_greeted() {
             self.session.rest(Lane::Frames);
         }
-        let is_settled = self.plan.totals().in_flight == 0;
+        let is_settled = self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
         if self.phase == Phase::Closing && is_settled && self.session.is_drained() {
             (self.phase, self.unreported.end) = (Phase::Ended, true);
         }

@@ -1,8 +1,8 @@
 use bytes::Bytes;
 use ilpv4_packet::Asset;
 
-use super::{Goal, Quote};
-use crate::{RateFloor, Ratio, Totals};
+use super::{Goal, Quote, inherited::Inherited};
+use crate::{Error, RateFloor, Ratio, Totals, journal::History, peer_asset::learn_asset};
 
 /// What a one-shot payment is to do.
 #[derive(Clone, Debug)]
@@ -13,6 +13,8 @@ pub struct Order {
     pub(super) slippage: Option<Ratio>,
     pub(super) receiver_asset: Option<Asset>,
     pub(super) earlier: Totals,
+    pub(super) inherited: Option<Inherited>,
+    pub(super) max_send: u64,
     pub(super) application_data: Bytes,
 }
 
@@ -57,15 +59,31 @@ impl Order {
     /// include the earlier ones.
     #[must_use]
     pub fn resume(mut self, earlier: Totals) -> Self {
-        let in_doubt = earlier.in_doubt.saturating_add(earlier.in_flight);
-        self.earlier = Totals {
-            sent: earlier.sent,
-            delivered: earlier.delivered,
-            assumed: earlier.assumed,
-            in_doubt,
-            ..Totals::default()
-        };
+        (self.earlier, self.inherited) = (earlier.to_resume_from(), None);
         self
+    }
+
+    /// Continues from what a [`journal`](crate::journal) holds, in place of
+    /// [`resume`](Self::resume). Its open records become the payment's doubts. Once money has
+    /// left, a probed floor stays as it was, and the receiver must keep its asset. If nothing is
+    /// left to send, the payment ends without a packet.
+    #[must_use]
+    pub fn resume_from(mut self, history: History) -> Self {
+        (self.earlier, self.inherited) = (history.totals(), Some(Inherited::new(&history)));
+        self
+    }
+
+    /// Caps what the payment sends in all, whatever its floor allows. One that would need more is
+    /// refused with [`OverMaxSend`](crate::Error::OverMaxSend). The lowest cap stands.
+    #[must_use]
+    pub fn max_send(mut self, amount: u64) -> Self {
+        self.max_send = self.max_send.min(amount);
+        self
+    }
+
+    /// What is to be sent or delivered.
+    pub fn goal(&self) -> Goal {
+        self.goal
     }
 
     /// Bytes for the receiver's [`Ticket`](crate::Ticket). They ride on the first packet with
@@ -74,6 +92,28 @@ impl Order {
     pub fn application_data(mut self, data: impl Into<Bytes>) -> Self {
         self.application_data = data.into();
         self
+    }
+}
+
+impl Order {
+    /// Refuses what is wrong before any packet, for a link in `asset`.
+    pub(super) fn admit(&mut self, asset: &Asset) -> Result<(), Error> {
+        if let Some(quote) = self.quote.as_ref().filter(|quote| quote.sender_asset != *asset) {
+            let (expected, found) = (quote.sender_asset.clone(), asset.clone());
+            return Err(Error::AssetConflict { expected, found });
+        }
+        if let Some(earlier) = self.inherited.as_ref().and_then(|it| it.receiver_asset.as_ref()) {
+            learn_asset(&mut self.receiver_asset, earlier.code(), earlier.scale())?;
+        }
+        match self.goal {
+            _ if self.application_data.len() > Self::MAX_APPLICATION_DATA_LEN => {
+                Err(Error::TooLarge("the application data"))
+            }
+            Goal::Send(cost) if cost > self.max_send => {
+                Err(Error::OverMaxSend { cost, max_send: self.max_send })
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -86,19 +126,22 @@ impl From<Goal> for Order {
             slippage: None,
             receiver_asset: None,
             earlier: Totals::default(),
+            inherited: None,
+            max_send: u64::MAX,
             application_data: Bytes::new(),
         }
     }
 }
 
-/// Pays within the quote's floor and budget, over the path as it is by then. The application data
-/// and the resumed totals of the order that was quoted carry over.
+/// Pays within the quote's floor and budget, over the path as it is by then. The application data,
+/// the cap and the resumed totals of the order that was quoted carry over.
 impl From<Quote> for Order {
     fn from(quote: Quote) -> Self {
         Self {
             quote: Some(quote.clone()),
             receiver_asset: quote.receiver_asset,
             application_data: quote.application_data,
+            max_send: quote.send_cap,
             ..quote.goal.into()
         }
         .resume(quote.earlier)

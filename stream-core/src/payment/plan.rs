@@ -7,8 +7,11 @@ use crate::{
     Error, Instant, Totals,
     config::Settings,
     evidence::Evidence,
-    send::{Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms, receiver_room},
-    totals::Movement,
+    send::{
+        Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms, plan::rate_ceiling,
+        receiver_room,
+    },
+    totals::{Fate, Movement},
 };
 
 pub(super) enum Step {
@@ -68,8 +71,39 @@ impl Plan {
                 Err(Obstacle::Impossible(Error::Overflow))
             }
             Goal::Send(_) => self.budget.check(path, terms, room),
+            Goal::Deliver(total) if quote.max_send() < quote.cost_at_floor() => {
+                self.check_capped(total, quote.max_send(), path, terms)
+            }
             Goal::Deliver(total) => self.delivery.check(total, &mut self.budget, path, terms, room),
         }
+    }
+
+    /// Where the order's cap is tighter than its floor, it is the cap that rounding runs into.
+    fn check_capped(
+        &mut self,
+        total: u64,
+        max_send: u64,
+        path: &mut Path,
+        terms: Terms,
+    ) -> Result<(), Obstacle> {
+        let (totals, room) = (self.totals(), self.room(terms));
+        let missing = total.saturating_sub(totals.delivered);
+        let cost = totals.sent.saturating_add(terms.rate.low.div_ceil(missing)).max(max_send + 1);
+        let over_cap = Obstacle::Impossible(Error::OverMaxSend { cost, max_send });
+        let available = max_send.saturating_sub(totals.sent);
+        if rate_ceiling(path).is_some_and(|rate| rate.mul_ceil(available) < missing) {
+            return Err(over_cap);
+        }
+        self.delivery.check(total, &mut self.budget, path, terms, room).map_err(|it| match it {
+            Obstacle::Impossible(
+                Error::LostToRounding { .. } | Error::PacketLimitTooLow { .. },
+            ) => over_cap,
+            other => other,
+        })
+    }
+
+    pub(super) fn forbid_rounding(&mut self) {
+        self.budget.forbid_rounding();
     }
 
     pub(super) fn next(
@@ -129,6 +163,15 @@ impl Plan {
     pub(super) fn on_sent(&mut self, portion: Portion) {
         self.budget.on_sent(portion);
         self.delivery.on_sent(portion);
+    }
+
+    /// An earlier attempt's packet was planned on other terms, so it has no place in our split.
+    pub(super) fn on_inherited_resolved(&mut self, movement: Movement) {
+        self.on_resolved(movement);
+        self.budget.set_unsent(self.totals().unsent);
+        if let Fate::Paid { delivered, .. } = movement.fate {
+            self.delivered_before = self.delivered_before.saturating_add(delivered);
+        }
     }
 
     pub(super) fn on_resolved(&mut self, movement: Movement) {

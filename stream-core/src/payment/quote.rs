@@ -8,8 +8,8 @@ use crate::{Ratio, Totals};
 /// [`Order::from`](crate::Order). Rates are the receiver's base units for each of ours.
 ///
 /// It names no receiver and no date: keep it with what it was made for. Its floor and budget hold
-/// whoever is paid, and whenever. It keeps the order's application data, and the totals that the
-/// order resumed.
+/// whoever is paid, and whenever. It keeps the order's application data, its cap, and the totals that
+/// it resumed.
 ///
 /// With the `serde` feature it is stored under a format version, with amounts as strings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub struct Quote {
     pub(super) application_data: Bytes,
     /// The totals that the quoted order resumed.
     pub(super) earlier: Totals,
+    /// The order's own cap on what is sent.
+    pub(super) send_cap: u64,
 }
 
 impl Quote {
@@ -69,6 +71,10 @@ impl Quote {
 
     /// The most that the payment will send.
     pub fn max_send(&self) -> u64 {
+        self.cost_at_floor().min(self.send_cap)
+    }
+
+    pub(super) fn cost_at_floor(&self) -> u64 {
         match self.goal {
             Goal::Send(amount) => amount,
             Goal::Deliver(amount) => self.rate_floor.div_ceil(amount),

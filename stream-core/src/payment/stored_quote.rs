@@ -45,6 +45,7 @@ struct Details {
     /// In base64.
     application_data: String,
     earlier: Totals,
+    max_send: Option<String>,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -66,11 +67,14 @@ fn known_version<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::E
 impl From<Quote> for Stored {
     fn from(quote: Quote) -> Self {
         let asset = |asset: Asset| StoredAsset { code: asset.code().into(), scale: asset.scale() };
-        let is_plain = quote.application_data.is_empty() && quote.earlier == Totals::default();
+        let is_plain = quote.application_data.is_empty()
+            && quote.earlier == Totals::default()
+            && quote.send_cap == u64::MAX;
         let details = |amount: u64| Details {
             amount: amount.to_string(),
             application_data: STANDARD.encode(&quote.application_data),
             earlier: quote.earlier,
+            max_send: (quote.send_cap < u64::MAX).then(|| quote.send_cap.to_string()),
         };
         Self {
             version: if is_plain { PLAIN_VERSION } else { DETAILED_VERSION },
@@ -105,6 +109,7 @@ impl TryFrom<Stored> for Quote {
             amount,
             application_data: String::new(),
             earlier: Totals::default(),
+            max_send: None,
         };
         let (goal, details): (fn(u64) -> Goal, _) = match stored.goal {
             StoredGoal::Send(amount) => (Goal::Send, plain(amount)),
@@ -119,6 +124,7 @@ impl TryFrom<Stored> for Quote {
             goal: goal(parse("goal", &details.amount)?),
             application_data: application_data.into(),
             earlier: details.earlier,
+            send_cap: details.max_send.map_or(Ok(u64::MAX), |cap| parse("max_send", &cap))?,
             sender_asset: asset(stored.sender_asset),
             receiver_asset: stored.receiver_asset.map(asset),
             low_rate: parse("low_rate", &stored.low_rate)?,

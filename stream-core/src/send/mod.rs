@@ -12,6 +12,7 @@
 //! | `plan` | Cuts money into packets that are known to pass (money rule 10) |
 //! | `budget` | What one pay, allowance or payment may still send (money rules 1 and 6) |
 //! | `trust` | Stops the money when the path does not deliver (money rule 9) |
+//! | `write_ahead` | Holds money back until a journal has its record (money rule 1) |
 
 mod backoff;
 mod budget;
@@ -27,6 +28,7 @@ mod response;
 mod sequence;
 mod session;
 mod trust;
+mod write_ahead;
 
 pub(crate) use budget::{Budget, receiver_room};
 pub(crate) use greeting::GreetingPolicy;

@@ -49,6 +49,12 @@ pub(super) fn classify(disposition: Disposition<'_>, amount: u64) -> (Setback, E
             return (Setback::Fault, Error::LinkFailed(why.into()));
         }
         Disposition::Refused(why) => return (Setback::Final, Error::LinkRefused(why.into())),
+        Disposition::Withheld => {
+            return (
+                Setback::Fault,
+                Error::JournalFailed("its writes take half of a packet's life".into()),
+            );
+        }
         Disposition::TimedOut => return (Setback::Fault, Error::NoReply),
     };
     let kept = detach(reject);

@@ -42,6 +42,10 @@ pub(super) struct Recovery {
 }
 
 impl Recovery {
+    pub(super) fn new(config: &Settings) -> Self {
+        Self { path: Path::new(config.max_amount_in_flight), ..Self::default() }
+    }
+
     pub(super) fn round_trip(&self) -> Duration {
         Duration::from_nanos(self.round_trip.unwrap_or(0)).max(MIN_ROUND_TRIP)
     }

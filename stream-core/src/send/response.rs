@@ -43,6 +43,8 @@ pub(super) enum Disposition<'a> {
     Lost(&'a str),
     /// Its expiry passed in silence.
     TimedOut,
+    /// It waited for the journal, and was never given to the link.
+    Withheld,
 }
 
 /// Who says how much arrived.
@@ -119,9 +121,10 @@ impl<'a> Response<'a> {
                 let delivered = stated.unwrap_or(portion.minimum);
                 Fate::Paid { delivered, is_assumed: stated.is_none() }
             }
-            Disposition::Rejected(_) | Disposition::NotSent(_) | Disposition::Refused(_) => {
-                Fate::Unpaid
-            }
+            Disposition::Rejected(_)
+            | Disposition::NotSent(_)
+            | Disposition::Refused(_)
+            | Disposition::Withheld => Fate::Unpaid,
             // A wrong fulfillment is a sign of crossed replies, so ours may still be paid.
             Disposition::Lost(_) | Disposition::TimedOut | Disposition::WrongFulfillment => {
                 Fate::InDoubt

@@ -26,9 +26,11 @@ use super::{
     recovery::Recovery,
     response::{Disposition, Outcome, Response},
     trust::Trust,
+    write_ahead::{Withheld, WriteAhead},
 };
 use crate::{
     Config, Doubt, Error, Instant, Now, PrepareId, Settlement, Stats,
+    journal::Record,
     time::earliest,
     totals::{Fate, Movement},
     wire::{Draft, Keys, Scratch, Sealer, condition_of},
@@ -83,6 +85,7 @@ struct Traffic<P> {
     sent: SentPackets<P>,
     recovery: Recovery,
     trust: Trust,
+    journal: Option<Box<WriteAhead>>,
     /// Since when the link has taken no Prepare although there may be one to send.
     link_full_since: Option<Instant>,
 }
@@ -111,8 +114,8 @@ impl<P: Clone> Session<P> {
     fn traffic(&mut self) -> &mut Traffic<P> {
         self.traffic.get_or_insert_with(|| {
             let (sent, recovery, trust) =
-                (SentPackets::new(), Recovery::default(), Trust::default());
-            Box::new(Traffic { sent, recovery, trust, link_full_since: None })
+                (SentPackets::new(), Recovery::new(&self.config.0), Trust::default());
+            Box::new(Traffic { sent, recovery, trust, journal: None, link_full_since: None })
         })
     }
 
@@ -168,6 +171,12 @@ impl<P: Clone> Session<P> {
         self.traffic.as_ref().map_or(Ok(()), |traffic| traffic.trust.check())
     }
 
+    /// Whether a packet with up to `amount` keeps within the cap on the money in flight.
+    pub(crate) fn has_room_for(&mut self, in_flight: u64, amount: impl FnOnce() -> u64) -> bool {
+        let cap = self.config.0.max_amount_in_flight;
+        cap == u64::MAX || amount().min(self.path().packet_limit()) <= cap.saturating_sub(in_flight)
+    }
+
     /// Fails if more money in flight could put more in doubt than is remembered.
     pub(crate) fn check_doubts(&self) -> Result<(), Error> {
         let doubts = self.traffic.as_ref().map_or(0, |traffic| traffic.sent.doubt_count());
@@ -177,6 +186,54 @@ impl<P: Clone> Session<P> {
 
     pub(crate) fn trim(&mut self) {
         self.traffic.iter_mut().for_each(|traffic| traffic.sent.trim());
+    }
+}
+
+/// Keeping a journal.
+impl<P: Clone> Session<P> {
+    pub(crate) fn start_journal(&mut self) {
+        let journal = Box::new(WriteAhead::new(&self.config.0));
+        self.traffic().journal.get_or_insert(journal);
+    }
+
+    /// Nothing waits for the journal any longer.
+    pub(crate) fn stop_journal(&mut self) {
+        if let Some(journal) = self.journal().filter(|journal| !journal.is_idle()) {
+            journal.fail("sending was stopped before the last entries were written");
+        }
+    }
+
+    pub(crate) fn journal(&mut self) -> Option<&mut WriteAhead> {
+        self.traffic.as_mut()?.journal.as_deref_mut()
+    }
+
+    fn view_journal(&self) -> Option<&WriteAhead> {
+        self.traffic.as_ref()?.journal.as_deref()
+    }
+
+    /// Fails for good once the journal has.
+    pub(crate) fn check_journal(&self) -> Result<(), Error> {
+        self.view_journal().map_or(Ok(()), WriteAhead::check)
+    }
+
+    pub(crate) fn is_journal_idle(&self) -> bool {
+        self.view_journal().is_none_or(WriteAhead::is_idle)
+    }
+
+    /// Resolves the next Prepare that has waited for the journal and is never to leave.
+    pub(crate) fn poll_withheld(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        let Traffic { sent, trust, journal, link_full_since, .. } = &mut **self.traffic.as_mut()?;
+        let journal = journal.as_mut()?;
+        let (id, why) = journal.withhold(now, self.goodbye.is_some() || trust.check().is_err())?;
+        let disposition = match why {
+            // Only a poll ends the wait of a Prepare whose record is durable.
+            Withheld::Stale if journal.is_idle() && link_full_since.is_some() => {
+                Disposition::NotSent("it has no room for another packet")
+            }
+            Withheld::Stale | Withheld::Stopped => Disposition::Withheld,
+        };
+        let sent = sent.take(id)?;
+        Some(self.resolve(now, sent, Response::without_reply(disposition)))
     }
 }
 
@@ -239,6 +296,7 @@ impl<P: Clone> Session<P> {
         // Past its stall timeout a lane only waits for what is in flight, which may yet save it.
         if self.in_flight() >= self.config.0.max_in_flight
             || self.overdue_at(lane).is_some_and(|at| at <= now)
+            || lane == Lane::Money && self.view_journal().is_some_and(WriteAhead::is_behind)
         {
             return false;
         }
@@ -292,10 +350,16 @@ impl<P: Clone> Session<P> {
         }
         let (sequence, sent_at) = (self.next_sequence, now.instant);
         self.next_sequence += 1;
-        let Traffic { sent, recovery, .. } = self.traffic();
+        let expires_at = now.wall.saturating_add(self.config.0.packet_expiry);
+        let Traffic { sent, recovery, journal, .. } = self.traffic();
+        if let (Some(journal), PacketKind::Money(it)) = (journal, kind) {
+            journal.open(
+                PrepareId(sequence),
+                Record::new(condition, it.amount, it.minimum, expires_at),
+            );
+        }
         recovery.on_sent(sent_at, kind);
         sent.push(SentPacket { sequence, sent_at, kind, fulfillment, is_in_doubt: false, payload });
-        let expires_at = now.wall.saturating_add(self.config.0.packet_expiry);
         let (destination, amount) = (destination.clone(), kind.amount());
         (PrepareId(sequence), Prepare { destination, amount, condition, expires_at, data })
     }
@@ -337,15 +401,25 @@ impl<P: Clone> Session<P> {
         Ok(self.resolve(now, sent.ok_or(Error::NotInDoubt)?, Response::from_settlement(settlement)))
     }
 
+    /// The breach, if a packet of an earlier session turns out to have delivered too little.
+    pub(crate) fn judge_settlement(&mut self, movement: Movement) -> Option<Error> {
+        let response = Response::from_settlement(movement.fate.settlement()?);
+        self.traffic().trust.judge(movement, &response).err()
+    }
+
     /// Gives up on the next packet whose reply is overdue.
     pub(crate) fn poll_expired(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
         self.traffic.as_mut()?.recovery.handle_timeout(now);
-        self.next_expiry().filter(|&at| at <= now)?;
-        self.abandon_oldest(now)
+        self.journal().into_iter().for_each(|journal| journal.handle_timeout(now));
+        let is_overdue = self.next_expiry().is_some_and(|at| at <= now);
+        if is_overdue { self.abandon_oldest(now) } else { self.poll_withheld(now) }
     }
 
     /// Gives up on the oldest packet in flight, overdue or not.
     pub(crate) fn abandon_oldest(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        if let Some(withheld) = self.poll_withheld(now) {
+            return Some(withheld);
+        }
         let sent = self.traffic.as_mut()?.sent.take_oldest()?;
         Some(self.resolve(now, sent, Response::without_reply(Disposition::TimedOut)))
     }
@@ -370,9 +444,9 @@ impl<P: Clone> Session<P> {
                     .map(Box::new);
                 traffic.link_full_since = traffic.link_full_since.map(|_| now);
             }
-            if let (PacketKind::Money(portion), Some(Movement { fate, .. })) = (sent.kind, movement)
-            {
-                breach = traffic.trust.judge(portion, &response, fate).err().map(Box::new);
+            if let Some(movement @ Movement { fate, .. }) = movement {
+                breach = traffic.trust.judge(movement, &response).err().map(Box::new);
+                traffic.journal.iter_mut().for_each(|it| it.on_resolved(sent.sequence, fate));
                 if fate == Fate::InDoubt {
                     traffic.sent.put_in_doubt(sent.clone());
                 }
@@ -481,6 +555,7 @@ impl<P: Clone> Session<P> {
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         let recovery = self.traffic.as_ref().map(|traffic| &traffic.recovery);
         let (expiry, probes) = (self.next_expiry(), recovery.and_then(|it| it.path.deadline()));
+        let expiry = earliest([expiry, self.view_journal().and_then(WriteAhead::deadline)]);
         if let Some(goodbye) = &self.goodbye {
             return earliest([expiry, probes, goodbye.deadline()]);
         }

@@ -4,8 +4,11 @@
 //! `@interledger/stream-receiver` fulfils any packet that arrives as 0. The receiver's reply is
 //! then the only sign that a connector kept the money, and the connector can ruin that reply too.
 
-use super::{plan::Portion, response::Response};
-use crate::{Error, totals::Fate};
+use super::response::Response;
+use crate::{
+    Error,
+    totals::{Fate, Movement},
+};
 
 /// This many unreadable Fulfills in a row stop the sending. Fewer would end payments over a
 /// passing fault; more would let a connector keep more.
@@ -31,9 +34,8 @@ impl Trust {
     /// Judges what became of a packet, and fails if this packet is a reason to stop.
     pub(super) fn judge(
         &mut self,
-        Portion { amount, minimum, .. }: Portion,
+        Movement { amount, minimum, fate, .. }: Movement,
         response: &Response<'_>,
-        fate: Fate,
     ) -> Result<(), Error> {
         let Fate::Paid { delivered, is_assumed } = fate else { return Ok(()) };
         let breach = if delivered < minimum {

@@ -1,6 +1,8 @@
 #[cfg(feature = "serde")]
 mod stored;
 
+use crate::Settlement;
+
 /// Where the money of a call, a stream, a connection or a payment stands.
 /// All but `delivered` and `assumed` are in base units of the local asset.
 ///
@@ -47,12 +49,19 @@ impl Totals {
         self.sent.saturating_add(self.in_flight).saturating_add(self.in_doubt)
     }
 
+    /// What a later attempt starts from. No reply can come now for what was in flight.
+    pub(crate) fn to_resume_from(self) -> Self {
+        let Self { sent, delivered, assumed, .. } = self;
+        let in_doubt = self.in_doubt.saturating_add(self.in_flight);
+        Self { sent, delivered, assumed, in_doubt, ..Self::default() }
+    }
+
     pub(crate) fn apply(&mut self, movement: Movement) {
         let Movement { amount, was_in_doubt, fate, .. } = movement;
         *(if was_in_doubt { &mut self.in_doubt } else { &mut self.in_flight }) -= amount;
         match fate {
             Fate::Paid { delivered, is_assumed } => {
-                self.sent += amount;
+                self.sent = self.sent.saturating_add(amount);
                 self.delivered = self.delivered.saturating_add(delivered);
                 self.assumed = self.assumed.saturating_add(if is_assumed { delivered } else { 0 });
             }
@@ -68,6 +77,30 @@ pub(crate) enum Fate {
     Paid { delivered: u64, is_assumed: bool },
     Unpaid,
     InDoubt,
+}
+
+impl Fate {
+    /// `None` while it is in doubt.
+    pub(crate) fn settlement(self) -> Option<Settlement> {
+        match self {
+            Self::Paid { is_assumed: true, .. } => Some(Settlement::Paid),
+            Self::Paid { delivered, .. } => Some(Settlement::Delivered(delivered)),
+            Self::Unpaid => Some(Settlement::Unpaid),
+            Self::InDoubt => None,
+        }
+    }
+}
+
+impl Settlement {
+    /// Takes a packet of `amount` out of doubt.
+    pub(crate) fn movement(self, amount: u64, minimum: u64) -> Movement {
+        let fate = match self {
+            Self::Paid => Fate::Paid { delivered: minimum, is_assumed: true },
+            Self::Delivered(delivered) => Fate::Paid { delivered, is_assumed: false },
+            Self::Unpaid => Fate::Unpaid,
+        };
+        Movement { amount, minimum, was_in_doubt: true, rounds_down: false, fate }
+    }
 }
 
 /// One packet's money moving out of flight, or out of doubt.

@@ -33,6 +33,8 @@ enum Planned {
     Packet(PacketKind, Payload),
     /// No packet, but the state has changed, and another try may give one.
     Again,
+    /// No packet until one that is in flight is resolved.
+    Wait,
 }
 
 impl Outbound {
@@ -71,6 +73,7 @@ impl Outbound {
             let (kind, payload) = match self.plan_money(now.instant, endpoint) {
                 Ok(Planned::Packet(kind, payload)) => (kind, payload),
                 Ok(Planned::Again) => continue,
+                Ok(Planned::Wait) => return None,
                 Err(error) => {
                     endpoint.fail(now.instant, Lane::Money, error);
                     return None;
@@ -105,6 +108,13 @@ impl Outbound {
         // A path that delivers nothing has shown no rate to tie the floor to.
         self.floor = self.floor.or((!rate.low.is_zero()).then_some(floor));
         let terms = Terms { rate, floor, patience: endpoint.config.0.stall_timeout };
+        // The stream whose turn it is keeps it, so that small packets cannot starve a large one.
+        let (streams, in_flight) = (&endpoint.streams, endpoint.streams.shared.totals.in_flight);
+        let unsent =
+            || Some(streams.get(streams.shared.first_in(Queue::Money)?)?.money.totals().unsent);
+        if !endpoint.session.has_room_for(in_flight, || unsent().unwrap_or(0)) {
+            return Ok(Planned::Wait);
+        }
         let path = endpoint.session.path();
         let planned = endpoint.streams.with_next(Queue::Money, |stream, _, shared| {
             let money = stream.can_send().then_some(&mut stream.money)?;

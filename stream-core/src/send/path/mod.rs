@@ -73,6 +73,8 @@ enum Freshness {
 pub(crate) struct Path {
     curve: Curve,
     size: PacketSize,
+    /// Our own cap on a packet, which planning treats as the path's.
+    own_limit: Option<u64>,
     round: Option<Box<Round>>,
     /// Numbers the rounds, so that a straggler is not taken for part of a later one.
     round_number: u32,
@@ -106,6 +108,10 @@ pub(crate) struct Path {
 
 /// Running rounds of probes.
 impl Path {
+    pub(super) fn new(own_limit: u64) -> Self {
+        Self { own_limit: Some(own_limit), ..Self::default() }
+    }
+
     pub(super) fn round(&self) -> Option<&Round> {
         self.round.as_deref()
     }
@@ -290,17 +296,21 @@ impl Path {
 
     /// The largest amount that is known to get through.
     pub(crate) fn passed(&self) -> u64 {
-        self.size.passed
+        self.capped(self.size.passed)
     }
 
     /// The path's own limit, or `u64::MAX` if none has shown.
     pub(crate) fn stated_limit(&self) -> u64 {
-        self.size.limit()
+        self.capped(self.size.limit())
+    }
+
+    fn capped(&self, amount: u64) -> u64 {
+        self.own_limit.map_or(amount, |limit| amount.min(limit))
     }
 
     /// The most that one packet can carry, as far as is known.
     pub(crate) fn packet_limit(&self) -> u64 {
-        match (self.size.limit(), self.curve.rate()) {
+        match (self.stated_limit(), self.curve.rate()) {
             // Beyond this, what arrives would not fit in 64 bits.
             (limit, Some(rate)) if limit > self.size.passed && rate.high.mul_overflows(limit) => {
                 rate.high.div_floor(u64::MAX).max(self.size.passed)
@@ -467,8 +477,9 @@ impl Path {
     }
 
     fn forget(&mut self) {
-        let Self { round_number, lessons, rate_changes, hint, pace, now, .. } = *self;
+        let Self { own_limit, round_number, lessons, rate_changes, hint, pace, now, .. } = *self;
         *self = Self {
+            own_limit,
             round_number,
             lessons,
             survey_from: lessons,

@@ -59,7 +59,7 @@ impl Rounds {
 }
 
 /// A rate that the path's true one is surely below.
-pub(super) fn rate_ceiling(path: &Path) -> Option<Ratio> {
+pub(crate) fn rate_ceiling(path: &Path) -> Option<Ratio> {
     let curve = path.curve();
     // Every sample may have lost most of a step to a coarse connector, whose steps are no higher
     // than the least rise. And the best may have lost as much again as the worst has against it.

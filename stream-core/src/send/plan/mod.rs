@@ -24,7 +24,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 pub(crate) use current::Current;
-pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop};
+pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop, rate_ceiling};
 pub(crate) use fit::ends;
 pub(crate) use model::Model;
 use search::Search;

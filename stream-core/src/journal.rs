@@ -1,0 +1,139 @@
+//! What a sender writes down so that it can be killed at any moment, and never pay twice.
+//!
+//! A Prepare with money leaves only after its [`Record`] is durable. What became of it may be
+//! stored later, since a record with no outcome is simply a doubt. No entry holds a secret.
+//!
+//! [`Payment`](crate::Payment) and [`Connection`](crate::Connection) hold such Prepares back
+//! themselves. Their driver takes groups of entries from `poll_journal`, makes each group durable,
+//! and says so through `handle_journal`. After a crash, the entries add up to a [`History`].
+
+use alloc::{boxed::Box, collections::BTreeMap};
+
+use ilpv4_packet::{Asset, Condition, Timestamp};
+
+use crate::{Error, Quote, Ratio, Settlement, Totals};
+
+/// A Prepare with money.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// What to look it up by in the connector's or the receiver's books.
+    pub condition: Condition,
+    /// Its money.
+    pub amount: u64,
+    /// The least that arrived if it was paid, in the receiver's units.
+    pub min_delivery: u64,
+    /// Until then it can still be paid, whatever anybody's books say.
+    pub expires_at: Timestamp,
+}
+
+impl Record {
+    /// A record as it was stored.
+    pub const fn new(
+        condition: Condition,
+        amount: u64,
+        min_delivery: u64,
+        expires_at: Timestamp,
+    ) -> Self {
+        Self { condition, amount, min_delivery, expires_at }
+    }
+}
+
+/// One line of a journal. A journal may leave out a kind of entry that it does not know.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A payment goes ahead on these terms. It comes before the attempt's first record.
+    Quoted(Box<Quote>),
+    /// This Prepare is about to leave.
+    Opened(Record),
+    /// This became of it.
+    Closed(Record, Settlement),
+}
+
+/// What a journal's entries add up to: the totals, and the records that are still open.
+///
+/// ```
+/// # use ilp_stream_core::{Order, Settlement, Totals, journal::*, packet::{Condition, Timestamp}};
+/// # let condition = Condition::new([7; 32]);
+/// # let record = Record::new(condition, 100, 99, Timestamp::default());
+/// let mut history = History::new(Totals::new(400, 398, 0));
+/// history.apply(&Entry::Opened(record))?;
+/// assert_eq!(history.totals().in_doubt, 100);
+///
+/// history.apply(&Entry::Closed(record, Settlement::Delivered(100)))?;
+/// let order = Order::send(1000).resume_from(history);
+/// # Ok::<(), ilp_stream_core::Error>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    totals: Totals,
+    open: BTreeMap<Condition, Record>,
+    rate_floor: Option<Ratio>,
+    receiver_asset: Option<Asset>,
+}
+
+impl History {
+    /// Starts from the totals of the records that are closed.
+    pub fn new(closed: Totals) -> Self {
+        Self { totals: closed.to_resume_from(), ..Self::default() }
+    }
+
+    /// Sets the terms that a journal has kept of the latest [`Entry::Quoted`].
+    #[must_use]
+    pub fn terms(mut self, rate_floor: Ratio, receiver_asset: Option<Asset>) -> Self {
+        (self.rate_floor, self.receiver_asset) = (Some(rate_floor), receiver_asset);
+        self
+    }
+
+    /// Adds an entry. A failure changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotInDoubt`] if it closes a record that is not open, and [`Error::Overflow`] if
+    /// the money would not fit in 64 bits.
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), Error> {
+        match entry {
+            Entry::Quoted(quote) => {
+                self.rate_floor = Some(quote.rate_floor());
+                self.receiver_asset = quote.receiver_asset().cloned();
+            }
+            Entry::Opened(record) if self.open.contains_key(&record.condition) => {}
+            Entry::Opened(record) => {
+                self.spent().checked_add(record.amount).ok_or(Error::Overflow)?;
+                self.totals.in_doubt += record.amount;
+                self.open.insert(record.condition, *record);
+            }
+            Entry::Closed(record, settlement) => {
+                let record = self.open.remove(&record.condition).ok_or(Error::NotInDoubt)?;
+                self.totals.apply(settlement.movement(record.amount, record.min_delivery));
+            }
+        }
+        Ok(())
+    }
+
+    /// The money so far. That of the open records is `in_doubt`.
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    /// All that has left or may have. It counts against the budget.
+    pub fn spent(&self) -> u64 {
+        self.totals.committed()
+    }
+
+    /// The Prepares whose fate is unknown, in order of condition.
+    pub fn open_records(&self) -> impl ExactSizeIterator<Item = Record> {
+        self.open.values().copied()
+    }
+
+    /// The rate floor of the latest attempt, in base units.
+    pub fn rate_floor(&self) -> Option<Ratio> {
+        self.rate_floor
+    }
+
+    /// The receiver's asset, if the latest attempt learnt it.
+    pub fn receiver_asset(&self) -> Option<&Asset> {
+        self.receiver_asset.as_ref()
+    }
+}

@@ -1,0 +1,60 @@
+//! What a payment takes over from a journal, beyond the totals of its earlier attempts.
+
+use alloc::collections::BTreeMap;
+
+use ilpv4_packet::Asset;
+
+use crate::{
+    Doubt, PrepareId, Ratio, Settlement,
+    journal::{History, Record},
+    totals::Movement,
+};
+
+#[derive(Clone, Debug)]
+pub(super) struct Inherited {
+    /// The open records. They are numbered from 1, far below any sequence that a payment uses.
+    doubts: BTreeMap<PrepareId, Record>,
+    /// It stands in for a probed floor, which would else drift down with each attempt.
+    pub(super) rate_floor: Option<Ratio>,
+    pub(super) receiver_asset: Option<Asset>,
+}
+
+impl Inherited {
+    /// Terms bind only once money has left on them.
+    pub(super) fn new(history: &History) -> Self {
+        let has_begun = history.spent() > 0;
+        Self {
+            doubts: (1..).map(PrepareId).zip(history.open_records()).collect(),
+            rate_floor: history.rate_floor().filter(|_| has_begun),
+            receiver_asset: history.receiver_asset().filter(|_| has_begun).cloned(),
+        }
+    }
+
+    pub(super) fn doubts(&self) -> impl Iterator<Item = Doubt> {
+        self.doubts.iter().map(|(&id, &Record { condition, amount, min_delivery, .. })| Doubt {
+            id,
+            amount,
+            min_delivery,
+            condition,
+        })
+    }
+
+    /// Whether one of the open records is the packet that rounded down (money rule 6).
+    pub(super) fn may_have_rounded_down(&self) -> bool {
+        self.doubts.values().any(|record| self.rounds_down(record))
+    }
+
+    fn rounds_down(&self, record: &Record) -> bool {
+        self.rate_floor.is_some_and(|floor| record.min_delivery < floor.mul_ceil(record.amount))
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        id: PrepareId,
+        settlement: Settlement,
+    ) -> Option<(Record, Movement)> {
+        let record = self.doubts.remove(&id)?;
+        let movement = settlement.movement(record.amount, record.min_delivery);
+        Some((record, Movement { rounds_down: self.rounds_down(&record), ..movement }))
+    }
+}
