@@ -222,8 +222,8 @@ impl Recovery {
                 return Ok(());
             }
             Setback::Fault | Setback::Expired => congestion.on_fault(),
-            Setback::Shortfall => self.path.on_surprise(),
-            Setback::Declined => {}
+            // What arrived has told the path already whether the rate has moved.
+            Setback::Shortfall | Setback::Declined => {}
         }
         if backoff.rounds() >= DRY_ROUNDS {
             self.path.postpone_limit_check();

@@ -3,7 +3,7 @@
 //! Money is safe whoever sends it. Bytes are not: those of two connections would be spliced, and
 //! those that continue a forgotten connection would wait for ever behind a gap.
 
-use ilpv4_packet::Prepare;
+use ilpv4_packet::{Prepare, Timestamp};
 
 use super::replay::fingerprint;
 use crate::{
@@ -20,8 +20,8 @@ pub(super) enum Sender {
     Newcomer,
     /// Another client, which has been replaced.
     Stranger,
-    /// It is either a newcomer's greeting or a late one of the client's. A newcomer that is told
-    /// to try again does so under a higher sequence, which settles it.
+    /// It is either a newcomer's greeting, or a late one of the client's or of one before it. A
+    /// newcomer that is told to try again does so, which settles it.
     Unclear,
 }
 
@@ -31,18 +31,24 @@ pub(super) struct Identity {
     greeting: Option<(u64, u64)>,
     /// The lowest sequence that the client has used after its greetings.
     greeted_by: u64,
+    /// The expiry of the client's first packet. A greeting that expires sooner was likely sent sooner.
+    began: Timestamp,
+    /// The expiry of the first such greeting that was told to try again.
+    challenged: Option<Timestamp>,
     /// Whether the client's first packets went to an earlier connection.
     is_continuing: bool,
 }
 
 impl Identity {
     /// `first` is the packet that made the connection.
-    pub(super) fn new(first: &StreamPacket<'_>) -> Self {
+    pub(super) fn new(prepare: &Prepare, first: &StreamPacket<'_>) -> Self {
         let is_continuing = !is_greeting(first) && first.sequence() > FIRST_SEQUENCE;
         Self {
             epoch: Epoch::of(first.sequence()),
             greeting: None,
             greeted_by: u64::MAX,
+            began: prepare.expires_at,
+            challenged: None,
             is_continuing,
         }
     }
@@ -60,7 +66,7 @@ impl Identity {
     ) -> Sender {
         let sequence = packet.sequence();
         match (is_greeting(packet), Epoch::of(sequence) == self.epoch) {
-            (true, false) if is_introduction(packet) => return Sender::Newcomer,
+            (true, false) if is_introduction(packet) => return self.challenge(prepare.expires_at),
             (_, false) => return Sender::Stranger,
             (false, true) if packet.frames().is_empty() => return Sender::Client,
             (false, true) => {
@@ -85,6 +91,15 @@ impl Identity {
         } else {
             Sender::Client
         }
+    }
+
+    /// A dead client's greeting that was held up on its way must not displace its successor.
+    fn challenge(&mut self, expires_at: Timestamp) -> Sender {
+        if expires_at >= self.began || self.challenged.is_some_and(|first| expires_at > first) {
+            return Sender::Newcomer;
+        }
+        self.challenged.get_or_insert(expires_at);
+        Sender::Unclear
     }
 }
 

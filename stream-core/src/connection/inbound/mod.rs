@@ -222,19 +222,19 @@ impl Inbound {
         let has_carried_data = endpoint.streams.shared.has_carried_data;
         // Money needs no fresh start, and some senders give every packet the same sequence.
         let has_history = has_carried_data || endpoint.peer.address.is_some();
-        let client = self.client.get_or_insert_with(|| Identity::new(packet));
+        let client = self.client.get_or_insert_with(|| Identity::new(prepare, packet));
         match client.identify(prepare, packet, has_carried_data) {
             Sender::Newcomer if has_history => {
                 endpoint.end(now.instant, Some(Error::PeerRestarted), ClosedBy::Peer);
                 Sender::Newcomer
             }
             Sender::Newcomer => {
-                *client = Identity::new(packet);
+                *client = Identity::new(prepare, packet);
                 client.identify(prepare, packet, has_carried_data)
             }
             // A late greeting may have passed for a newcomer's. Whoever writes first is the client.
             Sender::Stranger if !has_history && is_memo(prepare, packet) => {
-                *client = Identity::new(packet);
+                *client = Identity::new(prepare, packet);
                 Sender::Client
             }
             Sender::Stranger => {

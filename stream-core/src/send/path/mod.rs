@@ -257,7 +257,7 @@ impl Path {
     }
 
     /// A packet has fared otherwise than what is known would have it.
-    pub(super) fn on_surprise(&mut self) {
+    fn on_surprise(&mut self) {
         if self.freshness != Freshness::Unused {
             self.freshness = Freshness::Contradicted;
         }

@@ -23,6 +23,8 @@ const LARGER_BY: u64 = 256;
 const TELLING_RISES: usize = 6;
 /// So many, if one rate explains them all, show that the path rounds only once.
 const RISES_THAT_PROVE_ONE_ROUNDING: usize = 48;
+/// Another rounding may still hide among them, if it takes less than one part in this many of a unit.
+const FINE_PARTS: u64 = 4;
 /// Every sample may lose this many units alike, one at each connector, which no comparison shows.
 const HIDDEN_LOSS: u64 = 4;
 
@@ -82,8 +84,16 @@ fn rises(path: &Path) -> impl Iterator<Item = u64> {
 fn is_hopeless(path: &Path, terms: Terms) -> bool {
     let (curve, rises) = (path.curve(), rises(path).count());
     let rounds_once = curve.is_linear() && rises >= RISES_THAT_PROVE_ONE_ROUNDING;
-    let ceiling = if rounds_once { Some(terms.rate.high) } else { rate_ceiling(path) };
+    let ceiling =
+        if rounds_once { Some(with_fine_rounding(terms.rate.high)) } else { rate_ceiling(path) };
     rises >= TELLING_RISES && ceiling.is_some_and(|rate| rate <= terms.floor)
+}
+
+/// A bound on the rate that a sample gave, allowing for a rounding too fine for any to show.
+fn with_fine_rounding(bound: Ratio) -> Ratio {
+    let [arrived, sent] =
+        [bound.numerator(), bound.denominator()].map(|it| it.checked_mul(FINE_PARTS));
+    arrived.zip(sent).map_or(bound, |(arrived, sent)| Ratio::of(arrived + 1, sent))
 }
 
 /// Whether more exploring is out of the question.
