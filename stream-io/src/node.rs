@@ -1,7 +1,7 @@
 //! One link, and the task that hands its incoming Prepares to whoever they are for.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     sync::{
         Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering},
@@ -62,7 +62,7 @@ pub(crate) trait Endpoint: Send + Sync {
 /// Dropping an endpoint can drop the application's hook, so none is dropped under this lock.
 #[derive(Default)]
 struct Routes {
-    clients: HashMap<ClientKey, Arc<dyn Endpoint>>,
+    clients: BTreeMap<ClientKey, Arc<dyn Endpoint>>,
     server: Option<Arc<dyn Endpoint>>,
 }
 

@@ -1,4 +1,4 @@
-//! The only source of randomness in this crate. It has no seed option on purpose: both ends
+//! The source of every key and nonce in this crate. It has no seed option on purpose: both ends
 //! of a connection share one AES-GCM key, so a repeated seed would repeat nonces.
 
 use std::{cell::RefCell, convert::Infallible};
@@ -42,6 +42,36 @@ impl TryRng for ThreadRng {
 }
 
 impl TryCryptoRng for ThreadRng {}
+
+/// As [`ThreadRng`], but for the first `u32`, from which the core picks where a sender's sequences
+/// start. That is no secret, and it decides the length of packets, so a simulator must choose it.
+pub(crate) struct SenderRng {
+    first_u32: Option<u32>,
+}
+
+impl SenderRng {
+    pub(crate) fn new(first_u32: u32) -> Self {
+        Self { first_u32: Some(first_u32) }
+    }
+}
+
+impl TryRng for SenderRng {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        self.first_u32.take().map_or_else(|| ThreadRng.try_next_u32(), Ok)
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        ThreadRng.try_next_u64()
+    }
+
+    fn try_fill_bytes(&mut self, out: &mut [u8]) -> Result<(), Infallible> {
+        ThreadRng.try_fill_bytes(out)
+    }
+}
+
+impl TryCryptoRng for SenderRng {}
 
 pub(crate) fn bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

@@ -11,6 +11,8 @@ use futures_util::future::{Either, select};
 pub use futures_util::io::{AsyncRead, AsyncWrite};
 use ilpv4_packet::Timestamp;
 
+use crate::random;
+
 /// A future that a trait object can return.
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
@@ -30,6 +32,12 @@ pub trait Runtime: fmt::Debug + Send + Sync + 'static {
     /// The wall time, for the expiry of packets and credentials.
     fn wall_time(&self) -> SystemTime {
         SystemTime::now()
+    }
+
+    /// A random number for a choice that is no secret, such as a request id or a pause. A simulator
+    /// draws it from its seed. Keys and nonces never come from here.
+    fn random_u64(&self) -> u64 {
+        u64::from_le_bytes(random::bytes())
     }
 
     /// Resolves `host`, a name or an IP address, and connects with Nagle's algorithm off.
@@ -67,6 +75,20 @@ const FOREVER: Duration = Duration::from_secs(30 * 365 * 86_400);
 impl dyn Runtime {
     pub(crate) fn deadline_after(&self, wait: Duration) -> Instant {
         self.now() + wait.min(FOREVER)
+    }
+
+    /// Bytes that are no secret, from [`random_u64`](Runtime::random_u64).
+    pub(crate) fn random_bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        for chunk in bytes.chunks_mut(8) {
+            chunk.copy_from_slice(&self.random_u64().to_le_bytes()[..chunk.len()]);
+        }
+        bytes
+    }
+
+    /// The generator for a new client connection or payment.
+    pub(crate) fn sender_rng(&self) -> random::SenderRng {
+        random::SenderRng::new(u32::from_le_bytes(self.random_bytes()))
     }
 
     /// A future that ends after `wait`. Cancel safe.

@@ -24,7 +24,6 @@ use crate::{
     Error, Link, Ticket,
     driver::{self, span_for},
     node::Node,
-    random::{self, ThreadRng},
     ticket::Hook,
     wait,
 };
@@ -69,7 +68,7 @@ impl Connection {
     }
 
     fn start(node: &Arc<Node>, config: &Config, credentials: &Credentials) -> Self {
-        let segment = URL_SAFE_NO_PAD.encode(random::bytes::<12>());
+        let segment = URL_SAFE_NO_PAD.encode(node.runtime.random_bytes::<12>());
         let key = std::array::from_fn(|at| segment.as_bytes()[at]);
         let address =
             node.account.address().with_suffix(&segment).ok().filter(|_| node.link.can_receive());
@@ -79,7 +78,7 @@ impl Connection {
             credentials,
             node.account.asset().clone(),
             address,
-            ThreadRng,
+            node.runtime.sender_rng(),
         );
         let span = span_for(credentials.address());
         let shared = Shared::new(node.clone(), core, ClientRoute(key), None, span.clone());

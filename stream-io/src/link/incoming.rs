@@ -77,8 +77,9 @@ impl Responder {
         self.deliver(reply, confirmation);
     }
 
-    /// Leaves the Prepare unanswered.
-    pub(crate) fn withhold(mut self) {
+    /// Leaves the Prepare unanswered. Only BTP and HTTP links can do that.
+    #[doc(hidden)]
+    pub fn withhold(mut self) {
         self.0 = None;
     }
 

@@ -25,7 +25,6 @@ use crate::{
         tls::TlsClientConfig,
         token::Token,
     },
-    random,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -101,7 +100,7 @@ impl BtpConfig {
             let url = self.target.url().as_str();
             let upgrade = client_async_with_config(url, socket, Some(messages::socket_config()));
             let (socket, _) = upgrade.await.map_err(|error| self.upgrade_failed(error))?;
-            self.authenticate(socket).await
+            self.authenticate(runtime, socket).await
         });
         let outcome = runtime.timeout(self.connect_timeout, attempt).await;
         outcome.ok_or_else(|| self.target.timed_out(self.connect_timeout))?
@@ -125,9 +124,13 @@ impl BtpConfig {
         if let SocketError::Io(source) = error { broken.caused_by(source) } else { broken }
     }
 
-    async fn authenticate(&self, mut socket: WebSocket) -> Result<WebSocket, LinkError> {
+    async fn authenticate(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        mut socket: WebSocket,
+    ) -> Result<WebSocket, LinkError> {
         // Answers to another process with our token can arrive even before our own.
-        let id = u32::from_le_bytes(random::bytes());
+        let id = u32::from_le_bytes(runtime.random_bytes());
         let auth = btp::Packet::auth(id, self.username.expose(), self.token.expose());
         let sent = socket.send(Message::Binary(auth.to_bytes())).await;
         sent.map_err(|error| self.broken(error))?;
@@ -194,7 +197,7 @@ impl BtpConfig {
             tracing::warn!(%cause, "the BTP link is down");
             owner.went_down(cause);
             // Jitter spreads out the clients of a connector that restarts.
-            let [jitter] = random::bytes();
+            let [jitter] = runtime.random_bytes();
             runtime.sleep(*backoff - *backoff * u32::from(jitter) / 512).await;
             *backoff = MAX_BACKOFF.min(*backoff * 2);
             match self.log_in(runtime).await {

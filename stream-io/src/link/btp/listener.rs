@@ -221,7 +221,7 @@ impl Door {
     }
 
     fn start(&self, socket: WebSocket, peer: SocketAddr) -> BtpLink {
-        let (link, mut owner) = BtpLink::new(Sharing::Alone);
+        let (link, mut owner) = BtpLink::new(self.runtime.clone(), Sharing::Alone);
         let (runtime, ping_interval) = (self.runtime.clone(), self.config.ping_interval);
         self.runtime.spawn(Box::pin(async move {
             let why = session::run(&runtime, socket, &mut owner, ping_interval).await;

@@ -54,7 +54,7 @@ impl BtpLink {
     pub async fn connect(runtime: Arc<dyn Runtime>, config: BtpConfig) -> Result<Self, LinkError> {
         let socket = config.log_in(&runtime).await?;
         let sharing = if config.is_token_random { Sharing::Alone } else { Sharing::Possible };
-        let (link, owner) = Self::new(sharing);
+        let (link, owner) = Self::new(runtime.clone(), sharing);
         runtime.spawn(Box::pin(config.stay_connected(runtime.clone(), socket, owner)));
         Ok(link)
     }
@@ -66,8 +66,8 @@ impl BtpLink {
         self.queues().copy_replies_to(other.queues());
     }
 
-    fn new(sharing: Sharing) -> (Self, Owner) {
-        let owner = Owner::new(sharing);
+    fn new(runtime: Arc<dyn Runtime>, sharing: Sharing) -> (Self, Owner) {
+        let owner = Owner::new(runtime, sharing);
         (Self(Arc::new(Handle(Arc::clone(&owner)))), owner)
     }
 

@@ -21,20 +21,20 @@ use super::{
     requests::{Ending, Requests},
 };
 use crate::{
+    Runtime,
     link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::turned_away},
     wait::{Latch, ready_if, until},
 };
 
 /// Whether other processes may be logged in to the same account.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sharing {
-    #[default]
     Alone,
     Possible,
 }
 
-#[derive(Default)]
 pub(super) struct Queues {
+    runtime: Arc<dyn Runtime>,
     pub(super) sharing: Sharing,
     state: Mutex<State>,
     logged_in: Event,
@@ -105,11 +105,12 @@ impl Queues {
         let message = message.ok_or_else(|| {
             LinkError::new(LinkErrorKind::Unsupported, "the Prepare is too large").unsent()
         })?;
+        let random_id = u32::from_le_bytes(self.runtime.random_bytes());
         let mut state = self.state.lock();
         if let Some(cause) = &state.down {
             return Err(cause.clone().unsent());
         }
-        let id = state.requests.add(message, waker).map_err(LinkError::unsent)?;
+        let id = state.requests.add(random_id, message, waker).map_err(LinkError::unsent)?;
         let writer = state.writer.take();
         drop(state);
         writer.into_iter().for_each(Waker::wake);
@@ -248,8 +249,17 @@ pub(super) struct Owner {
 }
 
 impl Owner {
-    pub(super) fn new(sharing: Sharing) -> Self {
-        let queues = Arc::new(Queues { sharing, ..Queues::default() });
+    pub(super) fn new(runtime: Arc<dyn Runtime>, sharing: Sharing) -> Self {
+        let queues = Arc::new(Queues {
+            runtime,
+            sharing,
+            state: Mutex::default(),
+            logged_in: Event::new(),
+            arrived: Event::new(),
+            progressed: Event::new(),
+            closing: Latch::default(),
+            ended: Latch::default(),
+        });
         Self { queues, to_wake: Vec::new(), has_backlog: false }
     }
 

@@ -10,10 +10,7 @@ use std::{
 use bytes::Bytes;
 use ilpv4_packet::Reply;
 
-use crate::{
-    link::{LinkError, LinkErrorKind, SendError},
-    random,
-};
+use crate::link::{LinkError, LinkErrorKind, SendError};
 
 /// The most Prepares that may await a reply. Past it, `send` fails as not sent.
 const MAX_REQUESTS: usize = 65_536;
@@ -65,14 +62,20 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub(super) fn add(&mut self, mut message: Vec<u8>, waker: &Waker) -> Result<u32, LinkError> {
+    /// Queues `message` under `random_id`, or under the next id that is free.
+    pub(super) fn add(
+        &mut self,
+        random_id: u32,
+        mut message: Vec<u8>,
+        waker: &Waker,
+    ) -> Result<u32, LinkError> {
         if self.table.len().max(self.queue.len()) >= MAX_REQUESTS
             || self.queued_bytes >= MAX_QUEUED_BYTES
         {
             let message = "too many Prepares await a reply on this link";
             return Err(LinkError::new(LinkErrorKind::Unavailable, message));
         }
-        let id = self.unused_id(|| u32::from_le_bytes(random::bytes()));
+        let id = self.unused_id(random_id);
         ilpv4_packet::btp::set_request_id(&mut message, id);
         self.queued_bytes += message.len();
         self.table.insert(id, Request::Queued(message.into(), waker.clone()));
@@ -80,13 +83,11 @@ impl Requests {
         Ok(id)
     }
 
-    fn unused_id(&self, mut draw: impl FnMut() -> u32) -> u32 {
-        loop {
-            let id = draw();
-            if !self.table.contains_key(&id) {
-                return id;
-            }
+    fn unused_id(&self, mut id: u32) -> u32 {
+        while self.table.contains_key(&id) {
+            id = id.wrapping_add(1);
         }
+        id
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -184,7 +185,7 @@ mod tests {
     use super::*;
 
     fn add(requests: &mut Requests) -> Result<u32, LinkError> {
-        requests.add(vec![0; 100], Waker::noop())
+        requests.add(u32::from_le_bytes(crate::random::bytes()), vec![0; 100], Waker::noop())
     }
 
     fn failure(requests: &mut Requests, id: u32) -> SendError {
@@ -219,10 +220,9 @@ mod tests {
     }
 
     #[test]
-    fn an_id_in_use_is_drawn_again() {
+    fn an_id_in_use_is_passed_over() {
         let mut requests = Requests::default();
         let used = add(&mut requests).unwrap();
-        let mut draws = [used, used, !used].into_iter();
-        assert_eq!(requests.unused_id(|| draws.next().unwrap()), !used);
+        assert_eq!(requests.unused_id(used), used.wrapping_add(1));
     }
 }

@@ -1,6 +1,6 @@
 //! Sending a Prepare, and finding out what became of it.
 
-use std::{collections::HashMap, mem, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, mem, pin::pin, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
 use futures_util::future::{Either, select};
@@ -13,7 +13,6 @@ use crate::{
     Runtime,
     link::{LinkError, LinkErrorKind, SendError},
     net::http_client::{Answered, Unanswered},
-    random,
 };
 
 /// The Prepares that may await a callback. Past it, `send` fails as not sent.
@@ -67,7 +66,7 @@ fn interpret(
 
 /// The Prepares that await a callback, by request id.
 #[derive(Default)]
-pub(super) struct Awaited(Mutex<HashMap<HeaderValue, oneshot::Sender<Reply>>>);
+pub(super) struct Awaited(Mutex<BTreeMap<HeaderValue, oneshot::Sender<Reply>>>);
 
 impl Awaited {
     /// Sends a Prepare whose reply comes in a request of its own.
@@ -77,7 +76,7 @@ impl Awaited {
         pool: &Pool,
         prepare: Prepare,
     ) -> Result<Reply, SendError> {
-        let (entry, mut callback) = self.register().map_err(LinkError::unsent)?;
+        let (entry, mut callback) = self.register(runtime).map_err(LinkError::unsent)?;
         let post = pin!(pool.post(prepare.to_bytes(), Some(&entry.id)));
         let outcome = match select(post, &mut callback).await {
             Either::Left((outcome, _)) => outcome,
@@ -99,8 +98,12 @@ impl Awaited {
         }
     }
 
-    fn register(&self) -> Result<(Entry<'_>, oneshot::Receiver<Reply>), LinkError> {
-        let id = HeaderValue::try_from(uuid_v4()).map_err(LinkError::invalid)?;
+    fn register(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+    ) -> Result<(Entry<'_>, oneshot::Receiver<Reply>), LinkError> {
+        let id =
+            HeaderValue::try_from(uuid_v4(runtime.random_bytes())).map_err(LinkError::invalid)?;
         let (sender, receiver) = oneshot::channel();
         let mut table = self.0.lock();
         if table.len() >= MAX_AWAITED {
@@ -134,8 +137,7 @@ impl Drop for Entry<'_> {
     }
 }
 
-fn uuid_v4() -> String {
-    let mut bytes: [u8; 16] = random::bytes();
+fn uuid_v4(mut bytes: [u8; 16]) -> String {
     bytes[6] = bytes[6] & 0x0f | 0x40;
     bytes[8] = bytes[8] & 0x3f | 0x80;
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
