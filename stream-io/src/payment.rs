@@ -16,7 +16,6 @@ use crate::{
     Error,
     driver::{self, Driven, Status, Turn, span_for},
     node::Node,
-    random::ThreadRng,
     runtime::BoxFuture,
     wait,
 };
@@ -73,7 +72,7 @@ impl Payment {
             credentials,
             node.account.asset().clone(),
             order,
-            ThreadRng,
+            node.runtime.sender_rng(),
         ));
         let state =
             Mutex::new(State { core, driver: None, has_progressed: false, has_ended: false });
