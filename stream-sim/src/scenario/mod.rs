@@ -12,7 +12,7 @@ macro_rules! ensure {
 
 mod actor;
 mod chaos;
-mod dice;
+pub(crate) mod dice;
 mod everyday;
 mod incident;
 mod ledger;
@@ -93,7 +93,7 @@ fn play_errand(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Fa
     (result.map_err(|reason| runner.network.failure(reason)), runner.network)
 }
 
-fn catching_panics(play: impl FnOnce() -> Check<Summary>) -> Check<Summary> {
+pub(crate) fn catching_panics<T>(play: impl FnOnce() -> Check<T>) -> Check<T> {
     catch_unwind(AssertUnwindSafe(play)).unwrap_or_else(|panic| {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
