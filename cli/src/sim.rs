@@ -1,4 +1,4 @@
-//! `sim`: seeded simulations of the STREAM core.
+//! `sim`: seeded simulations of the STREAM core, or of the whole stack.
 
 use std::{
     num::NonZero,
@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-use ilp_stream_sim::{Summary, run_seed, trace_seed};
+use ilp_stream_sim::{Summary, run_seed, stack, trace_seed};
 use serde_json::{Map, Value, json};
 
 use crate::{failure::Failure, output::Output, pay::milliseconds};
@@ -18,7 +18,8 @@ pub(crate) const EXAMPLES: &str = "\
 Examples:
   ilp-stream sim --seeds 2000
   ilp-stream sim --seeds 100000 --first 2000 --json
-  ilp-stream sim --seed 1234 | less";
+  ilp-stream sim --seed 1234 | less
+  ilp-stream sim --stack --seeds 500";
 
 /// The seeds whose results are held at once, to be added up in order.
 const BATCH_LEN: u64 = 2048;
@@ -34,6 +35,9 @@ pub(crate) struct Args {
     /// Run this many seeds, and count their faults and endings
     #[arg(long, value_name = "N")]
     seeds: Option<NonZero<u64>>,
+    /// Simulate the async layer and the BTP and HTTP links too, on hosts that get killed
+    #[arg(long)]
+    stack: bool,
     /// The first of those seeds
     #[arg(long, value_name = "N", default_value_t = 0)]
     first: u64,
@@ -52,7 +56,7 @@ struct Broken {
 pub(crate) fn run(args: &Args, output: Output) -> Result<(), Failure> {
     let started = Instant::now();
     let summary = match args.seed {
-        Some(seed) => replay(seed, output)?,
+        Some(seed) => replay(seed, args, output)?,
         None => run_many(args, output)?,
     };
     summary.to_string().lines().for_each(|line| output.line(line));
@@ -72,12 +76,13 @@ pub(crate) fn run(args: &Args, output: Output) -> Result<(), Failure> {
     Ok(())
 }
 
-fn replay(seed: u64, output: Output) -> Result<Summary, Failure> {
+fn replay(seed: u64, args: &Args, output: Output) -> Result<Summary, Failure> {
     let print = |line: &str| {
         output.line(line);
         output.event("trace", json!({ "line": line }));
     };
-    guarded(seed, || trace_seed(seed, print)).map_err(|broken| broken.failure())
+    let trace = if args.stack { stack::trace_seed } else { trace_seed };
+    guarded(seed, || trace(seed, print)).map_err(|broken| broken.failure())
 }
 
 fn run_many(args: &Args, output: Output) -> Result<Summary, Failure> {
@@ -85,14 +90,16 @@ fn run_many(args: &Args, output: Output) -> Result<Summary, Failure> {
     let end = end.ok_or_else(|| Failure::usage("--first and --seeds add up to over 64 bits"))?;
     let cores = || thread::available_parallelism().map_or(1, NonZero::get);
     let threads = args.threads.map_or_else(cores, usize::from);
+    let run = if args.stack { stack::run_seed } else { run_seed };
+    let command = if args.stack { "ilp-stream sim --stack" } else { "ilp-stream sim" };
     let (mut all, mut next) = (Summary::default(), args.first);
     while next < end {
         let batch = next..end.min(next.saturating_add(BATCH_LEN));
         next = batch.end;
-        for result in run_batch(batch, threads, |seed| guarded(seed, || run_seed(seed))) {
+        for result in run_batch(batch, threads, |seed| guarded(seed, || run(seed))) {
             all.add(&result.map_err(|broken| {
                 broken.last_lines.iter().for_each(|line| output.note(line));
-                let hint = format_args!("replay it with `ilp-stream sim --seed {}`", broken.seed);
+                let hint = format_args!("replay it with `{command} --seed {}`", broken.seed);
                 broken.failure().hint(hint)
             })?);
         }

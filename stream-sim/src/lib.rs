@@ -30,6 +30,12 @@
 //! | Run your own application over a path of your choosing | [`Network`] |
 //! | Tamper with chosen packets | [`Network::intercept`] |
 //! | Test the STREAM core under a random workload and faults | [`run_seed`] |
+//! | Run async programs, with their links, under faults and kills | The `stack` module, behind the feature of that name |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(feature = "stack")]
+pub mod stack;
 
 mod action;
 mod books;

@@ -1,32 +1,14 @@
 //! Which asset each token has, and what its amounts come to in the others.
 
-use std::str::FromStr;
-
-use ilp_stream_tokio::{Asset, Ratio, packet::AmountTooLarge};
-
-use crate::{failure::Failure, input};
-
-const MAX_ACCOUNTS: usize = 64;
+use ilp_stream_io::{Asset, Ratio, packet::AmountTooLarge};
 
 /// A token with an asset of its own. Any token gets in, so it is a name and not a secret.
 #[derive(Clone, Debug)]
-pub(crate) struct Account {
-    pub(crate) token: String,
-    pub(crate) asset: Asset,
-    /// Whole units of `asset` for one whole unit of the network's.
-    pub(crate) price: Ratio,
-}
-
-impl FromStr for Account {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, &'static str> {
-        let parts = input::trim(text).rsplit_once('=').filter(|(token, _)| !token.is_empty());
-        let (token, terms) = parts.ok_or("expected a token and its asset, as in bob=EUR:2@0.92")?;
-        let (asset, price) = terms.split_once('@').unwrap_or((terms, "1"));
-        let (asset, price) = (input::asset(asset)?, input::positive_ratio(price)?);
-        Ok(Self { token: token.into(), asset, price })
-    }
+pub(super) struct Account {
+    pub(super) token: String,
+    pub(super) asset: Asset,
+    /// Whole units of `asset` for one whole unit of the connector's.
+    pub(super) price: Ratio,
 }
 
 /// An index into [`Rates`].
@@ -47,17 +29,13 @@ struct Exchange {
 }
 
 impl Rates {
+    /// `None` if a rate between two of the accounts does not fit in 64 bits.
     pub(super) fn new(
         asset: &Asset,
         accounts: &[Account],
         rate: Ratio,
         max_packet: Option<u64>,
-    ) -> Result<Self, Failure> {
-        if accounts.len() > MAX_ACCOUNTS {
-            return Err(Failure::usage(format_args!(
-                "give --account at most {MAX_ACCOUNTS} times"
-            )));
-        }
+    ) -> Option<Self> {
         let base = Account { token: String::new(), asset: asset.clone(), price: Ratio::ONE };
         let exchange = |from: &Account, to: &Account| {
             let rate = par(from, to)?.times(rate)?;
@@ -69,10 +47,8 @@ impl Rates {
         };
         let accounts = [std::slice::from_ref(&base), accounts].concat();
         let row = |from| accounts.iter().map(|to| exchange(from, to)).collect();
-        let exchanges = accounts.iter().map(row).collect::<Option<_>>().ok_or_else(|| {
-            Failure::usage("these scales, prices and rate make an exchange rate beyond 64 bits")
-        })?;
-        Ok(Self { accounts, exchanges })
+        let exchanges = accounts.iter().map(row).collect::<Option<_>>()?;
+        Some(Self { accounts, exchanges })
     }
 
     pub(super) fn denomination(&self, token: &str) -> Denomination {
@@ -81,6 +57,10 @@ impl Rates {
 
     pub(super) fn asset(&self, denomination: Denomination) -> &Asset {
         &self.accounts[denomination.0].asset
+    }
+
+    pub(super) fn rate(&self, from: Denomination, to: Denomination) -> Ratio {
+        self.exchanges[from.0][to.0].rate
     }
 
     pub(super) fn convert(
@@ -109,14 +89,14 @@ fn par(from: &Account, to: &Account) -> Option<Ratio> {
 mod tests {
     use super::*;
 
-    fn rates(account: &str, max_packet: Option<u64>) -> Result<Rates, Failure> {
-        let (usd, account) = (Asset::new("USD", 2), account.parse().unwrap());
-        Rates::new(&usd, &[account], Ratio::percent(99), max_packet)
+    fn rates(scale: u8, price: Ratio, max_packet: Option<u64>) -> Option<Rates> {
+        let bob = Account { token: "bob".into(), asset: Asset::new("EUR", scale), price };
+        Rates::new(&Asset::new("USD", 2), &[bob], Ratio::percent(99), max_packet)
     }
 
     #[test]
     fn scales_prices_and_the_rate_apply_in_both_directions() {
-        let rates = rates("bob=EUR:4@0.8", Some(1000)).unwrap();
+        let rates = rates(4, Ratio::percent(80), Some(1000)).unwrap();
         let (usd, eur) = (rates.denomination("alice"), rates.denomination("bob"));
         assert_eq!(rates.convert(1000, usd, eur), Ok(79_200));
         assert_eq!(rates.convert(80_000, eur, usd), Ok(990));
@@ -126,10 +106,10 @@ mod tests {
 
     #[test]
     fn nothing_overflows() {
-        let rates = rates("bob=EUR:12", None).unwrap();
+        let rates = rates(12, Ratio::ONE, None).unwrap();
         let (usd, eur) = (rates.denomination("alice"), rates.denomination("bob"));
         let maximum = rates.convert(u64::MAX, usd, eur).unwrap_err().maximum;
         assert_eq!(maximum, u64::MAX / 9_900_000_000);
-        assert!(self::rates("bob=EUR:40", None).is_err());
+        assert!(self::rates(40, Ratio::ONE, None).is_none());
     }
 }

@@ -1,9 +1,12 @@
 //! The sockets of each token, which share one address as they do on `ilp-plugin-mini-accounts`.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use futures_util::future::select_ok;
-use ilp_stream_tokio::{Link, Prepare, Reply, link::BtpLink};
+use ilp_stream_io::{
+    Link, Prepare, Reply,
+    link::{BtpLink, SharedLink},
+};
 
 use super::rates::Denomination;
 
@@ -12,10 +15,24 @@ pub(super) const MAX_CLIENTS: usize = 1024;
 /// How many of the accounts that left are remembered, to be answered for with T01 and not F02.
 const MAX_DEPARTED: usize = 1024;
 
+/// The connector's end of a client's link.
+#[derive(Clone)]
+pub(super) struct Attachment {
+    pub(super) link: SharedLink,
+    pub(super) kind: Kind,
+}
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    Btp(BtpLink),
+    Http,
+    Memory,
+}
+
 /// Accounts by the segment that follows the connector's address.
 #[derive(Default)]
 pub(super) struct Routes {
-    routes: HashMap<Vec<u8>, Route>,
+    routes: BTreeMap<Vec<u8>, Route>,
     departed: VecDeque<Vec<u8>>,
     socket_count: usize,
     logins: u64,
@@ -28,7 +45,7 @@ pub(super) struct SocketId(u64);
 #[derive(Clone)]
 pub(super) struct Route {
     /// Never empty.
-    sockets: BTreeMap<SocketId, BtpLink>,
+    sockets: BTreeMap<SocketId, Attachment>,
     pub(super) denomination: Denomination,
 }
 
@@ -37,7 +54,7 @@ impl Routes {
     pub(super) fn add(
         &mut self,
         segment: &[u8],
-        link: &BtpLink,
+        attachment: &Attachment,
         denomination: Denomination,
     ) -> Option<SocketId> {
         if self.socket_count >= MAX_CLIENTS {
@@ -46,12 +63,14 @@ impl Routes {
         let route = (self.routes.entry(segment.into()))
             .or_insert_with(|| Route { sockets: BTreeMap::new(), denomination });
         for other in route.sockets.values() {
-            other.copy_replies_to(link);
-            link.copy_replies_to(other);
+            if let (Kind::Btp(link), Kind::Btp(other)) = (&attachment.kind, &other.kind) {
+                other.copy_replies_to(link);
+                link.copy_replies_to(other);
+            }
         }
         self.socket_count += 1;
         self.logins += 1;
-        route.sockets.insert(SocketId(self.logins), link.clone());
+        route.sockets.insert(SocketId(self.logins), attachment.clone());
         Some(SocketId(self.logins))
     }
 
@@ -75,10 +94,14 @@ impl Routes {
 }
 
 impl Route {
+    pub(super) fn is_shared(&self) -> bool {
+        self.sockets.len() > 1
+    }
+
     /// Copies `prepare` to every socket and gives the first reply. A socket that fails does not
     /// speak for the others, so `None` means that no reply can come from any.
     pub(super) async fn send(&self, prepare: &Prepare) -> Option<Reply> {
-        let sends = self.sockets.values().map(|link| {
+        let sends = self.sockets.values().map(|Attachment { link, .. }| {
             Box::pin(async {
                 link.ready().await;
                 link.send(prepare.clone()).await

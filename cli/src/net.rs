@@ -1,22 +1,11 @@
 //! `net`: a connector for local development.
 
-mod connector;
-mod faults;
-mod rates;
-mod routes;
+use std::{net::SocketAddr, str::FromStr, time::Duration};
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
-
-use ilp_stream_tokio::{
-    Address, Asset, Ratio,
-    link::{BtpListener, BtpListenerConfig},
-    runtime,
-};
+use ilp_stream_sim::stack::{Books, Connector, ConnectorError, Fault};
+use ilp_stream_tokio::{Address, Asset, Ratio, runtime};
 use serde_json::json;
-use tokio::task::JoinHandle;
 
-pub(crate) use self::{connector::Books, faults::FaultArgs, rates::Account};
-use self::{connector::Connector, rates::Rates};
 use crate::{
     amount::{Amount, real_units},
     failure::Failure,
@@ -60,29 +49,79 @@ pub(crate) struct Args {
     pub(crate) faults: FaultArgs,
 }
 
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Faults (each a share of packets, as 0.05 or 5%)")]
+pub(crate) struct FaultArgs {
+    /// Reject these at once, with a temporary code
+    #[arg(long, value_name = "F", value_parser = input::share)]
+    reject: Option<Ratio>,
+    /// Never forward these, and reject them when they expire
+    #[arg(long, value_name = "F", value_parser = input::share)]
+    drop: Option<Ratio>,
+    /// Withhold the Fulfills of these, so that their money is in doubt
+    #[arg(long, value_name = "F", value_parser = input::share)]
+    lose: Option<Ratio>,
+    /// Seeds the choice of packets
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+/// A token with an asset of its own. Any token gets in, so it is a name and not a secret.
+#[derive(Clone, Debug)]
+pub(crate) struct Account {
+    pub(crate) token: String,
+    pub(crate) asset: Asset,
+    /// Whole units of `asset` for one whole unit of the network's.
+    pub(crate) price: Ratio,
+}
+
+impl FromStr for Account {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        let parts = input::trim(text).rsplit_once('=').filter(|(token, _)| !token.is_empty());
+        let (token, terms) = parts.ok_or("expected a token and its asset, as in bob=EUR:2@0.92")?;
+        let (asset, price) = terms.split_once('@').unwrap_or((terms, "1"));
+        let (asset, price) = (input::asset(asset)?, input::positive_ratio(price)?);
+        Ok(Self { token: token.into(), asset, price })
+    }
+}
+
 /// A running connector. Dropping it frees the port.
 pub(crate) struct Network {
     local_addr: SocketAddr,
-    connector: Arc<Connector>,
-    accepting: JoinHandle<()>,
+    connector: Connector,
 }
 
 impl Network {
     pub(crate) async fn start(args: &Args) -> Result<Self, Failure> {
-        let max_packet = args.max_packet.as_ref().map(|limit| limit.in_base_units(&args.asset));
-        let rates = Rates::new(&args.asset, &args.accounts, args.rate, max_packet.transpose()?)?;
-        let connector = Connector::new(args.address.clone(), rates, args.delay, &args.faults)?;
-        let listener = BtpListener::bind(runtime(), BtpListenerConfig::new(args.listen)).await?;
-        let (local_addr, connector) = (listener.local_addr(), Arc::new(connector));
-        let accepting = tokio::spawn({
-            let connector = connector.clone();
-            async move {
-                while let Ok((link, login)) = listener.accept().await {
-                    tokio::spawn(connector.clone().serve(link, login));
-                }
+        let mut builder = Connector::builder()
+            .address(args.address.clone())
+            .asset(args.asset.clone())
+            .rate(args.rate)
+            .delay(args.delay)
+            .history_len(0)
+            .seed(args.faults.seed);
+        if let Some(limit) = &args.max_packet {
+            builder = builder.max_packet(limit.in_base_units(&args.asset)?);
+        }
+        for Account { token, asset, price } in &args.accounts {
+            builder = builder.account(token, asset.clone(), *price);
+        }
+        let connector = builder.start(runtime()).map_err(|error| match error {
+            ConnectorError::AddressTooLong => Failure::usage(format_args!("--address: {error}")),
+            ConnectorError::TooManyAccounts => Failure::usage(format_args!("--account: {error}")),
+            _ => Failure::usage(error),
+        })?;
+        let FaultArgs { reject, drop, lose, .. } = args.faults;
+        for (fault, share) in
+            [(Fault::Reject, reject), (Fault::Drop, drop), (Fault::LoseFulfill, lose)]
+        {
+            if let Some(share) = share {
+                connector.set_fault(fault, share);
             }
-        });
-        Ok(Self { local_addr, connector, accepting })
+        }
+        Ok(Self { local_addr: connector.listen_btp(args.listen).await?, connector })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -91,12 +130,6 @@ impl Network {
 
     pub(crate) fn books(&self) -> Books {
         self.connector.books()
-    }
-}
-
-impl Drop for Network {
-    fn drop(&mut self) {
-        self.accepting.abort();
     }
 }
 
@@ -114,7 +147,7 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     output.line(format_args!("ready at {url}, as {address} in {asset}"));
 
     signals.next().await;
-    let Books { packets, rejected, sent, delivered } = network.books();
+    let Books { packets, rejected, sent, delivered, .. } = network.books();
     output.event(
         "stopped",
         json!({

@@ -1,0 +1,62 @@
+//! Faults, drawn at random.
+
+use std::collections::BTreeMap;
+
+use chacha20::ChaCha8Rng;
+use ilp_stream_io::Ratio;
+use rand_core::{Rng, SeedableRng};
+
+/// What a [`Connector`](super::Connector) can do to a share of its packets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Rejects the packet at once, with T00.
+    Reject,
+    /// Never forwards the packet, and rejects it when it expires.
+    Drop,
+    /// Pays the packet, and withholds its Fulfill until a minute after it has expired.
+    LoseFulfill,
+    /// Forwards only half of what the rate gives.
+    Skim,
+    /// Handles the packet and then answers with an error in place of the reply, as a proxy or a
+    /// plugin does: a BTP Error, or an HTTP status such as 404, 408 or 502. A link in memory has
+    /// no such answer.
+    ErrorAfterForwarding,
+}
+
+pub(super) struct Faults {
+    pub(super) shares: BTreeMap<Fault, Ratio>,
+    pub(super) counts: BTreeMap<Fault, u64>,
+    rng: ChaCha8Rng,
+}
+
+impl Faults {
+    pub(super) fn new(seed: u64) -> Self {
+        let rng = ChaCha8Rng::seed_from_u64(seed);
+        Self { shares: BTreeMap::new(), counts: BTreeMap::new(), rng }
+    }
+
+    /// The fault that strikes the next Prepare, if any does.
+    pub(super) fn draw(&mut self) -> Option<Fault> {
+        [Fault::Reject, Fault::Drop, Fault::LoseFulfill, Fault::Skim]
+            .into_iter()
+            .find(|&fault| self.strikes(fault))
+    }
+
+    pub(super) fn has_errors(&self) -> bool {
+        self.shares.contains_key(&Fault::ErrorAfterForwarding)
+    }
+
+    /// The one of `errors` that takes the place of the next answer, if any does.
+    pub(super) fn draw_error<T: Copy>(&mut self, errors: &[T]) -> Option<T> {
+        let strikes = self.strikes(Fault::ErrorAfterForwarding);
+        strikes.then(|| errors[self.rng.next_u32() as usize % errors.len()])
+    }
+
+    fn strikes(&mut self, fault: Fault) -> bool {
+        let Some(share) = self.shares.get(&fault) else { return false };
+        let strikes = u64::from(self.rng.next_u32()) < share.mul_floor(1 << 32);
+        *self.counts.entry(fault).or_default() += u64::from(strikes);
+        strikes
+    }
+}

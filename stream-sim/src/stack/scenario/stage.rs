@@ -1,0 +1,269 @@
+//! What all the programs of a seed share: the clock, the connector's books and the common checks.
+
+use std::{collections::BTreeMap, future::pending, pin::pin, sync::Arc, time::Duration};
+
+use futures_channel::oneshot;
+use futures_util::{
+    FutureExt,
+    future::{Either, Shared, select},
+};
+use ilp_stream_io::{
+    Address, Config, Doubt, Error, Ratio, Runtime, Settlement, StreamError, Totals,
+};
+use parking_lot::Mutex;
+
+use crate::{
+    Summary,
+    stack::{Connector, Fault, Transfer, World},
+};
+
+/// When the payers start. Every receiver has logged in by then, unless a fault has struck.
+pub(super) const OPENING_TIME: Duration = Duration::from_secs(3);
+/// How long the effects of faults can last. A socket is held up for 45 s, a payment then outlives
+/// its packets and its stall timeout, and its task listens for late replies for another minute.
+const RECOVERY_TIME: Duration = Duration::from_secs(240);
+/// What paused hosts can add to any wait.
+const PAUSES: Duration = Duration::from_secs(35);
+
+const CONNECTOR_FAULTS: [(Fault, &str); 5] = [
+    (Fault::Reject, "connector: rejected with T00"),
+    (Fault::Drop, "connector: dropped a Prepare"),
+    (Fault::LoseFulfill, "connector: withheld any Fulfill"),
+    (Fault::Skim, "connector: skimmed"),
+    (Fault::ErrorAfterForwarding, "connector: gave an error after forwarding"),
+];
+
+macro_rules! incidents {
+    ($($incident:ident $name:literal,)*) => {
+        /// A fault that the programs themselves bring about.
+        #[derive(Clone, Copy)]
+        pub(super) enum Incident {
+            $($incident,)*
+        }
+
+        const INCIDENTS: &[&str] = &[$($name,)*];
+    };
+}
+
+incidents! {
+    ConnectorKilled "host: connector killed",
+    ReceiverKilled "host: receiver killed",
+    PayerKilled "host: payer killed",
+    ReceiverClosed "host: receiver closed early, and started again",
+    HookDeferred "hook: deferred",
+    HookLate "hook: slower than a close",
+    Replay "hook: met a packet that its twin had booked",
+    Cancelled "payment: cancelled",
+    Dropped "payment: dropped",
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Climate {
+    /// Only the schedule and healthy sockets vary, so everything must succeed at once.
+    Smooth,
+    /// Receivers also close and start again, and payers are killed. No Fulfill may be lost.
+    Gentle,
+    /// Any fault strikes.
+    Rough,
+}
+
+/// A flag that is set once.
+pub(super) struct Cue {
+    unset: Mutex<Option<oneshot::Sender<()>>>,
+    set: Shared<oneshot::Receiver<()>>,
+}
+
+impl Cue {
+    pub(super) fn new() -> Self {
+        let (sender, receiver) = oneshot::channel();
+        Self { unset: Mutex::new(Some(sender)), set: receiver.shared() }
+    }
+
+    pub(super) fn set(&self) {
+        let _sender = self.unset.lock().take();
+    }
+
+    pub(super) fn wait(&self) -> impl Future<Output = ()> + Unpin + use<> {
+        self.set.clone().map(drop)
+    }
+}
+
+/// What the connector paid to one address.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Statement {
+    pub(super) sent: u64,
+    pub(super) delivered: u64,
+}
+
+pub(super) struct Stage {
+    pub(super) world: World,
+    /// It has no links. The connector's process shares its books and its faults.
+    pub(super) connector: Connector,
+    pub(super) climate: Climate,
+    pub(super) payers_done: Cue,
+    pub(super) clients_done: Cue,
+    runtime: Arc<dyn Runtime>,
+    calm_at: Duration,
+    incidents: Mutex<[u64; INCIDENTS.len()]>,
+    endings: Mutex<BTreeMap<&'static str, u64>>,
+}
+
+/// One try at a job.
+pub(super) struct Attempt {
+    must_succeed: bool,
+}
+
+impl Stage {
+    pub(super) fn new(
+        world: &World,
+        connector: Connector,
+        climate: Climate,
+        calm_at: Duration,
+    ) -> Self {
+        Self {
+            world: world.clone(),
+            connector,
+            climate,
+            payers_done: Cue::new(),
+            clients_done: Cue::new(),
+            runtime: world.runtime(),
+            calm_at,
+            incidents: Mutex::new([0; INCIDENTS.len()]),
+            endings: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn sleep(&self, wait: Duration) {
+        self.runtime.sleep(wait).await;
+    }
+
+    pub(super) async fn sleep_until(&self, elapsed: Duration) {
+        self.sleep(elapsed.saturating_sub(self.world.elapsed())).await;
+    }
+
+    pub(super) fn is_calm(&self) -> bool {
+        self.world.elapsed() >= self.calm_at
+    }
+
+    pub(super) async fn until_calm(&self) {
+        self.sleep_until(self.calm_at).await;
+    }
+
+    /// Gives `future`'s output. If that takes longer than `limit`, the simulation fails.
+    pub(super) async fn within<F: Future>(
+        &self,
+        limit: Duration,
+        what: &str,
+        future: F,
+    ) -> F::Output {
+        let limit = if self.climate == Climate::Rough { limit + PAUSES } else { limit };
+        // A plain timeout would poll the future once more, and so mend a lost wakeup.
+        let (deadline, future) = (self.runtime.sleep(limit), pin!(future));
+        match select(deadline, future).await {
+            Either::Right((output, _)) => output,
+            Either::Left(_) => {
+                self.world.fail(format!("liveness: {what} took over {limit:?}"));
+                pending().await
+            }
+        }
+    }
+
+    /// Waits until every Prepare that was sent under `config` has expired, so that the books are final.
+    pub(super) async fn outwait_packets(&self, config: &Config) {
+        self.sleep(config.get_packet_expiry() + Duration::from_secs(2)).await;
+    }
+
+    pub(super) fn begin_attempt(&self) -> Attempt {
+        let has_recovered = self.world.elapsed() > self.calm_at + RECOVERY_TIME;
+        Attempt { must_succeed: self.climate == Climate::Smooth || has_recovered }
+    }
+
+    /// Judges an attempt that ended with `error`, and pauses before the next.
+    pub(super) async fn fail_attempt(&self, attempt: Attempt, what: &str, error: &Error) {
+        note!("{what} failed: {error}");
+        check!(self, !attempt.must_succeed, "delivery: {what} failed with no fault: {error}");
+        let longest = if self.is_calm() { 20_000 } else { 2000 };
+        self.sleep(self.world.roll(|dice| dice.millis(longest / 20..=longest))).await;
+    }
+
+    pub(super) fn transfers_to(&self, destination: &Address) -> Vec<Transfer> {
+        let mut transfers = self.connector.transfers();
+        transfers.retain(|transfer| transfer.destination == *destination);
+        transfers
+    }
+
+    pub(super) fn statement(&self, destination: &Address) -> Statement {
+        let transfers = self.transfers_to(destination);
+        Statement {
+            sent: transfers.iter().map(|transfer| transfer.sent).sum(),
+            delivered: transfers.iter().map(|transfer| transfer.delivered).sum(),
+        }
+    }
+
+    pub(super) fn settlement(&self, doubt: &Doubt) -> Settlement {
+        let transfer = self.connector.transfer(doubt.condition);
+        note!("settles a doubt of {} as paid: {}", doubt.amount, transfer.is_some());
+        transfer.map_or(Settlement::Unpaid, |paid| Settlement::Delivered(paid.delivered))
+    }
+
+    /// Checks the totals of all that was sent to `destination`, at any moment.
+    pub(super) fn audit_totals(&self, destination: &Address, totals: Totals, budget: u64) {
+        let (books, open) = (self.statement(destination), totals.in_flight + totals.in_doubt);
+        check!(self, totals.sent + open <= budget, "rule 1: {totals:?} are over {budget}");
+        check!(self, totals.sent <= books.sent, "rule 2: {totals:?} against {books:?}");
+        check!(self, books.sent <= totals.sent + open, "rule 3: {totals:?} against {books:?}");
+        let is_exact = totals.assumed == 0 && (open > 0 || totals.delivered == books.delivered);
+        check!(self, is_exact, "rule 9: {totals:?} against {books:?}");
+    }
+
+    /// Checks the books alone, which holds for a payer that was killed too.
+    pub(super) fn audit_books(&self, destination: &Address, budget: u64, floor: Ratio) {
+        let books = self.statement(destination);
+        check!(self, books.sent <= budget, "rule 1: {books:?} is over {budget}");
+        for Transfer { sent, delivered, .. } in self.transfers_to(destination) {
+            let is_fair = delivered >= floor.mul_floor(sent).max(1);
+            check!(self, is_fair, "rule 6: a packet of {sent} was paid and delivered {delivered}");
+        }
+    }
+
+    pub(super) fn count(&self, incident: Incident) {
+        self.incidents.lock()[incident as usize] += 1;
+    }
+
+    pub(super) fn count_ending(&self, error: Option<&Error>) {
+        *self.endings.lock().entry(ending_of(error)).or_default() += 1;
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        let mut faults = BTreeMap::from_iter(self.world.fault_counts());
+        faults.extend(CONNECTOR_FAULTS.map(|(it, name)| (name, self.connector.strikes_of(it))));
+        faults.insert("connector: copied a Prepare", self.connector.copied_prepares());
+        faults.extend(INCIDENTS.iter().copied().zip(*self.incidents.lock()));
+        let recoverable_seeds = u64::from(self.climate != Climate::Rough);
+        Summary {
+            recoverable_seeds,
+            faults,
+            endings: self.endings.lock().clone(),
+            ..Summary::default()
+        }
+    }
+}
+
+pub(super) fn connector_faults() -> impl Iterator<Item = Fault> {
+    CONNECTOR_FAULTS.into_iter().map(|(fault, _)| fault)
+}
+
+fn ending_of(error: Option<&Error>) -> &'static str {
+    match error.map(Error::stream_error) {
+        None => "attempt: complete",
+        Some(Some(StreamError::InDoubt)) => "attempt: ended in doubt",
+        Some(Some(StreamError::Stalled(_))) => "attempt: stalled",
+        Some(Some(StreamError::Cancelled)) => "attempt: cancelled",
+        Some(Some(StreamError::Rejected(_))) => "attempt: rejected",
+        Some(Some(StreamError::LinkRefused(_))) => "attempt: link refused",
+        Some(Some(StreamError::ClosedByPeer { .. } | StreamError::Closed)) => "attempt: closed",
+        Some(Some(StreamError::IdleTimeout)) => "attempt: idle timeout",
+        Some(Some(StreamError::PeerRestarted)) => "attempt: peer restarted",
+        Some(_) => "attempt: failed otherwise",
+    }
+}
