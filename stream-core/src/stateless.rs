@@ -8,7 +8,7 @@ use rand_core::CryptoRng;
 use crate::{
     CloseCode, Config, Error, Issuer, Now, ReceiptKey, Ticket, TicketId, Verdict,
     receive::{
-        Grant, Refusal, ReplyDraft, Request,
+        Refusal, ReplyDraft, Request,
         check::{self, MAX_RECEIPT_STREAM_ID},
         plain_reject, ticket_deadline,
     },
@@ -60,11 +60,12 @@ impl StatelessReceiver {
         let account = self.issuer.account();
         let plainly =
             |refusal| Received::Reply(plain_reject(refusal, Some(account.address())).into());
-        let Grant { secret, options } = match self.issuer.redeem(&prepare.destination) {
+        let grant = match self.issuer.redeem(&prepare.destination) {
             Ok(grant) => grant,
             Err(refusal) => return plainly(refusal),
         };
-        let (keys, mut scratch) = (Keys::derive(&secret), Scratch::new());
+        let options = &grant.options;
+        let (keys, mut scratch) = (Keys::derive(&grant.secret), Scratch::new());
         let packet = match check::authenticate(&keys, now, prepare, &mut scratch) {
             Ok(packet) => packet,
             Err(refusal) => return plainly(refusal),
@@ -81,29 +82,22 @@ impl StatelessReceiver {
             close =
                 Some((CloseCode::APPLICATION_ERROR, "this receiver takes data only beside money"));
         } else if let Some(fulfillment) = decision.ok().filter(|_| prepare.amount > 0) {
-            match check::shares(prepare.amount, &packet, &options) {
+            match check::shares(prepare.amount, &packet, options) {
                 Ok((mut shares, left)) => {
                     shares.0[0].amount += left;
                     let id = TicketId {
                         deadline: ticket_deadline(now, prepare, &self.config.0),
                         serial: 0,
                     };
-                    let ticket = Ticket::new(
-                        id,
-                        prepare,
-                        &packet,
-                        shares,
-                        secret,
-                        account.asset().clone(),
-                        &options,
-                    );
+                    let ticket =
+                        Ticket::new(id, prepare, &packet, shares, account.asset().clone(), &grant);
                     let greeting = asked.greeting.then(|| told_asset.clone());
                     return Received::Money(PendingMoney {
                         receiver: self,
                         keys,
                         fulfillment,
                         ticket,
-                        receipts: options.receipts,
+                        receipts: grant.options.receipts,
                         greeting,
                     });
                 }

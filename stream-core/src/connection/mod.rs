@@ -48,7 +48,7 @@ use crate::{
     Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
     journal::Entry,
-    receive::{Grant, ReceiptTotals},
+    receive::{Grant, ReceiptTotals, TokenName},
     send::Lane,
     time::earliest,
     wire::{Scratch, Sealer},
@@ -82,8 +82,11 @@ impl Connection {
         address: Option<Address>,
         rng: impl CryptoRng + Send + 'static,
     ) -> Self {
-        let grant =
-            Grant { secret: credentials.secret().clone(), options: CredentialOptions::new() };
+        let grant = Grant {
+            secret: credentials.secret().clone(),
+            options: CredentialOptions::new(),
+            name: TokenName::of(credentials.address().last_segment().as_bytes()),
+        };
         let sealer = Sealer::for_secret(credentials.secret(), rng);
         let (local, peer) =
             (Local { address, asset }, Peer::new(Some(credentials.address().clone())));

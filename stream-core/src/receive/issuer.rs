@@ -49,6 +49,23 @@ struct SecretKeys {
 pub(crate) struct Grant {
     pub(crate) secret: SharedSecret,
     pub(crate) options: CredentialOptions,
+    pub(crate) name: TokenName,
+}
+
+/// The first letters and digits of a token's text. They are part of its random nonce, so they name
+/// one set of credentials, and a sender cannot choose them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TokenName([u8; 16]);
+
+impl TokenName {
+    pub(crate) fn of(text: &[u8]) -> Self {
+        let mut characters = text.iter().copied().filter(u8::is_ascii_alphanumeric);
+        Self(core::array::from_fn(|_| characters.next().unwrap_or(b'0')))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default()
+    }
 }
 
 impl Issuer {
@@ -117,6 +134,7 @@ impl Issuer {
                 return Ok(Grant {
                     secret: SharedSecret::new(keys.shared_secret.sign(token)),
                     options,
+                    name: TokenName::of(text),
                 });
             }
         }

@@ -8,8 +8,8 @@ mod reply;
 mod shares;
 mod ticket;
 
-pub(crate) use issuer::Grant;
 pub use issuer::Issuer;
+pub(crate) use issuer::{Grant, TokenName};
 pub(crate) use receipt_totals::ReceiptTotals;
 pub(crate) use refusal::{Objection, Refusal, plain_reject};
 pub(crate) use reply::{ReplyDraft, Request};

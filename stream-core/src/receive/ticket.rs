@@ -5,9 +5,12 @@ use core::{fmt, time::Duration};
 
 use ilpv4_packet::{Asset, Condition, Prepare};
 
-use super::shares::{Share, Shares};
+use super::{
+    Grant, TokenName,
+    shares::{Share, Shares},
+};
 use crate::{
-    CredentialOptions, Instant, Now, SharedSecret, StreamId,
+    Instant, Now, SharedSecret, StreamId,
     config::Settings,
     wire::{Frame, StreamPacket, hmac},
 };
@@ -37,7 +40,9 @@ pub struct Ticket {
     pub(crate) condition: Condition,
     pub(crate) shares: Shares,
     pub(crate) secret: SharedSecret,
+    name: TokenName,
     pub(crate) asset: Asset,
+    told_asset: Option<Asset>,
     pub(crate) tag: Option<Arc<str>>,
     pub(crate) receipt_nonce: Option<[u8; 16]>,
     pub(crate) data: Vec<u8>,
@@ -49,9 +54,8 @@ impl Ticket {
         prepare: &Prepare,
         packet: &StreamPacket<'_>,
         shares: Shares,
-        secret: SharedSecret,
         asset: Asset,
-        options: &CredentialOptions,
+        Grant { secret, options, name }: &Grant,
     ) -> Self {
         let data = packet.frames().iter().find_map(|frame| match *frame {
             Frame::StreamData { data, offset: 0, .. } => Some(data.to_vec()),
@@ -63,8 +67,10 @@ impl Ticket {
             sequence: packet.sequence(),
             condition: prepare.condition,
             shares,
-            secret,
+            secret: secret.clone(),
+            name: *name,
             asset,
+            told_asset: options.asset.clone(),
             tag: options.tag.clone(),
             receipt_nonce: options.receipts.as_ref().map(|key| *key.nonce()),
             data: data.unwrap_or_default(),
@@ -84,6 +90,18 @@ impl Ticket {
     /// The asset of the link that the money arrived on.
     pub fn asset(&self) -> &Asset {
         &self.asset
+    }
+
+    /// The asset that the credentials were issued with, which is the one that the sender is told.
+    /// It is the link's unless [`CredentialOptions::asset`](crate::CredentialOptions::asset) was set.
+    pub fn credentials_asset(&self) -> &Asset {
+        self.told_asset.as_ref().unwrap_or(&self.asset)
+    }
+
+    /// Sixteen letters and digits that name the packet's credentials, and so its connection. They
+    /// are the same on every receiver and after a restart, and begin with the id in the logs.
+    pub fn connection_id(&self) -> &str {
+        self.name.as_str()
     }
 
     /// The money by stream. The parts add up to the amount.

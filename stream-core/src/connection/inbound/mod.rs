@@ -336,9 +336,8 @@ impl Inbound {
             prepare,
             packet,
             accepted.shares.clone(),
-            self.grant.secret.clone(),
             endpoint.local.asset.clone(),
-            &self.grant.options,
+            &self.grant,
         );
         let memory = memory_to_hold(packet);
         let held = Held { token, packet: accepted, data, memory, repeats: Vec::new() };
