@@ -1,38 +1,15 @@
 //! `ilp-stream ledger`: totals, the export, and voiding by hand.
 
-use std::{fmt, io, path::PathBuf};
+use std::io;
 
+use ilp_stream_ledger::{BookingId, Ledger};
 use serde_json::json;
 
 use super::{
-    Location, StoreError,
-    entry::Void,
-    report,
-    store::{IfMissing, ReadError, Store},
+    LedgerArg, cannot_use,
+    report::{self, ReadError},
 };
-use crate::{failure::Failure, output::Output};
-
-/// The value of `--ledger`, which may hold a password.
-#[derive(Clone)]
-pub(crate) struct LedgerArg(PathBuf);
-
-impl From<std::ffi::OsString> for LedgerArg {
-    fn from(text: std::ffi::OsString) -> Self {
-        Self(text.into())
-    }
-}
-
-impl LedgerArg {
-    pub(crate) fn locate(&self) -> Result<Location, Failure> {
-        Location::parse(&self.0).map_err(|why| Failure::usage(format_args!("--ledger: {why}")))
-    }
-}
-
-impl fmt::Debug for LedgerArg {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
+use crate::{failure::Failure, input, output::Output};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -44,31 +21,28 @@ pub(crate) struct Args {
     csv: bool,
     /// Mark these packets void, once you know that they were never paid
     #[arg(long, value_name = "CONDITION", num_args = 1.., value_delimiter = ',')]
-    #[arg(conflicts_with = "csv")]
-    void: Vec<Void>,
+    #[arg(conflicts_with = "csv", value_parser = booking)]
+    void: Vec<BookingId>,
+}
+
+fn booking(text: &str) -> Result<BookingId, &'static str> {
+    input::trim(text)
+        .parse()
+        .map_err(|_| "expected a condition of 64 hex digits, as --csv prints it")
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let location = args.ledger.locate()?;
-    let failed = |error| cannot_use(&location, &error);
-    let mut store = Store::open(&location, IfMissing::Fail).await.map_err(failed)?;
-    if !args.void.is_empty() {
-        let given = args.void.len() as u64;
-        let marked = store.void(args.void).await.map_err(failed)?;
-        output.line(format_args!("marked {marked} of {given} packets void"));
-        if marked < given {
-            output.note("note: the others are not in this ledger, or were void already");
-        }
-        output.event("done", json!({ "voided": marked, "given": given }));
-        return Ok(());
-    }
-    let reported = match args.csv {
-        true => report::packets(&mut store, output).await,
-        false => report::totals(&mut store, output).await,
+    let ledger = args.ledger.open_existing().await?;
+    let reported = if !args.void.is_empty() {
+        void(&ledger, &args.void, output).await
+    } else if args.csv {
+        report::packets(&ledger, output).await
+    } else {
+        report::totals(&ledger, output).await
     };
     match reported {
         Ok(()) => Ok(()),
-        Err(ReadError::Store(error)) => Err(failed(error)),
+        Err(ReadError::Ledger(error)) => Err(cannot_use(ledger.location(), &error)),
         Err(ReadError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(ReadError::Output(error)) => {
             Err(Failure::new(format_args!("cannot write the report: {error}")))
@@ -76,7 +50,16 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     }
 }
 
-pub(crate) fn cannot_use(location: &Location, error: &StoreError) -> Failure {
-    Failure::new(format_args!("cannot use the ledger {location}: {error}"))
-        .retryable(!matches!(error, StoreError::Refused(_)))
+async fn void(ledger: &Ledger, given: &[BookingId], output: Output) -> Result<(), ReadError> {
+    let marked = ledger.void(given).await?;
+    output.line(format_args!("marked {} of {} packets void", marked.len(), given.len()));
+    let passed_over = given.iter().filter(|booking| !marked.contains(&booking.condition()));
+    let passed_over: Vec<_> = passed_over.map(BookingId::to_string).collect();
+    for name in &passed_over {
+        output.note(format_args!("warning: {name} is not in this ledger, or was void already"));
+    }
+    let fields =
+        json!({ "voided": marked.len(), "given": given.len(), "passed_over": passed_over });
+    output.event("done", fields);
+    Ok(())
 }

@@ -5,21 +5,18 @@ use std::{
     io::{self, BufWriter, Stdout, Write},
 };
 
+use ilp_stream_ledger::{Ledger, Packet, Sums, Total};
 use ilp_stream_tokio::Asset;
 use serde_json::{Value, json};
 
-use super::{
-    entry::{Record, Sums, TagTotal},
-    store::{ReadError, Store},
-    text::{printable, to_cell},
-};
+use super::text::{printable, to_cell};
 use crate::{
     amount::real_units,
     output::{Output, json_line},
 };
 
 /// The tag comes first and is quoted, so that it stays one cell under any list separator.
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 12] = [
     "tag",
     "amount",
     "asset",
@@ -30,7 +27,18 @@ const COLUMNS: [&str; 10] = [
     "condition",
     "packet_id",
     "receipt_nonce",
+    "connection_id",
+    "memo",
 ];
+
+/// Why a report stopped.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ReadError {
+    #[error(transparent)]
+    Ledger(#[from] ilp_stream_ledger::Error),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
 
 /// Stdout for a report, which unlike a payment has failed if it cannot be written.
 struct Page {
@@ -52,7 +60,7 @@ impl Page {
         self.out.write_all(json_line(name, fields).as_bytes())
     }
 
-    fn total(&mut self, TagTotal { tag, asset, sums }: TagTotal) -> io::Result<()> {
+    fn total(&mut self, Total { tag, asset, sums, .. }: Total) -> io::Result<()> {
         self.overall.add(&asset, sums);
         if self.is_json {
             let mut fields = sums_json(&asset, sums);
@@ -69,21 +77,27 @@ impl Page {
             self.event("done", &self.overall.json())?;
         } else {
             for (asset, sums) in self.overall.iter() {
-                write_row(&mut self.out, "(all)", &asset, sums)?;
+                // Two scales of one code would look alike.
+                let label = match self.overall.0.len() {
+                    1 => "(all)".into(),
+                    _ => format!("(all in {}:{})", printable(asset.code()), asset.scale()),
+                };
+                write_row(&mut self.out, &label, &asset, sums)?;
             }
         }
         self.out.flush()
     }
 }
 
-pub(super) async fn totals(store: &mut Store, output: Output) -> Result<(), ReadError> {
-    let mut page = Page::new(output);
+pub(super) async fn totals(ledger: &Ledger, output: Output) -> Result<(), ReadError> {
+    let (mut totals, mut page) = (ledger.totals().await?, Page::new(output));
     if !page.is_json {
-        writeln!(page.out, "{:>24} {:>10}  TAG", "RECEIVED", "PACKETS")
-            .map_err(ReadError::Output)?;
+        writeln!(page.out, "{:>24} {:>10}  TAG", "RECEIVED", "PACKETS")?;
     }
-    store.totals(&mut |total| page.total(total)).await?;
-    page.finish().map_err(ReadError::Output)
+    while let Some(total) = totals.next().await? {
+        page.total(total)?;
+    }
+    Ok(page.finish()?)
 }
 
 fn write_row(out: &mut impl Write, label: &str, asset: &Asset, sums: Sums) -> io::Result<()> {
@@ -96,22 +110,24 @@ fn write_row(out: &mut impl Write, label: &str, asset: &Asset, sums: Sums) -> io
     writeln!(out, "{void:>24} {packets:>10}    void, not counted above; receipts covered {covered}")
 }
 
-pub(super) async fn packets(store: &mut Store, output: Output) -> Result<(), ReadError> {
+pub(super) async fn packets(ledger: &Ledger, output: Output) -> Result<(), ReadError> {
+    let mut packets = ledger.packets().await?;
     if output.is_json() {
         let mut page = Page::new(output);
-        let mut show = |record: Record| {
-            page.overall.add(&record.asset, Sums::of(&record));
-            page.event("packet", &packet_json(&record))
-        };
-        store.records(&mut show).await?;
-        return page.finish().map_err(ReadError::Output);
+        while let Some(packet) = packets.next().await? {
+            page.overall.add(&packet.asset, Sums::from(&packet));
+            page.event("packet", &packet_json(&packet))?;
+        }
+        return Ok(page.finish()?);
     }
     let mut csv = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)
         .from_writer(io::stdout());
-    csv.write_record(COLUMNS).map_err(|error| ReadError::Output(unwrap_io(error)))?;
-    store.records(&mut |record| csv.write_record(cells(&record)).map_err(unwrap_io)).await?;
-    csv.flush().map_err(ReadError::Output)
+    csv.write_record(COLUMNS).map_err(unwrap_io)?;
+    while let Some(packet) = packets.next().await? {
+        csv.write_record(cells(&packet)).map_err(unwrap_io)?;
+    }
+    Ok(csv.flush()?)
 }
 
 /// The crate's own conversion hides the kind, and so a closed pipe.
@@ -122,38 +138,42 @@ fn unwrap_io(error: csv::Error) -> io::Error {
     }
 }
 
-fn cells(record: &Record) -> [String; COLUMNS.len()] {
+fn cells(packet: &Packet) -> [String; COLUMNS.len()] {
     [
-        record.tag.as_deref().map(to_cell).unwrap_or_default(),
-        record.amount.to_string(),
-        to_cell(record.asset.code()),
-        record.asset.scale().to_string(),
-        status(record).into(),
-        record.covered.to_string(),
-        record.time.to_string(),
-        hex::encode(&record.condition),
-        hex::encode(&record.packet_id),
-        record.receipt_nonce.as_ref().map(hex::encode).unwrap_or_default(),
+        packet.tag.as_deref().map(to_cell).unwrap_or_default(),
+        packet.amount.to_string(),
+        to_cell(packet.asset.code()),
+        packet.asset.scale().to_string(),
+        status(packet).into(),
+        packet.covered.to_string(),
+        packet.time.to_string(),
+        hex::encode(packet.condition.as_bytes()),
+        hex::encode(packet.packet_id),
+        packet.receipt_nonce.as_ref().map(hex::encode).unwrap_or_default(),
+        packet.connection_id.as_deref().map(to_cell).unwrap_or_default(),
+        packet.memo.as_deref().map(to_cell).unwrap_or_default(),
     ]
 }
 
-fn packet_json(record: &Record) -> Value {
+fn packet_json(packet: &Packet) -> Value {
     json!({
-        "tag": record.tag,
-        "amount": record.amount.to_string(),
-        "asset": record.asset.code(),
-        "scale": record.asset.scale(),
-        "status": status(record),
-        "covered": record.covered.to_string(),
-        "time": record.time.to_string(),
-        "condition": hex::encode(&record.condition),
-        "packet_id": hex::encode(&record.packet_id),
-        "receipt_nonce": record.receipt_nonce.as_ref().map(hex::encode),
+        "tag": packet.tag,
+        "amount": packet.amount.to_string(),
+        "asset": packet.asset.code(),
+        "scale": packet.asset.scale(),
+        "status": status(packet),
+        "covered": packet.covered.to_string(),
+        "time": packet.time.to_string(),
+        "condition": hex::encode(packet.condition.as_bytes()),
+        "packet_id": hex::encode(packet.packet_id),
+        "receipt_nonce": packet.receipt_nonce.as_ref().map(hex::encode),
+        "connection_id": packet.connection_id,
+        "memo": packet.memo,
     })
 }
 
-fn status(record: &Record) -> &'static str {
-    if record.is_void { "void" } else { "booked" }
+fn status(packet: &Packet) -> &'static str {
+    if packet.is_void { "void" } else { "booked" }
 }
 
 fn sums_json(asset: &Asset, sums: Sums) -> Value {
@@ -174,7 +194,7 @@ struct Overall(BTreeMap<(String, u8), Sums>);
 
 impl Overall {
     fn add(&mut self, asset: &Asset, sums: Sums) {
-        self.0.entry((asset.code().to_owned(), asset.scale())).or_default().add(sums);
+        *self.0.entry((asset.code().to_owned(), asset.scale())).or_default() += sums;
     }
 
     fn iter(&self) -> impl Iterator<Item = (Asset, Sums)> {
@@ -184,7 +204,7 @@ impl Overall {
     /// Amounts in different assets have no sum, so those fields are then null.
     fn json(&self) -> Value {
         let mut all = Sums::default();
-        self.0.values().for_each(|sums| all.add(*sums));
+        self.0.values().for_each(|sums| all += *sums);
         let amount = |sum: u128| (self.0.len() <= 1).then(|| sum.to_string());
         json!({
             "received": amount(all.received),

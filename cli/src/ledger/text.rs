@@ -1,15 +1,5 @@
-//! Keeps text from outside harmless in SQL, on a terminal and in a spreadsheet.
-//! Each form can be turned back into the original.
-
-/// PostgreSQL's `text` cannot hold NUL, and SQLite's tools stop at it.
-pub(super) fn to_sql(text: &str) -> String {
-    text.replace('\\', r"\\").replace('\0', r"\0")
-}
-
-pub(super) fn from_sql(stored: &str) -> String {
-    let parts: Vec<_> = stored.split(r"\\").map(|part| part.replace(r"\0", "\0")).collect();
-    parts.join("\\")
-}
+//! Keeps text from outside harmless on a terminal and in a spreadsheet. Each form can be turned
+//! back into the original.
 
 /// Escapes what is not printable: control characters, bidirectional overrides and the like.
 pub(super) fn printable(text: &str) -> String {
@@ -30,19 +20,6 @@ pub(super) fn to_cell(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_short_mix_of_backslash_nul_and_zero_survives_sql() {
-        for mut digits in 0..4usize.pow(6) {
-            let mut text = String::new();
-            for _ in 0..6 {
-                text += ["", "\\", "\0", "0"][digits % 4];
-                digits /= 4;
-            }
-            assert!(!to_sql(&text).contains('\0'));
-            assert_eq!(from_sql(&to_sql(&text)), text);
-        }
-    }
 
     #[test]
     fn a_terminal_gets_no_control_characters() {

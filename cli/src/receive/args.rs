@@ -9,7 +9,7 @@ use crate::{
     amount::Amount,
     failure::Failure,
     input::{self, Hidden},
-    ledger::command::LedgerArg,
+    ledger::LedgerArg,
     link::LinkArgs,
 };
 

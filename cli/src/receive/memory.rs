@@ -6,13 +6,35 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use ilp_stream_tokio::StreamId;
-
-use crate::ledger::{Counter, CounterKey, ReceiptTotals};
+use ilp_stream_tokio::{StreamId, Ticket};
 
 /// A total is kept until at least this many others have been used after it. Twice as many are
 /// held at most. A forgotten total starts again from zero, so its receipts understate.
 const REMEMBERED_TOTALS: usize = 50_000;
+
+/// Anyone can ask for credentials with a nonce that they have seen. Without the tag, money paid to
+/// one account could raise the receipts of another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct CounterKey {
+    nonce: [u8; 16],
+    stream: StreamId,
+    tag: Option<Box<str>>,
+}
+
+#[derive(Default)]
+struct Counter {
+    /// The sum of the shares that are not void.
+    booked: u128,
+    /// The highest total in a receipt that has left.
+    signed: u64,
+}
+
+/// The ticket's money by counter. There is none without receipts.
+pub(super) fn shares_of(ticket: &Ticket) -> Vec<(CounterKey, u64)> {
+    let Some(&nonce) = ticket.receipt_nonce() else { return Vec::new() };
+    let key = |stream| CounterKey { nonce, stream, tag: ticket.tag().map(Box::from) };
+    ticket.shares().iter().map(|share| (key(share.stream), share.amount)).collect()
+}
 
 #[derive(Default)]
 pub(super) struct MemoryTotals(Mutex<Generations>);
@@ -35,15 +57,13 @@ impl Generations {
 
 impl MemoryTotals {
     /// Counts a packet's shares, and gives the totals for its receipts.
-    pub(super) fn add(&self, shares: &[(CounterKey, u64)]) -> ReceiptTotals {
+    pub(super) fn add(&self, shares: &[(CounterKey, u64)]) -> Vec<(StreamId, u64)> {
         let totals = shares.iter().map(|(key, amount)| {
-            // A total counts as signed only once its receipt has left.
             let total = self.with(key, |counter| {
-                let signed = counter.signed;
-                counter.add(*amount);
-                mem::replace(&mut counter.signed, signed)
+                counter.booked += u128::from(*amount);
+                counter.signed.max(counter.booked.try_into().unwrap_or(u64::MAX))
             });
-            (key.stream(), total)
+            (key.stream, total)
         });
         totals.collect()
     }
@@ -72,8 +92,12 @@ impl MemoryTotals {
 mod tests {
     use super::*;
 
+    fn key(nonce: [u8; 16], tag: &str) -> CounterKey {
+        CounterKey { nonce, stream: StreamId::new(1), tag: Some(tag.into()) }
+    }
+
     fn pay(totals: &MemoryTotals, nonce: usize, amount: u64, is_void: bool) -> u64 {
-        let shares = [(CounterKey::new(&(nonce as u128).to_be_bytes(), 1, None), amount)];
+        let shares = [(key((nonce as u128).to_be_bytes(), ""), amount)];
         let added = totals.add(&shares);
         totals.settle(&shares, &added, is_void);
         added[0].1
@@ -91,7 +115,7 @@ mod tests {
         for round in 1..=3 {
             assert_eq!(pay(&totals, 0, 1, false), round as u64);
             for other in 1..REMEMBERED_TOTALS {
-                totals.with(&CounterKey::new(&[round; 16], 1, Some(&other.to_string())), |_| ());
+                totals.with(&key([round; 16], &other.to_string()), |_| ());
             }
         }
         let held = totals.0.lock().unwrap();

@@ -6,26 +6,20 @@ use std::{
     time::Duration,
 };
 
+use ilp_stream_ledger::{Bookkeeper, Outcome};
 use ilp_stream_tokio::{Asset, Limit, Server};
 
-use crate::ledger::Ledger;
-
-/// What became of a packet with money that passed STREAM's own checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Outcome {
-    Fulfilled,
-    /// The link failed while writing the Fulfill. The booking stands.
-    Unconfirmed,
-    Void,
-    Replay,
-    Lapsed,
-    Busy,
-    Unavailable,
-}
-
-/// In the order of [`Outcome`].
-const OUTCOMES: [&str; 7] =
-    ["fulfilled", "unconfirmed", "void", "replay", "lapsed", "busy", "unavailable"];
+/// What can become of a packet with money that passed STREAM's own checks.
+const OUTCOMES: [(Outcome, &str); 8] = [
+    (Outcome::Fulfilled, "fulfilled"),
+    (Outcome::Unconfirmed, "unconfirmed"),
+    (Outcome::Void, "void"),
+    (Outcome::Replay, "replay"),
+    (Outcome::Lapsed, "lapsed"),
+    (Outcome::Busy, "busy"),
+    (Outcome::Unavailable, "unavailable"),
+    (Outcome::Declined, "declined"),
+];
 
 const BUCKETS: [f64; 13] =
     [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
@@ -45,8 +39,10 @@ impl Metrics {
     pub(super) fn record(&self, outcome: Outcome, amount: u64, latency: Duration) {
         let bucket = BUCKETS.partition_point(|&bound| bound < latency.as_secs_f64());
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        counts.packets[outcome as usize] += 1;
-        counts.amounts[outcome as usize] += u128::from(amount);
+        if let Some(at) = OUTCOMES.iter().position(|(known, _)| *known == outcome) {
+            counts.packets[at] += 1;
+            counts.amounts[at] += u128::from(amount);
+        }
         counts.latencies[bucket] += 1;
         counts.latency_sum = counts.latency_sum.saturating_add(latency);
     }
@@ -59,20 +55,19 @@ impl Metrics {
 impl Counts {
     /// The money and the packets whose bookings stand.
     pub(super) fn received(&self) -> (u128, u64) {
-        let standing = [Outcome::Fulfilled as usize, Outcome::Unconfirmed as usize];
-        let [money, more_money] = standing.map(|outcome| self.amounts[outcome]);
-        (money + more_money, standing.iter().map(|&outcome| self.packets[outcome]).sum())
+        let standing = || (0..OUTCOMES.len()).filter(|&at| OUTCOMES[at].0.is_received());
+        (standing().map(|at| self.amounts[at]).sum(), standing().map(|at| self.packets[at]).sum())
     }
 
     pub(super) fn write(&self, out: &mut String, asset: &Asset) -> fmt::Result {
         describe(out, "packets_total", "counter", "Packets with money, by outcome.")?;
-        for (outcome, count) in OUTCOMES.iter().zip(self.packets) {
+        for ((_, outcome), count) in OUTCOMES.iter().zip(self.packets) {
             writeln!(out, r#"ilp_stream_packets_total{{outcome="{outcome}"}} {count}"#)?;
         }
         let code = asset.code().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
         let unit = format!(r#"asset="{code}",scale="{}""#, asset.scale());
         describe(out, "amount_total", "counter", "Money in base units, by outcome.")?;
-        for (outcome, amount) in OUTCOMES.iter().zip(self.amounts) {
+        for ((_, outcome), amount) in OUTCOMES.iter().zip(self.amounts) {
             writeln!(out, r#"ilp_stream_amount_total{{outcome="{outcome}",{unit}}} {amount}"#)?;
         }
         describe(out, "hook_seconds", "histogram", "Time to book and answer a packet.")?;
@@ -97,7 +92,7 @@ pub(super) fn write_limits(out: &mut String, server: &Server) -> fmt::Result {
     })
 }
 
-pub(super) fn write_ledger(out: &mut String, ledger: &Ledger) -> fmt::Result {
+pub(super) fn write_ledger(out: &mut String, ledger: &Bookkeeper) -> fmt::Result {
     let (open, voids) = (ledger.open_bookings() as u64, ledger.pending_voids() as u64);
     let is_up = ledger.is_healthy().into();
     write_one(out, "ledger_up", "gauge", "Whether the last write worked.", is_up)?;

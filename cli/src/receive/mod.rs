@@ -13,6 +13,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 pub(crate) use args::Args;
 use hook::{Books, Hook};
+use ilp_stream_ledger::Bookkeeper;
 use ilp_stream_tokio::{
     Client, Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
     spsp::{Refusal, SpspListener, SpspListenerConfig},
@@ -21,19 +22,13 @@ use monitor::Monitor;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::{
-    failure::Failure,
-    ledger::{Ledger, LedgerTask, command::cannot_use},
-    output::Output,
-    signals::Signals,
-};
+use crate::{failure::Failure, ledger::cannot_use, output::Output, signals::Signals};
 
 /// A receiver that is taking packets.
 struct Receiver {
     client: Client,
     server: Server,
     monitor: Arc<Monitor>,
-    ledger_task: Option<LedgerTask>,
     /// Whether packets go through the hook, which then has the best count of them.
     has_hook: bool,
     listeners: Listeners,
@@ -63,20 +58,21 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 struct Prepared {
     client: Client,
     builder: ServerBuilder,
-    ledger: Option<(Ledger, LedgerTask)>,
+    bookkeeper: Option<Bookkeeper>,
     link: Option<SocketAddr>,
     metrics: Option<TcpListener>,
 }
 
 async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
     let (given, retired) = (args.secrets.given()?, args.secrets.retired()?);
-    let location = args.books.ledger.as_ref().map(|ledger| ledger.locate()).transpose()?;
-    let mut ledger = None;
-    if let Some(location) = &location {
-        let opened = Ledger::open(location, args.books.max_batch.into()).await;
-        ledger = Some(opened.map_err(|error| cannot_use(location, &error))?);
+    let mut bookkeeper = None;
+    if let Some(ledger) = &args.books.ledger {
+        let ledger = ledger.open().await?;
+        let started = ledger.bookkeeper().max_batch(args.books.max_batch.into()).start().await;
+        bookkeeper = Some(started.map_err(|error| cannot_use(ledger.location(), &error))?);
     }
-    let secret = given.map_or_else(|| args.secrets.stored(location.as_ref(), output), Ok)?;
+    let location = bookkeeper.as_ref().map(|bookkeeper| bookkeeper.ledger().location());
+    let secret = given.map_or_else(|| args.secrets.stored(location, output), Ok)?;
     let mut metrics = None;
     if let Some(address) = args.metrics {
         metrics = Some(TcpListener::bind(address).await.map_err(|error| {
@@ -86,41 +82,42 @@ async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
     let opened = args.link.open(Config::new()).await?;
     let link = &args.link;
     let has_login = link.link.as_ref().is_some_and(|url| url.expose().contains('@'));
-    if ledger.is_none() {
+    if bookkeeper.is_none() {
         output.note("note: this receiver keeps no records; give --ledger to book each packet");
     } else if link.token.is_none() && link.address.is_none() && !has_login {
         output.note("warning: without --token a restart may change the address, and so void all credentials");
     }
     let builder = opened.client.server().config(args.config(opened.client.asset())?).secret(secret);
     let builder = retired.into_iter().fold(builder, ServerBuilder::retired_secret);
-    Ok(Prepared { client: opened.client, builder, ledger, link: opened.listen, metrics })
+    Ok(Prepared { client: opened.client, builder, bookkeeper, link: opened.listen, metrics })
 }
 
 impl Prepared {
     fn listen(self, args: &Args) -> Result<Receiver, Failure> {
-        let (ledger, ledger_task) = self.ledger.unzip();
+        let bookkeeper = self.bookkeeper;
         let mut builder = if args.stateless { self.builder.stateless() } else { self.builder };
-        let books = match &ledger {
-            Some(ledger) => Books::Ledger(ledger.clone()),
+        let books = match &bookkeeper {
+            Some(bookkeeper) => Books::Ledger(bookkeeper.clone()),
             None if args.stateless => Books::Memory(Default::default()),
             None => Books::None,
         };
         let has_hook = !matches!(books, Books::None) || self.metrics.is_some();
         let metrics = Arc::<metrics::Metrics>::default();
         if has_hook {
-            let hook = Arc::new(Hook { books, metrics: metrics.clone(), clock: runtime() });
+            let hook = Arc::new(Hook { books, metrics: metrics.clone() });
             builder = builder.should_fulfill(move |ticket| hook.clone().decide(ticket));
         }
         let server = builder.listen()?;
         let is_stopping = false.into();
-        let monitor = Arc::new(Monitor { server: server.clone(), ledger, metrics, is_stopping });
+        let monitor =
+            Arc::new(Monitor { server: server.clone(), bookkeeper, metrics, is_stopping });
         let metrics = self.metrics.and_then(|listener| {
             let address = listener.local_addr().ok();
             tokio::spawn(monitor.clone().serve(listener));
             address
         });
         let listeners = Listeners { link: self.link, spsp: None, metrics };
-        Ok(Receiver { client: self.client, server, monitor, ledger_task, has_hook, listeners })
+        Ok(Receiver { client: self.client, server, monitor, has_hook, listeners })
     }
 }
 

@@ -13,6 +13,7 @@ use std::{
 
 use hyper::{Method, Request, Response, StatusCode, header, server::conn::http1, service};
 use hyper_util::rt::TokioIo;
+use ilp_stream_ledger::Bookkeeper;
 use ilp_stream_tokio::Server;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -21,7 +22,6 @@ use tokio::{
 };
 
 use super::metrics::{self, Metrics};
-use crate::ledger::Ledger;
 
 /// Past this many sockets the oldest is cut off, so idle ones cannot starve a health check.
 const MAX_SOCKETS: usize = 64;
@@ -34,7 +34,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Monitor {
     pub(super) server: Server,
-    pub(super) ledger: Option<Ledger>,
+    pub(super) bookkeeper: Option<Bookkeeper>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) is_stopping: AtomicBool,
 }
@@ -99,7 +99,7 @@ impl Monitor {
     fn trouble(&self) -> Option<&'static str> {
         if self.is_stopping.load(Relaxed) {
             Some("the receiver is shutting down")
-        } else if self.ledger.as_ref().is_some_and(|ledger| !ledger.is_healthy()) {
+        } else if self.bookkeeper.as_ref().is_some_and(|it| !it.is_healthy()) {
             Some("the ledger cannot be written")
         } else {
             None
@@ -112,8 +112,8 @@ impl Monitor {
         let connections = self.server.connection_count() as u64;
         metrics::write_one(&mut out, "connections", "gauge", "STREAM connections.", connections)?;
         metrics::write_limits(&mut out, &self.server)?;
-        if let Some(ledger) = &self.ledger {
-            metrics::write_ledger(&mut out, ledger)?;
+        if let Some(bookkeeper) = &self.bookkeeper {
+            metrics::write_ledger(&mut out, bookkeeper)?;
         }
         Ok(out)
     }

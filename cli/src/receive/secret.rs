@@ -6,10 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use ilp_stream_ledger::Location;
 use ilp_stream_tokio::{ServerSecret, rng};
 
 use super::args::SecretArgs;
-use crate::{failure::Failure, ledger::Location, output::Output};
+use crate::{failure::Failure, output::Output};
 
 const MAX_FILE_LEN: u64 = 4096;
 
@@ -29,14 +30,14 @@ impl SecretArgs {
         ledger: Option<&Location>,
         output: Output,
     ) -> Result<ServerSecret, Failure> {
-        let path = match (&self.secret_file, ledger) {
+        let path = match (&self.secret_file, ledger.map(Location::path)) {
             (Some(path), _) => path.clone(),
-            (None, Some(Location::File(ledger))) => {
-                let mut name = ledger.clone().into_os_string();
+            (None, Some(Some(ledger))) => {
+                let mut name = ledger.as_os_str().to_owned();
                 name.push(".secret");
                 PathBuf::from(name)
             }
-            (None, Some(Location::Postgres(_))) => PathBuf::from("ilp-stream.secret"),
+            (None, Some(None)) => PathBuf::from("ilp-stream.secret"),
             (None, None) => return Ok(ServerSecret::generate(&mut rng())),
         };
         // The secret itself may have been given for the path.

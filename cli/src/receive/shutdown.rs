@@ -5,14 +5,13 @@ use std::{
     time::Duration,
 };
 
+use ilp_stream_ledger::{BookingId, Unsettled};
 use ilp_stream_tokio::Client;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::{Args, Receiver, streams::Reader};
-use crate::{
-    amount::real_units, failure::Failure, ledger::Unsettled, output::Output, signals::Signals,
-};
+use crate::{amount::real_units, failure::Failure, output::Output, signals::Signals};
 
 /// The time to count the bytes that closed streams still hold.
 const DRAIN_TIME: Duration = Duration::from_secs(2);
@@ -42,14 +41,14 @@ impl Receiver {
         drop(self.listeners.spsp);
         let totals = self.server.close().await;
         let mut settled = Ok(());
-        if let Some(task) = self.ledger_task {
+        if let Some(bookkeeper) = &self.monitor.bookkeeper {
             let give_up = async {
                 tokio::select! {
                     () = sleep(args.books.void_timeout) => {}
                     () = signals.again() => {}
                 }
             };
-            settled = task.close(give_up).await;
+            settled = bookkeeper.close(give_up).await;
         }
         let drained = async {
             let readers = match readers {
@@ -99,11 +98,11 @@ fn why_it_ended(client: &Client) -> Failure {
 }
 
 fn explain(unsettled: &Unsettled, output: Output) -> Failure {
-    let conditions = unsettled.names();
+    let conditions: Vec<_> = unsettled.bookings().iter().map(BookingId::to_string).collect();
     for condition in &conditions {
         output.note(format_args!("unsettled: {condition}"));
     }
-    Failure::new("the ledger could not be written, and may hold packets that were rejected")
+    Failure::new(unsettled)
         .hint("when it is back, give the unsettled ones to `ilp-stream ledger --void`")
         .field("unsettled", Value::from(conditions))
         .in_doubt()

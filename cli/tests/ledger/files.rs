@@ -28,7 +28,7 @@ fn a_foreign_or_newer_file_is_refused_and_left_untouched() {
     for (sql, words) in [
         ("CREATE TABLE packets (a)", "other than a ledger"),
         ("PRAGMA journal_mode = WAL; PRAGMA user_version = 1; CREATE TABLE t (a)", "other than"),
-        (&format!("{VERSION_1} PRAGMA user_version = 2"), "schema version 2"),
+        (&format!("{VERSION_1} PRAGMA user_version = 3"), "schema version 3"),
     ] {
         let file = File::new();
         file.run(sql);
@@ -45,13 +45,13 @@ fn a_foreign_or_newer_file_is_refused_and_left_untouched() {
 fn a_newer_version_that_is_still_in_the_log_is_refused_too() {
     let file = File::new();
     file.run(VERSION_1);
-    let newer = file.run("PRAGMA user_version = 2");
+    let newer = file.run("PRAGMA user_version = 3");
     newer
         .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
         .unwrap();
     drop(newer);
     assert_eq!(fs::read(&file.path).unwrap()[63], 1);
-    assert_refused(&file, "schema version 2");
+    assert_refused(&file, "schema version 3");
 }
 
 #[test]

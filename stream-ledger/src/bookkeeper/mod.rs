@@ -1,181 +1,250 @@
-//! The books: every packet is durably committed here before it is fulfilled.
+//! The `should_fulfill` hook: commit, then fulfil, then record a Fulfill that never left.
 
-pub(crate) mod command;
-mod entry;
-mod postgres;
-mod receipts;
-mod report;
-mod sqlite;
-mod store;
-mod text;
+mod queue;
 mod writer;
 
 use std::{
-    collections::VecDeque,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+    fmt,
+    pin::Pin,
+    sync::{Arc, Mutex, PoisonError, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
-use entry::Void;
-pub(crate) use entry::{Entry, ReceiptTotals};
-pub(crate) use receipts::{Counter, CounterKey};
-use store::{IfMissing, Store};
-pub(crate) use store::{Location, StoreError};
+use ilp_stream_tokio::Ticket;
+use queue::{Booking, MAX_OPEN_BOOKINGS, NotBooked, Request, Shared};
 use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     task::JoinHandle,
 };
-use writer::{Request, Waiter, Writer};
+use writer::Writer;
 
-/// The most packets that wait for a commit, for their Fulfill to leave, or for their void.
-pub(crate) const MAX_OPEN_BOOKINGS: u32 = 16_384;
+use crate::{
+    BookingId, Error, Ledger,
+    books::{Admission, Entry},
+};
 
-/// Why a packet must not be fulfilled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NotBooked {
-    /// Its condition is in the books already.
-    Replay,
-    /// Its deadline passed while it waited.
-    Lapsed,
-    /// Too many packets are waiting.
-    Busy,
-    /// The ledger cannot be written just now.
-    Unavailable,
-}
-
-/// A handle for booking. Clones share one writer.
-#[derive(Clone)]
-pub(crate) struct Ledger(Arc<Shared>);
-
-/// Keeps a [`Ledger`]'s writer running.
-pub(crate) struct LedgerTask {
-    shared: Arc<Shared>,
-    task: JoinHandle<()>,
-}
-
-struct Shared {
-    requests: mpsc::Sender<Request>,
-    /// One for each open booking. A void keeps its permit, which bounds `voids`.
-    permits: Arc<Semaphore>,
-    /// Voids that the writer has yet to store, oldest first.
-    voids: Mutex<VecDeque<(Void, OwnedSemaphorePermit)>>,
-    void_added: Notify,
-    /// The batch that is being committed, so that a close which gives up can name it.
-    committing: Mutex<Vec<Void>>,
-    is_healthy: AtomicBool,
-    commits: AtomicU64,
-}
-
-impl Shared {
-    fn committing(&self) -> MutexGuard<'_, Vec<Void>> {
-        self.committing.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn voids(&self) -> MutexGuard<'_, VecDeque<(Void, OwnedSemaphorePermit)>> {
-        self.voids.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Sets up a [`Bookkeeper`].
+#[derive(Debug)]
+#[must_use]
+pub struct BookkeeperBuilder {
+    ledger: Ledger,
+    max_batch: usize,
+    admission: Admission,
 }
 
 impl Ledger {
-    /// Opens the ledger at `location`, or makes a new one there.
-    pub(crate) async fn open(
-        location: &Location,
-        max_batch: usize,
-    ) -> Result<(Self, LedgerTask), StoreError> {
-        let store = Store::open(location, IfMissing::Create).await?;
-        let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
-        let shared = Arc::new(Shared {
-            requests,
-            permits: Arc::new(Semaphore::new(MAX_OPEN_BOOKINGS as usize)),
-            voids: Mutex::default(),
-            void_added: Notify::new(),
-            committing: Mutex::default(),
-            is_healthy: AtomicBool::new(true),
-            commits: AtomicU64::new(0),
-        });
-        let task = tokio::spawn(Writer::new(store, shared.clone(), inbox, max_batch).run());
-        Ok((Self(shared.clone()), LedgerTask { shared, task }))
+    /// Sets up the booking of a receiver's packets.
+    pub fn bookkeeper(&self) -> BookkeeperBuilder {
+        BookkeeperBuilder { ledger: self.clone(), max_batch: 1024, admission: Admission::AnyTag }
+    }
+}
+
+impl BookkeeperBuilder {
+    /// The most packets in one commit, from 1 to 16,384. Default: 1,024.
+    pub fn max_batch(self, packets: usize) -> Self {
+        Self { max_batch: packets.clamp(1, MAX_OPEN_BOOKINGS as usize), ..self }
     }
 
-    /// Commits `entry` durably, unless `deadline` passes before its turn.
-    /// Not cancel safe: the entry may be booked all the same.
-    pub(crate) async fn book(&self, entry: Entry, deadline: Instant) -> Result<Booking, NotBooked> {
-        if !self.is_healthy() {
+    /// Refuses money for tags that have no invoice. By default those have no limit.
+    pub fn invoices_only(self) -> Self {
+        Self { admission: Admission::InvoicesOnly, ..self }
+    }
+
+    /// Starts the task that writes, on a connection of its own.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be opened for writing.
+    pub async fn start(self) -> Result<Bookkeeper, Error> {
+        let Self { ledger, max_batch, admission } = self;
+        let (store, shared) = (ledger.connect_to_write().await?, Shared::new());
+        let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
+        let writer = Writer::new(store, shared.clone(), inbox, max_batch, admission);
+        let task = Mutex::new(Some(tokio::spawn(writer.run())));
+        Ok(Bookkeeper(Arc::new(Inner { ledger, requests, shared, task })))
+    }
+}
+
+/// What became of a packet that a [`Bookkeeper`] was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is booked, and its Fulfill has left.
+    Fulfilled,
+    /// The link failed while writing its Fulfill. The booking stands, and a warning names it.
+    Unconfirmed,
+    /// Its Fulfill never left, so its booking is marked void.
+    Void,
+    /// Its condition is in the books already.
+    Replay,
+    /// Its deadline passed while it waited for a commit.
+    Lapsed,
+    /// Too many packets were waiting.
+    Busy,
+    /// The ledger could not be written.
+    Unavailable,
+    /// Its invoice could not take it, or it needed one and had none.
+    Declined,
+}
+
+impl Outcome {
+    /// Whether the packet's money stands in the books.
+    pub fn is_received(self) -> bool {
+        matches!(self, Self::Fulfilled | Self::Unconfirmed)
+    }
+}
+
+/// Commits each packet durably before it is fulfilled. Packets that arrive during one commit share
+/// the next. Clones share one writer.
+///
+/// It outlasts faults of the database: packets then get T99, so senders back off, until a write
+/// works again. Await [`close`](Self::close) after the server's, before the program exits.
+#[derive(Clone)]
+pub struct Bookkeeper(Arc<Inner>);
+
+struct Inner {
+    ledger: Ledger,
+    /// The writer ends when this is dropped and it has stored every void.
+    requests: mpsc::Sender<Request>,
+    shared: Arc<Shared>,
+    task: Mutex<Option<JoinHandle<()>>>,
+}
+
+type Call = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+impl Bookkeeper {
+    /// A hook for `should_fulfill` that does nothing but [`book`](Self::book).
+    pub fn hook(&self) -> impl Fn(Ticket) -> Call + Send + Sync + use<> {
+        let this = self.clone();
+        move |ticket| {
+            let this = this.clone();
+            Box::pin(async move {
+                this.book(ticket).await;
+            })
+        }
+    }
+
+    /// Books a packet and answers it, for a hook that has more to do before or after. Cancel safe:
+    /// the packet is then either booked and accepted, or rejected and void.
+    pub async fn book(&self, ticket: Ticket) -> Outcome {
+        // A ticket that is dropped gets T99, and its connection stays open.
+        let mut booking = match self.commit(&ticket).await {
+            Ok(booking) => booking,
+            Err(NotBooked::Replay) => {
+                ticket.reject_replay();
+                return Outcome::Replay;
+            }
+            Err(NotBooked::Declined(_)) => {
+                ticket.refuse("no open invoice has room for this");
+                return Outcome::Declined;
+            }
+            Err(NotBooked::Lapsed) => return Outcome::Lapsed,
+            Err(NotBooked::Busy) => return Outcome::Busy,
+            Err(NotBooked::Unavailable) => return Outcome::Unavailable,
+        };
+        let condition = ticket.condition();
+        let accepted = ticket.accept_with_totals(std::mem::take(&mut booking.totals));
+        booking.is_void = false;
+        match accepted.await {
+            Ok(()) => Outcome::Fulfilled,
+            Err(error) if error.is_void() => {
+                booking.is_void = true;
+                Outcome::Void
+            }
+            Err(_) => {
+                tracing::warn!(
+                    condition = %BookingId::from(condition),
+                    "the link failed while writing a Fulfill; its booking stands, so reconcile it"
+                );
+                Outcome::Unconfirmed
+            }
+        }
+    }
+
+    async fn commit(&self, ticket: &Ticket) -> Result<Booking, NotBooked> {
+        let Inner { requests, shared, .. } = &*self.0;
+        if !shared.is_reachable.load(Relaxed) {
             return Err(NotBooked::Unavailable);
         }
-        let permit = self.0.permits.clone().try_acquire_owned().map_err(|_| NotBooked::Busy)?;
+        let permit = shared.permits.clone().try_acquire_owned().map_err(|_| NotBooked::Busy)?;
         let (reply, outcome) = oneshot::channel();
-        let request = Request { entry, deadline, waiter: Waiter { reply, permit } };
-        self.0.requests.try_send(request).map_err(|_| NotBooked::Unavailable)?;
+        let deadline = Instant::now() + ticket.time_left();
+        let request = Request::new(Entry::of(ticket), deadline, reply, permit);
+        requests.try_send(request).map_err(|_| NotBooked::Unavailable)?;
         outcome.await.unwrap_or(Err(NotBooked::Unavailable))
     }
 
-    /// Whether the last write worked.
-    pub(crate) fn is_healthy(&self) -> bool {
-        self.0.is_healthy.load(Relaxed)
+    /// The ledger that it writes to.
+    pub fn ledger(&self) -> &Ledger {
+        &self.0.ledger
+    }
+
+    /// Whether the last write worked. An idle ledger is tested every 5 s, with a real write.
+    pub fn is_healthy(&self) -> bool {
+        self.0.shared.is_healthy.load(Relaxed)
     }
 
     /// The batches that it has committed.
-    pub(crate) fn commits(&self) -> u64 {
-        self.0.commits.load(Relaxed)
+    pub fn commits(&self) -> u64 {
+        self.0.shared.commits.load(Relaxed)
     }
 
-    pub(crate) fn open_bookings(&self) -> usize {
-        MAX_OPEN_BOOKINGS as usize - self.0.permits.available_permits()
+    /// The packets that wait for a commit, for their Fulfill to leave, or for their void. Past
+    /// 16,384, packets get T99.
+    pub fn open_bookings(&self) -> usize {
+        MAX_OPEN_BOOKINGS as usize - self.0.shared.permits.available_permits()
     }
 
-    pub(crate) fn pending_voids(&self) -> usize {
-        self.0.voids().len()
+    /// The voids that are still to be stored.
+    pub fn pending_voids(&self) -> usize {
+        self.0.shared.voids().len()
     }
-}
 
-/// The rejected packets that may stand in the books, because their voids were never stored.
-#[derive(Debug)]
-pub(crate) struct Unsettled(Vec<Void>);
-
-impl Unsettled {
-    /// Each in the form that `ilp-stream ledger --void` takes.
-    pub(crate) fn names(&self) -> Vec<String> {
-        self.0.iter().map(Void::to_string).collect()
-    }
-}
-
-impl LedgerTask {
-    /// Keeps writing until every booking is settled and every void stored, or until `give_up`.
-    pub(crate) async fn close(self, give_up: impl Future<Output = ()>) -> Result<(), Unsettled> {
-        let Self { shared, task } = self;
-        let settled = tokio::select! {
+    /// Keeps writing until every booking is settled and every void stored, or until `give_up`
+    /// ends. Packets get T99 from then on.
+    ///
+    /// # Errors
+    ///
+    /// If it gave up, the rejected packets that may stand in the books.
+    pub async fn close(&self, give_up: impl Future<Output = ()>) -> Result<(), Unsettled> {
+        let Inner { ledger, shared, task, .. } = &*self.0;
+        let is_settled = tokio::select! {
             biased;
             _ = shared.permits.acquire_many(MAX_OPEN_BOOKINGS) => true,
             () = give_up => false,
         };
-        task.abort();
-        // The writer closes its store as it is dropped.
-        task.await.ok();
-        if settled {
+        shared.is_reachable.store(false, Relaxed);
+        let task = task.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(task) = task {
+            task.abort();
+            // The writer closes its store as it is dropped.
+            task.await.ok();
+        }
+        shared.is_healthy.store(false, Relaxed);
+        ledger.close_idle_connections();
+        if is_settled {
             return Ok(());
         }
-        let mut voids = std::mem::take(&mut *shared.committing());
-        voids.extend(shared.voids().iter().map(|(void, _)| void));
-        Err(Unsettled(voids))
+        let mut bookings = shared.committing().clone();
+        bookings.extend(shared.voids().iter().map(|(id, _)| id));
+        Err(Unsettled(bookings))
     }
 }
 
-/// A committed packet. It stands unless [`void`](Self::void) is called before it is dropped.
-pub(crate) struct Booking {
-    pub(crate) totals: ReceiptTotals,
-    void: Void,
-    permit: OwnedSemaphorePermit,
-    shared: Arc<Shared>,
+impl fmt::Debug for Bookkeeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bookkeeper").field("ledger", &self.0.ledger).finish_non_exhaustive()
+    }
 }
 
-impl Booking {
-    /// Records that the Fulfill never left. The writer tries until that is stored.
-    pub(crate) fn void(self) {
-        self.shared.voids().push_back((self.void, self.permit));
-        self.shared.void_added.notify_one();
+/// Rejected packets may stand in the books, because their voids were never stored.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the ledger could not be written, and may hold packets that were rejected")]
+pub struct Unsettled(Vec<BookingId>);
+
+impl Unsettled {
+    /// Give these to [`Ledger::void`] when the ledger is back.
+    pub fn bookings(&self) -> &[BookingId] {
+        &self.0
     }
 }

@@ -176,7 +176,7 @@ async fn a_foreign_or_newer_database_is_refused_and_left_untouched() {
     let frozen = include_str!("../frozen/postgres-v1.sql");
     for (sql, words) in [
         ("CREATE TABLE orders (id int)", "other than a ledger"),
-        (&format!("{frozen} UPDATE ilp_stream_ledger SET version = 2"), "schema version 2"),
+        (&format!("{frozen} UPDATE ilp_stream_ledger SET version = 3"), "schema version 3"),
     ] {
         client.batch_execute(sql).await.unwrap();
         let (before, message) = (cluster.dump(), Books(&cluster.url()).refusal());

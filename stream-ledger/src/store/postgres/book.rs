@@ -1,216 +1,220 @@
-//! Bookings in two round trips, and voids in one.
+//! Books a batch in two round trips: one locks and loads, and the other writes and commits.
 //!
-//! Every transaction locks its batches, then its receipt counters in order, then its packets in
-//! order, so receivers cannot deadlock.
+//! The driver sends each request when its future is first polled, and the joins poll in order. So
+//! each join is one pipelined round trip, as long as no future waits before it has sent.
 
 use std::collections::{BTreeMap, HashSet};
 
-use futures_util::future::{try_join3, try_join4};
 use tokio_postgres::{
-    Client, Error, Row, Statement,
+    Client, Row, Statement,
     types::{ToSql, Type},
 };
 
-use super::{Session, within};
-use crate::ledger::{
-    entry::{BatchId, Entry, ReceiptTotals, Void},
-    receipts::{Counter, CounterKey, Tally},
-    store::{CALL_TIMEOUT, StoreError, amount},
-    text::to_sql,
+use super::{LOCK_FEED, SHARE_GATE, Session, column, invoices, parse_all, within};
+use crate::{
+    Error,
+    books::{Batch, Counter, CounterKey, Decision, Entry, Loaded, Posting, now},
+    store::{CALL_TIMEOUT, Rehearsal, Schema, rows, text::to_sql},
 };
 
 const LOCK_COUNTERS: &str = "
     INSERT INTO receipt_counters AS c (counter) SELECT unnest($1::bytea[]) ORDER BY 1
     ON CONFLICT (counter) DO UPDATE SET serial = c.serial WHERE false";
 
-/// A statement of its own, so that its snapshot is taken with the locks held.
-const LOAD_COUNTERS: &str = "
-    SELECT serial, booked::text, coalesce(
-        (SELECT total FROM receipts r WHERE r.counter = c.counter AND voided_after IS NULL
-         ORDER BY serial DESC LIMIT 1), 0)::text
-    FROM receipt_counters c WHERE counter = ANY($1) ORDER BY counter";
+pub(super) const LOAD_COUNTERS: &str = "
+    SELECT serial, booked::text, signed::text FROM receipt_counters
+    WHERE counter = ANY($1::bytea[]) ORDER BY counter";
 
-const INSERT_PACKETS: &str = "
-    INSERT INTO packets (condition, packet_id, amount, asset_code, asset_scale, tag,
-                         receipt_nonce, booked_at, batch)
-    SELECT condition, packet_id, amount::numeric, code, scale, tag, nonce,
-        timestamptz 'epoch' + millis * interval '1 millisecond', $9
-    FROM unnest($1::bytea[], $2::bytea[], $3::text[], $4::text[], $5::int2[], $6::text[],
-                $7::bytea[], $8::int8[])
-        AS new (condition, packet_id, amount, code, scale, tag, nonce, millis)
-    ORDER BY condition
-    ON CONFLICT (condition) DO NOTHING RETURNING condition";
+const SAVE_COUNTERS: &str = "
+    INSERT INTO receipt_counters SELECT * FROM unnest($1, $2, $3::numeric[], $4::numeric[])
+    ON CONFLICT (counter) DO UPDATE
+    SET serial = excluded.serial, booked = excluded.booked, signed = excluded.signed";
 
-const SAVE_RECEIPTS: &str = "
-    WITH lines AS (
-        INSERT INTO receipts SELECT * FROM unnest($1::bytea[], $2::int8[], $3::bytea[],
-                                                  $4::text[]::numeric[], $5::text[]::numeric[]))
-    INSERT INTO receipt_counters
-    SELECT * FROM unnest($6::bytea[], $7::int8[], $8::text[]::numeric[])
-    ON CONFLICT (counter) DO UPDATE SET serial = excluded.serial, booked = excluded.booked";
+/// A statement of its own, so that its snapshot is taken with the locks held. A copy of a packet has
+/// the same tag and counters, so no other receiver can be booking one of those that need this check.
+/// The others are checked too if any tag has an invoice.
+const FIND_BOOKED: &str = "
+    SELECT condition FROM packets WHERE condition = ANY($1::bytea[])
+        AND ($2 OR EXISTS (SELECT FROM invoices WHERE tag = ANY($3::text[])))";
 
-/// A batch holds its lock before its `COMMIT` is sent, and until it has ended one way or the other.
-const AWAIT_BATCHES: &str = "
-    SELECT pg_advisory_xact_lock(batch) FROM (SELECT DISTINCT unnest($1) ORDER BY 1) AS b (batch)";
-
-const LOCK_VOIDED_COUNTERS: &str = "
-    SELECT FROM receipt_counters
-    WHERE counter IN (SELECT counter FROM receipts WHERE condition = ANY($1))
-    ORDER BY counter FOR UPDATE";
-
-const MARK_VOID: &str = "
-    WITH voided AS (
-        UPDATE packets p SET void = true FROM unnest($1, $2) AS v (condition, batch)
-        WHERE p.condition = v.condition AND p.batch = coalesce(v.batch, p.batch) AND NOT void
-        RETURNING p.condition),
-    shares AS (
-        UPDATE receipts r SET voided_after = c.serial FROM voided v, receipt_counters c
-        WHERE r.condition = v.condition AND c.counter = r.counter
-        RETURNING r.counter, r.amount),
-    counters AS (
-        UPDATE receipt_counters c SET booked = booked - s.amount
-        FROM (SELECT counter, sum(amount) AS amount FROM shares GROUP BY counter) s
-        WHERE c.counter = s.counter)
-    SELECT count(*) FROM voided";
+/// Each step reads all that the one before gives, which fixes their order: the feed is locked last.
+/// It gives the conditions that were there already.
+fn insert_packets() -> String {
+    format!(
+        "WITH inserted AS (
+             INSERT INTO packets (condition, packet_id, amount, asset_code, asset_scale, tag,
+                                  receipt_nonce, booked_at, connection_id, memo, shares, batch)
+             SELECT condition, packet_id, amount::numeric, code, scale, tag, nonce,
+                 timestamptz 'epoch' + millis * interval '1 millisecond', connection, memo, shares,
+                 $12::int8
+             FROM unnest($1::bytea[], $2::bytea[], $3::text[], $4::text[], $5::int2[], $6::text[],
+                         $7::bytea[], $8::int8[], $9::text[], $10::text[], $11::text[])
+                 AS new (condition, packet_id, amount, code, scale, tag, nonce, millis, connection,
+                         memo, shares)
+             ORDER BY condition
+             ON CONFLICT (condition) DO NOTHING
+             RETURNING id, condition, amount, tag, asset_code, asset_scale),
+         added AS (
+             INSERT INTO totals AS t (tag, asset_code, asset_scale, received, packets)
+             SELECT coalesce(tag, ''), asset_code, asset_scale, sum(amount), count(*)
+             FROM inserted GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+             ON CONFLICT (tag, asset_code, asset_scale) DO UPDATE
+             SET received = t.received + excluded.received, packets = t.packets + excluded.packets
+             RETURNING 1),
+         locked AS (SELECT {LOCK_FEED} FROM added HAVING count(*) > 0),
+         announced AS (
+             INSERT INTO events (happened_at, kind, first_packet, last_packet, batch)
+             SELECT $13::int8, 'packets', min(id), max(id), $12 FROM inserted, locked
+             HAVING count(*) > 0)
+         SELECT condition FROM unnest($1) AS condition
+         WHERE (SELECT count(*) FROM inserted) < cardinality($1)
+             AND condition NOT IN (SELECT condition FROM inserted)"
+    )
+}
 
 #[derive(Clone)]
 pub(super) struct Statements {
+    lock_invoices: Statement,
     lock_counters: Statement,
     load_counters: Statement,
+    find_booked: Statement,
     insert_packets: Statement,
-    save_receipts: Statement,
 }
 
 impl Statements {
-    async fn prepare(client: &Client) -> Result<Self, Error> {
-        let (lock_counters, load_counters, insert_packets, save_receipts) = try_join4(
-            client.prepare(LOCK_COUNTERS),
-            client.prepare(LOAD_COUNTERS),
-            client.prepare(INSERT_PACKETS),
-            client.prepare(SAVE_RECEIPTS),
-        )
-        .await?;
-        Ok(Self { lock_counters, load_counters, insert_packets, save_receipts })
+    async fn of(session: &mut Session) -> Result<Self, Error> {
+        if let Some(statements) = &session.statements {
+            return Ok(statements.clone());
+        }
+        let select = invoices::SELECT;
+        let lock_invoices = format!("{select} WHERE tag = ANY($1::text[]) ORDER BY tag FOR UPDATE");
+        let prepare = async |sql: &str| within(CALL_TIMEOUT, session.client.prepare(sql)).await;
+        let statements = Self {
+            lock_invoices: prepare(&lock_invoices).await?,
+            lock_counters: prepare(LOCK_COUNTERS).await?,
+            load_counters: prepare(LOAD_COUNTERS).await?,
+            find_booked: prepare(FIND_BOOKED).await?,
+            insert_packets: prepare(&insert_packets()).await?,
+        };
+        Ok(session.statements.insert(statements).clone())
     }
 }
 
-// The driver sends each request when its future is first polled, and the joins poll in order.
-// So each join is one pipelined round trip, as long as no future waits before it has sent.
-pub(super) async fn book(
-    session: &mut Session,
-    batch: BatchId,
-    entries: &[Entry],
-) -> Result<Vec<Option<ReceiptTotals>>, StoreError> {
-    let client = &session.client;
-    let statements = &*match &mut session.statements {
-        Some(statements) => statements,
-        none => none.insert(within(CALL_TIMEOUT, Statements::prepare(client)).await?),
-    };
-    let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({})", batch.0);
-    let staging = try_join3(
-        async { Ok(client.batch_execute(&begin).await?) },
-        lock_counters(client, statements, entries),
-        insert_packets(client, statements, batch, entries),
+pub(super) async fn book(session: &mut Session, batch: &Batch) -> Result<Vec<Decision>, Error> {
+    let statements = Statements::of(session).await?;
+    let loaded = within(CALL_TIMEOUT, begin_and_load(&session.client, &statements, batch)).await?;
+    let mut posting = batch.post(loaded, now());
+    let replays =
+        session.commit_after(write(&session.client, &statements, batch, &posting)).await?;
+    let replays = parse_all(&replays, |row| row.condition()).map_err(Error::in_doubt)?;
+    let replays: HashSet<_> = replays.into_iter().collect();
+    for (entry, decision) in batch.entries.iter().zip(&mut posting.decisions) {
+        if replays.contains(&entry.condition) {
+            *decision = Decision::Replay;
+        }
+    }
+    Ok(posting.decisions)
+}
+
+/// The row that it rewrites makes the commit wait for the disk and the standby, as a booking's does.
+pub(super) async fn rehearse(session: &mut Session) -> Result<Rehearsal, Error> {
+    let (statements, batch) = (Statements::of(session).await?, Batch::for_rehearsal());
+    session.run("START TRANSACTION").await?;
+    let rewrite = "UPDATE ilp_stream_ledger SET version = version RETURNING version::int8";
+    for version in session.query(rewrite, &[], |row| row.integer()).await? {
+        Schema::of(version)?;
+    }
+    let posting = batch.post(Loaded::default(), now());
+    let mark = format!("{SHARE_GATE}; SAVEPOINT rehearsal; SET CONSTRAINTS ALL IMMEDIATE");
+    let booked = tokio::try_join!(
+        biased;
+        session.run(&mark),
+        within(CALL_TIMEOUT, write(&session.client, &statements, &batch, &posting)),
     );
-    let ((), counters, inserted) = within(CALL_TIMEOUT, staging).await?;
-
-    let inserted = inserted.iter().map(|row| row.try_get(0));
-    let inserted: HashSet<&[u8]> = inserted.collect::<Result<_, _>>()?;
-    let mut tally = Tally::new(counters);
-    let outcomes = entries
-        .iter()
-        .map(|entry| inserted.contains(&entry.condition[..]).then(|| tally.add(entry)));
-    let outcomes = outcomes.collect();
-
-    let saving = save_receipts(client, statements, &tally);
-    let commit = futures_util::future::try_join(saving, client.batch_execute("COMMIT"));
-    within(CALL_TIMEOUT, commit).await.map_err(StoreError::in_doubt)?;
-    Ok(outcomes)
+    session.commit_after(session.client.batch_execute("ROLLBACK TO rehearsal")).await?;
+    Ok(booked.map_or_else(Rehearsal::Refused, |_| Rehearsal::Passed))
 }
 
-async fn lock_counters<'a>(
+async fn begin_and_load<'a>(
     client: &Client,
     statements: &Statements,
-    entries: &'a [Entry],
-) -> Result<BTreeMap<&'a CounterKey, Counter>, StoreError> {
-    let keys = Tally::keys(entries);
-    if keys.is_empty() {
-        return Ok(BTreeMap::new());
+    batch: &'a Batch,
+) -> Result<Loaded<'a>, Error> {
+    let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({}); {SHARE_GATE}", batch.id.0);
+    let (tags, keys) = (column(batch.tags(), to_sql), batch.counter_keys());
+    let counters = column(&keys, |key| key.as_bytes());
+    let conditions = column(&batch.entries, |entry| &entry.condition.as_bytes()[..]);
+    let needs_check = batch.entries.iter().any(|entry| batch.needs_check(entry, false));
+    let query = async |is_needed, statement, parameters: &[&(dyn ToSql + Sync)]| match is_needed {
+        true => client.query(statement, parameters).await,
+        false => Ok(Vec::new()),
+    };
+    let (by_tag, by_key) = ([&tags as _], [&counters as _]);
+    let by_condition = [&conditions as _, &needs_check as _, &tags as _];
+    let ((), invoices, _, counters, booked) = tokio::try_join!(
+        biased;
+        client.batch_execute(&begin),
+        query(!tags.is_empty(), &statements.lock_invoices, &by_tag),
+        query(!keys.is_empty(), &statements.lock_counters, &by_key),
+        query(!keys.is_empty(), &statements.load_counters, &by_key),
+        query(needs_check || !tags.is_empty(), &statements.find_booked, &by_condition),
+    )?;
+    if counters.len() != keys.len() {
+        return Err(Error::damaged("receipt counter"));
     }
-    let bytes: Vec<_> = keys.iter().map(|key| key.as_bytes()).collect();
-    let (_, rows) = futures_util::future::try_join(
-        client.execute(&statements.lock_counters, &[&bytes]),
-        client.query(&statements.load_counters, &[&bytes]),
-    )
-    .await?;
-    if rows.len() != keys.len() {
-        return Err(StoreError::damaged("receipt counter"));
-    }
-    let counters = keys.into_iter().zip(rows).map(|(key, row)| {
-        let (booked, signed) = (amount(row.try_get(1)?)?, amount(row.try_get(2)?)?);
-        Ok((key, Counter { serial: row.try_get(0)?, booked, signed }))
-    });
-    counters.collect()
+    let invoices = parse_all(&invoices, rows::invoice)?.into_iter();
+    Ok(Loaded {
+        invoices: invoices.map(|invoice| (invoice.tag.clone(), invoice)).collect(),
+        counters: keys.into_iter().zip(parse_all(&counters, rows::counter)?).collect(),
+        booked: parse_all(&booked, |row| row.condition())?.into_iter().collect(),
+    })
 }
 
-async fn insert_packets(
+/// Gives the conditions that the insert found to be replays.
+async fn write(
     client: &Client,
     statements: &Statements,
-    batch: BatchId,
-    entries: &[Entry],
-) -> Result<Vec<Row>, StoreError> {
-    let columns: [&(dyn ToSql + Sync); 9] = [
-        &column(entries, |entry| &entry.condition[..]),
-        &column(entries, |entry| &entry.packet_id[..]),
-        &column(entries, |entry| entry.amount.to_string()),
-        &column(entries, |entry| to_sql(entry.asset.code())),
-        &column(entries, |entry| i16::from(entry.asset.scale())),
-        &column(entries, |entry| entry.tag.as_deref().map(to_sql)),
-        &column(entries, |entry| entry.receipt_nonce.as_ref().map(|nonce| &nonce[..])),
-        &column(entries, |entry| entry.time.unix_millis()),
-        &batch.0,
+    batch: &Batch,
+    posting: &Posting<'_>,
+) -> Result<Vec<Row>, tokio_postgres::Error> {
+    let entries: Vec<&Entry> = column(&posting.rows, |(at, _)| &batch.entries[*at]);
+    let columns: [&(dyn ToSql + Sync); 13] = [
+        &column(&entries, |entry| &entry.condition.as_bytes()[..]),
+        &column(&entries, |entry| &entry.packet_id[..]),
+        &column(&entries, |entry| entry.amount.to_string()),
+        &column(&entries, |entry| to_sql(entry.asset.code())),
+        &column(&entries, |entry| i16::from(entry.asset.scale())),
+        &column(&entries, |entry| entry.tag.as_deref().map(to_sql)),
+        &column(&entries, |entry| entry.receipt_nonce.as_ref().map(|nonce| &nonce[..])),
+        &column(&entries, |entry| entry.time.unix_millis()),
+        &column(&entries, |entry| &entry.connection_id),
+        &column(&entries, |entry| entry.memo.as_deref().map(to_sql)),
+        &column(&posting.rows, |(_, shares)| shares.as_deref()),
+        &batch.id.0,
+        &now().unix_millis(),
     ];
-    Ok(client.query(&statements.insert_packets, &columns).await?)
+    let ((), (), replays, ()) = tokio::try_join!(
+        biased;
+        invoices::save(client, &posting.invoices),
+        save_counters(client, &posting.counters),
+        client.query(&statements.insert_packets, &columns),
+        invoices::announce(client, &posting.announced),
+    )?;
+    Ok(replays)
 }
 
-async fn save_receipts(
+pub(super) async fn save_counters(
     client: &Client,
-    statements: &Statements,
-    Tally { counters, lines }: &Tally<'_>,
-) -> Result<(), Error> {
-    if lines.is_empty() {
+    counters: &BTreeMap<&CounterKey, Counter>,
+) -> Result<(), tokio_postgres::Error> {
+    if counters.is_empty() {
         return Ok(());
     }
-    let columns: [&(dyn ToSql + Sync); 8] = [
-        &column(lines, |line| line.key.as_bytes()),
-        &column(lines, |line| line.serial),
-        &column(lines, |line| line.condition),
-        &column(lines, |line| line.amount.to_string()),
-        &column(lines, |line| line.total.to_string()),
-        &column(counters.keys(), |key| key.as_bytes()),
-        &column(counters.values(), |counter| counter.serial),
-        &column(counters.values(), |counter| counter.booked.to_string()),
+    let columns: [(&(dyn ToSql + Sync), _); 4] = [
+        (&column(counters.keys(), |key| key.as_bytes()), Type::BYTEA_ARRAY),
+        (&column(counters.values(), |counter| counter.serial), Type::INT8_ARRAY),
+        (&column(counters.values(), |counter| counter.booked.to_string()), Type::TEXT_ARRAY),
+        (&column(counters.values(), |counter| counter.signed.to_string()), Type::TEXT_ARRAY),
     ];
-    client.execute(&statements.save_receipts, &columns).await.map(drop)
-}
-
-pub(super) async fn void(client: &Client, voids: &[Void]) -> Result<u64, Error> {
-    let conditions = column(voids, |void| &void.condition[..]);
-    let batches = column(voids, |void| void.batch.map(|batch| batch.0));
-    let (_, _, _, marked, _) = futures_util::future::try_join5(
-        client.batch_execute("BEGIN"),
-        client.query_typed(AWAIT_BATCHES, &[(&batches, Type::INT8_ARRAY)]),
-        client.query_typed(LOCK_VOIDED_COUNTERS, &[(&conditions, Type::BYTEA_ARRAY)]),
-        client.query_typed_one(
-            MARK_VOID,
-            &[(&conditions, Type::BYTEA_ARRAY), (&batches, Type::INT8_ARRAY)],
-        ),
-        client.batch_execute("COMMIT"),
-    )
-    .await?;
-    Ok(marked.try_get::<_, i64>(0)?.unsigned_abs())
-}
-
-fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
-    rows.into_iter().map(field).collect()
+    client.query_typed(SAVE_COUNTERS, &columns).await.map(drop)
 }

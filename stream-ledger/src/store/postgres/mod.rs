@@ -1,88 +1,184 @@
 //! A ledger in PostgreSQL, which any number of receivers share.
+//!
+//! Every transaction takes its locks in this order, so none can deadlock:
+//!
+//! | Lock | Why |
+//! |---|---|
+//! | Its batch | A void waits for it, and so knows that a commit in doubt has ended |
+//! | The gate | Bookings share it. A void or a new invoice has it alone, and so meets no booking |
+//! | Invoices, then receipt counters, each in order | What is decided from them stays true |
+//! | Packets, then totals, each in order | |
+//! | The feed | Held from drawing a position until the commit, so positions appear in order |
 
+mod book;
+mod connect;
+mod invoices;
 mod read;
+mod schema;
 mod session;
 mod target;
-mod write;
+mod void;
 
-use std::{error::Error, time::Duration};
+use std::{error::Error as _, time::Duration};
 
-use session::Session;
-pub(crate) use target::Target;
+use ilp_stream_tokio::Condition;
+pub(crate) use session::Session;
+pub(super) use target::Target;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
-    entry::{BatchId, Entry, ReceiptTotals, Record, TagTotal, Void},
-    store::{CALL_TIMEOUT, IfMissing, ReadError, Sink, StoreError},
+    Access, Rehearsal, Schema,
+    rows::{Columns, EventPage, Row},
+};
+use crate::{
+    BookingId, Error, Invoice, Packet, Total,
+    books::{Batch, Decision},
 };
 
-/// A call that fails drops its connection, and the next call makes a new one.
-pub(super) struct Postgres {
+/// The advisory locks of one ledger. Keys of two parts never collide with batch ids.
+const SHARE_GATE: &str = "SELECT pg_advisory_xact_lock_shared('events'::regclass::int4, 1)";
+const CLOSE_GATE: &str = "SELECT pg_advisory_xact_lock('events'::regclass::int4, 1)";
+const LOCK_FEED: &str = "pg_advisory_xact_lock('events'::regclass::int4, 2)";
+
+/// A call that fails or is cancelled drops its session, which rolls back whatever it had begun, and
+/// the next call makes a new one.
+pub(crate) struct Postgres {
     target: Target,
     tls: MakeRustlsConnect,
     session: Option<Session>,
+    pub(super) schema: Schema,
+}
+
+/// Runs a call on the store's session, and keeps that only if the call works.
+macro_rules! on_session {
+    ($store:ident, $session:ident => $call:expr) => {{
+        #[allow(unused_mut, reason = "some calls prepare statements")]
+        let mut $session = $store.take_session().await?;
+        let result = $call.await?;
+        $store.put_back($session);
+        Ok(result)
+    }};
 }
 
 impl Postgres {
-    pub(super) async fn open(target: &Target, if_missing: IfMissing) -> Result<Self, StoreError> {
-        let tls = target.tls()?;
-        let session = within(CALL_TIMEOUT, Session::open(target, tls.clone(), if_missing)).await?;
-        Ok(Self { target: target.clone(), tls, session: Some(session) })
+    pub(super) async fn open(target: &Target, access: Access) -> Result<Self, Error> {
+        let tls = connect::tls(target)?;
+        let session = Session::open(target, &tls).await?;
+        let schema = schema::check(&session, access).await?;
+        Ok(Self { target: target.clone(), tls, session: Some(session), schema })
     }
 
-    pub(super) async fn book(
-        &mut self,
-        batch: BatchId,
-        entries: &[Entry],
-    ) -> Result<Vec<Option<ReceiptTotals>>, StoreError> {
-        let mut session = self.take_session().await?;
-        let outcomes = write::book(&mut session, batch, entries).await?;
-        self.session = Some(session);
-        Ok(outcomes)
-    }
-
-    pub(super) async fn void(&mut self, voids: &[Void]) -> Result<u64, StoreError> {
-        let session = self.take_session().await?;
-        let count = within(CALL_TIMEOUT, write::void(&session.client, voids)).await?;
-        self.session = Some(session);
-        Ok(count)
-    }
-
-    pub(super) async fn records(&mut self, sink: Sink<'_, Record>) -> Result<(), ReadError> {
-        read::records(&self.take_session().await?.client, sink).await
-    }
-
-    pub(super) async fn totals(&mut self, sink: Sink<'_, TagTotal>) -> Result<(), ReadError> {
-        read::totals(&self.take_session().await?.client, sink).await
-    }
-
-    async fn take_session(&mut self) -> Result<Session, StoreError> {
-        match self.session.take().filter(|session| !session.client.is_closed()) {
-            Some(session) => Ok(session),
-            None => {
-                let opening = Session::open(&self.target, self.tls.clone(), IfMissing::Fail);
-                within(CALL_TIMEOUT, opening).await
-            }
+    pub(crate) async fn take_session(&mut self) -> Result<Session, Error> {
+        if let Some(session) = self.session.take().filter(|session| !session.client.is_closed()) {
+            return Ok(session);
+        }
+        let session = Session::open(&self.target, &self.tls).await?;
+        match (self.schema, schema::check(&session, Access::Read).await?) {
+            (Schema::Current, Schema::Current) => Ok(session),
+            // A report of schema 1 reads from a cursor, which has gone with its session.
+            _ => Err(Error::failed("the connection was lost, and the ledger had or has schema 1")),
         }
     }
+
+    pub(crate) fn put_back(&mut self, session: Session) {
+        self.session = Some(session);
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| !session.client.is_closed())
+    }
+
+    pub(super) async fn book(&mut self, batch: Batch) -> Result<Vec<Decision>, Error> {
+        on_session!(self, session => book::book(&mut session, &batch))
+    }
+
+    /// The size of a batch makes no difference here.
+    pub(super) async fn rehearse(&mut self, _packets: usize) -> Result<Rehearsal, Error> {
+        on_session!(self, session => book::rehearse(&mut session))
+    }
+
+    pub(super) async fn void(&mut self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
+        on_session!(self, session => void::void(&session, &voids))
+    }
+
+    pub(super) async fn create_invoice(&mut self, invoice: Invoice) -> Result<Invoice, Error> {
+        on_session!(self, session => invoices::create(&session, invoice))
+    }
+
+    pub(super) async fn expire_invoices(&mut self) -> Result<(), Error> {
+        on_session!(self, session => invoices::expire(&session))
+    }
+
+    pub(super) async fn invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
+        on_session!(self, session => invoices::load(&session, tag))
+    }
+
+    pub(super) async fn last_packet(&mut self) -> Result<i64, Error> {
+        on_session!(self, session => read::last_packet(&session, self.schema))
+    }
+
+    pub(super) async fn packets(
+        &mut self,
+        after: i64,
+        last: i64,
+    ) -> Result<Vec<(i64, Packet)>, Error> {
+        on_session!(self, session => read::packets(&mut session, self.schema, after, last))
+    }
+
+    pub(super) async fn totals(
+        &mut self,
+        after: (String, String, i16),
+    ) -> Result<Vec<Total>, Error> {
+        on_session!(self, session => read::totals(&mut session, self.schema, after))
+    }
+
+    pub(super) async fn events(&mut self, page: EventPage) -> Result<EventPage, Error> {
+        on_session!(self, session => read::events(&session, page))
+    }
 }
 
-async fn within<T, E: Into<StoreError>>(
+pub(crate) async fn within<T, E: Into<Error>>(
     limit: Duration,
     call: impl Future<Output = Result<T, E>>,
-) -> Result<T, StoreError> {
-    tokio::time::timeout(limit, call).await.map_err(|_| StoreError::timed_out())?.map_err(E::into)
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, call).await.map_err(|_| Error::timed_out())?.map_err(E::into)
 }
 
-impl From<tokio_postgres::Error> for StoreError {
+pub(crate) fn parse_all<T>(
+    rows: &[tokio_postgres::Row],
+    mut parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    rows.iter().map(|row| parse(&mut Columns::of(row))).collect()
+}
+
+/// One field of many rows, to be sent as an array.
+pub(crate) fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
+    rows.into_iter().map(field).collect()
+}
+
+impl Row for tokio_postgres::Row {
+    fn integer(&self, column: usize) -> Result<Option<i64>, Error> {
+        Ok(self.try_get(column)?)
+    }
+
+    fn text(&self, column: usize) -> Result<Option<&str>, Error> {
+        Ok(self.try_get(column)?)
+    }
+
+    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, Error> {
+        Ok(self.try_get(column)?)
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         // The SQLSTATE classes of a wrong login, database, schema or privilege.
         let is_lasting = |code: &str| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42"));
         match (error.as_db_error(), error.source()) {
-            (Some(why), _) if is_lasting(why.code().code()) => Self::Refused(why.message().into()),
-            (Some(why), _) => Self::Failed(why.message().into()),
-            (None, Some(cause)) => Self::Failed(format!("{error}: {cause}")),
-            (None, None) => Self::Failed(error.to_string()),
+            (Some(why), _) if is_lasting(why.code().code()) => Self::refused(why.message()),
+            (Some(why), _) => Self::failed(why.message()),
+            (None, Some(cause)) => Self::failed(format_args!("{error}: {cause}")),
+            (None, None) => Self::failed(error),
         }
     }
 }

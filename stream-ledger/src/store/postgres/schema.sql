@@ -1,35 +1,57 @@
-CREATE TABLE ilp_stream_ledger (version integer NOT NULL);
-INSERT INTO ilp_stream_ledger VALUES (1);
+-- What is new in schema 2.
+CREATE INDEX packets_by_id ON packets (id);
 
--- In tags and asset codes, a backslash is doubled and NUL is written \0.
-CREATE TABLE packets (
-    id            bigint GENERATED ALWAYS AS IDENTITY,
-    condition     bytea PRIMARY KEY,
-    packet_id     bytea NOT NULL,
-    amount        numeric(20) NOT NULL,
-    asset_code    text COLLATE "C" NOT NULL,
-    asset_scale   smallint NOT NULL,
-    tag           text COLLATE "C",
-    receipt_nonce bytea,
-    booked_at     timestamptz NOT NULL,
-    batch         bigint NOT NULL,
-    void          boolean NOT NULL DEFAULT false
-);
-
-CREATE TABLE receipt_counters (
-    counter bytea PRIMARY KEY, -- nonce, stream id and tag
-    serial  bigint NOT NULL DEFAULT 0,
-    booked  numeric(39) NOT NULL DEFAULT 0
+CREATE TABLE totals (
+    tag          text COLLATE "C", -- empty for packets that have none
+    asset_code   text COLLATE "C",
+    asset_scale  smallint,
+    received     numeric(39) NOT NULL,
+    packets      bigint NOT NULL,
+    void         numeric(39) NOT NULL DEFAULT 0,
+    void_packets bigint NOT NULL DEFAULT 0,
+    covered      numeric(39) NOT NULL DEFAULT 0,
+    PRIMARY KEY (tag, asset_code, asset_scale)
 ) WITH (fillfactor = 70);
 
-CREATE TABLE receipts (
-    counter      bytea NOT NULL,
-    serial       bigint NOT NULL,
-    condition    bytea NOT NULL,
+CREATE TABLE void_shares (
+    counter      bytea,
+    serial       bigint,
     amount       numeric(20) NOT NULL,
-    total        numeric(20) NOT NULL,
-    voided_after bigint, -- the counter's serial when the packet became void
+    total_before numeric(20) NOT NULL,
+    packet       bigint NOT NULL,
+    voided_after bigint NOT NULL, -- the counter's serial when the packet became void
+    covered      boolean NOT NULL,
     PRIMARY KEY (counter, serial)
 );
 
-CREATE INDEX receipts_by_condition ON receipts (condition);
+CREATE INDEX void_shares_by_packet ON void_shares (packet);
+
+-- Its times are Unix milliseconds, as are those of the events.
+CREATE TABLE invoices (
+    tag         text COLLATE "C" PRIMARY KEY,
+    asset_code  text COLLATE "C" NOT NULL,
+    asset_scale smallint NOT NULL,
+    amount      numeric(20) NOT NULL,
+    tolerance   numeric(20) NOT NULL,
+    created_at  bigint NOT NULL,
+    expires_at  bigint,
+    status      text NOT NULL, -- open, paid or expired
+    received    numeric(39) NOT NULL
+) WITH (fillfactor = 70);
+
+CREATE INDEX invoices_to_expire ON invoices (expires_at)
+    WHERE status = 'open' AND expires_at IS NOT NULL;
+
+-- The feed. One row stands for all the packets of a commit. The ids of two commits can interleave,
+-- so it names the batch too. Positions are in the order of commits.
+CREATE TABLE events (
+    position     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    happened_at  bigint NOT NULL,
+    kind         text NOT NULL, -- packets, void or invoice
+    first_packet bigint,
+    last_packet  bigint,
+    batch        bigint,
+    tag          text COLLATE "C",
+    status       text,
+    received     numeric(39)
+);

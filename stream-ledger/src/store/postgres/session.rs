@@ -1,55 +1,114 @@
-//! One connection, with its settings made and its schema checked.
+//! One connection, with its settings made.
 
-use tokio::task::JoinHandle;
-use tokio_postgres::Client;
+use std::{
+    future::poll_fn,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use futures_util::future::join;
+use tokio::{task::JoinHandle, time::timeout};
+use tokio_postgres::{
+    AsyncMessage, Client,
+    types::{ToSql, Type},
+};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Target, write::Statements};
-use crate::ledger::store::{IfMissing, StoreError};
+use super::{Target, book::Statements, connect::connect, parse_all, within};
+use crate::{
+    Error,
+    store::{CALL_TIMEOUT, rows::Columns},
+};
 
 /// The server gives up before the client does, and frees the locks of a receiver that has gone
-/// silent. `synchronous_commit` is only ever raised, so a stricter setting stays.
+/// silent. `synchronous_commit` is only ever raised, and is pinned so that no reload lowers it.
+/// Every query has an index, and a plan that was made while a table was small must use it too.
 const SETTINGS: &str = "
     SET statement_timeout = '6s';
     SET idle_in_transaction_session_timeout = '4s';
     SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', 'on', false)
-        WHERE current_setting('synchronous_commit') = 'off'";
+    SET client_min_messages = warning;
+    SET enable_seqscan = off;
+    SET jit = off;
+    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
+        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)";
 
-/// Receivers that start together take turns. Two-part keys never collide with batch ids.
-const LOCK_SCHEMA: &str = "BEGIN; SELECT pg_advisory_xact_lock(1229738067, 0)";
+/// The server's source file that warns of a commit which the standby never confirmed. The
+/// warning has no code of its own, and its text is translated.
+const REPLICATION_SOURCE: &str = "syncrep.c";
 
-const SURVEY: &str = "
-    SELECT count(*) FILTER (WHERE relname = 'ilp_stream_ledger') > 0, count(*) = 0,
-        current_setting('server_encoding'), current_setting('fsync') = 'on'
-    FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE nspname = current_schema() AND relkind IN ('r', 'p')";
-
-pub(super) struct Session {
-    pub(super) client: Client,
+pub(crate) struct Session {
+    pub(crate) client: Client,
     /// Prepared by the first booking.
     pub(super) statements: Option<Statements>,
+    /// Whether it has the cursor of a report on schema 1.
+    pub(super) has_cursor: bool,
+    was_unreplicated: Arc<AtomicBool>,
     driver: JoinHandle<()>,
 }
 
 impl Session {
-    pub(super) async fn open(
-        target: &Target,
-        tls: MakeRustlsConnect,
-        if_missing: IfMissing,
-    ) -> Result<Self, StoreError> {
-        let (client, connection) = target.config.connect(tls).await?;
+    pub(super) async fn open(target: &Target, tls: &MakeRustlsConnect) -> Result<Self, Error> {
+        let (client, mut connection) = connect(target, tls).await?;
+        let was_unreplicated = Arc::new(AtomicBool::new(false));
+        let flag = was_unreplicated.clone();
+        // A notice is handed over before the reply that follows it is.
         let driver = tokio::spawn(async move {
-            if let Err(error) = connection.await {
-                tracing::warn!("lost the connection to PostgreSQL: {}", StoreError::from(error));
+            while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+                match message.map_err(Error::from) {
+                    Ok(AsyncMessage::Notice(notice)) => {
+                        flag.fetch_or(notice.file() == Some(REPLICATION_SOURCE), SeqCst);
+                        tracing::debug!("PostgreSQL warns: {}", notice.message());
+                    }
+                    Ok(_) => {}
+                    Err(error) => return tracing::debug!("lost PostgreSQL: {error}"),
+                }
             }
         });
-        let session = Self { client, statements: None, driver };
-        session.client.batch_execute(SETTINGS).await?;
-        session.client.batch_execute(LOCK_SCHEMA).await?;
-        check_schema(&session.client, if_missing).await?;
-        session.client.batch_execute("COMMIT").await?;
-        Ok(session)
+        let session =
+            Self { client, statements: None, has_cursor: false, was_unreplicated, driver };
+        session.run(SETTINGS).await.map(|()| session)
+    }
+
+    /// Runs statements that have no parameters.
+    pub(crate) async fn run(&self, sql: &str) -> Result<(), Error> {
+        within(CALL_TIMEOUT, self.client.batch_execute(sql)).await
+    }
+
+    /// Runs one statement in one round trip.
+    pub(crate) async fn query<T>(
+        &self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+        parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        parse_all(&within(CALL_TIMEOUT, self.client.query_typed(sql, parameters)).await?, parse)
+    }
+
+    /// Sends a transaction's last statements and its `COMMIT` in one round trip. `last` must send
+    /// them all when it is first polled, as a join of the client's calls does.
+    ///
+    /// A commit that no standby confirmed counts as in doubt, since a failover would lose it.
+    pub(crate) async fn commit_after<T>(
+        &self,
+        last: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Error> {
+        match timeout(CALL_TIMEOUT, join(last, self.client.batch_execute("COMMIT"))).await {
+            // The server has refused a statement, which turns the COMMIT into a rollback.
+            Ok((Err(error), _)) if error.as_db_error().is_some() => Err(error.into()),
+            Ok((Err(error), _) | (_, Err(error))) => Err(Error::from(error).in_doubt()),
+            Ok(_) if self.was_unreplicated.swap(false, SeqCst) => {
+                Err(Error::failed("the wait for the synchronous standby was cancelled").in_doubt())
+            }
+            Ok((Ok(result), Ok(()))) => Ok(result),
+            Err(_) => Err(Error::timed_out().in_doubt()),
+        }
+    }
+
+    pub(crate) async fn commit(&self) -> Result<(), Error> {
+        self.commit_after(async { Ok(()) }).await
     }
 }
 
@@ -57,28 +116,5 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.driver.abort();
-    }
-}
-
-async fn check_schema(client: &Client, if_missing: IfMissing) -> Result<(), StoreError> {
-    let survey = client.query_typed_one(SURVEY, &[]).await?;
-    let (is_ledger, is_empty): (bool, bool) = (survey.try_get(0)?, survey.try_get(1)?);
-    if !survey.try_get::<_, bool>(3)? {
-        tracing::warn!("PostgreSQL runs with fsync off, so a power cut can lose bookings");
-    }
-    if is_ledger {
-        let row = client.query_typed_one("SELECT max(version) FROM ilp_stream_ledger", &[]).await?;
-        return StoreError::check_version(row.try_get::<_, Option<i32>>(0)?.unwrap_or(0));
-    }
-    match (if_missing, survey.try_get(2)?) {
-        _ if !is_empty => Err(StoreError::foreign()),
-        (IfMissing::Fail, _) => Err(StoreError::missing()),
-        (IfMissing::Create, "UTF8" | "SQL_ASCII") => {
-            Ok(client.batch_execute(include_str!("schema.sql")).await?)
-        }
-        // One tag that it cannot encode would fail a whole batch.
-        (IfMissing::Create, other) => {
-            Err(StoreError::Refused(format!("its encoding is {other}, and tags need UTF8")))
-        }
     }
 }

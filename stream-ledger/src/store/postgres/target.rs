@@ -1,58 +1,91 @@
-//! A `postgres://` URL, and the TLS that it asks for.
+//! A `postgres://` URL, read as libpq reads it.
+//!
+//! The driver's own parser adds a `host` or `port` parameter to those before the path, where libpq
+//! replaces them, and knows no TLS files. So it gets only the other parts.
 
-use std::{fmt, net::IpAddr, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, fmt, net::IpAddr, path::PathBuf};
 
-use ilp_stream_tokio::tls::rustls::{
-    self, ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
 use percent_encoding::percent_decode_str;
-use tokio_postgres::{
-    Config,
-    config::{Host, SslMode},
-};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::{Config, config::SslMode};
 
-use crate::ledger::store::{CALL_TIMEOUT, StoreError};
+use crate::Error;
 
-/// The driver's own message may quote a piece of the password.
-const MALFORMED: &str = "the PostgreSQL URL is malformed or has an unknown parameter; \
-                         percent-encode any @, ? or / in its user name and password";
+/// The parameters that are read here.
+const OURS: [&str; 7] = ["host", "hostaddr", "port", "sslmode", "sslrootcert", "sslcert", "sslkey"];
+const DEFAULT_PORT: u16 = 5432;
 
 /// A database to connect to. It has no `Debug`, and displays without user and password.
 #[derive(Clone)]
 pub(crate) struct Target {
+    /// All but the hosts.
     pub(super) config: Config,
+    pub(super) hosts: Vec<Host>,
     /// The authorities to trust, in place of the system's.
-    root_file: Option<PathBuf>,
+    pub(super) root_file: Option<PathBuf>,
+    /// The files of our certificate and of its key.
+    pub(super) identity: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Host {
+    /// A name, an IP address, or the folder of a Unix socket.
+    pub(super) name: String,
+    /// Where to connect without looking the name up.
+    pub(super) address: Option<IpAddr>,
+    pub(super) port: u16,
+}
+
+impl Host {
+    pub(super) fn is_socket(&self) -> bool {
+        cfg!(unix) && self.name.starts_with('/')
+    }
+
+    fn is_local(&self) -> bool {
+        let is_loopback = self.name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        (is_loopback || self.is_socket() || self.name == "localhost")
+            && self.address.is_none_or(|address| address.is_loopback())
+    }
 }
 
 impl Target {
     /// Reads what follows `postgres://`.
-    pub(crate) fn parse(url: &str) -> Result<Self, String> {
+    pub(in crate::store) fn parse(url: &str) -> Result<Self, Error> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         if base.matches('@').count() > 1 || query.contains('@') {
-            return Err(MALFORMED.into());
+            return Err(malformed());
         }
-        // The driver knows neither `sslrootcert` nor the verifying modes.
-        let (mut mode, mut root_file, mut rest) = ("prefer", None, Vec::new());
+        let (login, place) = base.split_at(base.find('@').map_or(0, |at| at + 1));
+        let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+        let (mut ours, mut rest) = (read_authority(authority)?, Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=') {
-                Some(("sslmode", value)) => mode = value,
-                Some(("sslrootcert", value)) => root_file = Some(percent_decode_str(value)),
-                _ => rest.push(parameter),
+            match parameter.split_once('=').filter(|(name, _)| OURS.contains(name)) {
+                Some((name, value)) => drop(ours.insert(name, decode(value))),
+                None => rest.push(parameter),
             }
         }
-        let url = format!("postgres://{base}?{}", rest.join("&"));
-        let mut config: Config = url.parse().map_err(|_| MALFORMED)?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err("the PostgreSQL URL names no host".into());
-        }
-        config.ssl_mode(match mode {
+        let get = |name| ours.get(name).map(String::as_str).filter(|value| !value.is_empty());
+        let url = format!("postgres://{login}/{database}?{}", rest.join("&"));
+        let mut target = Self {
+            config: url.parse().map_err(|_| malformed())?,
+            hosts: hosts(get("host"), get("hostaddr"), get("port"))?,
+            root_file: get("sslrootcert").filter(|path| *path != "system").map(PathBuf::from),
+            identity: match (get("sslcert"), get("sslkey")) {
+                (None, Some(_)) => return Err(Error::invalid("sslkey needs an sslcert")),
+                (file, key) => file.map(|file| (file.into(), key.unwrap_or(file).into())),
+            },
+        };
+        let is_optional = get("sslrootcert").or(get("sslcert")).is_none()
+            && target.hosts.iter().all(Host::is_local);
+        let config = &mut target.config;
+        config.ssl_mode(match get("sslmode").unwrap_or("prefer") {
             "disable" => SslMode::Disable,
-            "allow" | "prefer" if root_file.is_none() && is_local(&config) => SslMode::Disable,
+            "allow" | "prefer" if is_optional => SslMode::Disable,
             "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
-            _ => return Err("sslmode must be disable, prefer, require or verify-full".into()),
+            _ => {
+                return Err(Error::invalid(
+                    "sslmode must be disable, prefer, require or verify-full",
+                ));
+            }
         });
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
@@ -60,59 +93,68 @@ impl Target {
         if config.get_application_name().is_none() {
             config.application_name("ilp-stream");
         }
-        if config.get_connect_timeout().is_none() {
-            // Leaves time to try a second host.
-            config.connect_timeout(CALL_TIMEOUT / 3);
-        }
-        let root_file = root_file.map(|path| path.decode_utf8_lossy().into_owned());
-        Ok(Self { config, root_file: root_file.filter(|path| path != "system").map(PathBuf::from) })
-    }
-
-    /// Whenever TLS is used, it verifies the certificate and the host name.
-    pub(super) fn tls(&self) -> Result<MakeRustlsConnect, StoreError> {
-        let mut roots = RootCertStore::empty();
-        if self.config.get_ssl_mode() != SslMode::Disable {
-            roots.add_parsable_certificates(match &self.root_file {
-                None => rustls_native_certs::load_native_certs().certs,
-                Some(path) => CertificateDer::pem_file_iter(path)
-                    .and_then(Iterator::collect)
-                    .map_err(|error| {
-                        StoreError::Refused(format!("cannot read {}: {error}", path.display()))
-                    })?,
-            });
-            if roots.is_empty() {
-                return Err(StoreError::Refused(
-                    "no certificate authority is trusted; name a PEM file with sslrootcert".into(),
-                ));
-            }
-        }
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| StoreError::Refused(error.to_string()))?;
-        let mut config = builder.with_root_certificates(roots).with_no_client_auth();
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(MakeRustlsConnect::new(config))
+        Ok(target)
     }
 }
 
-fn is_local(config: &Config) -> bool {
-    let is_loopback = |host: &Host| match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
+/// Turns `a:1,[::1]` into the parameters `host` and `port`, each a list with commas.
+fn read_authority(authority: &str) -> Result<BTreeMap<&str, String>, Error> {
+    let (mut names, mut ports) = (Vec::new(), Vec::new());
+    for host in authority.split(',') {
+        let (name, port) = match host.strip_prefix('[').map(|rest| rest.split_once(']')) {
+            None => host.split_once(':').unwrap_or((host, "")),
+            Some(Some((name, ""))) => (name, ""),
+            Some(Some((name, port))) => (name, port.strip_prefix(':').ok_or_else(malformed)?),
+            Some(None) => return Err(malformed()),
+        };
+        names.push(name);
+        ports.push(port);
+    }
+    Ok([("host", decode(&names.join(","))), ("port", decode(&ports.join(",")))].into())
+}
+
+/// Pairs the three lists. One port stands for every host's.
+fn hosts(
+    names: Option<&str>,
+    addresses: Option<&str>,
+    ports: Option<&str>,
+) -> Result<Vec<Host>, Error> {
+    let [names, addresses, ports] = [names.or(addresses), addresses, ports]
+        .map(|list| list.map_or(Vec::new(), |list| list.split(',').collect()));
+    if names.is_empty() || names.contains(&"") {
+        return Err(Error::invalid("the PostgreSQL URL names no host"));
+    }
+    if ![0, names.len()].contains(&addresses.len()) || ![0, 1, names.len()].contains(&ports.len()) {
+        return Err(Error::invalid("the PostgreSQL URL needs one port and hostaddr for each host"));
+    }
+    let host = |(at, name): (usize, &&str)| {
+        let port = ports.get(at).or(ports.first()).filter(|port| !port.is_empty());
+        Some(Host {
+            name: (*name).into(),
+            address: addresses.get(at).map(|address| address.parse()).transpose().ok()?,
+            port: port.map_or(Ok(DEFAULT_PORT), |port| port.parse()).ok()?,
+        })
     };
-    config.get_hosts().iter().all(is_loopback)
-        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+    names.iter().enumerate().map(host).collect::<Option<_>>().ok_or_else(malformed)
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// The driver's own message may quote a piece of the password.
+fn malformed() -> Error {
+    Error::invalid(
+        "the PostgreSQL URL is malformed or has an unknown parameter; \
+         percent-encode any @, ? or / in its user name and password",
+    )
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("postgres://")?;
-        if let Some(Host::Tcp(host)) = self.config.get_hosts().first() {
-            write!(f, "{host}:{}", self.config.get_ports().first().unwrap_or(&5432))?;
+        if let Some(host) = self.hosts.first().filter(|host| !host.is_socket()) {
+            write!(f, "{}:{}", host.name, host.port)?;
         }
         write!(f, "/{}", self.config.get_dbname().unwrap_or_default())
     }
@@ -139,6 +181,29 @@ mod tests {
     }
 
     #[test]
+    fn hosts_and_ports_are_read_as_libpq_reads_them() {
+        for (url, expected) in [
+            ("db/books", "db:5432"),
+            ("db/books?port=6000", "db:6000"),
+            ("db:1/books?port=6000", "db:6000"),
+            ("a,b/books?port=6000", "a:6000 b:6000"),
+            ("a,b/books?port=1%2C2", "a:1 b:2"),
+            ("a:1,b,[::1]:3,[::2]", "a:1 b:5432 ::1:3 ::2:5432"),
+            ("a:1/books?host=b", "b:1"),
+            ("/books?host=/run/postgresql&port=7", "/run/postgresql:7"),
+            ("%2Frun%2Fpostgresql/books", "/run/postgresql:5432"),
+            ("/books?hostaddr=192.0.2.1", "192.0.2.1:5432"),
+        ] {
+            let hosts = Target::parse(url).unwrap().hosts;
+            let hosts: Vec<_> = hosts.iter().map(|it| format!("{}:{}", it.name, it.port)).collect();
+            assert_eq!(hosts.join(" "), expected, "{url}");
+        }
+        for url in ["/books", "a,b?port=1,2,3", "a,b?hostaddr=::1", "[::1", "a?sslkey=k", "a:0x"] {
+            assert!(Target::parse(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
     fn no_part_of_a_password_is_shown() {
         for url in [
             "me:hunter2@db/books",
@@ -149,7 +214,8 @@ mod tests {
             "me:hunter2/books",
             "me@db/books?password=a&hunter2=b",
         ] {
-            let shown = Target::parse(url).map_or_else(|error| error, |target| target.to_string());
+            let shown = Target::parse(url)
+                .map_or_else(|error| error.to_string(), |target| target.to_string());
             assert!(!shown.contains("hunter"), "{shown}");
         }
     }

@@ -1,33 +1,85 @@
-//! Bookings and voids, each call in one transaction.
+//! Books a batch in one transaction.
 
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, ffi, params};
+use std::collections::BTreeMap;
 
-use crate::ledger::{
-    entry::{BatchId, Entry, ReceiptTotals, Void},
-    receipts::{Counter, Tally},
-    store::{StoreError, amount},
-    text::to_sql,
+use rusqlite::{Connection, params};
+
+use super::{begin, commit, execute, invoices, tables};
+use crate::{
+    Error, Sums,
+    books::{Account, Batch, Decision, Loaded, Posting, now},
+    store::{Rehearsal, text::to_sql},
 };
 
-pub(super) fn book(
-    connection: &mut Connection,
-    batch: BatchId,
-    entries: &[Entry],
-) -> Result<Vec<Option<ReceiptTotals>>, StoreError> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let counters = Tally::keys(entries)
-        .into_iter()
-        .map(|key| Ok((key, load_counter(&transaction, key.as_bytes())?)));
-    let mut tally = Tally::new(counters.collect::<Result<_, StoreError>>()?);
-    let mut insert = transaction.prepare_cached(
+/// The pages that a commit writes apart from those of the index of conditions, of which each packet
+/// may dirty one.
+const PAGES_PER_COMMIT: usize = 8;
+const PAGE_SIZE: usize = 4096;
+
+pub(super) fn book(connection: &mut Connection, batch: &Batch) -> Result<Vec<Decision>, Error> {
+    let transaction = begin(connection)?;
+    let decisions = write(&transaction, batch)?;
+    commit(transaction).map(|()| decisions)
+}
+
+/// What is rolled back never reaches the disk, so it commits as many bytes as a batch of `packets`
+/// would. Without any, that is one page.
+pub(super) fn rehearse(connection: &mut Connection, packets: usize) -> Result<Rehearsal, Error> {
+    let mut transaction = begin(connection)?;
+    let savepoint = transaction.savepoint()?;
+    let booked = write(&savepoint, &Batch::for_rehearsal());
+    savepoint.finish()?;
+    let len = if packets == 0 { 16 } else { (PAGES_PER_COMMIT + packets) * PAGE_SIZE };
+    execute(&transaction, "REPLACE INTO ballast VALUES (1, randomblob(?))", [len as i64])?;
+    commit(transaction)?;
+    Ok(booked.map_or_else(Rehearsal::Refused, |_| Rehearsal::Passed))
+}
+
+fn write(connection: &Connection, batch: &Batch) -> Result<Vec<Decision>, Error> {
+    let mut posting = batch.post(load(connection, batch)?, now());
+    insert_packets(connection, batch, &mut posting)?;
+    for (key, counter) in posting.counters {
+        tables::save_counter(connection, key, counter)?;
+    }
+    posting.invoices.iter().try_for_each(|invoice| invoices::save(connection, invoice))?;
+    posting.announced.iter().try_for_each(|invoice| invoices::announce(connection, invoice))?;
+    Ok(posting.decisions)
+}
+
+fn load<'a>(connection: &Connection, batch: &'a Batch) -> Result<Loaded<'a>, Error> {
+    let mut loaded = Loaded::default();
+    for tag in batch.tags() {
+        loaded.invoices.extend(invoices::load(connection, tag)?.map(|it| (tag.to_owned(), it)));
+    }
+    for key in batch.counter_keys() {
+        loaded.counters.insert(key, tables::load_counter(connection, key)?);
+    }
+    let mut find = connection.prepare_cached("SELECT 1 FROM packets WHERE condition = ?")?;
+    for entry in &batch.entries {
+        let has_invoice = entry.tag.as_ref().is_some_and(|tag| loaded.invoices.contains_key(tag));
+        if batch.needs_check(entry, has_invoice) && find.exists([entry.condition.as_bytes()])? {
+            loaded.booked.insert(entry.condition);
+        }
+    }
+    Ok(loaded)
+}
+
+/// Also adds them to the totals and to the feed.
+fn insert_packets(
+    connection: &Connection,
+    batch: &Batch,
+    posting: &mut Posting<'_>,
+) -> Result<(), Error> {
+    let mut insert = connection.prepare_cached(
         "INSERT INTO packets (condition, packet_id, amount, asset_code, asset_scale, tag,
-                              receipt_nonce, booked_at, batch)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (condition) DO NOTHING",
+                              receipt_nonce, booked_at, batch, connection_id, memo, shares)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (condition) DO NOTHING",
     )?;
-    let mut outcomes = Vec::with_capacity(entries.len());
-    for entry in entries {
+    let (mut added, mut ids) = (BTreeMap::<Account, Sums>::new(), None);
+    for (at, shares) in &posting.rows {
+        let entry = &batch.entries[*at];
         let inserted = insert.execute(params![
-            entry.condition,
+            entry.condition.as_bytes(),
             entry.packet_id,
             entry.amount.to_string(),
             to_sql(entry.asset.code()),
@@ -35,92 +87,23 @@ pub(super) fn book(
             entry.tag.as_deref().map(to_sql),
             entry.receipt_nonce,
             entry.time.unix_millis(),
-            batch.0,
+            batch.id.0,
+            entry.connection_id,
+            entry.memo.as_deref().map(to_sql),
+            shares,
         ])?;
-        outcomes.push((inserted == 1).then(|| tally.add(entry)));
-    }
-    drop(insert);
-    for line in &tally.lines {
-        let (amount, total) = (line.amount.to_string(), line.total.to_string());
-        transaction
-            .prepare_cached("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, NULL)")?
-            .execute(params![line.key.as_bytes(), line.serial, line.condition, amount, total])?;
-    }
-    for (key, counter) in &tally.counters {
-        save_counter(&transaction, key.as_bytes(), counter)?;
-    }
-    commit(transaction).map(|()| outcomes)
-}
-
-pub(super) fn void(connection: &mut Connection, voids: &[Void]) -> Result<u64, StoreError> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // A commit whose sync failed may lie in the log, where recovery would find it. Any write
-    // overwrites it, and also shows that the disk has room.
-    let version = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    StoreError::check_version(version)?;
-    transaction.pragma_update(None, "user_version", version)?;
-    let mut count = 0;
-    for void in voids {
-        let marked = transaction
-            .prepare_cached(
-                "UPDATE packets SET void = 1
-                 WHERE condition = ? AND batch = coalesce(?, batch) AND NOT void",
-            )?
-            .execute(params![void.condition, void.batch.map(|batch| batch.0)])?;
-        if marked == 1 {
-            count += 1;
-            void_shares(&transaction, &void.condition)?;
+        if inserted == 0 {
+            posting.decisions[*at] = Decision::Replay;
+            continue;
         }
+        let id = connection.last_insert_rowid();
+        ids.get_or_insert((id, id)).1 = id;
+        *added.entry(Account::new(entry.tag.as_deref(), &entry.asset)).or_default() +=
+            Sums { received: entry.amount.into(), packets: 1, ..Sums::default() };
     }
-    commit(transaction).map(|()| count)
-}
-
-fn void_shares(connection: &Connection, condition: &[u8]) -> Result<(), StoreError> {
-    let shares: Vec<(Vec<u8>, String, String)> = connection
-        .prepare_cached(
-            "UPDATE receipts SET voided_after =
-                 (SELECT serial FROM receipt_counters c WHERE c.counter = receipts.counter)
-             WHERE condition = ?
-             RETURNING counter, amount,
-                 (SELECT booked FROM receipt_counters c WHERE c.counter = receipts.counter)",
-        )?
-        .query_map([condition], |row| row.try_into())?
-        .collect::<Result<_, _>>()?;
-    for (key, share, booked) in shares {
-        let booked = amount::<u128>(&booked)?.saturating_sub(amount(&share)?);
-        connection
-            .prepare_cached("UPDATE receipt_counters SET booked = ? WHERE counter = ?")?
-            .execute(params![booked.to_string(), key])?;
+    for (account, mut sums) in added {
+        sums += tables::load_sums(connection, &account)?;
+        tables::save_sums(connection, &account, sums)?;
     }
-    Ok(())
-}
-
-fn load_counter(connection: &Connection, key: &[u8]) -> Result<Counter, StoreError> {
-    let row: Option<(i64, String, String)> = connection
-        .prepare_cached(
-            "SELECT serial, booked, coalesce(
-                 (SELECT total FROM receipts WHERE counter = ?1 AND voided_after IS NULL
-                  ORDER BY serial DESC LIMIT 1), '0')
-             FROM receipt_counters WHERE counter = ?1",
-        )?
-        .query_row([key], |row| row.try_into())
-        .optional()?;
-    let Some((serial, booked, signed)) = row else { return Ok(Counter::default()) };
-    Ok(Counter { serial, booked: amount(&booked)?, signed: amount(&signed)? })
-}
-
-fn save_counter(connection: &Connection, key: &[u8], counter: &Counter) -> rusqlite::Result<usize> {
-    connection
-        .prepare_cached("INSERT OR REPLACE INTO receipt_counters VALUES (?, ?, ?)")?
-        .execute(params![key, counter.serial, counter.booked.to_string()])
-}
-
-/// The commit record is the last thing written, so a failed write leaves none. A failed sync may.
-fn commit(transaction: Transaction<'_>) -> Result<(), StoreError> {
-    transaction.commit().map_err(|error| {
-        match error.sqlite_error().map(|e| e.extended_code.get()) {
-            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_BUSY) => error.into(),
-            _ => StoreError::from(error).in_doubt(),
-        }
-    })
+    ids.map_or(Ok(()), |ids| tables::announce_packets(connection, "packets", ids))
 }

@@ -1,109 +1,214 @@
 //! A ledger in one file: SQLite in WAL mode, with a sync at every commit.
 
+mod book;
+mod header;
+mod invoices;
 mod open;
 mod read;
-mod write;
+mod tables;
+mod version_1;
+mod void;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
-use rusqlite::Connection;
+use ilp_stream_tokio::Condition;
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior, ffi};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
 use super::{
-    entry::{BatchId, Entry, ReceiptTotals, Record, TagTotal, Void},
-    store::{CALL_TIMEOUT, IfMissing, ReadError, Sink, StoreError},
+    Access, CALL_TIMEOUT, Rehearsal, SCAN_TIMEOUT, Schema,
+    rows::{Columns, EventPage, Row},
+};
+use crate::{
+    BookingId, Error, Invoice, Packet, Total,
+    books::{Batch, Decision},
 };
 
-pub(super) struct Sqlite(Arc<Mutex<OpenFile>>);
-
-struct OpenFile {
-    connection: Connection,
+/// One connection, whose calls run on tokio's blocking threads.
+pub(crate) struct Sqlite {
+    connection: Arc<Mutex<Connection>>,
     path: PathBuf,
-    identity: Option<(u64, u64)>,
-}
-
-impl OpenFile {
-    fn open(path: PathBuf, if_missing: IfMissing) -> Result<Self, StoreError> {
-        Ok(Self { connection: open::open(&path, if_missing)?, identity: identity(&path), path })
-    }
-
-    /// SQLite would go on committing to a file that nobody can open again.
-    fn for_writing(&mut self) -> Result<&mut Connection, StoreError> {
-        if identity(&self.path) != self.identity {
-            return Err(StoreError::Failed("its file was moved, replaced or deleted".into()));
-        }
-        Ok(&mut self.connection)
-    }
-}
-
-#[cfg(unix)]
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
-/// Elsewhere an open database cannot be moved.
-#[cfg(not(unix))]
-fn identity(_: &Path) -> Option<(u64, u64)> {
-    None
+    identity: Option<header::Identity>,
+    pub(super) schema: Schema,
 }
 
 impl Sqlite {
-    pub(super) async fn open(path: &Path, if_missing: IfMissing) -> Result<Self, StoreError> {
-        let path = path.to_owned();
-        match timeout(CALL_TIMEOUT, spawn_blocking(move || OpenFile::open(path, if_missing))).await
-        {
-            Ok(Ok(opened)) => Ok(Self(Arc::new(Mutex::new(opened?)))),
-            _ => Err(StoreError::timed_out()),
+    pub(super) async fn open(path: &Path, access: Access) -> Result<Self, Error> {
+        let (path, ours) = (path.to_owned(), path.to_owned());
+        let opening = move || Ok((open::open(&ours, access)?, header::identity(&ours)));
+        let ((connection, schema), identity) =
+            blocking(CALL_TIMEOUT, opening).await.ok_or_else(Error::timed_out)??;
+        let mut store = Self { connection: Arc::new(connection.into()), path, identity, schema };
+        if schema == Schema::Version1 && access != Access::Read {
+            store.run(SCAN_TIMEOUT, version_1::migrate).await?.ok_or_else(Error::timed_out)?;
+            store.schema = Schema::Current;
         }
+        Ok(store)
     }
 
-    pub(super) async fn book(
-        &self,
-        batch: BatchId,
-        entries: Vec<Entry>,
-    ) -> Result<Vec<Option<ReceiptTotals>>, StoreError> {
-        self.call(move |connection| write::book(connection, batch, &entries)).await
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
-    pub(super) async fn void(&self, voids: Vec<Void>) -> Result<u64, StoreError> {
-        self.call(move |connection| write::void(connection, &voids)).await
+    pub(super) fn is_connected(&self) -> bool {
+        true
     }
 
-    pub(super) async fn records(&self, sink: Sink<'_, Record>) -> Result<(), ReadError> {
-        read::records(&self.0.lock().await.connection, sink)
+    pub(super) async fn book(&self, batch: Batch) -> Result<Vec<Decision>, Error> {
+        self.write(move |connection| book::book(connection, &batch)).await
     }
 
-    pub(super) async fn totals(&self, sink: Sink<'_, TagTotal>) -> Result<(), ReadError> {
-        read::totals(&self.0.lock().await.connection, sink)
+    pub(super) async fn rehearse(&self, packets: usize) -> Result<Rehearsal, Error> {
+        self.write(move |connection| book::rehearse(connection, packets)).await
     }
 
-    /// A call on a stuck disk cannot be cancelled. It keeps the lock, so the void that resolves
-    /// it can only run after it.
-    async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        let locked = timeout(CALL_TIMEOUT, self.0.clone().lock_owned()).await;
-        let mut file = locked.map_err(|_| StoreError::timed_out())?;
-        match timeout(CALL_TIMEOUT, spawn_blocking(move || work(file.for_writing()?))).await {
-            Ok(Ok(result)) => result,
-            _ => Err(StoreError::timed_out().in_doubt()),
+    pub(super) async fn void(&self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
+        self.write(move |connection| void::void(connection, &voids)).await
+    }
+
+    pub(super) async fn create_invoice(&self, invoice: Invoice) -> Result<Invoice, Error> {
+        self.write(move |connection| invoices::create(connection, invoice)).await
+    }
+
+    pub(super) async fn expire_invoices(&self) -> Result<(), Error> {
+        self.write(invoices::expire).await
+    }
+
+    pub(super) async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
+        let tag = tag.to_owned();
+        self.read(move |connection| invoices::load(connection, &tag)).await
+    }
+
+    pub(super) async fn last_packet(&self) -> Result<i64, Error> {
+        self.read(|connection| read::last_packet(connection)).await
+    }
+
+    pub(super) async fn packets(&self, after: i64, last: i64) -> Result<Vec<(i64, Packet)>, Error> {
+        let columns = match self.schema {
+            Schema::Version1 => version_1::PACKET,
+            Schema::Current => read::PACKET,
+        };
+        self.read(move |connection| read::packets(connection, columns, after, last)).await
+    }
+
+    pub(super) async fn totals(&self, after: (String, String, i16)) -> Result<Vec<Total>, Error> {
+        if self.schema == Schema::Version1 {
+            let adding = self.run(SCAN_TIMEOUT, version_1::add_up_for_reading);
+            adding.await?.ok_or_else(Error::timed_out)?;
         }
+        self.read(move |connection| read::totals(connection, after)).await
+    }
+
+    pub(super) async fn events(&self, page: EventPage) -> Result<EventPage, Error> {
+        self.read(move |connection| read::events(connection, page)).await
+    }
+
+    /// Runs `work`, which changes nothing.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.run(CALL_TIMEOUT, work).await?.ok_or_else(Error::timed_out)
+    }
+
+    /// Runs `work`, which should [`begin`] and [`commit`] one transaction.
+    pub(crate) async fn write<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (path, identity) = (self.path().to_owned(), self.identity);
+        let checked = move |connection: &mut Connection| {
+            // SQLite would go on committing to a file that nobody can open again.
+            if header::identity(&path) != identity {
+                return Err(Error::failed("its file was moved, replaced or deleted"));
+            }
+            work(connection)
+        };
+        self.run(CALL_TIMEOUT, checked).await?.ok_or_else(|| Error::timed_out().in_doubt())
+    }
+
+    /// Gives `None` if `work` began and did not end within `limit`. A call on a stuck disk cannot be
+    /// cancelled. It keeps the lock, so the void that resolves it can only run after it.
+    async fn run<T: Send + 'static>(
+        &self,
+        limit: Duration,
+        work: impl FnOnce(&mut Connection) -> Result<T, Error> + Send + 'static,
+    ) -> Result<Option<T>, Error> {
+        let locked = timeout(CALL_TIMEOUT, self.connection.clone().lock_owned()).await;
+        let mut connection = locked.map_err(|_| Error::timed_out())?;
+        blocking(limit, move || work(&mut connection)).await.transpose()
     }
 }
 
-impl From<rusqlite::Error> for StoreError {
+async fn blocking<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Option<Result<T, Error>> {
+    timeout(limit, spawn_blocking(work)).await.ok()?.ok()
+}
+
+/// Takes the file's one write lock at once, so that nothing that is read can change.
+pub(crate) fn begin(connection: &mut Connection) -> Result<Transaction<'_>, Error> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // A newer release may have migrated the file since it was opened.
+    Schema::of(open::version(&transaction)?)?;
+    Ok(transaction)
+}
+
+/// The commit record is the last thing written, so a failed write leaves none. A failed sync may.
+pub(crate) fn commit(transaction: Transaction<'_>) -> Result<(), Error> {
+    transaction.commit().map_err(|error| {
+        match error.sqlite_error().map(|e| e.extended_code.get()) {
+            Some(ffi::SQLITE_FULL | ffi::SQLITE_IOERR_WRITE | ffi::SQLITE_BUSY) => error.into(),
+            _ => Error::from(error).in_doubt(),
+        }
+    })
+}
+
+pub(crate) fn execute(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+) -> Result<usize, Error> {
+    Ok(connection.prepare_cached(sql)?.execute(parameters)?)
+}
+
+pub(crate) fn query<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    mut parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
+) -> Result<Vec<T>, Error> {
+    let mut statement = connection.prepare_cached(sql)?;
+    statement.query_and_then(parameters, |row| parse(&mut Columns::of(row)))?.collect()
+}
+
+impl Row for rusqlite::Row<'_> {
+    fn integer(&self, column: usize) -> Result<Option<i64>, Error> {
+        self.get_ref(column)?.as_i64_or_null().map_err(|_| Error::damaged("number"))
+    }
+
+    fn text(&self, column: usize) -> Result<Option<&str>, Error> {
+        self.get_ref(column)?.as_str_or_null().map_err(|_| Error::damaged("text"))
+    }
+
+    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, Error> {
+        self.get_ref(column)?.as_blob_or_null().map_err(|_| Error::damaged("id"))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error().map(|error| error.extended_code.get()) {
-            Some(rusqlite::ffi::SQLITE_NOTADB) => Self::foreign(),
-            Some(rusqlite::ffi::SQLITE_IOERR_WRITE) => {
-                Self::Failed(format!("{error} while writing: is the disk or a quota full?"))
+            Some(ffi::SQLITE_NOTADB) => Self::foreign(),
+            Some(ffi::SQLITE_IOERR_WRITE) => {
+                Self::failed(format_args!("{error} while writing: is the disk or a quota full?"))
             }
-            _ => Self::Failed(error.to_string()),
+            _ => Self::failed(error),
         }
     }
 }

@@ -1,76 +1,55 @@
 //! Opens or creates the file, and changes no byte of one that is not ours.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read},
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, OpenFlags, TransactionBehavior, config::DbConfig};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
 
-use crate::ledger::store::{IfMissing, SCHEMA_VERSION, StoreError};
-
-const APPLICATION_ID: [u8; 4] = *b"ILPS";
+use super::header::{self, APPLICATION_ID, Header};
+use crate::{
+    Error,
+    store::{Access, SCHEMA_VERSION, Schema},
+};
 
 /// How long a commit waits for another process's lock before its packets are rejected.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) fn open(path: &Path, if_missing: IfMissing) -> Result<Connection, StoreError> {
+/// What both a new ledger and a migrated one get.
+pub(super) const NEW_TABLES: &str =
+    concat!(include_str!("schema.sql"), include_str!("../../journal/sqlite.sql"));
+
+pub(super) fn open(path: &Path, access: Access) -> Result<(Connection, Schema), Error> {
     let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    match (check_header(path)?, if_missing) {
-        (Header::Absent, IfMissing::Fail) => return Err(StoreError::missing()),
-        (Header::Absent, IfMissing::Create) => flags |= OpenFlags::SQLITE_OPEN_CREATE,
+    match (header::check(path)?, access) {
+        (Header::Absent, Access::Create) => flags |= OpenFlags::SQLITE_OPEN_CREATE,
+        (Header::Absent, _) => return Err(Error::missing()),
         (Header::Ours, _) => {}
     }
     let mut connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(64);
     // A newer version may be in the log alone, and closing would copy that into the file.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-    if if_missing == IfMissing::Create && version(&connection)? == 0 {
+    if access == Access::Create && version(&connection)? == 0 {
         create(&mut connection)?;
     }
-    StoreError::check_version(version(&connection)?)?;
+    let schema = Schema::of(version(&connection)?)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    if if_missing == IfMissing::Create {
-        // Conditions are random, so each batch dirties index pages all over the file.
-        connection.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA cache_size = -65536;
-             PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864",
-        )?;
+    // Conditions are random, so each batch dirties index pages all over the file.
+    connection.execute_batch(
+        "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8000;
+         PRAGMA journal_size_limit = 67108864",
+    )?;
+    if access != Access::Read {
+        switch_to_wal(&connection)?;
     }
-    Ok(connection)
+    Ok((connection, schema))
 }
 
-enum Header {
-    Absent,
-    Ours,
-}
-
-/// SQLite may replay a journal or make side files as soon as it reads, so this looks first.
-fn check_header(path: &Path) -> Result<Header, StoreError> {
-    let failed = |error: io::Error| StoreError::Failed(error.to_string());
-    match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Header::Absent),
-        Ok(found) if !found.is_file() => {
-            return Err(StoreError::Refused("it is not a regular file".into()));
-        }
-        other => other.map_err(failed)?,
-    };
-    let mut header = Vec::new();
-    File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)).map_err(failed)?;
-    let field = |at: usize| header.get(at..)?.first_chunk::<4>().copied();
-    match (field(60), field(68)) {
-        _ if header.is_empty() => Ok(Header::Absent),
-        (Some(version), Some(APPLICATION_ID)) if header.starts_with(b"SQLite format 3\0") => {
-            StoreError::check_version(i32::from_be_bytes(version)).map(|()| Header::Ours)
-        }
-        _ => Err(StoreError::foreign()),
-    }
-}
-
-fn version(connection: &Connection) -> rusqlite::Result<i32> {
+pub(super) fn version(connection: &Connection) -> rusqlite::Result<i32> {
     connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
@@ -78,9 +57,26 @@ fn version(connection: &Connection) -> rusqlite::Result<i32> {
 fn create(connection: &mut Connection) -> rusqlite::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if version(&transaction)? == 0 {
-        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.execute_batch(include_str!("packets.sql"))?;
+        transaction.execute_batch(NEW_TABLES)?;
         transaction.pragma_update(None, "application_id", i32::from_be_bytes(APPLICATION_ID))?;
         transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
     }
     transaction.commit()
+}
+
+/// The switch raises a read lock to a write lock, for which SQLite never waits by itself.
+fn switch_to_wal(connection: &Connection) -> rusqlite::Result<()> {
+    let began = Instant::now();
+    loop {
+        match connection.execute_batch("PRAGMA journal_mode = WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && began.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            switched => return switched,
+        }
+    }
 }

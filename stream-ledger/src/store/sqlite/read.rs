@@ -1,72 +1,63 @@
-//! Reports. Each is one statement, and so sees one snapshot.
+//! Pages of packets, totals and events. Each is one statement.
 
-use ilp_stream_tokio::{Asset, Timestamp};
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
 
-use crate::ledger::{
-    entry::{Record, Sums, TagTotal},
-    store::{ReadError, Sink, StoreError, amount},
-    text::from_sql,
+use super::query;
+use crate::{
+    Error, Packet, Total,
+    store::{
+        EVENTS_PER_PAGE, PAGE_LEN,
+        rows::{self, EventPage},
+    },
 };
 
-/// A void share is covered if a packet that stands was booked while it still counted.
-const RECORDS: &str = "
-    SELECT tag, asset_code, asset_scale, amount, void, booked_at, condition, packet_id,
-        receipt_nonce,
-        CASE WHEN void THEN (
-            SELECT group_concat(r.amount) FROM receipts r
-            WHERE r.condition = packets.condition AND EXISTS (
-                SELECT 1 FROM receipts later
-                WHERE later.counter = r.counter AND later.voided_after IS NULL
-                    AND later.serial BETWEEN r.serial AND r.voided_after))
-        END
-    FROM packets";
+pub(super) const PACKET: &str = "
+    p.id, p.tag, p.asset_code, p.asset_scale, p.amount, p.void, p.booked_at, p.condition,
+    p.packet_id, p.receipt_nonce, p.connection_id, p.memo,
+    CASE WHEN p.void THEN
+        (SELECT group_concat(s.amount) FROM void_shares s WHERE s.packet = p.id AND s.covered)
+    END";
 
-pub(super) fn records(connection: &Connection, sink: Sink<'_, Record>) -> Result<(), ReadError> {
-    scan(connection, "id", sink)
+pub(super) fn last_packet(connection: &Connection) -> Result<i64, Error> {
+    Ok(connection.query_row("SELECT coalesce(max(id), 0) FROM packets", [], |row| row.get(0))?)
 }
 
-/// Adds up here, since SQLite's `sum` overflows at 63 bits.
-pub(super) fn totals(connection: &Connection, sink: Sink<'_, TagTotal>) -> Result<(), ReadError> {
-    let mut current: Option<TagTotal> = None;
-    scan(connection, "tag, asset_code, asset_scale", &mut |record| {
-        let sums = Sums::of(&record);
-        match &mut current {
-            Some(total) if total.tag == record.tag && total.asset == record.asset => {
-                total.sums.add(sums);
-                Ok(())
-            }
-            _ => current
-                .replace(TagTotal { tag: record.tag, asset: record.asset, sums })
-                .map_or(Ok(()), &mut *sink),
-        }
-    })?;
-    current.map_or(Ok(()), sink).map_err(ReadError::Output)
+pub(super) fn packets(
+    connection: &Connection,
+    columns: &str,
+    after: i64,
+    last: i64,
+) -> Result<Vec<(i64, Packet)>, Error> {
+    let sql = format!(
+        "SELECT {columns} FROM packets p WHERE id > ? AND id <= ? ORDER BY id LIMIT {PAGE_LEN}"
+    );
+    query(connection, &sql, [after, last], rows::packet)
 }
 
-fn scan(connection: &Connection, order: &str, sink: Sink<'_, Record>) -> Result<(), ReadError> {
-    let mut statement = connection.prepare(&format!("{RECORDS} ORDER BY {order}"))?;
-    let mut rows = statement.query([])?;
-    while let Some(row) = rows.next()? {
-        sink(record(row)?).map_err(ReadError::Output)?;
-    }
-    Ok(())
+pub(super) fn totals(
+    connection: &Connection,
+    after: (String, String, i16),
+) -> Result<Vec<Total>, Error> {
+    let sql = format!(
+        "SELECT tag, asset_code, asset_scale, received, packets, void, void_packets, covered
+         FROM totals WHERE (tag, asset_code, asset_scale) > (?, ?, ?)
+         ORDER BY 1, 2, 3 LIMIT {PAGE_LEN}"
+    );
+    query(connection, &sql, after, rows::total)
 }
 
-fn record(row: &Row<'_>) -> Result<Record, StoreError> {
-    let mut covered = 0u64;
-    for share in row.get::<_, Option<String>>(9)?.iter().flat_map(|list| list.split(',')) {
-        covered = covered.saturating_add(amount(share)?);
-    }
-    Ok(Record {
-        tag: row.get::<_, Option<String>>(0)?.as_deref().map(from_sql),
-        asset: Asset::new(&from_sql(&row.get::<_, String>(1)?), row.get(2)?),
-        amount: amount(&row.get::<_, String>(3)?)?,
-        is_void: row.get(4)?,
-        time: Timestamp::from_unix_millis(row.get(5)?),
-        condition: row.get(6)?,
-        packet_id: row.get(7)?,
-        receipt_nonce: row.get(8)?,
-        covered,
-    })
+pub(super) fn events(connection: &Connection, mut page: EventPage) -> Result<EventPage, Error> {
+    let sql = format!(
+        "SELECT e.position, e.happened_at, e.kind, {PACKET}, i.tag, i.asset_code, i.asset_scale,
+             i.amount, i.tolerance, i.created_at, i.expires_at, e.status, e.received
+         FROM events e
+         LEFT JOIN packets p ON p.id > max(e.first_packet - 1, iif(e.position = ?1, ?2, 0))
+             AND p.id <= e.last_packet
+         LEFT JOIN invoices i ON i.tag = e.tag
+         WHERE e.position BETWEEN ?1 AND (SELECT max(position) FROM (
+             SELECT position FROM events WHERE position >= ?1 ORDER BY 1 LIMIT {EVENTS_PER_PAGE}))
+         ORDER BY e.position, p.id LIMIT {PAGE_LEN}"
+    );
+    query(connection, &sql, page.start(), |row| page.push(row))?;
+    Ok(page)
 }

@@ -1,33 +1,55 @@
--- Amounts are decimal text, because they can exceed SQLite's integers.
--- In tags and asset codes, a backslash is doubled and NUL is written \0.
-CREATE TABLE packets (
-    id            INTEGER PRIMARY KEY,
-    condition     BLOB NOT NULL UNIQUE,
-    packet_id     BLOB NOT NULL,
-    amount        TEXT NOT NULL,
-    asset_code    TEXT NOT NULL,
-    asset_scale   INTEGER NOT NULL,
-    tag           TEXT,
-    receipt_nonce BLOB,
-    booked_at     INTEGER NOT NULL, -- Unix milliseconds
-    batch         INTEGER NOT NULL,
-    void          INTEGER NOT NULL DEFAULT 0
-) STRICT;
-
-CREATE TABLE receipt_counters (
-    counter BLOB PRIMARY KEY, -- nonce, stream id and tag
-    serial  INTEGER NOT NULL,
-    booked  TEXT NOT NULL
+-- The tables that are new in schema 2.
+CREATE TABLE totals (
+    tag          TEXT NOT NULL, -- empty for packets that have none
+    asset_code   TEXT NOT NULL,
+    asset_scale  INTEGER NOT NULL,
+    received     TEXT NOT NULL,
+    packets      INTEGER NOT NULL,
+    void         TEXT NOT NULL,
+    void_packets INTEGER NOT NULL,
+    covered      TEXT NOT NULL,
+    PRIMARY KEY (tag, asset_code, asset_scale)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE receipts (
+CREATE TABLE void_shares (
     counter      BLOB NOT NULL,
     serial       INTEGER NOT NULL,
-    condition    BLOB NOT NULL,
     amount       TEXT NOT NULL,
-    total        TEXT NOT NULL,
-    voided_after INTEGER, -- the counter's serial when the packet became void
+    total_before TEXT NOT NULL,
+    packet       INTEGER NOT NULL,
+    voided_after INTEGER NOT NULL, -- the counter's serial when the packet became void
+    covered      INTEGER NOT NULL,
     PRIMARY KEY (counter, serial)
 ) STRICT, WITHOUT ROWID;
 
-CREATE INDEX receipts_by_condition ON receipts (condition);
+CREATE INDEX void_shares_by_packet ON void_shares (packet);
+
+CREATE TABLE invoices (
+    tag         TEXT PRIMARY KEY,
+    asset_code  TEXT NOT NULL,
+    asset_scale INTEGER NOT NULL,
+    amount      TEXT NOT NULL,
+    tolerance   TEXT NOT NULL,
+    created_at  INTEGER NOT NULL,
+    expires_at  INTEGER,
+    status      TEXT NOT NULL, -- open, paid or expired
+    received    TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX invoices_to_expire ON invoices (expires_at)
+    WHERE status = 'open' AND expires_at IS NOT NULL;
+
+-- The feed. One row stands for all the packets of a commit.
+CREATE TABLE events (
+    position     INTEGER PRIMARY KEY,
+    happened_at  INTEGER NOT NULL,
+    kind         TEXT NOT NULL, -- packets, void or invoice
+    first_packet INTEGER,
+    last_packet  INTEGER,
+    tag          TEXT,
+    status       TEXT,
+    received     TEXT
+) STRICT;
+
+-- What a test of the disk writes.
+CREATE TABLE ballast (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL) STRICT;

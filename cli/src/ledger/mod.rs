@@ -1,0 +1,53 @@
+//! The commands that read and change a ledger.
+
+pub(crate) mod command;
+mod report;
+mod text;
+
+use std::{ffi::OsString, fmt};
+
+use ilp_stream_ledger::{Error, ErrorKind, Ledger, Location};
+
+use crate::failure::Failure;
+
+/// The value of `--ledger`, which may hold a password.
+#[derive(Clone)]
+pub(crate) struct LedgerArg(OsString);
+
+impl From<OsString> for LedgerArg {
+    fn from(text: OsString) -> Self {
+        Self(text)
+    }
+}
+
+impl LedgerArg {
+    /// Opens the ledger to write to it, and creates or migrates it if need be.
+    pub(crate) async fn open(&self) -> Result<Ledger, Failure> {
+        let location = self.locate()?;
+        Ledger::open(&self.0).await.map_err(|error| cannot_use(&location, &error))
+    }
+
+    /// Opens a ledger that is there, and changes nothing.
+    pub(crate) async fn open_existing(&self) -> Result<Ledger, Failure> {
+        let location = self.locate()?;
+        Ledger::open_existing(&self.0).await.map_err(|error| cannot_use(&location, &error))
+    }
+
+    fn locate(&self) -> Result<Location, Failure> {
+        Location::parse(&self.0).map_err(|why| Failure::usage(format_args!("--ledger: {why}")))
+    }
+}
+
+impl fmt::Debug for LedgerArg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+pub(crate) fn cannot_use(location: &Location, error: &Error) -> Failure {
+    match error.kind() {
+        ErrorKind::Invalid => Failure::usage(error),
+        _ => Failure::new(format_args!("cannot use the ledger {location}: {error}"))
+            .retryable(error.is_retryable()),
+    }
+}

@@ -1,0 +1,136 @@
+//! What passes between the calls of a hook and the writer.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicU64},
+    },
+    time::Instant,
+};
+
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::{
+    BookingId, Invoice,
+    books::{Entry, ReceiptTotals},
+};
+
+/// The most packets that wait for a commit, for their Fulfill to leave, or for their void.
+pub(super) const MAX_OPEN_BOOKINGS: u32 = 16_384;
+
+pub(super) struct Shared {
+    /// One for each open booking. A void keeps its permit, which bounds `voids`.
+    pub(super) permits: Arc<Semaphore>,
+    /// Voids that the writer has yet to store, oldest first.
+    voids: Mutex<VecDeque<(BookingId, OwnedSemaphorePermit)>>,
+    pub(super) void_added: Notify,
+    /// The batch that is being committed, so that a close which gives up can name it.
+    committing: Mutex<Vec<BookingId>>,
+    /// Whether the last commit of any kind worked, so that a packet is worth trying.
+    pub(super) is_reachable: AtomicBool,
+    /// Whether the last booking worked, be it real or rehearsed.
+    pub(super) is_healthy: AtomicBool,
+    pub(super) commits: AtomicU64,
+}
+
+impl Shared {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            permits: Arc::new(Semaphore::new(MAX_OPEN_BOOKINGS as usize)),
+            voids: Mutex::default(),
+            void_added: Notify::new(),
+            committing: Mutex::default(),
+            is_reachable: AtomicBool::new(true),
+            is_healthy: AtomicBool::new(true),
+            commits: AtomicU64::new(0),
+        })
+    }
+
+    pub(super) fn committing(&self) -> MutexGuard<'_, Vec<BookingId>> {
+        self.committing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn voids(&self) -> MutexGuard<'_, VecDeque<(BookingId, OwnedSemaphorePermit)>> {
+        self.voids.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Why a packet must not be fulfilled.
+pub(super) enum NotBooked {
+    Replay,
+    /// It comes with the packet's invoice, if there is one.
+    Declined(Option<Invoice>),
+    Lapsed,
+    Busy,
+    Unavailable,
+}
+
+type Reply = oneshot::Sender<Result<Booking, NotBooked>>;
+
+pub(super) struct Request {
+    pub(super) entry: Entry,
+    pub(super) deadline: Instant,
+    pub(super) waiter: Waiter,
+}
+
+impl Request {
+    pub(super) fn new(
+        entry: Entry,
+        deadline: Instant,
+        reply: Reply,
+        permit: OwnedSemaphorePermit,
+    ) -> Self {
+        Self { entry, deadline, waiter: Waiter { reply, permit } }
+    }
+}
+
+pub(super) struct Waiter {
+    reply: Reply,
+    permit: OwnedSemaphorePermit,
+}
+
+impl Waiter {
+    pub(super) fn refuse(self, why: NotBooked) {
+        drop(self.reply.send(Err(why)));
+    }
+
+    /// Refuses a packet that may have been booked all the same.
+    pub(super) fn refuse_and_void(self, id: BookingId, shared: &Shared) {
+        shared.voids().push_back((id, self.permit));
+        drop(self.reply.send(Err(NotBooked::Unavailable)));
+    }
+
+    pub(super) fn confirm(
+        self,
+        id: BookingId,
+        totals: ReceiptTotals,
+        invoice: Option<Invoice>,
+        shared: Arc<Shared>,
+    ) {
+        let permit = Some(self.permit);
+        drop(self.reply.send(Ok(Booking { totals, invoice, is_void: true, id, permit, shared })));
+    }
+}
+
+/// A committed packet.
+pub(super) struct Booking {
+    pub(super) totals: ReceiptTotals,
+    /// Its invoice, as that stands after it.
+    pub(super) invoice: Option<Invoice>,
+    /// Whether it is marked void when this is dropped. That holds until the packet is accepted, so
+    /// a booking that nobody waits for is taken back.
+    pub(super) is_void: bool,
+    id: BookingId,
+    permit: Option<OwnedSemaphorePermit>,
+    shared: Arc<Shared>,
+}
+
+impl Drop for Booking {
+    fn drop(&mut self) {
+        if let Some(permit) = self.permit.take().filter(|_| self.is_void) {
+            self.shared.voids().push_back((self.id, permit));
+            self.shared.void_added.notify_one();
+        }
+    }
+}

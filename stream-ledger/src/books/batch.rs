@@ -1,0 +1,120 @@
+//! What becomes of the packets of one commit.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use ilp_stream_tokio::{Condition, StreamId, Timestamp};
+
+use super::{Counter, CounterKey, Entry, ReceiptTotals};
+use crate::{Invoice, InvoiceStatus, records::BatchId};
+
+/// Which tags take money.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    AnyTag,
+    InvoicesOnly,
+}
+
+/// Packets with distinct conditions, to be booked in one commit.
+pub(crate) struct Batch {
+    pub(crate) id: BatchId,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) admission: Admission,
+}
+
+/// The rows that a batch depends on. Nobody else may change them until it has ended.
+#[derive(Default)]
+pub(crate) struct Loaded<'a> {
+    pub(crate) invoices: BTreeMap<String, Invoice>,
+    pub(crate) counters: BTreeMap<&'a CounterKey, Counter>,
+    /// The conditions that are booked already, of at least the entries that
+    /// [need the check](Batch::needs_check).
+    pub(crate) booked: HashSet<Condition>,
+}
+
+/// What became of one entry.
+#[derive(Debug)]
+pub(crate) enum Decision {
+    /// It comes with its invoice as that stands after it.
+    Booked(ReceiptTotals, Option<Invoice>),
+    Replay,
+    /// Its invoice cannot take it, or it has none and needs one.
+    Declined(Option<Invoice>),
+}
+
+/// All that a batch writes.
+pub(crate) struct Posting<'a> {
+    /// One for each entry.
+    pub(crate) decisions: Vec<Decision>,
+    /// The packets to insert: each one's place in the batch, and its `shares` column.
+    pub(crate) rows: Vec<(usize, Option<String>)>,
+    pub(crate) counters: BTreeMap<&'a CounterKey, Counter>,
+    pub(crate) invoices: Vec<Invoice>,
+    /// The invoices whose status changed, for the feed.
+    pub(crate) announced: Vec<Invoice>,
+}
+
+impl Batch {
+    pub(crate) fn for_rehearsal() -> Self {
+        Self { id: BatchId(0), entries: vec![Entry::for_rehearsal()], admission: Admission::AnyTag }
+    }
+
+    pub(crate) fn tags(&self) -> BTreeSet<&str> {
+        self.entries.iter().filter_map(|entry| entry.tag.as_deref()).collect()
+    }
+
+    /// In the order in which every receiver locks them.
+    pub(crate) fn counter_keys(&self) -> BTreeSet<&CounterKey> {
+        self.entries.iter().flat_map(|entry| &entry.shares).map(|(key, _)| key).collect()
+    }
+
+    /// Whether it must be known beforehand if `entry` is a replay. A replay must move no counter
+    /// and no invoice, and must be answered as one even when its invoice is paid (money rule 4).
+    /// Of any other entry, the insert finds that out at no cost.
+    pub(crate) fn needs_check(&self, entry: &Entry, has_invoice: bool) -> bool {
+        has_invoice || !entry.shares.is_empty() || self.admission == Admission::InvoicesOnly
+    }
+
+    pub(crate) fn post<'a>(&'a self, loaded: Loaded<'a>, now: Timestamp) -> Posting<'a> {
+        let Loaded { mut invoices, mut counters, booked } = loaded;
+        let (mut rows, mut announced) = (Vec::with_capacity(self.entries.len()), Vec::new());
+        let mut review = |invoice: &mut Invoice| {
+            if invoice.review(now) {
+                announced.push(invoice.clone());
+            }
+        };
+        invoices.values_mut().for_each(&mut review);
+        let decide = |(at, entry): (usize, &'a Entry)| {
+            if booked.contains(&entry.condition) {
+                return Decision::Replay;
+            }
+            let invoice = match entry.tag.as_ref().and_then(|tag| invoices.get_mut(tag)) {
+                Some(invoice) if takes(invoice, entry) => {
+                    invoice.received += u128::from(entry.amount);
+                    review(invoice);
+                    Some(invoice.clone())
+                }
+                None if self.admission == Admission::AnyTag => None,
+                other => return Decision::Declined(other.cloned()),
+            };
+            let mut column = String::new();
+            let totals = entry.shares.iter().map(|&(ref key, amount)| {
+                let counter = counters.entry(key).or_default();
+                counter.add(key.stream(), amount).append_to(&mut column);
+                (StreamId::new(key.stream().into()), counter.signed)
+            });
+            let totals = totals.collect();
+            rows.push((at, Some(column).filter(|column| !column.is_empty())));
+            Decision::Booked(totals, invoice)
+        };
+        let decisions = self.entries.iter().enumerate().map(decide).collect();
+        let invoices = invoices.into_values().collect();
+        Posting { decisions, rows, counters, invoices, announced }
+    }
+}
+
+/// A packet that passes the amount completes the invoice, so only that one uses the tolerance.
+fn takes(invoice: &Invoice, entry: &Entry) -> bool {
+    invoice.status == InvoiceStatus::Open
+        && invoice.asset == entry.asset
+        && entry.amount <= invoice.due().saturating_add(invoice.tolerance)
+}

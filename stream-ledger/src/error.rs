@@ -1,0 +1,71 @@
+//! Why a call on a ledger failed.
+
+use std::fmt;
+
+/// Why a ledger could not be opened, read or written. It never holds a password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What an [`Error`] means for its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call had no effect, and may work later.
+    Failed,
+    /// The call may have committed, or may yet. Every call can safely be repeated.
+    InDoubt,
+    /// The call had no effect, and will not work until someone changes the set-up.
+    Refused,
+    /// An argument is malformed, or contradicts what the ledger holds.
+    Invalid,
+}
+
+impl Error {
+    /// What it means for the caller.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the same call could work later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind, ErrorKind::Failed | ErrorKind::InDoubt)
+    }
+
+    pub(crate) fn failed(message: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::Failed, message: message.to_string() }
+    }
+
+    pub(crate) fn refused(message: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::Refused, message: message.to_string() }
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::Invalid, message: message.to_string() }
+    }
+
+    pub(crate) fn timed_out() -> Self {
+        Self::failed("the database did not answer in time")
+    }
+
+    pub(crate) fn foreign() -> Self {
+        Self::refused("it holds something other than a ledger, and was left untouched")
+    }
+
+    pub(crate) fn missing() -> Self {
+        Self::refused("there is no ledger there; `ilp-stream receive --ledger` makes one")
+    }
+
+    pub(crate) fn damaged(what: &str) -> Self {
+        Self::refused(format_args!("the ledger holds a malformed {what}"))
+    }
+
+    /// The same fault, met during a commit.
+    pub(crate) fn in_doubt(self) -> Self {
+        let message = format!("{self} (during a commit, whose outcome is unknown)");
+        Self { kind: ErrorKind::InDoubt, message }
+    }
+}

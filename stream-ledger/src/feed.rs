@@ -1,0 +1,80 @@
+//! Follows a ledger's events, in the order in which they were committed.
+
+use std::{collections::VecDeque, time::Duration};
+
+use crate::{Cursor, Error, Event, Ledger, store::Access};
+
+/// How often a feed that has caught up looks for more.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Every event of a ledger, once and in order, from [`Ledger::feed`].
+///
+/// To act on each event exactly once, store its cursor in the same transaction as what you do
+/// about it, and resume [`after`](Self::after) that.
+#[derive(Debug)]
+#[must_use]
+pub struct Feed {
+    ledger: Ledger,
+    tag: Option<String>,
+    /// The last event that was read, which may still wait in `ready`.
+    read_to: Option<Cursor>,
+    ready: VecDeque<(Cursor, Event)>,
+}
+
+impl Ledger {
+    /// Follows what happens, from the ledger's first event on.
+    pub fn feed(&self) -> Feed {
+        Feed { ledger: self.clone(), tag: None, read_to: None, ready: VecDeque::new() }
+    }
+}
+
+impl Feed {
+    /// Goes on after the event at `cursor`, or from the start for `None`.
+    pub fn after(self, cursor: impl Into<Option<Cursor>>) -> Self {
+        Self { read_to: cursor.into(), ready: VecDeque::new(), ..self }
+    }
+
+    /// Gives only the events of one tag. The empty tag stands for packets that have none.
+    pub fn tag(self, tag: &str) -> Self {
+        Self { tag: Some(tag.into()), ..self }
+    }
+
+    /// Waits for the next event. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`try_next`](Self::try_next).
+    pub async fn next(&mut self) -> Result<(Cursor, Event), Error> {
+        loop {
+            match self.try_next().await? {
+                Some(found) => return Ok(found),
+                None => tokio::time::sleep(POLL_INTERVAL).await,
+            }
+        }
+    }
+
+    /// The next event, or `None` if there is none yet. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a cursor that this ledger never gave, and
+    /// [`Refused`](crate::ErrorKind::Refused) while it has schema 1. After an error that
+    /// [is retryable](Error::is_retryable), call it again: no event is lost.
+    pub async fn try_next(&mut self) -> Result<Option<(Cursor, Event)>, Error> {
+        loop {
+            while let Some((cursor, event)) = self.ready.pop_front() {
+                if self.tag.as_deref().is_none_or(|tag| event.tag().unwrap_or_default() == tag) {
+                    return Ok(Some((cursor, event)));
+                }
+            }
+            let after = self.read_to;
+            let mut lease = self.ledger.lease(Access::Read).await?;
+            let page = lease.store.events(after).await?;
+            lease.release();
+            if page.end == after {
+                return Ok(None);
+            }
+            (self.ready, self.read_to) = (page.events.into(), page.end);
+        }
+    }
+}

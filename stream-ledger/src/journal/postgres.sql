@@ -1,0 +1,1 @@
+-- The tables of the payer's journal. They are part of schema 2.

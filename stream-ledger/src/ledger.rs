@@ -1,0 +1,173 @@
+//! The handle of a ledger, and the connections that its short calls share.
+
+use std::{
+    ffi::OsStr,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use ilp_stream_tokio::Condition;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+use crate::{
+    BookingId, Error, Invoice, Location, Terms,
+    books::now,
+    store::{Access, CALL_TIMEOUT, Schema, Store},
+};
+
+/// The most connections for short calls. Bookkeepers and reports each have one more.
+const MAX_SHARED_CONNECTIONS: usize = 4;
+
+/// A ledger in a SQLite file or a PostgreSQL database. Clones share its connections.
+///
+/// Any number of handles and processes may use one ledger at once.
+#[derive(Clone)]
+pub struct Ledger(Arc<Inner>);
+
+struct Inner {
+    location: Location,
+    idle: Mutex<Vec<Store>>,
+    turns: Semaphore,
+}
+
+/// A shared connection. It is closed unless it is released, so that a call which failed or was
+/// cancelled leaves nothing behind for the next one.
+pub(crate) struct Lease<'a> {
+    pub(crate) store: Store,
+    ledger: &'a Ledger,
+    _turn: SemaphorePermit<'a>,
+}
+
+impl Lease<'_> {
+    pub(crate) fn release(self) {
+        self.ledger.keep(self.store);
+    }
+}
+
+impl Ledger {
+    /// Opens the ledger at a file path or a `postgres://` URL, or makes a new one there. A ledger
+    /// of schema 1 is migrated, after which older releases refuse it.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a malformed location, and
+    /// [`Refused`](crate::ErrorKind::Refused) if it holds anything else, or a newer ledger.
+    pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::open_for(location.as_ref(), Access::Create).await
+    }
+
+    /// Opens a ledger that is there, and changes nothing. One of schema 1 can be read as it is, and
+    /// is migrated by the first call that writes.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open), and [`Refused`](crate::ErrorKind::Refused) if there is none.
+    pub async fn open_existing(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::open_for(location.as_ref(), Access::Read).await
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    /// Limits what `tag` receives, and gives the invoice as it stands. A second call with the same
+    /// terms changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if the tag has an invoice on other terms, is empty or
+    /// is longer than 256 bytes, or if the amount is zero.
+    pub async fn create_invoice(&self, tag: &str, terms: &Terms) -> Result<Invoice, Error> {
+        let wanted = Invoice::new(tag, terms, now())?;
+        let mut lease = self.lease(Access::Write).await?;
+        let mut invoice = lease.store.create_invoice(wanted).await?;
+        lease.release();
+        invoice.review(now());
+        invoice.check_terms(terms).map(|()| invoice)
+    }
+
+    /// The invoice of `tag` as it stands, if it has one.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read.
+    pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
+        let mut lease = self.lease(Access::Read).await?;
+        let mut found = lease.store.invoice(tag).await?;
+        lease.release();
+        if let Some(invoice) = &mut found {
+            invoice.review(now());
+        }
+        Ok(found)
+    }
+
+    /// Marks bookings void, once you know that they were never paid. Gives the conditions of those
+    /// that it marked: the others are not in this ledger, or were void already.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be written.
+    pub async fn void(&self, bookings: &[BookingId]) -> Result<Vec<Condition>, Error> {
+        let mut lease = self.lease(Access::Write).await?;
+        let marked = lease.store.void(bookings.to_vec()).await?;
+        lease.release();
+        Ok(marked)
+    }
+
+    /// A further connection, which is the caller's alone. It has the current schema and full
+    /// durability.
+    pub(crate) async fn connect_to_write(&self) -> Result<Store, Error> {
+        Store::open(&self.0.location, Access::Write).await
+    }
+
+    /// An idle connection or a new one, which is the caller's from now on.
+    pub(crate) async fn connect(&self, access: Access) -> Result<Store, Error> {
+        let idle = self.idle().pop();
+        match idle.filter(Store::is_connected) {
+            Some(store) => Ok(store),
+            None => Store::open(&self.0.location, access).await,
+        }
+    }
+
+    pub(crate) async fn lease(&self, access: Access) -> Result<Lease<'_>, Error> {
+        let turn = timeout(CALL_TIMEOUT, self.0.turns.acquire()).await;
+        let turn = turn.ok().and_then(Result::ok).ok_or_else(Error::timed_out)?;
+        Ok(Lease { store: self.connect(access).await?, ledger: self, _turn: turn })
+    }
+
+    /// SQLite folds its log into the file when the last connection closes.
+    pub(crate) fn close_idle_connections(&self) {
+        let idle = std::mem::take(&mut *self.idle());
+        drop(idle);
+    }
+
+    async fn open_for(location: &OsStr, access: Access) -> Result<Self, Error> {
+        let location = Location::parse(location)?;
+        let store = Store::open(&location, access).await?;
+        let turns = Semaphore::new(MAX_SHARED_CONNECTIONS);
+        let ledger = Self(Arc::new(Inner { location, idle: Mutex::default(), turns }));
+        ledger.keep(store);
+        Ok(ledger)
+    }
+
+    /// A connection that found schema 1 is not kept, since another process may migrate the ledger.
+    fn keep(&self, store: Store) {
+        if store.schema() == Schema::Current {
+            self.idle().push(store);
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Store>> {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ledger").field(&self.0.location).finish()
+    }
+}
