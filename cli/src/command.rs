@@ -6,7 +6,7 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     decode, demo, failure::Failure, input, ledger, logging, net, output::Output, pay, pipe,
-    receive, signals, sim, threads,
+    receive, settle, signals, sim, threads,
 };
 
 const EXAMPLES: &str = "\
@@ -58,11 +58,14 @@ enum Command {
     Pay(pay::Args),
     /// Show what a payment would cost and deliver, moving no money
     #[command(after_help = pay::quote::EXAMPLES)]
-    Quote(pay::Args),
+    Quote(pay::TermsArgs),
+    /// Settle the doubts of a journalled payment, from a list of the packets that were paid
+    #[command(after_help = settle::EXAMPLES)]
+    Settle(settle::Args),
     /// Take money until a signal comes, and keep books of it
     #[command(after_help = RECEIVE_EXAMPLES)]
     Receive(Box<receive::Args>),
-    /// Show a ledger's totals by tag, or export its packets
+    /// Show a ledger's totals by tag, export its packets, or list its journalled payments
     #[command(after_help = LEDGER_EXAMPLES)]
     Ledger(ledger::command::Args),
     /// Copy stdin to a stream, and the stream to stdout
@@ -91,6 +94,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, output).await,
             Self::Pay(args) => pay::run(args, output).await,
             Self::Quote(args) => pay::quote::run(args, output).await,
+            Self::Settle(args) => settle::run(args, output).await,
             Self::Pipe(args) => pipe::run(args, output).await,
             Self::Net(args) => net::run(args, output).await,
             Self::Decode(args) => decode::run(&args, output),

@@ -53,7 +53,8 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 
     let credentials = server.credentials(&CredentialOptions::new())?;
     let order = Order::from(goal).rate_floor(RateFloor::Price(PRICE));
-    let mut outcome = pay::watch(&alice, &credentials, goal, order, &mut signals, output).await;
+    let mut outcome =
+        pay::watch(alice.pay(&credentials, order), goal, alice.asset(), &mut signals, output).await;
     output.line("The sender");
     let mut fields = outcome.summarize(output);
     outcome.check(&fields)?;

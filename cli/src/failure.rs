@@ -20,6 +20,8 @@ pub(crate) struct Failure {
     hint: Option<String>,
     exit: Exit,
     is_retryable: bool,
+    /// Whether a journal remembers what was sent, so that the same command would go on from there.
+    is_journalled: bool,
     fields: Map<String, Value>,
 }
 
@@ -34,7 +36,14 @@ impl Failure {
     /// Exit code 1.
     pub(crate) fn new(message: impl Display) -> Self {
         let message = message.to_string();
-        Self { message, hint: None, exit: Exit::Failed, is_retryable: false, fields: Map::new() }
+        Self {
+            message,
+            hint: None,
+            exit: Exit::Failed,
+            is_retryable: false,
+            is_journalled: false,
+            fields: Map::new(),
+        }
     }
 
     /// Exit code 2: the command was given wrongly, and did nothing.
@@ -59,6 +68,14 @@ impl Failure {
     /// Whether the same command could succeed later.
     pub(crate) fn retryable(self, is_retryable: bool) -> Self {
         Self { is_retryable, ..self }
+    }
+
+    pub(crate) fn journalled(self) -> Self {
+        Self { is_journalled: true, ..self }
+    }
+
+    pub(crate) fn is_usage(&self) -> bool {
+        self.exit == Exit::Usage
     }
 
     /// Exit code 3.
@@ -103,6 +120,13 @@ impl Failure {
             self.fields.insert("hint".into(), hint.into());
         }
         match (self.exit, self.is_retryable) {
+            (Exit::InDoubt, _) if self.is_journalled => output.note(
+                "note: money in doubt is never sent again; ask the receiver which packets arrived, \
+                 tell `ilp-stream settle`, and run this again",
+            ),
+            (Exit::Failed, true) if self.is_journalled => {
+                output.note("note: a retry could help; the same command goes on from here");
+            }
             (Exit::InDoubt, _) => output.note(
                 "note: money in doubt may have arrived, so ask the receiver before sending it again",
             ),
@@ -210,6 +234,8 @@ fn stream_hint(error: &StreamError) -> Option<&'static str> {
         StreamError::UnreadableReplies => {
             "the money that was sent is paid, so ask the receiver what arrived before sending more"
         }
+        StreamError::OverMaxSend { .. } => "raise --max-send, or pay less",
+        StreamError::JournalFailed(_) => "check the ledger's disk or database",
         StreamError::AmountTooSmall { .. } => "send more at once",
         StreamError::PacketLimitTooLow { .. } | StreamError::LostToRounding { .. } => {
             "allow more rounding loss with --slippage"

@@ -73,6 +73,12 @@ pub(crate) fn address(text: &str) -> Result<Address, AddressError> {
     trim(text).parse()
 }
 
+/// An id that is read from a file may end in a carriage return, and must still be the same id.
+pub(crate) fn payment_id(text: &str) -> Result<String, &'static str> {
+    let id = Some(trim(text)).filter(|id| (1..=256).contains(&id.len()));
+    id.map(str::to_owned).ok_or("expected an id of 1 to 256 bytes")
+}
+
 /// Reads a decimal or a fraction, exactly.
 pub(crate) fn ratio(text: &str) -> Result<Ratio, &'static str> {
     trim(text).parse().map_err(|_| {

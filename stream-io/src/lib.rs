@@ -25,6 +25,7 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(clippy::missing_errors_doc)]
 
+pub mod journal;
 pub mod link;
 pub mod runtime;
 #[cfg(feature = "spsp")]

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::{
     Error,
     driver::{self, Driven, Status, Turn, span_for},
+    journal::{Journalled, Slot, Writer},
     node::Node,
     runtime::BoxFuture,
     wait,
@@ -45,6 +46,12 @@ use crate::{
 #[must_use = "dropping a payment cancels it"]
 pub struct Payment(Arc<Shared>);
 
+pub(crate) enum Mode {
+    Quote,
+    Pay,
+    PayJournalled(Box<Writer>),
+}
+
 struct Shared {
     node: Arc<Node>,
     state: Mutex<State>,
@@ -54,6 +61,7 @@ struct Shared {
 struct State {
     core: core::Payment,
     driver: Option<Waker>,
+    journal: Slot,
     has_progressed: bool,
     has_ended: bool,
 }
@@ -64,18 +72,29 @@ impl Payment {
         config: &Config,
         credentials: &Credentials,
         order: Order,
-        adapt: impl FnOnce(core::Payment) -> core::Payment,
+        mode: Mode,
     ) -> Self {
-        let core = adapt(core::Payment::new(
+        let core = core::Payment::new(
             node.now(),
             config.clone(),
             credentials,
             node.account.asset().clone(),
             order,
             node.runtime.sender_rng(),
-        ));
-        let state =
-            Mutex::new(State { core, driver: None, has_progressed: false, has_ended: false });
+        );
+        let (core, writer) = match mode {
+            Mode::Quote => (core.quote_only(), None),
+            Mode::Pay => (core, None),
+            Mode::PayJournalled(writer) => (core.journalled(), Some(writer)),
+        };
+        let journal = Slot { writer, is_abandoned: false };
+        let state = Mutex::new(State {
+            core,
+            driver: None,
+            journal,
+            has_progressed: false,
+            has_ended: false,
+        });
         let shared = Arc::new(Shared { node: node.clone(), state, changed: Event::new() });
         driver::spawn(shared.clone(), config.get_packet_expiry(), span_for(credentials.address()));
         Self(shared)
@@ -102,7 +121,8 @@ impl Payment {
     /// `None` means that it has ended. Cancel safe.
     ///
     /// Packets do not wait for this call, so totals that are stored from it can lag behind what
-    /// has left. Resuming from them after a crash can pay that much twice.
+    /// has left. Resuming from them after a crash can pay that much twice, which a
+    /// [journal](crate::Client::pay_journalled) prevents.
     pub async fn progress(&self) -> Option<Totals> {
         wait::until(&self.0.changed, || {
             let mut state = self.0.state.lock();
@@ -118,6 +138,12 @@ impl Payment {
     /// Stops sending. The payment ends once the packets in flight are answered or have expired.
     pub fn cancel(&self) {
         self.0.command(core::Payment::cancel);
+    }
+
+    /// Ends the payment this instant, for a program that must exit. The packets in flight become
+    /// [doubts](Self::doubts), and the receiver is not told.
+    pub fn terminate(&self) {
+        self.0.command(|payment, now| payment.terminate(now, core::Error::Cancelled));
     }
 
     /// The money so far. A late reply can still settle money in doubt after the end.
@@ -150,7 +176,8 @@ impl Payment {
         self.0.state.lock().core.doubts().collect()
     }
 
-    /// Settles money in doubt from what the application has learnt elsewhere.
+    /// Settles money in doubt from what the application has learnt elsewhere. A journal is told in
+    /// the background, so settle in the journal itself if the next attempt is to start at once.
     ///
     /// # Errors
     ///
@@ -172,6 +199,7 @@ impl IntoFuture for Payment {
 
 impl Drop for Payment {
     fn drop(&mut self) {
+        self.0.state.lock().journal.is_abandoned = true;
         self.cancel();
     }
 }
@@ -183,7 +211,7 @@ impl fmt::Debug for Payment {
 }
 
 impl Shared {
-    fn update<T>(&self, change: impl FnOnce(&mut State, Now) -> T) -> T {
+    fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, Now) -> T) -> T {
         let now = self.node.now();
         let mut state = self.state.lock();
         let result = change(&mut state, now);
@@ -195,14 +223,18 @@ impl Shared {
                 _ => state.has_progressed = true,
             }
         }
+        let State { core, journal, has_ended, .. } = &mut *state;
+        let has_doubts = core.totals().in_doubt > 0;
+        let step = journal.next_step(|| core.poll_journal(now), *has_ended, has_doubts);
         drop(state);
+        step.into_iter().for_each(|step| step.take(&self.node.runtime, self));
         if has_news {
             self.changed.notify(usize::MAX);
         }
         result
     }
 
-    fn command<T>(&self, command: impl FnOnce(&mut core::Payment, Now) -> T) -> T {
+    fn command<T>(self: &Arc<Self>, command: impl FnOnce(&mut core::Payment, Now) -> T) -> T {
         let (result, driver) =
             self.update(|state, now| (command(&mut state.core, now), state.driver.take()));
         driver.into_iter().for_each(Waker::wake);
@@ -227,5 +259,15 @@ impl Driven for Shared {
     fn abandon(self: &Arc<Self>) {
         // With no task, no reply can be taken in.
         self.update(|state, now| state.core.terminate(now, core::Error::Cancelled));
+    }
+}
+
+impl Journalled for Shared {
+    fn on_written(self: &Arc<Self>, result: Result<Box<Writer>, &str>) {
+        let driver = self.update(|state, now| {
+            state.core.handle_journal(now, result.map(|it| state.journal.writer = Some(it)));
+            state.driver.take()
+        });
+        driver.into_iter().for_each(Waker::wake);
     }
 }

@@ -3,7 +3,8 @@
 //!
 //! A [`Bookkeeper`] commits each packet before it is fulfilled, rejects replays and keeps receipt
 //! totals. The [`Ledger`] reads the books, holds [invoices](Invoice), and has a [`Feed`] of what
-//! happens. The command `ilp-stream` uses the same files and databases.
+//! happens. A [`PaymentJournal`] lets a payer be killed and started again without paying twice.
+//! The command `ilp-stream` uses the same files and databases.
 //!
 //! ```
 //! use ilp_stream_ledger::Ledger;
@@ -44,6 +45,7 @@ mod error;
 mod event;
 mod feed;
 mod invoice;
+mod journal;
 mod ledger;
 mod records;
 mod reports;
@@ -54,6 +56,7 @@ pub use error::{Error, ErrorKind};
 pub use event::{Cursor, Event};
 pub use feed::Feed;
 pub use invoice::{Invoice, InvoiceStatus, Terms};
+pub use journal::{Intent, Payment, PaymentJournal, PaymentState, Payments};
 pub use ledger::Ledger;
 pub use records::{BookingId, Packet, Sums, Total};
 pub use reports::{Packets, Totals};

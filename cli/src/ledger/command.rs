@@ -6,7 +6,7 @@ use ilp_stream_ledger::{BookingId, Ledger};
 use serde_json::json;
 
 use super::{
-    LedgerArg, cannot_use,
+    LedgerArg, cannot_use, payments,
     report::{self, ReadError},
 };
 use crate::{failure::Failure, input, output::Output};
@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// Export every packet as CSV; with --json, as `packet` events
     #[arg(long)]
     csv: bool,
+    /// List the payments of `pay --id`, with their state, totals and doubts
+    #[arg(long, conflicts_with_all = ["csv", "void"])]
+    payments: bool,
     /// Mark these packets void, once you know that they were never paid
     #[arg(long, value_name = "CONDITION", num_args = 1.., value_delimiter = ',')]
     #[arg(conflicts_with = "csv", value_parser = booking)]
@@ -35,6 +38,8 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let ledger = args.ledger.open_existing().await?;
     let reported = if !args.void.is_empty() {
         void(&ledger, &args.void, output).await
+    } else if args.payments {
+        payments::list(&ledger, output).await
     } else if args.csv {
         report::packets(&ledger, output).await
     } else {

@@ -1,6 +1,7 @@
 //! The commands that read and change a ledger.
 
 pub(crate) mod command;
+pub(crate) mod payments;
 mod report;
 mod text;
 

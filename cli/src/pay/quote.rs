@@ -5,7 +5,7 @@ use std::time::Instant;
 use ilp_stream_tokio::{Asset, Goal, Quote, RateFloor, ReceiptKey, StreamError, rng};
 use serde_json::{Value, json};
 
-use super::{Args, milliseconds, terms::Prepared};
+use super::{TermsArgs, milliseconds, terms::Prepared};
 use crate::{
     amount::{real_rate, units_of},
     failure::Failure,
@@ -18,7 +18,7 @@ Examples:
   ilp-stream quote '$wallet.example/bob' --send 12.50USD
   ilp-stream quote '$wallet.example/bob' --deliver 10EUR --price 0.92 --json";
 
-pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
+pub(crate) async fn run(args: TermsArgs, output: Output) -> Result<(), Failure> {
     let key = args.receipts.then(|| ReceiptKey::generate(&mut rng()));
     let Prepared { client, receiver, order, .. } = args.prepare(key.as_ref()).await?;
     let started = Instant::now();

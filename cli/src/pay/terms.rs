@@ -1,10 +1,10 @@
 //! The flags that `pay` and `quote` share, and the order that they make.
 
-use ilp_stream_tokio::{Client, Goal, Order, RateFloor, Ratio, ReceiptKey};
+use ilp_stream_tokio::{Asset, Client, Goal, Order, RateFloor, Ratio, ReceiptKey};
 
 use crate::{
     amount::Amount,
-    destination::{DestinationArgs, Receiver},
+    destination::{Destination, DestinationArgs, Receiver},
     failure::Failure,
     input,
     link::LinkArgs,
@@ -19,6 +19,15 @@ pub(crate) struct Args {
     /// Ask the receiver for signed receipts, and verify the last. Needs SPSP
     #[arg(long)]
     pub(super) receipts: bool,
+    /// Send no more than this in all, in our asset, whatever the rate floor allows
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
+    max_send: Option<Amount>,
+    /// Have no more than this in flight, in our asset. It bounds what a kill leaves in doubt
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
+    max_in_flight: Option<Amount>,
+    /// Text for the receiver, of at most 2,048 bytes. It rides on the first packet with money
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = memo)]
+    memo: Option<String>,
     #[command(flatten)]
     floor: FloorArgs,
     /// How far below par or --price the rate may be, as 0.01 or 1%
@@ -56,6 +65,11 @@ struct FloorArgs {
     any_rate: bool,
 }
 
+fn memo(text: &str) -> Result<String, &'static str> {
+    let fits = text.len() <= Order::MAX_APPLICATION_DATA_LEN;
+    fits.then(|| text.to_owned()).ok_or("a memo has at most 2,048 bytes")
+}
+
 /// Everything that comes before money moves.
 pub(super) struct Prepared {
     pub(super) client: Client,
@@ -65,19 +79,51 @@ pub(super) struct Prepared {
 }
 
 impl Args {
-    pub(super) async fn prepare(&self, receipts: Option<&ReceiptKey>) -> Result<Prepared, Failure> {
-        let destination = self.destination.parse()?;
+    /// What a journal knows the payee by. Credentials from a pointer differ with each query.
+    pub(super) fn destination_name(&self) -> Result<String, Failure> {
+        Ok(match self.destination.parse()? {
+            Destination::Spsp(pointer) => pointer.url().to_owned(),
+            Destination::Known(credentials) => credentials.address().to_string(),
+        })
+    }
+
+    /// The goal in base units, unless that takes the receiver's asset and it is not given.
+    pub(super) fn goal(
+        &self,
+        ours: &Asset,
+        theirs: Option<&Asset>,
+    ) -> Result<Option<Goal>, Failure> {
+        Ok(match (self.amount()?, theirs) {
+            (amount, _) if self.goal.send.is_some() => {
+                Some(Goal::Send(amount.in_base_units(ours)?))
+            }
+            (Amount::BaseUnits(units), _) => Some(Goal::Deliver(*units)),
+            (amount, Some(theirs)) => Some(Goal::Deliver(amount.in_base_units(theirs)?)),
+            (_, None) => None,
+        })
+    }
+
+    fn amount(&self) -> Result<&Amount, Failure> {
         let amount = self.goal.send.as_ref().or(self.goal.deliver.as_ref());
         let amount = amount.filter(|amount| !amount.is_zero());
-        let amount = amount.ok_or_else(|| Failure::usage("the amount must be more than zero"))?;
+        amount.ok_or_else(|| Failure::usage("the amount must be more than zero"))
+    }
+
+    pub(super) async fn prepare(&self, receipts: Option<&ReceiptKey>) -> Result<Prepared, Failure> {
+        let (destination, amount) = (self.destination.parse()?, self.amount()?);
+        if [&self.max_send, &self.max_in_flight].into_iter().flatten().any(Amount::is_zero) {
+            return Err(Failure::usage("--max-send and --max-in-flight must be more than zero"));
+        }
         let receiver = destination.resolve(&self.link, receipts).await?;
-        let client = self.link.open(self.destination.config()).await?.client;
+        let config = self.destination.config();
+        let client = self.link.open(config.clone()).await?.client;
+        let [max_send, max_in_flight] = [&self.max_send, &self.max_in_flight]
+            .map(|cap| cap.as_ref().map_or(Ok(u64::MAX), |cap| cap.in_base_units(client.asset())));
 
         let mut receiver_asset = None;
-        let goal = match amount {
-            _ if self.goal.send.is_some() => Goal::Send(amount.in_base_units(client.asset())?),
-            Amount::BaseUnits(units) => Goal::Deliver(*units),
-            Amount::Real { .. } => {
+        let goal = match self.goal(client.asset(), None)? {
+            Some(goal) => goal,
+            None => {
                 let inquiry = Order::deliver(1).rate_floor(RateFloor::Probed);
                 let quote = client.quote(&receiver.credentials, inquiry).await?;
                 let asset = quote.receiver_asset().ok_or_else(|| {
@@ -88,6 +134,8 @@ impl Args {
             }
         };
         let mut order = Order::from(goal).rate_floor(self.floor.floor()).slippage(self.slippage);
+        order = order.max_send(max_send?).application_data(self.memo.clone().unwrap_or_default());
+        let client = client.with_config(config.max_amount_in_flight(max_in_flight?));
         if let Some(asset) = receiver_asset {
             // The amount was read in this asset, so no other will do.
             order = order.receiver_asset(asset);

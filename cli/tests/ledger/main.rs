@@ -6,6 +6,7 @@ mod crash;
 mod files;
 mod harness;
 mod limits;
+mod paying;
 mod postgres;
 mod receiving;
 mod sqlite;

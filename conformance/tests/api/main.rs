@@ -13,6 +13,7 @@ mod explaining;
 mod faults;
 mod flushing;
 mod hooks;
+mod journals;
 mod leaks;
 mod limits;
 mod link_details;

@@ -319,6 +319,11 @@ impl Connection {
         self.endpoint.streams.shared.totals
     }
 
+    /// Its settings.
+    pub fn config(&self) -> &Config {
+        &self.endpoint.config
+    }
+
     /// How sending is going.
     pub fn stats(&self) -> Stats {
         self.endpoint.session.stats()

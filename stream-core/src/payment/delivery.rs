@@ -55,6 +55,11 @@ impl Delivery {
         if budget.totals().in_doubt == 0 {
             self.replan(path, terms, target, false)?;
         }
+        // With no floor there is no budget. Only a path that delivers nothing leaves none.
+        if terms.floor.is_zero() {
+            let Terms { rate, floor, .. } = terms;
+            return Err(Obstacle::Impossible(Error::RateTooLow { rate: rate.low, floor }));
+        }
         match room {
             Some(room) if room < self.plan.get().map_or(target.missing, |exact| exact.total) => {
                 let last = self.plan.get().and_then(|exact| exact.arrivals.last());

@@ -111,9 +111,10 @@ impl ExactSearch {
             core::mem::replace(&mut self.seen, (path.rate_changes(), terms.rate.low));
         self.moving_rounds =
             if changes == path.rate_changes() { 0 } else { self.moving_rounds + 1 };
+        let is_fair = terms.rate.low >= terms.floor && !terms.rate.low.is_zero();
         let mut amounts = match self.judge_first_choice(path, terms, target) {
             Finding::Passes(exact) => return Ok(Some(exact)),
-            _ if self.moving_rounds >= DRIFTING_ROUNDS && terms.rate.low >= terms.floor => {
+            _ if self.moving_rounds >= DRIFTING_ROUNDS && is_fair => {
                 return Ok(chase(path, terms, target, earlier));
             }
             Finding::Unknown(amounts) if rounds < MAX_ROUNDS => {

@@ -7,6 +7,7 @@ mod closing;
 mod credentials;
 mod data;
 mod doubts;
+mod journal;
 mod limits;
 mod money;
 mod packets;

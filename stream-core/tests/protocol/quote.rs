@@ -18,13 +18,13 @@ const VERSION_1: &str = concat!(
 const VERSION_2: &str = concat!(
     r#"{"version":2,"goal":{"send_with":{"amount":"100","application_data":"bWVtbw==","#,
     r#""earlier":{"sent":"30","delivered":"30","in_flight":"0","in_doubt":"0","unsent":"0","#,
-    r#""received":"0","assumed":"9"}}},"#,
+    r#""received":"0","assumed":"9"},"max_send":"150"}},"#,
     r#""sender_asset":{"code":"USD","scale":2},"receiver_asset":{"code":"USD","scale":2},"#,
     r#""low_rate":"1/1","high_rate":"1001/1000","rate_floor":"99/100","max_packet":"500"}"#,
 );
 
 #[test]
-fn version_2_keeps_the_application_data_and_the_resumed_totals() {
+fn version_2_keeps_the_application_data_the_cap_and_the_resumed_totals() {
     let quote: Quote = serde_json::from_str(VERSION_2).unwrap();
     assert_eq!(serde_json::to_string(&quote).unwrap(), VERSION_2);
     let bytes = postcard::to_allocvec(&quote).unwrap();

@@ -11,8 +11,11 @@ use ilp_stream_core::{Config, Credentials, Error as StreamError, Order, Quote, S
 use ilpv4_packet::{Address, Asset, Fulfill, Prepare, ildcp::Account};
 
 use crate::{
-    Connection, Error, Link, Payment, Runtime, ServerBuilder, Stream, exchange::send_raw,
+    Connection, Error, Link, Payment, Runtime, ServerBuilder, Stream,
+    exchange::send_raw,
+    journal::{Journal, Writer},
     node::Node,
+    payment::Mode,
 };
 
 /// This node on one link. Connections, payments, raw packets and a server all start here, and
@@ -106,13 +109,8 @@ impl Client {
         credentials: &Credentials,
         order: impl Into<Order>,
     ) -> Result<Quote, Error> {
-        let payment = Payment::start(
-            &self.node,
-            &self.config,
-            credentials,
-            order.into(),
-            ilp_stream_core::Payment::quote_only,
-        );
+        let payment =
+            Payment::start(&self.node, &self.config, credentials, order.into(), Mode::Quote);
         payment.finished().await?;
         payment.quote().ok_or(StreamError::Cancelled.into())
     }
@@ -123,7 +121,27 @@ impl Client {
     ///
     /// Awaiting it gives those of [`Payment::finished`].
     pub fn pay(&self, credentials: &Credentials, order: impl Into<Order>) -> Payment {
-        Payment::start(&self.node, &self.config, credentials, order.into(), |payment| payment)
+        Payment::start(&self.node, &self.config, credentials, order.into(), Mode::Pay)
+    }
+
+    /// Starts a payment that can be killed at any moment and started again, and never pays twice.
+    /// It [resumes](Order::resume_from) from the journal's history, so every attempt is given the
+    /// same `order`. The credentials may be new ones for the same receiver.
+    ///
+    /// # Errors
+    ///
+    /// Awaiting it gives those of [`Payment::finished`], and
+    /// [`JournalFailed`](StreamError::JournalFailed). It ends [`InDoubt`](StreamError::InDoubt)
+    /// while the journal has open records: settle them there, and call this again.
+    pub fn pay_journalled(
+        &self,
+        credentials: &Credentials,
+        order: impl Into<Order>,
+        journal: impl Journal,
+    ) -> Payment {
+        let order = order.into().resume_from(journal.history());
+        let mode = Mode::PayJournalled(Writer::new(journal, self.config.get_stall_timeout()));
+        Payment::start(&self.node, &self.config, credentials, order, mode)
     }
 
     /// Sends one Prepare as it is, once, and gives its Fulfill after checking the fulfillment.

@@ -23,6 +23,7 @@ pub use stream::{MoneyEvent, Stream};
 use crate::{
     Error, Link, Ticket,
     driver::{self, span_for},
+    journal::{Journal, Slot, Writer},
     node::Node,
     ticket::Hook,
     wait,
@@ -39,7 +40,10 @@ struct CloseOnDrop(Arc<Shared>);
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
-        self.0.update(|state, now| state.core.close(now));
+        self.0.update(|state, now| {
+            state.journal.iter_mut().for_each(|slot| slot.is_abandoned = true);
+            state.core.close(now);
+        });
     }
 }
 
@@ -134,6 +138,29 @@ impl Connection {
             state.core.set_approval(true);
             state.hook.replace(hook)
         }));
+    }
+
+    /// From now on, no Prepare with money leaves on any of its streams before `journal` has its
+    /// record. If the journal fails, so does every pay, while data still flows.
+    ///
+    /// A stream cannot know what earlier connections sent, so take
+    /// [`History::spent`](crate::journal::History::spent) off what you ask it to pay.
+    ///
+    /// # Errors
+    ///
+    /// [`TooMany`](StreamError::TooMany) if it has been given a journal before.
+    pub fn set_journal(&self, journal: impl Journal) -> Result<(), Error> {
+        let patience = self.shared().state.lock().core.config().get_stall_timeout();
+        let writer = Some(Writer::new(journal, patience));
+        let refused = self.shared().update(|state, _| {
+            if state.journal.is_some() {
+                return writer;
+            }
+            state.core.start_journal();
+            state.journal = Some(Box::new(Slot { writer, is_abandoned: false }));
+            None
+        });
+        refused.map_or(Ok(()), |_| Err(StreamError::TooMany("journals for one connection").into()))
     }
 
     /// Closes every stream as [`Stream::close`] does, and then the connection. That starts at once;

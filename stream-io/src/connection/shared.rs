@@ -20,6 +20,7 @@ use super::Owner;
 use crate::{
     Link, Ticket,
     driver::{Driven, Status, Turn},
+    journal::{Journalled, Slot, Step, Writer},
     link::Responder,
     node::{Endpoint, Node},
     ticket::{Acceptance, Decider, Hook, MoneyHolder},
@@ -46,6 +47,7 @@ pub(crate) struct State {
     unanswered: BTreeMap<ReplyToken, Unanswered>,
     next_token: u64,
     driver: Option<Waker>,
+    pub(super) journal: Option<Box<Slot>>,
     pub(super) is_finished: bool,
 }
 
@@ -74,6 +76,7 @@ struct Effects {
     /// A hook may hold handles to its own connection, which would then never be freed.
     spent_hook: Option<Hook>,
     handing_over: Option<Counted>,
+    journal: Option<Step>,
 }
 
 impl Shared {
@@ -93,6 +96,7 @@ impl Shared {
             unanswered: BTreeMap::new(),
             next_token: 0,
             driver: None,
+            journal: None,
             is_finished: false,
         };
         span.in_scope(|| tracing::debug!(tag = ?state.core.tag(), "opened"));
@@ -143,6 +147,10 @@ impl Shared {
         let result = change(&mut state, now, &mut effects);
         state.collect_replies(&mut None, &mut effects);
         state.collect_events(&mut effects);
+        if let State { core, journal: Some(journal), .. } = &mut *state {
+            let (is_over, has_doubts) = (core.outcome().is_ready(), core.totals().in_doubt > 0);
+            effects.journal = journal.next_step(|| core.poll_journal(now), is_over, has_doubts);
+        }
         effects.handing_over = (!effects.replies.is_empty()).then(|| self.handing_over.enter());
         (result, effects)
     }
@@ -155,6 +163,7 @@ impl Shared {
         }
         drop(effects.handing_over);
         drop(effects.spent_hook);
+        effects.journal.into_iter().for_each(|step| step.take(&self.node.runtime, self));
         for (token, details, hook) in effects.tickets {
             self.start_hook(token, *details, hook);
         }
@@ -285,6 +294,15 @@ impl MoneyHolder for Shared {
         });
         self.apply(effects);
         acceptance
+    }
+}
+
+impl Journalled for Shared {
+    fn on_written(self: &Arc<Self>, result: Result<Box<Writer>, &str>) {
+        self.update(|state, now| {
+            let slot = state.journal.get_or_insert_default();
+            state.core.handle_journal(now, result.map(|writer| slot.writer = Some(writer)));
+        });
     }
 }
 

@@ -11,5 +11,6 @@ mod one_way;
 mod patience;
 mod restarting;
 mod retrying;
+mod searching;
 mod sizing;
 mod story;

@@ -221,3 +221,32 @@ fn late_copies_of_a_quotes_packets_do_not_end_the_payment_that_follows() {
         assert_paid(&story.network.finish_payment(payer, HOUR).unwrap(), 5000, 5000);
     }
 }
+
+#[test]
+fn a_dead_clients_late_greeting_does_not_displace_its_successor() {
+    let mut story = Story::new(hop(), takes_anything());
+    story.intercept(|seen| if seen.number() == 0 { Action::Delay(secs(1)) } else { Action::Pass });
+    let first = story.client(Config::new(), Reach::Addressed);
+    story.run(millis(100));
+    story.network.crash(first);
+    let second = successor(&mut story, first, Reach::Addressed);
+    story.write(second, STREAM, b"pay ");
+    story.run(secs(2));
+    story.write(second, STREAM, b"bobby");
+    story.run(secs(1));
+    assert_eq!(story.read[&STREAM], b"pay bobby");
+}
+
+#[test]
+fn a_successor_whose_packets_expire_sooner_is_let_in_when_it_asks_again() {
+    let mut story = Story::new(hop(), takes_anything());
+    let (first, _) = story.connected(Config::new(), Reach::Addressed);
+    story.network.crash(first);
+    let credentials = story.network.credentials(first).unwrap().clone();
+    let config = Config::new().packet_expiry(secs(5));
+    let second = story.network.connect_with(config, &credentials, Reach::Addressed);
+    open(&mut story, second);
+    story.write(second, STREAM, b"hello");
+    story.run(secs(1));
+    assert_eq!(story.read[&STREAM], b"hello");
+}

@@ -31,6 +31,8 @@ pub(in crate::send) const PATIENCE: Duration = Duration::from_secs(3);
 const STRAGGLER_PATIENCE: Duration = Duration::from_millis(250);
 /// Both kinds of patience grow by this many round trips, so that a slow path is not hurried.
 const PATIENT_ROUND_TRIPS: u32 = 2;
+/// So many probes may find the path full or busy by chance, and slow nothing down.
+const STRAY_REJECTS: u32 = 2;
 /// The longest wait between two probes of a round. More would use up a search's time in one round.
 const MAX_GAP: Duration = Duration::from_millis(500);
 
@@ -53,6 +55,8 @@ pub(super) struct Pace {
     /// The most that may be out at once.
     burst: Option<usize>,
     gap: Duration,
+    /// The probes that found the path full or busy.
+    rejects: u32,
 }
 
 /// Probes that leave together. The round ends when all are resolved, or at its deadline.
@@ -150,6 +154,10 @@ impl Round {
             ProbeResult::Refused(error) => self.refusal = Some(error),
             ProbeResult::NoLiquidity | ProbeResult::Busy => {
                 self.may_pass_later = true;
+                self.next_pace.rejects = self.next_pace.rejects.saturating_add(1);
+                if self.next_pace.rejects <= STRAY_REJECTS {
+                    return;
+                }
                 self.next_pace.burst = Some((self.most_out / 2).max(1));
                 if self.most_out == 1 && matches!(result, ProbeResult::Busy) {
                     self.next_pace.gap =

@@ -1,0 +1,147 @@
+//! A connector with its own books, a receiver with its own ledger, and the commands of a payer.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use ilp_stream_sim::stack::Connector;
+use ilp_stream_tokio::{Asset, Ratio, runtime};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::harness::{Books, command, until};
+
+pub(super) const MAX_PACKET: u64 = 1000;
+/// The receiver's units for each of the payer's.
+pub(super) const PRICE: Ratio = Ratio::percent(92);
+/// Long enough for a loaded machine, and short enough to wait for.
+pub(super) const EXPIRY: Duration = Duration::from_secs(6);
+
+pub(super) struct Town {
+    pub(super) connector: Connector,
+    pub(super) folder: TempDir,
+    pub(super) pointer: String,
+    pub(super) receiver: Option<Running>,
+    /// The payer's ledger.
+    ledger: String,
+    link: String,
+}
+
+/// Dropping it kills the process.
+pub(super) struct Running(pub(super) Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().ok();
+        self.0.wait().ok();
+    }
+}
+
+impl Running {
+    pub(super) fn start(mut command: Command) -> Self {
+        Self(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.0.try_wait().unwrap().is_some()
+    }
+
+    /// Its exit code and its last event.
+    pub(super) async fn finish(mut self) -> (i32, Value) {
+        let stdout = self.0.stdout.take().unwrap();
+        let reading = tokio::task::spawn_blocking(|| std::io::read_to_string(stdout).unwrap());
+        until("the command ends", async || self.has_ended()).await;
+        let last = reading.await.unwrap().lines().last().map(|line| line.parse().unwrap());
+        (self.0.wait().unwrap().code().unwrap(), last.unwrap_or_default())
+    }
+}
+
+impl Town {
+    /// The payer's ledger is a new file, unless `database` is given.
+    pub(super) async fn new(database: Option<&str>) -> Self {
+        let builder = Connector::builder().asset(Asset::new("USD", 2)).max_packet(MAX_PACKET);
+        let builder = builder.account("shop", Asset::new("EUR", 2), PRICE);
+        let connector = builder.delay(Duration::from_millis(2)).start(runtime()).unwrap();
+        let link =
+            format!("btp+ws://{}", connector.listen_btp(([127, 0, 0, 1], 0).into()).await.unwrap());
+        let folder = TempDir::new().unwrap();
+        let ledger =
+            database.map_or(folder.path().join("payer.db").display().to_string(), String::from);
+        let mut town =
+            Self { connector, folder, pointer: String::new(), receiver: None, ledger, link };
+
+        let mut receive = town.command("receive --stateless --spsp 0 --token shop");
+        receive.args(["--ledger", &town.receivers_ledger()]);
+        let mut receiver = Running::start(receive);
+        let mut lines = BufReader::new(receiver.0.stdout.take().unwrap()).lines();
+        let reading = tokio::task::spawn_blocking(move || {
+            let ready: Value = lines.next().unwrap().unwrap().parse().unwrap();
+            std::thread::spawn(move || lines.count());
+            ready
+        });
+        let spsp =
+            reading.await.unwrap()["spsp"].as_str().unwrap().trim_end_matches('/').to_owned();
+        (town.pointer, town.receiver) = (format!("{spsp}/bob"), Some(receiver));
+        town
+    }
+
+    pub(super) fn ledger(&self) -> &str {
+        &self.ledger
+    }
+
+    pub(super) fn receivers_ledger(&self) -> String {
+        self.folder.path().join("shop.db").display().to_string()
+    }
+
+    pub(super) fn command(&self, arguments: &str) -> Command {
+        let mut command = command();
+        command.args(arguments.split_whitespace()).arg("--json").env("ILP_STREAM_LINK", &self.link);
+        command
+    }
+
+    /// `pay`, with the payer's ledger.
+    pub(super) fn pay(&self, flags: &str) -> Running {
+        let (pointer, expiry) = (&self.pointer, EXPIRY.as_secs());
+        let mut pay =
+            self.command(&format!("pay {pointer} --price 0.92 --expiry {expiry} {flags}"));
+        pay.args(["--ledger", &self.ledger]);
+        Running::start(pay)
+    }
+
+    /// `settle`, from a file that holds `text`.
+    pub(super) async fn settle(&self, text: &str, flags: &str) -> (i32, Value) {
+        let path = self.folder.path().join("paid.csv");
+        std::fs::write(&path, text).unwrap();
+        let mut settle = self.command(&format!("settle {flags}"));
+        settle.args(["--ledger", &self.ledger, "--paid"]).arg(path);
+        Running::start(settle).finish().await
+    }
+
+    pub(super) fn export(&self) -> String {
+        Books(&self.receivers_ledger()).text(&["--csv"])
+    }
+
+    /// The `payment` event of `id`.
+    pub(super) fn listed(&self, id: &str) -> Option<Value> {
+        Books(&self.ledger).events(&["--payments"]).0.into_iter().find(|it| it["id"] == id)
+    }
+
+    /// What the connector has debited and delivered.
+    pub(super) fn books(&self) -> [u64; 2] {
+        let books = self.connector.books();
+        [books.sent, books.delivered].map(|sum| sum.try_into().unwrap())
+    }
+}
+
+#[track_caller]
+pub(super) fn amount(event: &Value, field: &str) -> u64 {
+    event[field].as_str().unwrap_or_else(|| panic!("no {field} in {event}")).parse().unwrap()
+}
+
+/// `sent` and `delivered`.
+#[track_caller]
+pub(super) fn totals(event: &Value) -> [u64; 2] {
+    [amount(event, "sent"), amount(event, "delivered")]
+}
