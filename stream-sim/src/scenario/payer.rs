@@ -29,6 +29,8 @@ pub(super) struct Payer<'a> {
     quote: Option<Quote>,
     /// What the attempts before the current one came to.
     earlier: Totals,
+    /// Whether an earlier attempt had cause to stop for good, and crashed before it could say so.
+    was_cheated: bool,
     failures: u32,
     pub(super) is_done: bool,
 }
@@ -50,6 +52,7 @@ impl<'a> Payer<'a> {
             is_quoting: purchase.is_quoted_first,
             quote: None,
             earlier: Totals::default(),
+            was_cheated: false,
             failures: 0,
             is_done: false,
         }
@@ -188,7 +191,7 @@ impl<'a> Payer<'a> {
     fn check_promises(&self, stage: &Stage<'_>, totals: Totals) -> Check {
         let quote = self.quote.as_ref().ok_or("quotes: a payment completed without one")?;
         // What a crashed attempt was cheated of is only in the totals that it was resumed from.
-        let cheated = match stage.script.conditions.has(Fault::FulfillShort) {
+        let cheated = match self.was_cheated {
             true => quote
                 .rate_floor()
                 .mul_ceil(self.earlier.sent)
@@ -244,6 +247,7 @@ impl<'a> Payer<'a> {
             }
         }
         let spending = stage.ledger.account(end).outbox.total;
+        self.was_cheated |= stage.ledger.account(end).outbox.must_stop;
         (self.earlier.sent, self.earlier.delivered) = (spending.sent, spending.delivered);
         self.earlier.assumed = spending.assumed;
         if !self.is_done {

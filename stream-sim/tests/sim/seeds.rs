@@ -55,6 +55,8 @@ fn seeds_that_once_failed_pass() {
         26_000_111_522,
         29_000_050_082,
         29_000_470_382,
+        31_000_136_444,
+        31_000_209_587,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();
