@@ -18,6 +18,7 @@ pages! {
     limits: "docs/limits.md",
     links: "docs/links.md",
     money: "docs/money.md",
+    payouts: "docs/payouts.md",
     performance: "docs/performance.md",
     receiving: "docs/receiving.md",
     security: "docs/security.md",

@@ -5,7 +5,9 @@ use std::{error::Error, path::Path, sync::Arc, time::Duration};
 
 use ilp_stream_ledger::{Intent, Ledger, PaymentJournal};
 use ilp_stream_sim::stack::Connector;
-use ilp_stream_tokio::{self as ilp, Config, CredentialOptions, Credentials, Order, Settlement};
+use ilp_stream_tokio::{
+    self as ilp, Client, Config, CredentialOptions, Credentials, Order, Settlement,
+};
 use tokio::{runtime::Runtime, time::sleep};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -19,7 +21,8 @@ const PACKET_EXPIRY: Duration = Duration::from_secs(3);
 async fn run_job(books: &Path, connector: &Connector, payees: &[Credentials]) -> Result {
     let ledger = Ledger::open(books).await?;
     let config = Config::new().max_amount_in_flight(MAX_IN_FLIGHT).packet_expiry(PACKET_EXPIRY);
-    let wallet = connector.client("wallet").await?.with_config(config);
+    let wallet =
+        Client::builder(ilp::runtime()).config(config).open(connector.link("wallet")).await?;
     for ((id, amount), payee) in PAYOUTS.into_iter().zip(payees) {
         let order = Order::deliver(amount);
         let intent = Intent::new(payee.address().as_str(), order.goal(), wallet.asset());
