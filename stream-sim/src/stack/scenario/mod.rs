@@ -14,6 +14,7 @@ macro_rules! check {
 }
 
 mod access;
+mod clerk;
 mod ledger;
 mod payee;
 mod payer;

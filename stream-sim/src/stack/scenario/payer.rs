@@ -6,6 +6,7 @@ use ilp_stream_io::{Client, Config, RateFloor, Ratio, runtime::BoxFuture};
 
 use super::{
     access::Access,
+    clerk::Clerk,
     payee::Payee,
     process::{Ending, Life, Process, Role},
     stage::{OPENING_TIME, Stage},
@@ -16,7 +17,7 @@ use crate::scenario::dice::Dice;
 
 /// Every kind of job. Each gives `None` for an errand that it cannot do.
 const KINDS: &[fn(&mut Dice, &Arc<Errand>) -> Option<Arc<dyn Job>>] =
-    &[Wallet::draw, Streamer::draw];
+    &[Wallet::draw, Clerk::draw, Streamer::draw];
 
 /// The time that a link gets to write its replies and close.
 const CLOSE_TIME: Duration = Duration::from_secs(70);

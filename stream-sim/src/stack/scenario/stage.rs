@@ -53,6 +53,9 @@ incidents! {
     HookDeferred "hook: deferred",
     HookLate "hook: slower than a close",
     Replay "hook: met a packet that its twin had booked",
+    JournalFailed "journal: a write failed",
+    JournalHung "journal: a write hung",
+    RecordsLeftOpen "journal: an attempt began with open records",
     Cancelled "payment: cancelled",
     Dropped "payment: dropped",
 }

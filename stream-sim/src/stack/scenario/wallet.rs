@@ -30,9 +30,9 @@ enum Whim {
 }
 
 pub(super) struct Wallet {
-    errand: Arc<Errand>,
-    credentials: Credentials,
-    goal: Goal,
+    pub(super) errand: Arc<Errand>,
+    pub(super) credentials: Credentials,
+    pub(super) goal: Goal,
     quotes_first: bool,
     whim: Option<Whim>,
     attempts: AtomicU64,
@@ -40,16 +40,20 @@ pub(super) struct Wallet {
 
 impl Wallet {
     pub(super) fn draw(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Arc<dyn Job>> {
+        Some(Arc::new(Self::new(dice, errand)?))
+    }
+
+    pub(super) fn new(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Self> {
         let (amount, after) = (errand.draw_amount(dice, 40), dice.scaled(1..=10));
         let delivery = errand.rate.mul_floor(amount);
-        Some(Arc::new(Self {
+        Some(Self {
             errand: errand.clone(),
             credentials: errand.payee.credentials_for_payments()?,
             goal: dice.pick(&[Goal::Send(amount), Goal::Deliver(delivery)]),
             quotes_first: dice.chance(25),
             whim: dice.chance(20).then(|| dice.pick(&[Whim::Cancel(after), Whim::Drop(after)])),
             attempts: AtomicU64::new(0),
-        }))
+        })
     }
 
     async fn pay(&self, life: &Life, client: &Client) {
@@ -147,17 +151,17 @@ impl Wallet {
         self.audit_totals(stage, payment);
     }
 
-    fn audit_totals(&self, stage: &Stage, payment: &Payment) {
+    pub(super) fn audit_totals(&self, stage: &Stage, payment: &Payment) {
         stage.audit_totals(self.credentials.address(), payment.totals(), self.budget());
     }
 
     /// The greeting, the survey and the goodbye can each stall and leave a packet to expire.
-    fn longest_silence(&self) -> Duration {
+    pub(super) fn longest_silence(&self) -> Duration {
         3 * (self.errand.config.get_stall_timeout() + self.errand.config.get_packet_expiry())
     }
 
     /// Each attempt at a delivery may round its budget up.
-    fn budget(&self) -> u64 {
+    pub(super) fn budget(&self) -> u64 {
         let worst_cost = self.errand.floor.inverse().expect("the floor is not zero");
         match self.goal {
             Goal::Deliver(amount) => worst_cost.mul_ceil(amount) + self.attempts.load(Relaxed),
@@ -166,7 +170,7 @@ impl Wallet {
     }
 
     /// What the books have yet to show, in the goal's units.
-    fn left(&self, stage: &Stage) -> u64 {
+    pub(super) fn left(&self, stage: &Stage) -> u64 {
         let books = stage.statement(self.credentials.address());
         match self.goal {
             Goal::Deliver(amount) => amount.saturating_sub(books.delivered),
@@ -174,7 +178,7 @@ impl Wallet {
         }
     }
 
-    fn is_dust(&self, left: u64) -> bool {
+    pub(super) fn is_dust(&self, left: u64) -> bool {
         let rate = self.errand.rate;
         let other_end = match self.goal {
             Goal::Deliver(_) => rate.inverse().map_or(0, |cost| cost.mul_floor(left)),
@@ -214,7 +218,7 @@ fn is_cancelled(error: &Error) -> bool {
     error.stream_error() == Some(&StreamError::Cancelled)
 }
 
-fn is_refusal(error: &Error) -> bool {
+pub(super) fn is_refusal(error: &Error) -> bool {
     use StreamError::{AmountTooSmall, LostToRounding, PacketLimitTooLow};
     matches!(
         error.stream_error(),
