@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 use hex::FromHex;
-use ilp_stream_tokio::{Asset, Condition, Settlement, journal::History};
+use ilp_stream_tokio::{Condition, Settlement, journal::History};
 
 use crate::input::{is_blank, trim};
 
@@ -21,7 +21,7 @@ const LONGEST_WORD: usize = 24;
 pub(super) struct Statement<'a> {
     /// The least that each of them delivers, and its settlement once the file has named it.
     doubts: BTreeMap<Condition, (u64, Option<Settlement>)>,
-    receiver_asset: Option<&'a Asset>,
+    history: &'a History,
 }
 
 /// Where a table has the columns that count.
@@ -37,8 +37,7 @@ impl<'a> Statement<'a> {
     /// The error is a clause about the file.
     pub(super) fn read(text: &str, history: &'a History) -> Result<Self, String> {
         let doubts = history.open_records().map(|it| (it.condition, (it.min_delivery, None)));
-        let mut statement =
-            Self { doubts: doubts.collect(), receiver_asset: history.receiver_asset() };
+        let mut statement = Self { doubts: doubts.collect(), history };
         if trim(text).starts_with(['{', '[']) {
             return Err("it is JSON; export with `ledger --csv` and without --json".into());
         }
@@ -83,21 +82,28 @@ impl<'a> Statement<'a> {
         Ok(())
     }
 
-    /// A header with no row under it is a table that says that nothing arrived.
+    /// A header with no row under it says that nothing arrived, as a new receiver's export does.
     fn read_table(&mut self, text: &str, lines_above: usize, separator: u8) -> Result<(), String> {
         let mut rows = rows(text, separator);
         let header = rows.next().and_then(Result::ok).unwrap_or_default();
         let columns = Columns::of(&header)?;
+        let mut is_empty = true;
         for row in rows {
             let row = row.map_err(|error| error.to_string())?;
             let start = row.position().map_or(0, |it| it.byte() as usize);
             if row != header && !row.iter().all(|cell| trim(cell).is_empty()) {
+                is_empty = false;
                 self.read_row(&row, header.len(), &columns).map_err(|why| {
                     let line = text[..start].lines().count()
                         + text[start..].chars().take_while(|&c| c == '\n').count();
                     format!("line {}: {why}", lines_above + line + 1)
                 })?;
             }
+        }
+        if is_empty && self.history.totals().sent > 0 {
+            return Err(
+                "it has no rows, although a part of this payment is known to have arrived".into()
+            );
         }
         Ok(())
     }
@@ -127,7 +133,9 @@ impl<'a> Statement<'a> {
                 return Err(format!("the status {} is neither booked nor void", quoted(other)));
             }
         };
-        if let Some(asset) = self.receiver_asset.filter(|_| self.doubts.contains_key(&condition)) {
+        if let Some(asset) =
+            self.history.receiver_asset().filter(|_| self.doubts.contains_key(&condition))
+        {
             let is_ours = cell(columns.asset)
                 .is_none_or(|code| code.eq_ignore_ascii_case(asset.code()))
                 && cell(columns.scale).is_none_or(|scale| scale.parse() == Ok(asset.scale()));

@@ -1,6 +1,6 @@
 use Settlement::{Delivered, Paid, Unpaid};
 use ilp_stream_tokio::{
-    Ratio, Timestamp, Totals,
+    Asset, Ratio, Timestamp, Totals,
     journal::{Entry, Record},
 };
 
@@ -87,7 +87,9 @@ fn a_table_is_read_as_spreadsheets_save_it() {
 }
 
 #[test]
-fn a_header_alone_says_that_nothing_arrived() {
+fn a_header_alone_says_that_nothing_arrived_unless_something_is_known_to_have() {
+    let refusal = Statement::read("condition\n,\n", &History::new(Totals::new(1, 1, 0))).err();
+    assert!(refusal.is_some_and(|why| why.contains("it has no rows")));
     assert_eq!(read("tag,amount,condition\n"), Ok([None, None]));
 }
 
