@@ -10,6 +10,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     cli: "docs/cli.md",
+    concepts: "docs/concepts.md",
     conformance: "docs/conformance.md",
     deploying: "docs/deploying.md",
     embedding: "docs/embedding.md",
