@@ -74,6 +74,11 @@ impl Client {
         self.node.new_account.get()
     }
 
+    /// False while the link is known to carry nothing, as when a BTP link is between two logins.
+    pub fn is_link_up(&self) -> bool {
+        !self.node.is_down() && self.node.link.is_up()
+    }
+
     /// Connects to a receiver and opens a stream. Cancel safe: the connection is closed.
     ///
     /// # Errors

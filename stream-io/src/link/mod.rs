@@ -95,6 +95,11 @@ pub trait Link: Send + Sync + 'static {
         false
     }
 
+    /// False while the link knows that it can carry nothing, as between two logins.
+    fn is_up(&self) -> bool {
+        true
+    }
+
     /// Waits until the link has logged in again more than `seen` times, and gives the number of
     /// times. A client then checks that its address still holds. It must be cancel safe.
     fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {

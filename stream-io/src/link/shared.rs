@@ -36,6 +36,10 @@ impl Link for SharedLink {
         self.0.is_shareable()
     }
 
+    fn is_up(&self) -> bool {
+        self.0.carries()
+    }
+
     fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
         self.0.boxed_reconnected(seen)
     }
@@ -64,6 +68,7 @@ trait ErasedLink: Send + Sync {
     fn receives(&self) -> bool;
     fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>>;
     fn is_shareable(&self) -> bool;
+    fn carries(&self) -> bool;
     fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64>;
     fn boxed_ready(&self) -> BoxFuture<'_, ()>;
     fn boxed_flush(&self) -> BoxFuture<'_, ()>;
@@ -85,6 +90,10 @@ impl<L: Link> ErasedLink for L {
 
     fn is_shareable(&self) -> bool {
         self.may_be_shared()
+    }
+
+    fn carries(&self) -> bool {
+        self.is_up()
     }
 
     fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64> {

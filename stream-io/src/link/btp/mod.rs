@@ -93,6 +93,10 @@ impl Link for BtpLink {
         self.queues().sharing == Sharing::Possible
     }
 
+    fn is_up(&self) -> bool {
+        self.queues().is_up()
+    }
+
     fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
         self.queues().reconnected(seen)
     }

@@ -175,6 +175,10 @@ impl Queues {
         }
     }
 
+    pub(super) fn is_up(&self) -> bool {
+        self.state.lock().down.is_none()
+    }
+
     pub(super) async fn reconnected(&self, seen: u64) -> u64 {
         until(&self.logged_in, || {
             let count = self.state.lock().reconnections;
