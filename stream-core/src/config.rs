@@ -144,7 +144,11 @@ settings! {
     receive_overshoot, get_receive_overshoot: u64 = 0;
     /// Holds each packet with money until the application decides on its ticket. Default: off.
     approval, get_approval: bool = false;
-    /// The longest that a ticket stays open, if its packet's expiry allows. Default: 20 s.
+    /// Has a server's connection ask the application for its [`Room`](crate::Room) before it
+    /// answers a greeting, a probe or a blocked sender. Default: off.
+    room_lookup, get_room_lookup: bool = false;
+    /// The longest that a ticket stays open, or that a reply waits for a lookup of its room, if its
+    /// packet's expiry allows. Default: 20 s.
     ticket_timeout, get_ticket_timeout: Duration = Duration::from_secs(20), within TIMER;
     /// The most tickets that a connection has open. Default: 1,024.
     max_tickets, get_max_tickets: usize = 1024, within 1..=usize::MAX;

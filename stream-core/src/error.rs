@@ -3,7 +3,7 @@ use core::fmt;
 
 use ilpv4_packet::{Asset, Printable, Reject};
 
-use crate::{CloseCode, Ratio};
+use crate::{CloseCode, Decline, Ratio};
 
 /// Why something failed. Its text is safe to print: whatever came from a peer is escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -240,6 +240,20 @@ impl Error {
             Self::LostToRounding { nearest, .. }
             | Self::PacketLimitTooLow { nearest, .. }
             | Self::ReceiverLimit { nearest, .. } => nearest,
+            _ => None,
+        }
+    }
+
+    /// Why the receiver declined the payment, if it gave one of the reasons that this library
+    /// knows.
+    pub fn decline(&self) -> Option<Decline> {
+        match self {
+            Self::ClosedByPeer { reason, .. }
+                if &**reason == Self::CredentialsExpired.as_close().1 =>
+            {
+                Some(Decline::Expired)
+            }
+            Self::ClosedByPeer { reason, .. } => Decline::from_text(reason),
             _ => None,
         }
     }

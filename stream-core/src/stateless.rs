@@ -2,11 +2,12 @@
 
 use core::fmt;
 
-use ilpv4_packet::{Fulfillment, Prepare, Reply};
+use ilpv4_packet::{Asset, Fulfillment, Prepare, Reply};
 use rand_core::CryptoRng;
 
 use crate::{
-    CloseCode, Config, Error, Issuer, Now, ReceiptKey, Ticket, TicketId, Verdict,
+    CloseCode, Config, Error, Instant, Issuer, Now, ReceiptKey, Room, RoomQuery, StreamId, Ticket,
+    TicketId, Verdict,
     receive::{
         Refusal, ReplyDraft, Request,
         check::{self, MAX_RECEIPT_STREAM_ID},
@@ -38,6 +39,17 @@ pub enum Received<'a> {
     Money(PendingMoney<'a>),
 }
 
+/// What [`StatelessReceiver::examine`] made of a Prepare.
+#[derive(Debug)]
+pub enum Examined<'a> {
+    /// It needs nothing of the application. Send this.
+    Reply(Reply),
+    /// It carries money, which awaits a decision.
+    Money(PendingMoney<'a>),
+    /// It carries no money to take, and its sender would want to know the room.
+    Question(PendingRoom<'a>),
+}
+
 impl StatelessReceiver {
     /// Of `config`, only padding, the packet size and the ticket timeout apply.
     pub fn new(config: Config, issuer: Issuer) -> Self {
@@ -57,9 +69,24 @@ impl StatelessReceiver {
         prepare: &Prepare,
         rng: &mut (impl CryptoRng + ?Sized),
     ) -> Received<'_> {
+        match self.examine(now, prepare, rng) {
+            Examined::Reply(reply) => Received::Reply(reply),
+            Examined::Money(money) => Received::Money(money),
+            Examined::Question(question) => Received::Reply(question.lapse(rng)),
+        }
+    }
+
+    /// As [`receive`](Self::receive), for an application that keeps a limit and looks up its room.
+    #[inline(always)]
+    pub fn examine(
+        &self,
+        now: Now,
+        prepare: &Prepare,
+        rng: &mut (impl CryptoRng + ?Sized),
+    ) -> Examined<'_> {
         let account = self.issuer.account();
         let plainly =
-            |refusal| Received::Reply(plain_reject(refusal, Some(account.address())).into());
+            |refusal| Examined::Reply(plain_reject(refusal, Some(account.address())).into());
         let grant = match self.issuer.redeem(&prepare.destination) {
             Ok(grant) => grant,
             Err(refusal) => return plainly(refusal),
@@ -92,7 +119,7 @@ impl StatelessReceiver {
                     let ticket =
                         Ticket::new(id, prepare, &packet, shares, account.asset().clone(), &grant);
                     let greeting = asked.greeting.then(|| told_asset.clone());
-                    return Received::Money(PendingMoney {
+                    return Examined::Money(PendingMoney {
                         receiver: self,
                         keys,
                         fulfillment,
@@ -104,22 +131,28 @@ impl StatelessReceiver {
                 Err(refusal) => decision = Err(refusal),
             }
         }
-        let mut reply = self.reply(
-            request,
-            close.map_or(decision, |_| Err(Refusal::CLOSED)),
-            asked.greeting.then_some(told_asset),
-        );
-        if let Some((code, message)) = close {
-            reply.draft.push(Frame::ConnectionClose { code, message });
-        }
-        Received::Reply(self.seal(&mut reply, &keys, rng))
+        let Some((code, message)) = close else {
+            return Examined::Question(PendingRoom {
+                receiver: self,
+                query: RoomQuery::new(&grant, account.asset()),
+                deadline: ticket_deadline(now, prepare, &self.config.0),
+                keys,
+                request,
+                decision,
+                asked,
+            });
+        };
+        let greeting = asked.greeting.then_some(told_asset);
+        let mut reply = self.reply(request, Err(Refusal::CLOSED), greeting);
+        reply.draft.push(Frame::ConnectionClose { code, message });
+        Examined::Reply(self.seal(&mut reply, &keys, rng))
     }
 
     fn reply(
         &self,
         request: Request,
         decision: Result<Fulfillment, Refusal>,
-        greeting: Option<&ilpv4_packet::Asset>,
+        greeting: Option<&Asset>,
     ) -> ReplyDraft<'_> {
         let mut reply =
             request.reply(decision, Some(self.issuer.account().address()), &self.config.0);
@@ -143,20 +176,45 @@ impl StatelessReceiver {
     }
 }
 
+fn push_room(
+    reply: &mut ReplyDraft<'_>,
+    request: Request,
+    room: Room,
+    streams: impl Iterator<Item = StreamId>,
+    is_blocked: bool,
+) {
+    if request.is_from_kin() {
+        reply.draft.push(room.frame());
+    } else if !room.is_unlimited() {
+        for stream in streams {
+            let own = Frame::StreamMaxMoney { stream, receive_max: u64::MAX, total_received: 0 };
+            reply.draft.push(room.narrow(own, is_blocked));
+        }
+    }
+}
+
 /// What a Prepare's frames ask for.
+#[derive(Default)]
 struct Asked {
     greeting: bool,
     close: bool,
     data: bool,
+    is_blocked: bool,
+    /// The first stream that it pays or says is blocked.
+    stream: Option<StreamId>,
 }
 
 impl Asked {
     fn by(packet: &StreamPacket<'_>) -> Self {
-        let mut asked = Self { greeting: check::is_greeting(packet), close: false, data: false };
+        let mut asked = Self { greeting: check::is_greeting(packet), ..Self::default() };
         for frame in packet.frames() {
             match frame {
                 Frame::ConnectionClose { .. } => asked.close = true,
                 Frame::StreamData { data, .. } => asked.data |= !data.is_empty(),
+                Frame::StreamMoney { stream, .. } => asked.stream = asked.stream.or(Some(*stream)),
+                Frame::StreamMoneyBlocked { stream, .. } => {
+                    (asked.is_blocked, asked.stream) = (true, asked.stream.or(Some(*stream)));
+                }
                 _ => {}
             }
         }
@@ -172,7 +230,7 @@ pub struct PendingMoney<'a> {
     fulfillment: Fulfillment,
     ticket: Ticket,
     receipts: Option<alloc::boxed::Box<ReceiptKey>>,
-    greeting: Option<ilpv4_packet::Asset>,
+    greeting: Option<Asset>,
 }
 
 impl PendingMoney<'_> {
@@ -184,18 +242,20 @@ impl PendingMoney<'_> {
     /// The reply to send. It is a Fulfill only for an accept before the ticket's deadline, so
     /// an application that has booked the money must look at what it gets.
     pub fn decide(self, now: Now, verdict: &Verdict, rng: &mut (impl CryptoRng + ?Sized)) -> Reply {
-        let decision = match verdict {
-            Verdict::Refuse(_) => Err(Refusal::DECLINED),
-            Verdict::Replayed => Err(Refusal::REPLAYED),
-            _ if verdict.is_accept() && now.instant < self.ticket.deadline() => {
-                Ok(self.fulfillment)
-            }
-            _ => Err(Refusal::DEFERRED),
-        };
         let request = Request { sequence: self.ticket.sequence, amount: self.ticket.amount };
+        let decision = match verdict.is_accept() {
+            true if now.instant < self.ticket.deadline() => Ok(self.fulfillment),
+            true => Err(Refusal::DEFERRED),
+            false => Err(verdict.refusal(request)),
+        };
         let mut reply = self.receiver.reply(request, decision, self.greeting.as_ref());
-        if let Verdict::Refuse(reason) = verdict {
+        if let Some(reason) = verdict.final_refusal() {
             reply.push_final_refusal(reason);
+        } else if let Some(room) =
+            verdict.room().filter(|_| decision.is_ok() == verdict.is_accept())
+        {
+            let streams = self.ticket.shares().iter().map(|share| share.stream);
+            push_room(&mut reply, request, room, streams, false);
         }
         if let Some(key) = self.receipts.as_ref().filter(|_| decision.is_ok()) {
             reply.push_receipts(key, self.ticket.shares(), |stream| verdict.total_of(stream));
@@ -207,5 +267,76 @@ impl PendingMoney<'_> {
 impl fmt::Debug for PendingMoney<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PendingMoney").field("ticket", &self.ticket).finish_non_exhaustive()
+    }
+}
+
+/// A greeting, a probe or a blocked sender's question. It may be held across an `await`.
+#[must_use = "the Prepare gets no reply until this is answered"]
+pub struct PendingRoom<'a> {
+    receiver: &'a StatelessReceiver,
+    query: RoomQuery,
+    deadline: Instant,
+    keys: Keys,
+    request: Request,
+    decision: Result<Fulfillment, Refusal>,
+    asked: Asked,
+}
+
+impl PendingRoom<'_> {
+    /// What to look up.
+    pub fn query(&self) -> &RoomQuery {
+        &self.query
+    }
+
+    /// When to stop waiting for the lookup, and [`lapse`](Self::lapse).
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// The reply to send. `None` means that the lookup failed, which gives T99.
+    pub fn answer(self, room: Option<Room>, rng: &mut (impl CryptoRng + ?Sized)) -> Reply {
+        // A reply with a STREAM packet would let the sender go on without knowing.
+        let Some(room) = room else {
+            let origin = self.receiver.issuer.account().address();
+            return plain_reject(Refusal::ROOM_UNKNOWN, Some(origin)).into();
+        };
+        let wants_to_pay = self.request.amount > 0 || self.asked.is_blocked;
+        let closed = room.closed_because().filter(|_| wants_to_pay);
+        let mut reply = self.reply(self.decision.and_then(|fulfillment| match closed {
+            Some(_) => Err(Refusal::DECLINED),
+            None => Ok(fulfillment),
+        }));
+        match closed {
+            Some(reason) => reply.push_final_refusal(reason.as_str()),
+            None => {
+                // A probe names no stream, and is made on behalf of the first.
+                let stream = self.asked.stream.unwrap_or(StreamId::new(1));
+                push_room(
+                    &mut reply,
+                    self.request,
+                    room,
+                    [stream].into_iter(),
+                    self.asked.is_blocked,
+                );
+            }
+        }
+        self.receiver.seal(&mut reply, &self.keys, rng)
+    }
+
+    /// The reply that says nothing of the room. A slow lookup must not fail a payment, and the
+    /// verdicts still guard the limit.
+    pub fn lapse(self, rng: &mut (impl CryptoRng + ?Sized)) -> Reply {
+        self.receiver.seal(&mut self.reply(self.decision), &self.keys, rng)
+    }
+
+    fn reply(&self, decision: Result<Fulfillment, Refusal>) -> ReplyDraft<'_> {
+        let greeting = self.asked.greeting.then(|| self.query.credentials_asset());
+        self.receiver.reply(self.request, decision, greeting)
+    }
+}
+
+impl fmt::Debug for PendingRoom<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PendingRoom").field("query", &self.query).finish_non_exhaustive()
     }
 }

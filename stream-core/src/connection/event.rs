@@ -1,6 +1,6 @@
 use alloc::boxed::Box;
 
-use crate::{Error, Report, StreamId, Ticket};
+use crate::{Error, Report, RoomQuery, StreamId, Ticket};
 
 /// Names one [`pay`](crate::Connection::pay) or [`charge`](crate::Connection::charge).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,6 +46,9 @@ pub enum Event {
     AllowanceFailed(StreamId, Box<Error>),
     /// Money awaits a [`decide`](crate::Connection::decide). The token is its Prepare's.
     Ticket(ReplyToken, Box<Ticket>),
+    /// Replies await a [`set_room`](crate::Connection::set_room). It comes only with
+    /// [`Config::room_lookup`](crate::Config::room_lookup), and not again until it is answered.
+    RoomQuery(Box<RoomQuery>),
     /// The stream is closed and its totals are final, money in doubt aside.
     StreamClosed(StreamId),
     /// The connection and all its streams are closed.

@@ -45,7 +45,7 @@ use side::Side;
 
 use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
-    Settlement, Stats, TicketId, Totals, Verdict,
+    Room, Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
     journal::Entry,
     receive::{Grant, ReceiptTotals, TokenName},
@@ -109,6 +109,9 @@ impl Connection {
         endpoint.streams.shared.lease = lease;
         let mut server = Self::new(endpoint, grant);
         server.inbound.receipt_totals = receipt_totals;
+        if server.endpoint.config.0.room_lookup {
+            server.inbound.enable_lookup();
+        }
         server
     }
 
@@ -142,6 +145,7 @@ impl Connection {
         while let Some(id) = self.inbound.first_ticket().filter(|id| id.deadline <= now) {
             self.inbound.resolve(now, endpoint, id, &Verdict::Defer);
         }
+        self.inbound.stop_awaiting_room(now, endpoint);
         while let Some(resolved) = endpoint.session.poll_expired(now) {
             on_resolved(now, endpoint, resolved);
         }
@@ -205,7 +209,9 @@ impl Connection {
                 report.doubts = doubts.map(|(doubt, _)| doubt).collect();
                 Some(Event::CallEnded(call, report))
             }
-            None => self.inbound.poll_ticket(),
+            None => {
+                self.inbound.poll_ticket().or_else(|| self.inbound.poll_room_query(&self.endpoint))
+            }
             event => event,
         }
     }
@@ -217,7 +223,8 @@ impl Connection {
             Phase::Ended(end) => end.deadline(),
             Phase::Open | Phase::Closing => timers.deadline(&config.0),
         };
-        earliest([self.inbound.first_ticket().map(|id| id.deadline), session.next_deadline(), own])
+        let ticket = self.inbound.first_ticket().map(|id| id.deadline);
+        earliest([ticket, self.inbound.room_deadline(), session.next_deadline(), own])
     }
 
     /// Answers a ticket. After an accept that returns `Ok`, the Fulfill is certain to come out of
@@ -228,6 +235,16 @@ impl Connection {
         let was_open = self.inbound.resolve(now.instant, &mut self.endpoint, ticket, verdict);
         self.advance(now.instant);
         if was_open && in_time { Ok(()) } else { Err(Error::TicketClosed) }
+    }
+
+    /// Answers an [`Event::RoomQuery`]. `None` means that the lookup failed, so the packets that
+    /// wait get T99.
+    ///
+    /// The room applies beside each stream's own limit. With [`Config::approval`] it only informs
+    /// the sender, and the verdicts must keep to it. Without, the connection keeps to it.
+    pub fn set_room(&mut self, now: Now, room: Option<Room>) {
+        self.inbound.on_room(now.instant, &mut self.endpoint, room);
+        self.advance(now.instant);
     }
 
     /// Settles money in doubt from what the application has learnt elsewhere.
@@ -434,6 +451,7 @@ impl Connection {
     }
 
     fn advance_end(&mut self, now: Instant) {
+        self.inbound.stop_awaiting_room(now, &mut self.endpoint);
         if self.open_tickets() == 0 && self.endpoint.has_settled() {
             self.abandon_packets(now);
             self.endpoint.start_lingering(now);

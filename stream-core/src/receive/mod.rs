@@ -5,6 +5,7 @@ mod issuer;
 mod receipt_totals;
 mod refusal;
 mod reply;
+mod room_query;
 mod shares;
 mod ticket;
 
@@ -13,6 +14,7 @@ pub(crate) use issuer::{Grant, TokenName};
 pub(crate) use receipt_totals::ReceiptTotals;
 pub(crate) use refusal::{Objection, Refusal, plain_reject};
 pub(crate) use reply::{ReplyDraft, Request};
+pub use room_query::RoomQuery;
 pub use shares::Share;
 pub(crate) use shares::Shares;
 pub(crate) use ticket::ticket_deadline;

@@ -37,6 +37,8 @@ impl Refusal {
         Self::firm("the amount exceeds the receive limit").at(Limit::ReceiveMax);
     pub(crate) const UNSEEN_STREAM: Self =
         Self::for_now("the application has not seen the stream yet");
+    pub(crate) const ROOM_UNKNOWN: Self =
+        Self::for_now("the receiver does not know yet how much it takes");
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
     pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");

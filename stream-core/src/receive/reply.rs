@@ -8,9 +8,10 @@ use super::{
     shares::Share,
 };
 use crate::{
-    CloseCode, ReceiptKey, StreamId,
+    CloseCode, Limit, ReceiptKey, StreamId,
     config::Settings,
     error::clip,
+    send::Epoch,
     wire::{Draft, Frame, StreamPacket},
 };
 
@@ -27,6 +28,22 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn of(prepare: &Prepare, packet: &StreamPacket<'_>) -> Self {
         Self { sequence: packet.sequence(), amount: prepare.amount }
+    }
+
+    /// Whether it comes from a client or a payment of this library, which can hear room fall.
+    pub(crate) fn is_from_kin(self) -> bool {
+        Epoch::of(self.sequence).is_drawn()
+    }
+
+    /// The refusal of money that passes a room. `ilp-protocol-stream` reads a limit only in an F99,
+    /// but resends after one at once and for ever, so some of its packets get T99 to slow it down.
+    pub(crate) fn over_room(self) -> Refusal {
+        const EVERY: u64 = 4;
+        if !self.is_from_kin() && self.sequence.is_multiple_of(EVERY) {
+            Refusal::for_now(Refusal::OVER_LIMIT.message).at(Limit::ReceiveMax)
+        } else {
+            Refusal::OVER_LIMIT
+        }
     }
 
     #[inline(always)]

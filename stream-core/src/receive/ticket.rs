@@ -6,11 +6,11 @@ use core::{fmt, time::Duration};
 use ilpv4_packet::{Asset, Condition, Prepare};
 
 use super::{
-    Grant, TokenName,
+    Grant, Refusal, Request, TokenName,
     shares::{Share, Shares},
 };
 use crate::{
-    Instant, Now, SharedSecret, StreamId,
+    Instant, Now, Room, SharedSecret, StreamId,
     config::Settings,
     wire::{Frame, StreamPacket, hmac},
 };
@@ -152,6 +152,12 @@ pub enum Verdict {
     /// Fulfil it, and sign receipts for these totals from the application's own books. They
     /// include this packet.
     AcceptWithTotals(Vec<(StreamId, u64)>),
+    /// As [`AcceptWithTotals`](Self::AcceptWithTotals), and tell the sender the room that is left
+    /// after this packet.
+    AcceptWithRoom(Room, Vec<(StreamId, u64)>),
+    /// Reject it as too large for this room, which the sender is told and may then fill. A room
+    /// that is [closed](Room::closed) refuses it with that reason.
+    LimitTo(Room),
     /// Reject it with T99. The sender backs off and tries again.
     Defer,
     /// Reject it with F99, as one that the application has booked before. The connection stays.
@@ -163,11 +169,40 @@ pub enum Verdict {
 impl Verdict {
     /// Whether it fulfils the packet.
     pub fn is_accept(&self) -> bool {
-        matches!(self, Self::Accept | Self::AcceptWithTotals(_))
+        matches!(self, Self::Accept | Self::AcceptWithTotals(_) | Self::AcceptWithRoom(..))
+    }
+
+    pub(crate) fn room(&self) -> Option<Room> {
+        if let Self::AcceptWithRoom(room, _) | Self::LimitTo(room) = self {
+            Some(*room)
+        } else {
+            None
+        }
+    }
+
+    /// The reason to close the connection with.
+    pub(crate) fn final_refusal(&self) -> Option<&str> {
+        match self {
+            Self::Refuse(reason) => Some(reason),
+            Self::LimitTo(room) => room.closed_because().map(|reason| reason.as_str()),
+            _ => None,
+        }
+    }
+
+    /// Why its packet is rejected, or for an accept, why a copy of it is.
+    pub(crate) fn refusal(&self, request: Request) -> Refusal {
+        match self {
+            _ if self.final_refusal().is_some() => Refusal::DECLINED,
+            Self::LimitTo(_) => request.over_room(),
+            Self::Defer => Refusal::DEFERRED,
+            _ => Refusal::REPLAYED,
+        }
     }
 
     pub(crate) fn total_of(&self, stream: StreamId) -> Option<u64> {
-        let Self::AcceptWithTotals(totals) = self else { return None };
+        let (Self::AcceptWithTotals(totals) | Self::AcceptWithRoom(_, totals)) = self else {
+            return None;
+        };
         totals.iter().find_map(|&(id, total)| (id == stream).then_some(total))
     }
 }

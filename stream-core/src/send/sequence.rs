@@ -28,6 +28,11 @@ impl Epoch {
         Self(sequence >> COUNTER_BITS)
     }
 
+    /// Whether [`random`](Self::random) could have given it.
+    pub(crate) fn is_drawn(self) -> bool {
+        (Self::SERVER.0 + 1..Self::COUNT).contains(&self.0)
+    }
+
     pub(crate) fn random(sealer: &mut Sealer) -> Self {
         let first = Self::SERVER.0 + 1;
         Self(first + u64::from(sealer.random_u32()) % (Self::COUNT - first))

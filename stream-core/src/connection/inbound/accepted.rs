@@ -24,6 +24,7 @@ pub(super) struct Asked {
     pub(super) mentions: SmallVec<[Mention; 1]>,
     pub(super) greeting: bool,
     pub(super) limits: bool,
+    pub(super) is_blocked: bool,
     pub(super) has_data: bool,
     pub(super) has_close: bool,
     pub(super) uses_closed_stream: bool,

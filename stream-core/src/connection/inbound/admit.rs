@@ -18,7 +18,7 @@ use crate::{
         stream::Pending,
         stream_ids::Absent,
     },
-    receive::{Objection, Refusal, Shares, check},
+    receive::{Objection, Refusal, Request, Shares, check},
     wire::{Frame, StreamPacket},
 };
 
@@ -35,6 +35,7 @@ pub(super) fn take_frames(
         let is_money = matches!(frame, Frame::StreamMoney { .. });
         asked.limits |= !is_money;
         asked.has_close |= is_close(frame);
+        asked.is_blocked |= matches!(frame, Frame::StreamMoneyBlocked { .. });
         asked.has_data |= matches!(frame, Frame::StreamData { .. });
         if let Some(stream) = stream_of(frame) {
             mention(endpoint, stream, frame, &mut asked)?;
@@ -101,6 +102,8 @@ impl Inbound {
             }
             if self.approval {
                 self.check_room_for_ticket(endpoint, packet)?;
+            } else if self.lookup.is_some() {
+                self.check_room(Request::of(prepare, packet))?;
             }
         }
         if asked.uses_closed_stream {
@@ -114,6 +117,16 @@ impl Inbound {
             self.admit_data(endpoint, prepare, packet)?;
         }
         Ok((fulfillment, shares))
+    }
+
+    /// Only a connection with no hook does this. A hook knows better, and must see every replay.
+    fn check_room(&self, request: Request) -> Result<(), Refusal> {
+        match self.room().filter(|room| room.closed_because().is_none()) {
+            Some(room) if room.takes(request.amount) => Ok(()),
+            Some(_) => Err(request.over_room()),
+            // Asking again is what closes the connection, if the room is still closed.
+            None => Err(Refusal::ROOM_UNKNOWN),
+        }
     }
 
     fn check_room_for_ticket(

@@ -5,7 +5,7 @@ use ilpv4_packet::Fulfillment;
 
 use super::{Inbound, accepted::Asked};
 use crate::{
-    CloseCode, ReplyToken, Verdict,
+    CloseCode, ReplyToken, Room, StreamId, Verdict,
     config::Settings,
     connection::{endpoint::Endpoint, lifecycle::Phase, stream::CLOSED_BEFORE, streams::Streams},
     receive::{Refusal, Request, Shares, plain_reject},
@@ -79,8 +79,8 @@ impl Inbound {
             endpoint.local.address.as_ref(),
             config,
         );
-        match (&endpoint.phase, verdict) {
-            (_, Some(Verdict::Refuse(reason))) => reply.push_final_refusal(reason),
+        match (&endpoint.phase, verdict.and_then(Verdict::final_refusal)) {
+            (_, Some(reason)) => reply.push_final_refusal(reason),
             (Phase::Ended(end), _) if decision.is_err() => {
                 let (code, message) = match end.close_reason() {
                     // After a normal close `ilp-protocol-stream` would resend its money forever.
@@ -110,13 +110,42 @@ impl Inbound {
             reply.draft.push(endpoint.local.address_frame());
         }
         if !endpoint.has_ended() || decision.is_ok() {
-            push_limits(&mut endpoint.streams, &mut reply.draft, asked, config);
+            let room = verdict.and_then(Verdict::room).or(self.room());
+            let (whole, by_stream) =
+                if request.is_from_kin() { (room, None) } else { (None, room) };
+            if let Some(room) = whole {
+                reply.draft.push(room.frame());
+            }
+            push_limits(&mut endpoint.streams, &mut reply.draft, asked, by_stream, config);
         }
         self.replies.push_back((token, reply.finish(|draft| endpoint.session.seal(draft))));
     }
 }
 
-fn push_limits(streams: &mut Streams, draft: &mut Draft, asked: &Asked, config: &Settings) {
+/// `room` narrows the limit of each stream.
+fn push_limits(
+    streams: &mut Streams,
+    draft: &mut Draft,
+    asked: &Asked,
+    room: Option<Room>,
+    config: &Settings,
+) {
+    let narrowed = |own| room.map_or(own, |room| room.narrow(own, asked.is_blocked));
+    // A probe names no stream, and is made on behalf of the first.
+    let stream = StreamId::new(1);
+    if room.is_some_and(|room| !room.is_unlimited()) && asked.mentions.is_empty() {
+        let own = match streams.get(stream) {
+            Some(first) => first.can_receive().then(|| first.money.limit_frame()),
+            None => (config.receive_max > 0 && streams.ids.is_new(stream)).then_some(
+                Frame::StreamMaxMoney {
+                    stream,
+                    receive_max: config.receive_max,
+                    total_received: 0,
+                },
+            ),
+        };
+        own.into_iter().for_each(|own| draft.push(narrowed(own)));
+    }
     if asked.limits {
         draft.push(Frame::ConnectionMaxData {
             max_offset: streams.shared.receive_credit.advertise(),
@@ -128,7 +157,7 @@ fn push_limits(streams: &mut Streams, draft: &mut Draft, asked: &Asked, config: 
             Some(stream) if stream.can_receive() => {
                 // `@interledger/pay` gives up on a limit of 0, which the application may yet raise.
                 if stream.money.has_limit() || !mention.is_new {
-                    draft.push(stream.money.limit_frame());
+                    draft.push(narrowed(stream.money.limit_frame()));
                 }
                 if mention.beyond_money {
                     draft.push(stream.data_limit_frame(config));

@@ -12,6 +12,7 @@ mod accepted;
 mod admit;
 mod answer;
 mod identity;
+mod lookup;
 mod replay;
 mod tickets;
 
@@ -20,6 +21,7 @@ use alloc::{boxed::Box, collections::VecDeque, sync::Arc, vec::Vec};
 use accepted::{Accepted, data_frames, is_memo};
 use identity::{Identity, Sender};
 use ilpv4_packet::{Condition, Prepare, Reply};
+use lookup::{Lookup, Waiting};
 use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
 use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
 
@@ -58,6 +60,8 @@ pub(super) struct Inbound {
     /// Shared with the earlier and later connections of credentials that ask for receipts.
     pub(super) receipt_totals: Option<Arc<ReceiptTotals>>,
     tickets: Option<Box<Tickets>>,
+    /// Only a server that looks up its room has one.
+    lookup: Option<Box<Lookup>>,
     /// The money that tickets hold.
     held: u64,
     /// The conditions that were fulfilled last.
@@ -76,11 +80,16 @@ impl Inbound {
             replies: VecDeque::new(),
             receipt_totals: None,
             tickets: None,
+            lookup: None,
             held: 0,
             replays: ReplayMemory::default(),
             own_nonces: None,
             client: None,
         }
+    }
+
+    pub(super) fn enable_lookup(&mut self) {
+        self.lookup = Some(Box::default());
     }
 
     pub(super) fn open_tickets(&self) -> usize {
@@ -274,7 +283,17 @@ impl Inbound {
         }
         let asked = admit::take_frames(now.instant, endpoint, packet)?;
         let has_close = asked.has_close;
-        match self.admit(endpoint, prepare, packet, &asked) {
+        let admitted = match self.admit(endpoint, prepare, packet, &asked) {
+            Ok(admitted) => Ok(admitted),
+            Err(Objection::Reject(refusal)) => Err(refusal),
+            Err(Objection::Close(error)) => return Err(error),
+        };
+        match admitted {
+            _ if self.should_look_up(request, admitted.as_ref().err(), &asked) => {
+                let deadline = ticket_deadline(now, prepare, &endpoint.config.0);
+                let decision = admitted.map(|(fulfillment, _)| fulfillment);
+                self.await_room(endpoint, Waiting { token, request, decision, asked, deadline });
+            }
             Ok((fulfillment, shares)) => {
                 let condition = prepare.condition;
                 if self.approval && prepare.amount > 0 {
@@ -297,10 +316,7 @@ impl Inbound {
                     );
                 }
             }
-            Err(Objection::Reject(refusal)) => {
-                self.answer(endpoint, token, request, Err(refusal), &asked, None)
-            }
-            Err(Objection::Close(error)) => return Err(error),
+            Err(refusal) => self.answer(endpoint, token, request, Err(refusal), &asked, None),
         }
         if has_close {
             endpoint.apply_closes(
@@ -369,14 +385,10 @@ impl Inbound {
         for share in &packet.shares.0 {
             endpoint.streams.with(share.stream, |stream, _, _| stream.money.release(share.amount));
         }
-        let refusal = match verdict {
-            Verdict::Refuse(reason) => {
-                endpoint.end(now, Some(Error::Aborted(reason.as_str().into())), ClosedBy::Us);
-                Refusal::DECLINED
-            }
-            Verdict::Defer => Refusal::DEFERRED,
-            _ => Refusal::REPLAYED,
-        };
+        if let Some(reason) = verdict.final_refusal() {
+            endpoint.end(now, Some(Error::Aborted(reason.into())), ClosedBy::Us);
+        }
+        let refusal = verdict.refusal(packet.request);
         if verdict.is_accept() {
             let data = data.iter().map(|(stream, offset, bytes)| (*stream, *offset, &bytes[..]));
             self.credit(endpoint, (packet.request.amount, &packet.condition), &packet.shares, data);
@@ -391,6 +403,9 @@ impl Inbound {
                 &packet.asked,
                 Some(verdict),
             );
+        }
+        if let Some(lookup) = &mut self.lookup {
+            lookup.room = verdict.room().or(lookup.room);
         }
         for &(token, request) in repeats {
             self.refuse(endpoint, token, request, refusal);
@@ -414,6 +429,9 @@ impl Inbound {
             let Shared { totals, lease, .. } = &mut endpoint.streams.shared;
             totals.received += amount;
             lease.on_money();
+            if let Some(lookup) = &mut self.lookup {
+                lookup.room = lookup.room.map(|room| room.after(amount));
+            }
             self.replays.insert(fingerprint(condition), endpoint.config.0.replay_memory, lease);
         }
         for share in &shares.0 {
