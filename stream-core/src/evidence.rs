@@ -2,7 +2,7 @@
 
 use alloc::boxed::Box;
 
-use crate::{Receipt, wire::Frame};
+use crate::{Receipt, room::EVERY_STREAM, wire::Frame};
 
 /// What the receiver has said about one stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,17 @@ pub(crate) struct Evidence {
     /// Whether the receiver has started over, so that what we delivered may not count any more.
     was_forgotten: bool,
     pub(crate) receipt: Option<Box<Receipt>>,
+    offer: Option<Box<Offer>>,
+}
+
+/// The [`Room`](crate::Room) that the receiver stated last. Other payers may share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Offer {
+    due: u64,
+    tolerance: u64,
+    /// What our earlier Prepares delivered may have been counted in it. Taking that to be so can
+    /// only overstate the room, which the receiver then corrects.
+    counts_from: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,6 +62,30 @@ impl Evidence {
         false
     }
 
+    /// Looks in a reply for a statement of the room, and returns whether it had one.
+    pub(crate) fn note_offer(&mut self, frames: &[Frame<'_>], next_sequence: u64) -> bool {
+        let offer = frames.iter().find_map(|frame| match *frame {
+            Frame::StreamMaxMoney { stream: EVERY_STREAM, receive_max, total_received: due } => {
+                let tolerance = receive_max.checked_sub(due)?;
+                Some(Offer { due, tolerance, counts_from: next_sequence })
+            }
+            _ => None,
+        });
+        offer.map(|offer| self.offer = Some(Box::new(offer))).is_some()
+    }
+
+    /// Our Prepare numbered `sequence` has delivered `amount`.
+    pub(crate) fn on_delivered(&mut self, sequence: u64, amount: u64) {
+        if let Some(offer) = self.offer.as_mut().filter(|offer| sequence >= offer.counts_from) {
+            offer.due = offer.due.saturating_sub(amount);
+        }
+    }
+
+    /// What is due, if the receiver has stated a room.
+    pub(crate) fn due(&self) -> Option<u64> {
+        self.offer.as_ref().map(|offer| offer.due)
+    }
+
     pub(crate) fn would_rise(&self, frame: &Frame<'_>) -> bool {
         let known = self.limit.map_or(0, |limit| limit.max);
         matches!(*frame, Frame::StreamMaxMoney { receive_max, .. } if receive_max > known)
@@ -83,6 +118,20 @@ impl Evidence {
 
     /// What the receiver still takes, given that we know of `delivered`. `None` is no limit.
     pub(crate) fn room(&self, delivered: u64) -> Option<u64> {
+        self.room_with(delivered, 0)
+    }
+
+    /// As [`room`](Self::room), with up to `slack` of a stated room's tolerance.
+    pub(crate) fn room_with(&self, delivered: u64, slack: u64) -> Option<u64> {
+        let offered = self.offer.as_ref().map(|offer| match offer.due {
+            0 => 0,
+            due => due.saturating_add(slack.min(offer.tolerance)),
+        });
+        [self.stream_room(delivered), offered].into_iter().flatten().min()
+    }
+
+    /// What the stream's own limit leaves.
+    pub(crate) fn stream_room(&self, delivered: u64) -> Option<u64> {
         let delivered = if self.was_forgotten { 0 } else { delivered };
         self.limit.map(|limit| limit.max.saturating_sub(limit.total.max(delivered)))
     }

@@ -33,6 +33,7 @@ use crate::{
     Ratio, Report, Settlement, Stats, StreamId, Totals,
     journal::Entry,
     peer_asset::learn_asset,
+    room::EVERY_STREAM,
     send::{
         Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response, Session,
     },
@@ -529,22 +530,25 @@ impl Payment {
     }
 
     fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
-        let Resolved { kind, response, movement, failure, breach, .. } = resolved;
+        let Resolved { sequence, kind, response, movement, failure, breach, .. } = resolved;
         let close = self.take_frames(&response, kind).err();
+        self.plan.evidence.note_offer(response.frames(), self.session.next_sequence());
         if matches!(kind, PacketKind::Greeting | PacketKind::Control) {
             let is_limit = |frame: &Frame<'_>| {
                 matches!(frame, Frame::StreamMaxMoney { .. } | Frame::StreamMaxData { .. })
+                    && !matches!(frame, Frame::StreamMaxMoney { stream: EVERY_STREAM, .. })
             };
             let keeps_limits = response.frames().iter().any(is_limit);
             self.inquiry.on_resolved(
                 now,
-                keeps_limits && self.plan.evidence.room(0).is_none_or(|room| room == 0),
+                keeps_limits && self.plan.evidence.stream_room(0).is_none_or(|room| room == 0),
             );
         }
         if let Some(movement) = movement {
             self.plan.on_resolved(movement);
             self.unreported.progress |= self.phase != Phase::Ended;
-            if let Fate::Paid { .. } = movement.fate {
+            if let Fate::Paid { delivered, .. } = movement.fate {
+                self.plan.evidence.on_delivered(sequence, delivered);
                 self.order.application_data.clear();
             }
         }

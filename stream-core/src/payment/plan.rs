@@ -64,18 +64,25 @@ impl Plan {
             self.budget.forbid_rounding();
         }
         let terms = Terms { rate, floor, patience: self.patience };
-        let room = self.room(terms);
-        match quote.goal {
+        let room = self.room(quote, path, terms);
+        let checked = match quote.goal {
             Goal::Send(_) if unsent == 0 => Ok(()),
             Goal::Send(_) if rate.low.mul_overflows(unsent) => {
                 Err(Obstacle::Impossible(Error::Overflow))
             }
             Goal::Send(_) => self.budget.check(path, terms, room),
             Goal::Deliver(total) if quote.max_send() < quote.cost_at_floor() => {
-                self.check_capped(total, quote.max_send(), path, terms)
+                self.check_capped(total, quote.max_send(), path, terms, room)
             }
             Goal::Deliver(total) => self.delivery.check(total, &mut self.budget, path, terms, room),
-        }
+        };
+        checked.map_err(|obstacle| match (obstacle, self.evidence.due()) {
+            // A tolerance is no room that a payer should be told to use.
+            (Obstacle::Impossible(Error::ReceiverLimit { room, .. }), Some(due)) if room > due => {
+                Obstacle::Impossible(Error::ReceiverLimit { room: due, nearest: None })
+            }
+            (obstacle, _) => obstacle,
+        })
     }
 
     /// Where the order's cap is tighter than its floor, it is the cap that rounding runs into.
@@ -85,8 +92,9 @@ impl Plan {
         max_send: u64,
         path: &mut Path,
         terms: Terms,
+        room: Option<u64>,
     ) -> Result<(), Obstacle> {
-        let (totals, room) = (self.totals(), self.room(terms));
+        let totals = self.totals();
         let missing = total.saturating_sub(totals.delivered);
         let cost = totals.sent.saturating_add(terms.rate.low.div_ceil(missing)).max(max_send + 1);
         let over_cap = Obstacle::Impossible(Error::OverMaxSend { cost, max_send });
@@ -139,8 +147,13 @@ impl Plan {
     ) -> Result<Option<Portion>, Obstacle> {
         let terms =
             Terms { rate: path.survey(now)?, floor: quote.rate_floor, patience: self.patience };
-        let room = self.room(terms);
+        let Totals { delivered, in_flight, unsent, .. } = self.totals();
+        let room = self.room(quote, path, terms);
+        let to_fill =
+            receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, terms);
         let Goal::Deliver(total) = quote.goal else {
+            let can_finish = room.is_none_or(|room| terms.rate.low.mul_floor(unsent) <= room);
+            let room = if can_finish { room } else { to_fill };
             return self.budget.next_portion(path, terms, u64::MAX, room).map(Some);
         };
         match self.delivery.next(total, &mut self.budget, path, terms)? {
@@ -149,15 +162,31 @@ impl Plan {
                     room < portion.minimum.max(path.curve().at_least(portion.amount))
                 }) =>
             {
-                Err(Obstacle::NoRoom)
+                // Others have taken a part of a stated room. Filling the rest completes their
+                // invoice.
+                match self.evidence.due().filter(|_| in_flight == 0) {
+                    Some(_) => {
+                        self.budget.part_within(path, terms, portion.amount, to_fill).map(Some)
+                    }
+                    None => Err(Obstacle::NoRoom),
+                }
             }
             portion => Ok(portion),
         }
     }
 
-    fn room(&self, terms: Terms) -> Option<u64> {
+    /// What the rest of the payment may deliver. A stated room closes once all that is due has
+    /// arrived, so only as much of its tolerance counts as one packet surely spans.
+    fn room(&self, quote: &Quote, path: &Path, terms: Terms) -> Option<u64> {
         let Totals { delivered, in_flight, .. } = self.totals();
-        receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, terms)
+        let slack = match (quote.goal, self.evidence.due()) {
+            (_, None) => 0,
+            // Its last packet leaves alone, while something is still due.
+            (Goal::Deliver(total), Some(due)) if total.saturating_sub(delivered) <= due => u64::MAX,
+            _ => terms.rate.low.mul_ceil((path.preferred_size() / 2).max(1)).saturating_sub(1),
+        };
+        let room = self.evidence.room_with(delivered - self.delivered_before, slack)?;
+        Some(room.saturating_sub(terms.rate.low.mul_floor(in_flight)))
     }
 
     pub(super) fn on_sent(&mut self, portion: Portion) {

@@ -159,7 +159,7 @@ impl Budget {
     }
 
     /// As much as fits in `room`, when the packet that was planned does not.
-    fn part_within(
+    pub(crate) fn part_within(
         &mut self,
         path: &mut Path,
         terms: Terms,
@@ -223,5 +223,7 @@ pub(crate) fn receiver_room(
     in_flight: u64,
     terms: Terms,
 ) -> Option<u64> {
-    Some(evidence.room(delivered)?.saturating_sub(terms.rate.low.mul_floor(in_flight)))
+    // This much of a tolerance lets some amount reach what is due, and wastes no more.
+    let slack = terms.rate.low.mul_ceil(1).saturating_sub(1);
+    Some(evidence.room_with(delivered, slack)?.saturating_sub(terms.rate.low.mul_floor(in_flight)))
 }

@@ -15,6 +15,8 @@ mod peer;
 mod quote;
 mod ratio;
 mod reject_holds;
+mod rooms;
+mod shop;
 mod stateless;
 mod stored;
 mod streams;

@@ -166,6 +166,10 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
+    pub(crate) fn new(ours: Connection, forge: Forge) -> Self {
+        Self { ours, forge, tokens: 0 }
+    }
+
     /// A client with no address, which has greeted our server.
     pub(crate) fn of_server(config: Config) -> Self {
         Self::greeting(config, &CredentialOptions::new(), &[new_address(""), USD]).0
@@ -182,7 +186,7 @@ impl Peer {
         else {
             panic!("the greeting opened no connection");
         };
-        let mut peer = Self { ours: *ours, forge, tokens: 0 };
+        let mut peer = Self::new(*ours, forge);
         let answer = peer.exchange(&prepare);
         (peer, answer)
     }
@@ -192,7 +196,7 @@ impl Peer {
         let forge = Forge::issued(&CredentialOptions::new());
         let ours = Some(address("test.alice"));
         let ours = Connection::client(start(), config, &forge.credentials, usd(), ours, rng(2));
-        Self { ours, forge, tokens: 0 }
+        Self::new(ours, forge)
     }
 
     /// A server that has given our client `limits`, with stream 1 open.

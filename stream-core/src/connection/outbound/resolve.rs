@@ -9,7 +9,10 @@ use crate::{
         payload::{Item, Payload},
         streams::Streams,
     },
+    room::EVERY_STREAM,
     send::{Lane, PacketKind, Resolved, Response},
+    totals::Fate,
+    wire::Frame,
 };
 
 /// The order matters. Limits and receipts come first, so that a pay's report has them. Closes come
@@ -27,11 +30,21 @@ pub(in crate::connection) fn on_resolved(
     if payload.is_awaited() && movement.is_none_or(|it| !it.was_in_doubt) {
         endpoint.timers.on_payload_resolved(now);
     }
-    let streams = &mut endpoint.streams;
+    let (next_sequence, streams) = (endpoint.session.next_sequence(), &mut endpoint.streams);
+    // It is the whole connection's. A stream that is paying hears of it in its own replies.
+    let states_room =
+        |frame: &Frame<'_>| matches!(frame, Frame::StreamMaxMoney { stream: EVERY_STREAM, .. });
+    if movement.is_none() && frames.iter().any(states_room) {
+        streams.with_all(|stream, _| stream.money.on_offer(frames, next_sequence));
+    }
     match (payload, movement) {
         (Payload::Money(id, source), Some(movement)) => {
             streams.shared.totals.apply(movement);
             streams.with(id, |stream, _, shared| {
+                stream.money.on_offer(frames, next_sequence);
+                if let Fate::Paid { delivered, .. } = movement.fate {
+                    stream.money.evidence_mut().on_delivered(sequence, delivered);
+                }
                 stream.money.on_resolved(source, movement, breach.as_deref(), shared);
             });
         }

@@ -234,6 +234,20 @@ impl Money {
             return false;
         }
         let rose = self.payer.evidence.note(frame);
+        self.on_limit_stated(rose)
+    }
+
+    /// Looks in a reply for a statement of the receiver's room.
+    pub(in crate::connection) fn on_offer(&mut self, frames: &[Frame<'_>], next_sequence: u64) {
+        let evidence = &mut self.payer.evidence;
+        let before = evidence.due();
+        if evidence.note_offer(frames, next_sequence) {
+            let rose = before.is_some() && evidence.due() > before;
+            self.on_limit_stated(rose);
+        }
+    }
+
+    fn on_limit_stated(&mut self, rose: bool) -> bool {
         match &mut self.blocked {
             Some(_) if rose => self.blocked = None,
             Some(blocked) if blocked.stage == Stage::Told => blocked.stage = Stage::Confirmed,
