@@ -54,10 +54,10 @@ pub use client::{Client, ClientBuilder, DefaultClient};
 pub use connection::{Call, Connection, MoneyEvent, Stream};
 pub use error::Error;
 pub use ilp_stream_core::{
-    self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Doubt,
+    self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Decline, Doubt,
     Error as StreamError, Goal, Issuer, Limit, Order, PacketId, ParseRatioError, ParseSecretError,
-    PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, ServerSecret,
-    Settlement, Share, SharedSecret, Stats, StreamId, Totals, wire::condition_of,
+    PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, Room, RoomQuery,
+    ServerSecret, Settlement, Share, SharedSecret, Stats, StreamId, Totals, wire::condition_of,
 };
 pub use ilpv4_packet::{
     self as packet, Address, Asset, Bytes, Condition, ErrorCode, Fulfill, Fulfillment, Prepare,

@@ -4,7 +4,7 @@ use std::{fmt, ops::Deref, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use ilp_stream_core::{self as core, ReplyToken, StreamId, TicketId, Verdict};
+use ilp_stream_core::{self as core, ReplyToken, Room, StreamId, TicketId, Verdict};
 
 use crate::{
     link::Handover,
@@ -140,6 +140,26 @@ impl Ticket {
         totals: Vec<(StreamId, u64)>,
     ) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
         self.confirm(Verdict::AcceptWithTotals(totals))
+    }
+
+    /// As [`accept_with_totals`](Self::accept_with_totals), and tells the sender the `room` that is
+    /// left after this packet. `totals` may be empty.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`accept`](Self::accept).
+    pub fn accept_with_room(
+        self,
+        room: Room,
+        totals: Vec<(StreamId, u64)>,
+    ) -> impl Future<Output = Result<(), AcceptError>> + Send + 'static {
+        self.confirm(Verdict::AcceptWithRoom(room, totals))
+    }
+
+    /// Rejects the packet as too large for `room`. The sender is told how much more it may send,
+    /// and fills that. A room that is [closed](Room::closed) ends the payment, with its reason.
+    pub fn limit_to(mut self, room: Room) {
+        drop(self.decide(Verdict::LimitTo(room)));
     }
 
     /// Rejects the packet with T99. The sender backs off and tries again.

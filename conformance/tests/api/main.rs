@@ -23,6 +23,7 @@ mod pairs;
 mod payments;
 mod questions;
 mod raw_packets;
+mod rooms;
 mod spans;
 mod stalls;
 mod streams;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join;
 use ilp_stream_conformance::on_every_runtime;
-use ilp_stream_core::{Credentials, ReceiptKey, SharedSecret};
+use ilp_stream_core::{CredentialOptions, Credentials, Decline, ReceiptKey, SharedSecret};
 use ilp_stream_tokio::spsp::{
     self, CredentialRequest, PaymentPointer, Query, Refusal, Resolved, SpspError, SpspErrorKind,
     SpspListener, SpspListenerConfig, http::Request,
@@ -19,6 +19,7 @@ use crate::{
 
 on_every_runtime!(
     the_listener_serves_tags_receipts_and_refusals,
+    an_issuer_can_wait_decline_and_offer_receipts_of_its_own,
     redirects_are_followed_within_limits,
     a_redirect_never_leaves_https,
     any_base64_is_read_and_other_replies_are_named,
@@ -99,6 +100,35 @@ async fn the_listener_serves_tags_receipts_and_refusals(runtime: Rt) {
         }
         listener.close().await;
     }
+}
+
+async fn an_issuer_can_wait_decline_and_offer_receipts_of_its_own(runtime: Rt) {
+    let [ours, theirs] = [1, 2].map(|byte| ReceiptKey::new([byte; 16], [byte; 32]));
+    let (clock, key) = (runtime.clone(), ours);
+    let issuer = move |request: CredentialRequest| {
+        let (pause, key) = (clock.sleep(Duration::from_millis(5)), key.clone());
+        async move {
+            pause.await;
+            if request.tag() == Some("paid") {
+                return Err(Refusal::Declined(Decline::Paid));
+            }
+            let signing = request.receipt_key().unwrap_or(&key).clone();
+            assert_eq!(
+                request.options_with_receipts(key),
+                CredentialOptions::new().receipts(signing)
+            );
+            issue(&request)
+        }
+    };
+    let config = SpspListenerConfig::new(any_port());
+    let listener = SpspListener::bind_async(runtime.clone(), config, issuer).await.unwrap();
+    let query = |path: &str| Query::new(format!("{}{path}", listener.url()).parse().unwrap());
+    for query in [query(""), query("").receipts(theirs)] {
+        assert!(query.send(runtime.clone()).await.unwrap().receipts_enabled());
+    }
+    let paid = query("/paid").send(runtime.clone()).await;
+    let error = assert_error(paid, SpspErrorKind::Status(404), "the invoice is paid");
+    assert_eq!(error.decline(), Some(Decline::Paid));
 }
 
 async fn redirects_are_followed_within_limits(runtime: Rt) {

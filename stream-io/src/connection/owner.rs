@@ -1,5 +1,6 @@
 //! How a connection reports upwards, without knowing to whom.
 
+use ilp_stream_core::{Room, RoomQuery};
 use ilpv4_packet::Reply;
 use tracing::{Instrument, Span};
 
@@ -21,6 +22,17 @@ pub(crate) trait Owner: Send + Sync + 'static {
 
     /// Calls `hook` in a task of its own, or drops the ticket if there is no room for the call.
     fn spawn_hook(&self, node: &Node, hook: Hook, ticket: Ticket, span: Span);
+
+    /// Has the application look up the connection's room, and gives `answer` what it says.
+    fn look_up_room(&self, _query: &RoomQuery, answer: Box<dyn FnOnce(Option<Room>) + Send>) {
+        answer(None);
+    }
+
+    /// While the application takes no connections from its server: the streams that the peer may
+    /// have at once.
+    fn max_unattended_streams(&self) -> Option<u64> {
+        None
+    }
 
     /// The connection takes no more Prepares. It holds `memory` bytes until it is dropped.
     fn on_finished(&self, node: &Node, memory: usize);

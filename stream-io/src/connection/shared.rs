@@ -10,8 +10,8 @@ use std::{
 use event_listener::Event as Signal;
 use futures_channel::oneshot;
 use ilp_stream_core::{
-    self as core, CallId, Error as StreamError, Event, Handling, Now, ReplyToken, Report, StreamId,
-    TicketId, Verdict,
+    self as core, CallId, Error as StreamError, Event, Handling, Now, ReplyToken, Report,
+    RoomQuery, StreamId, TicketId, Verdict,
 };
 use ilpv4_packet::{Prepare, Reply};
 use parking_lot::Mutex;
@@ -68,9 +68,11 @@ struct Effects {
     replies: Vec<(ReplyToken, Reply, Unanswered)>,
     tickets: Vec<(ReplyToken, Box<core::Ticket>, Option<Hook>)>,
     calls: Vec<(oneshot::Sender<Report>, Box<Report>)>,
+    room_query: Option<Box<RoomQuery>>,
     watches: Vec<Arc<Watch>>,
     driver: Option<Waker>,
     connection_changed: bool,
+    has_stream_closed: bool,
     has_closed: bool,
     has_finished: bool,
     /// A hook may hold handles to its own connection, which would then never be freed.
@@ -167,6 +169,12 @@ impl Shared {
         for (token, details, hook) in effects.tickets {
             self.start_hook(token, *details, hook);
         }
+        if let Some(query) = effects.room_query {
+            self.look_up_room(&query);
+        }
+        if effects.has_stream_closed || effects.connection_changed {
+            self.release_unattended_streams();
+        }
         for (call, report) in effects.calls {
             // Whoever made the call may have stopped waiting.
             let _ = call.send(*report);
@@ -197,6 +205,34 @@ impl Shared {
         let ticket = Ticket::new(details, self.node.clone(), decider, self.owner.on_ticket());
         if let Some(hook) = hook {
             self.owner.spawn_hook(&self.node, hook, ticket, self.span.clone());
+        }
+    }
+
+    fn look_up_room(self: &Arc<Self>, query: &RoomQuery) {
+        let connection = Arc::downgrade(self);
+        let answer = move |room| {
+            if let Some(connection) = connection.upgrade() {
+                connection.update(|state, now| state.core.set_room(now, room));
+            }
+        };
+        self.owner.look_up_room(query, Box::new(answer));
+    }
+
+    /// A stream keeps its id until the application lets it go, and an application that has only a
+    /// hook never does. Streams stay for as long as the peer has ids left, in case it is only late.
+    fn release_unattended_streams(self: &Arc<Self>) {
+        let Some(max_streams) = self.owner.max_unattended_streams() else { return };
+        let mut state = self.state.lock();
+        let State { core, unaccepted, .. } = &mut *state;
+        if (unaccepted.len() as u64) < max_streams || core.outcome().is_ready() {
+            return;
+        }
+        let (closed, open): (VecDeque<_>, _) =
+            unaccepted.iter().partition(|&&id| core.stream_outcome(id).is_ready());
+        *unaccepted = open;
+        drop(state);
+        if !closed.is_empty() {
+            self.update(|state, _| closed.into_iter().for_each(|id| state.core.release_stream(id)));
         }
     }
 
@@ -231,11 +267,15 @@ impl State {
             match event {
                 Event::Readable(id)
                 | Event::Writable(id)
-                | Event::StreamClosed(id)
                 | Event::MoneyReceived(id, _)
                 | Event::MoneySent(id, _) => {
                     effects.watches.extend(self.watches.get(&id).cloned());
                 }
+                Event::StreamClosed(id) => {
+                    effects.watches.extend(self.watches.get(&id).cloned());
+                    effects.has_stream_closed = true;
+                }
+                Event::RoomQuery(query) => effects.room_query = Some(query),
                 Event::AllowanceFailed(id, error) => {
                     if let Some(watch) = self.watches.get(&id) {
                         *watch.allowance_failure.lock() = Some(error);

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use ilp_stream_core::Decline;
+
 use super::{LinkError, LinkErrorKind};
 
 /// A payment pointer is malformed, or gave no credentials. The message names the cause.
@@ -11,6 +13,7 @@ pub struct SpspError {
     kind: SpspErrorKind,
     message: String,
     source: Option<LinkError>,
+    decline: Option<Decline>,
 }
 
 /// The message already says all that the source does.
@@ -46,7 +49,11 @@ pub enum SpspErrorKind {
 
 impl SpspError {
     pub(crate) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), source: None }
+        Self { kind, message: message.to_string(), source: None, decline: None }
+    }
+
+    pub(crate) fn declined(self, reason: Decline) -> Self {
+        Self { decline: Some(reason), message: format!("{}: {reason}", self.message), ..self }
     }
 
     pub(crate) fn from_link(error: LinkError) -> Self {
@@ -56,12 +63,18 @@ impl SpspError {
             _ if error.is_retryable() => SpspErrorKind::Unreachable,
             _ => SpspErrorKind::Tls,
         };
-        Self { kind, message: format!("the SPSP query failed: {error}"), source: Some(error) }
+        let message = format!("the SPSP query failed: {error}");
+        Self { kind, message, source: Some(error), decline: None }
     }
 
     /// The cause.
     pub fn kind(&self) -> SpspErrorKind {
         self.kind
+    }
+
+    /// Why the receiver takes no more money, if it gave one of the reasons that this library knows.
+    pub fn decline(&self) -> Option<Decline> {
+        self.decline
     }
 
     /// Whether the same query could succeed later.

@@ -1,6 +1,7 @@
 //! A server on a link: its set-up, its handle and its shutdown.
 
 mod hook_memory;
+mod lookups;
 mod receiver;
 mod refusals;
 mod unaccepted;
@@ -10,8 +11,10 @@ use std::{fmt, sync::Arc, time::Duration};
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 use ilp_stream_core::{
-    Config, CredentialOptions, Credentials, Error as StreamError, Issuer, Limit, ServerSecret,
+    Config, CredentialOptions, Credentials, Error as StreamError, Issuer, Limit, Room, RoomQuery,
+    ServerSecret,
 };
+use lookups::Lookups;
 use parking_lot::Mutex;
 use receiver::Receiver;
 
@@ -28,6 +31,7 @@ pub struct ServerBuilder {
     secret: Option<ServerSecret>,
     retired_secrets: Vec<ServerSecret>,
     hook: Option<Hook>,
+    lookups: Option<Arc<Lookups>>,
     is_stateless: bool,
     timing: Timing,
 }
@@ -48,6 +52,7 @@ impl ServerBuilder {
             secret: None,
             retired_secrets: Vec::new(),
             hook: None,
+            lookups: None,
             is_stateless: false,
             timing,
         }
@@ -84,6 +89,25 @@ impl ServerBuilder {
         self
     }
 
+    /// Calls `lookup` before a sender's greeting or probes are answered, and when it says that it
+    /// is blocked. The sender is told the [`Room`], so it can refuse a payment that is too large
+    /// before money moves. On a stateful server the room applies beside [`Config::receive_max`].
+    ///
+    /// Only the transaction that books a packet can keep a limit exact. So a
+    /// [hook](Self::should_fulfill) still sees all money, and answers what does not fit with
+    /// [`Ticket::limit_to`]. Without a hook, each connection keeps to the room by itself.
+    ///
+    /// An error or a panic gives T99, and the sender asks again. A reply that has waited for
+    /// [`Config::ticket_timeout`] leaves without the room, and a call is dropped after a minute.
+    pub fn room<F, E>(mut self, lookup: impl Fn(RoomQuery) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Room, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.lookups = Some(Lookups::new(lookup));
+        self
+    }
+
     /// Keeps no connections, so that any number of machines can serve one secret. All money goes
     /// to the hook; there are no streams, no limits and no check for replays.
     pub fn stateless(mut self) -> Self {
@@ -108,19 +132,29 @@ impl ServerBuilder {
     ///
     /// # Errors
     ///
-    /// [`Error::Listen`] if the link only sends, has closed, or has a server already.
+    /// [`Error::Listen`] if the link only sends, has closed, or has a server already, or if
+    /// a stateless server has a [`room`](Self::room) and no hook to keep to it.
     pub fn listen(self) -> Result<Server, Error> {
         let (node, config) = (self.node, self.config);
         if !node.link.can_receive() {
             return Err(Error::Listen("the link only sends"));
+        }
+        if self.is_stateless && self.lookups.is_some() && self.hook.is_none() {
+            return Err(Error::Listen("a stateless server needs a hook to keep to its room"));
         }
         let issuer = Issuer::new(
             node.account.clone(),
             &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut ThreadRng)),
         );
         let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
-        let receiver =
-            Receiver::new(node.runtime.clone(), config, &issuer, self.hook, self.is_stateless);
+        let receiver = Receiver::new(
+            node.runtime.clone(),
+            config,
+            &issuer,
+            self.hook,
+            self.lookups,
+            self.is_stateless,
+        );
         if !node.try_set_server(receiver.clone()) {
             return Err(Error::Listen("the link already has a server"));
         }
@@ -208,9 +242,11 @@ impl Server {
     /// Cancel safe.
     ///
     /// Connections are served before they are accepted, so an application that has a hook and a
-    /// [`Config::receive_max`] need never call this. A client can then open only
-    /// [`Config::max_streams`] streams in all, and its bytes stay unread, up to the
-    /// [`Config::connection_window`]. Of the connections that have ended, only the latest 1,024
+    /// [`Config::receive_max`] need never call this. Until it does, a client that has used
+    /// all its [`Config::max_streams`] has those that have closed forgotten, with their unread
+    /// bytes, so that it can open more.
+    ///
+    /// Of the connections that have ended, only the latest 1,024
     /// wait here, with a sixteenth of [`Config::max_memory`] between them. One that holds any of
     /// that, in unread bytes or in further streams, waits for a minute.
     ///
@@ -338,6 +374,7 @@ async fn shut_down(node: &Node, receiver: &Receiver, timing: Timing, link_fate: 
     }
     node.remove_server(receiver);
     receiver.refusal_log.close();
+    receiver.lookups.iter().for_each(|lookups| lookups.stopped.set());
     // A hook may still be recording what became of its Fulfill.
     if let Some(hook) = &receiver.hook {
         runtime.timeout(until(10), hook.running.emptied()).await;

@@ -1,6 +1,14 @@
 //! What a server does with each incoming Prepare, and the connections that it holds.
 
-use std::{collections::BTreeMap, sync::Arc, task::Poll};
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::Poll,
+};
 
 use event_listener::Event;
 use futures_channel::oneshot;
@@ -9,8 +17,8 @@ use futures_util::{
     future::{Either, join, select},
 };
 use ilp_stream_core::{
-    self as core, Config, ConnectionId, Error as StreamError, Instant, Issuer, Limit, Received,
-    Route, StatelessReceiver, Verdict,
+    self as core, Config, ConnectionId, Error as StreamError, Examined, Instant, Issuer, Limit,
+    PendingRoom, Received, Room, RoomQuery, Route, StatelessReceiver, Verdict,
 };
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::Mutex;
@@ -19,6 +27,7 @@ use tracing::{Instrument, Span};
 use super::{
     ServerTotals,
     hook_memory::{self, HookMemory, Reservation},
+    lookups::Lookups,
     refusals::RefusalLog,
     unaccepted::Unaccepted,
 };
@@ -37,6 +46,7 @@ pub(super) struct Receiver {
     config: Config,
     runtime: Arc<dyn Runtime>,
     pub(super) hook: Option<Hook>,
+    pub(super) lookups: Option<Arc<Lookups>>,
     hook_memory: Arc<HookMemory>,
     pub(super) refusal_log: Arc<RefusalLog>,
     stateless: Option<StatelessReceiver>,
@@ -46,6 +56,8 @@ pub(super) struct Receiver {
     pub(super) unanswered: Arc<Gauge>,
     /// Notified when there is a connection to accept, and when a shutdown begins.
     changed: Event,
+    /// Whether the application has ever asked for a connection.
+    has_acceptor: AtomicBool,
     /// Set when a shutdown can wait for the hook no longer.
     pub(super) stateless_tickets_lapsed: Latch,
 }
@@ -71,9 +83,10 @@ impl Receiver {
         config: Config,
         issuer: &Issuer,
         hook: Option<Hook>,
+        lookups: Option<Arc<Lookups>>,
         is_stateless: bool,
     ) -> Arc<Self> {
-        let config = config.approval(hook.is_some());
+        let config = config.approval(hook.is_some()).room_lookup(lookups.is_some());
         let state = State {
             router: core::Server::new(config.clone(), issuer.clone()),
             connections: BTreeMap::new(),
@@ -90,6 +103,8 @@ impl Receiver {
             stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
             config,
             hook,
+            lookups,
+            has_acceptor: AtomicBool::new(false),
             state: Mutex::new(state),
             totals: Mutex::default(),
             unanswered: Arc::default(),
@@ -163,7 +178,8 @@ impl Receiver {
         responder: Responder,
         unanswered: Counted,
     ) {
-        let Some(hook) = self.hook.clone().filter(|_| prepare.amount > 0) else {
+        let Some(hook) = self.hook.clone().filter(|_| prepare.amount > 0 || self.lookups.is_some())
+        else {
             let Some(receiver) = &self.stateless else { return };
             let now = node.now();
             let reply = match receiver.receive(now, &prepare, &mut ThreadRng) {
@@ -194,13 +210,19 @@ impl Receiver {
         unanswered: Counted,
     ) {
         let Some(receiver) = &self.stateless else { return };
-        let money = match receiver.receive(node.now(), &prepare, &mut ThreadRng) {
-            Received::Reply(reply) => return self.answer(responder, reply, prepare.amount),
-            Received::Money(money) => money,
-        };
-        let amount = prepare.amount;
+        let (examined, amount) =
+            (receiver.examine(node.now(), &prepare, &mut ThreadRng), prepare.amount);
         // Its bytes may be a slice that keeps all of a link's read buffer alive.
         drop(prepare);
+        let money = match examined {
+            Examined::Reply(reply) => return self.answer(responder, reply, amount),
+            Examined::Money(money) => money,
+            Examined::Question(question) => {
+                // Boxed, so that the task of a packet with money is no larger for it.
+                let reply = Box::pin(self.state_room(node, question)).await;
+                return self.answer(responder, reply, amount);
+            }
+        };
         // The hook gets a copy of the ticket.
         if !memory.try_resize(2 * hook_memory::len_of(money.ticket())) {
             self.count_refusal(Limit::Memory);
@@ -230,6 +252,17 @@ impl Receiver {
             drop(unanswered);
         };
         join(hook.run(ticket, running), answer).await;
+    }
+
+    async fn state_room(&self, node: &Node, question: PendingRoom<'_>) -> Reply {
+        let Some(lookups) = &self.lookups else { return question.lapse(&mut ThreadRng) };
+        let asking = pin!(lookups.ask(question.query(), &self.runtime, &self.hook_memory));
+        let in_time = select(asking, node.sleep_until(question.deadline()));
+        match self.stateless_tickets_lapsed.unless_set(in_time).await {
+            Some(Either::Left((room, _))) => question.answer(room, &mut ThreadRng),
+            Some(Either::Right(_)) => question.lapse(&mut ThreadRng),
+            None => question.answer(None, &mut ThreadRng),
+        }
     }
 
     /// Makes room for a call of `hook` that keeps `len` bytes, or counts the refusal.
@@ -294,6 +327,7 @@ impl Receiver {
     }
 
     pub(super) async fn accept(&self) -> Option<Arc<Shared>> {
+        self.has_acceptor.store(true, Relaxed);
         wait::until(&self.changed, || {
             let mut state = self.state.lock();
             match state.unaccepted.take_oldest() {
@@ -368,6 +402,19 @@ impl Owner for ServerRoute {
             let call = hook.run(ticket, running).map(|()| drop(memory));
             node.runtime.spawn(Box::pin(call.instrument(span)));
         }
+    }
+
+    fn look_up_room(&self, query: &RoomQuery, answer: Box<dyn FnOnce(Option<Room>) + Send>) {
+        let Receiver { lookups, runtime, hook_memory, .. } = &*self.receiver;
+        match lookups {
+            Some(it) => runtime.spawn(Box::pin(it.ask(query, runtime, hook_memory).map(answer))),
+            None => answer(None),
+        }
+    }
+
+    fn max_unattended_streams(&self) -> Option<u64> {
+        let Receiver { has_acceptor, config, .. } = &*self.receiver;
+        (!has_acceptor.load(Relaxed)).then(|| config.get_max_streams())
     }
 
     fn on_finished(&self, node: &Node, memory: usize) {

@@ -122,11 +122,7 @@ impl Query {
             match response.status().as_u16() {
                 200..=299 => return read_reply(target, response),
                 301..=303 | 307 | 308 => *target = Target::new(redirect(target, &response)?),
-                status => {
-                    let what = if status == 404 { "has no such receiver" } else { "refused" };
-                    let message = format!("the SPSP server {target} {what} (HTTP status {status})");
-                    return Err(SpspError::new(SpspErrorKind::Status(status), message));
-                }
+                _ => return Err(refusal(target, &response)),
             }
         }
         Err(not_spsp(target, format_args!("it is a redirect, after {MAX_REDIRECTS} others")))
@@ -176,6 +172,18 @@ fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
 }
 
 /// No error quotes the body, since it may hold the secret.
+fn refusal(target: &Target, response: &Answered) -> SpspError {
+    let body = response.body().as_deref().unwrap_or_default();
+    let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    let reason = body["message"].as_str().and_then(ilp_stream_core::Decline::from_text);
+    let status = response.status().as_u16();
+    let what = if status == 404 && reason.is_none() { "has no such receiver" } else { "refused" };
+    let message = format!("the SPSP server {target} {what} (HTTP status {status})");
+    reason
+        .into_iter()
+        .fold(SpspError::new(SpspErrorKind::Status(status), message), SpspError::declined)
+}
+
 fn read_reply(target: &Target, response: Answered) -> Result<Resolved, SpspError> {
     let (head, body) = response.into_parts();
     let body = body.map_err(|error| match error {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Request, request::Parts};
 use ilp_stream_core::Credentials;
 
-use super::{CredentialRequest, Refusal, respond};
+use super::{CredentialRequest, Refusal, respond_async};
 use crate::{
     Runtime,
     link::LinkError,
@@ -36,7 +36,7 @@ impl SpspListenerConfig {
     }
 }
 
-/// A web server that does nothing but [`respond`]. It serves until it is dropped.
+/// A web server that does nothing but [`respond`](super::respond). It serves until it is dropped.
 #[derive(Debug)]
 #[must_use = "the listener stops when it is dropped"]
 pub struct SpspListener {
@@ -54,6 +54,19 @@ impl SpspListener {
         runtime: Arc<dyn Runtime>,
         config: SpspListenerConfig,
         issue: impl Fn(&CredentialRequest) -> Result<Credentials, Refusal> + Send + Sync + 'static,
+    ) -> Result<Self, LinkError> {
+        Self::bind_async(runtime, config, move |request| std::future::ready(issue(&request))).await
+    }
+
+    /// As [`bind`](Self::bind), for an `issue` that must wait, as for a database.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`bind`](Self::bind).
+    pub async fn bind_async<F: Future<Output = Result<Credentials, Refusal>> + Send>(
+        runtime: Arc<dyn Runtime>,
+        config: SpspListenerConfig,
+        issue: impl Fn(CredentialRequest) -> F + Send + Sync + 'static,
     ) -> Result<Self, LinkError> {
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
@@ -79,9 +92,10 @@ impl SpspListener {
 
 struct Issuer<F>(F);
 
-impl<F> Service for Issuer<F>
+impl<I, F> Service for Issuer<I>
 where
-    F: Fn(&CredentialRequest) -> Result<Credentials, Refusal> + Send + Sync + 'static,
+    I: Fn(CredentialRequest) -> F + Send + Sync + 'static,
+    F: Future<Output = Result<Credentials, Refusal>> + Send,
 {
     const MAX_HEAD_LEN: usize = 64 * 1024;
     const MAX_BODY_LEN: usize = 1024;
@@ -93,7 +107,7 @@ where
     }
 
     async fn answer(&self, head: Parts, _: Bytes) -> Answer {
-        let response = respond(&Request::from_parts(head, ()), &self.0);
+        let response = respond_async(&Request::from_parts(head, ()), &self.0).await;
         Answer { response: response.map(Bytes::from), on_written: None }
     }
 }

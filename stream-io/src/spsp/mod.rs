@@ -13,7 +13,7 @@ pub use client::{Query, Resolved, query};
 pub use http;
 pub use listener::{SpspListener, SpspListenerConfig};
 pub use pointer::PaymentPointer;
-pub use server::{CredentialRequest, Refusal, respond};
+pub use server::{CredentialRequest, Refusal, respond, respond_async};
 
 pub use crate::error::{SpspError, SpspErrorKind};
 

@@ -1,6 +1,11 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use ilp_stream_core::{CredentialOptions, Credentials, ReceiptKey};
+use ilp_stream_core::{CredentialOptions, Credentials, Decline, ReceiptKey};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
@@ -16,6 +21,8 @@ const METHODS: &str = "GET, HEAD, OPTIONS";
 pub struct CredentialRequest {
     tag: Option<String>,
     receipt_key: Option<ReceiptKey>,
+    /// Whether the reply promises receipts. Clones share it.
+    promises_receipts: Arc<AtomicBool>,
 }
 
 impl CredentialRequest {
@@ -41,6 +48,14 @@ impl CredentialRequest {
         }
         options
     }
+
+    /// As [`options`](Self::options), with receipts under `key` unless the client brought its own.
+    /// The reply then promises receipts. This is for a receiver that gets the keys of a verifier
+    /// some other way than in headers, and offers receipts on its behalf.
+    pub fn options_with_receipts(&self, key: ReceiptKey) -> CredentialOptions {
+        self.promises_receipts.store(true, Relaxed);
+        self.options().receipts(self.receipt_key.clone().unwrap_or(key))
+    }
 }
 
 /// Why an SPSP client gets no credentials.
@@ -51,6 +66,8 @@ pub enum Refusal {
     UnknownReceiver,
     /// The receiver cannot be paid just now: 503.
     Unavailable,
+    /// The receiver takes no more money: 404, with the reason as its message.
+    Declined(Decline),
 }
 
 /// Answers one SPSP request, in any web framework. Serve it over HTTPS only.
@@ -61,11 +78,45 @@ pub fn respond<B>(
     request: &Request<B>,
     issue: impl FnOnce(&CredentialRequest) -> Result<Credentials, Refusal>,
 ) -> Response<String> {
-    let (status, body) = match *request.method() {
-        Method::GET | Method::HEAD => answer(request, issue),
-        Method::OPTIONS => (StatusCode::NO_CONTENT, String::new()),
-        _ => error(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowedError", "Use GET"),
-    };
+    response(read(request).map_or_else(|early| early, |asked| answer(&asked, issue(&asked))))
+}
+
+/// As [`respond`], for an `issue` that must wait, as for a database. It reads `request` at once.
+///
+/// ```
+/// use ilp_stream_io::{Server, spsp};
+/// use spsp::{Refusal, http::{Request, Response}};
+///
+/// # async fn has_account(_: Option<&str>) -> bool { true }
+/// async fn serve(server: &Server, request: Request<()>) -> Response<String> {
+///     let issue = async |asked: spsp::CredentialRequest| match has_account(asked.tag()).await {
+///         true => server.credentials(&asked.options()).map_err(|_| Refusal::UnknownReceiver),
+///         false => Err(Refusal::UnknownReceiver),
+///     };
+///     spsp::respond_async(&request, issue).await
+/// }
+/// ```
+pub fn respond_async<B, I, F>(
+    request: &Request<B>,
+    issue: I,
+) -> impl Future<Output = Response<String>> + use<B, I, F>
+where
+    I: FnOnce(CredentialRequest) -> F,
+    F: Future<Output = Result<Credentials, Refusal>>,
+{
+    let asked = read(request);
+    async move {
+        response(match asked {
+            Ok(asked) => answer(&asked, issue(asked.clone()).await),
+            Err(early) => early,
+        })
+    }
+}
+
+/// A status and a body.
+type Answer = (StatusCode, String);
+
+fn response((status, body): Answer) -> Response<String> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     let headers = [
@@ -81,34 +132,49 @@ pub fn respond<B>(
     response
 }
 
-fn answer<B>(
-    request: &Request<B>,
-    issue: impl FnOnce(&CredentialRequest) -> Result<Credentials, Refusal>,
-) -> (StatusCode, String) {
-    let receipt_key = match receipt_key(request.headers()) {
-        Ok(key) => key,
-        Err(why) => return error(StatusCode::BAD_REQUEST, "InvalidReceiptHeadersError", why),
-    };
-    let receipts_enabled = receipt_key.is_some();
-    match tag(request.uri().path()).and_then(|tag| issue(&CredentialRequest { tag, receipt_key })) {
+/// Gives the answer itself to a request that is not for credentials.
+fn read<B>(request: &Request<B>) -> Result<CredentialRequest, Answer> {
+    match *request.method() {
+        Method::GET | Method::HEAD => {}
+        Method::OPTIONS => return Err((StatusCode::NO_CONTENT, String::new())),
+        _ => return Err(error(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowedError", "Use GET")),
+    }
+    let receipt_key = receipt_key(request.headers())
+        .map_err(|why| error(StatusCode::BAD_REQUEST, "InvalidReceiptHeadersError", why))?;
+    let promises_receipts = Arc::new(receipt_key.is_some().into());
+    let tag = tag(request.uri().path()).map_err(refuse)?;
+    Ok(CredentialRequest { tag, receipt_key, promises_receipts })
+}
+
+fn answer(asked: &CredentialRequest, issued: Result<Credentials, Refusal>) -> Answer {
+    match issued {
         Ok(credentials) => {
             let body = json!({
                 "destination_account": credentials.address().as_str(),
                 "shared_secret": credentials.secret().to_base64(),
-                "receipts_enabled": receipts_enabled,
+                "receipts_enabled": asked.promises_receipts.load(Relaxed),
             });
             (StatusCode::OK, body.to_string())
         }
-        Err(Refusal::UnknownReceiver) => {
+        Err(refusal) => refuse(refusal),
+    }
+}
+
+fn refuse(refusal: Refusal) -> Answer {
+    match refusal {
+        Refusal::UnknownReceiver => {
             error(StatusCode::NOT_FOUND, "InvalidReceiverError", "There is no such receiver")
         }
-        Err(Refusal::Unavailable) => {
+        Refusal::Declined(reason) => {
+            error(StatusCode::NOT_FOUND, "InvalidReceiverError", reason.as_str())
+        }
+        Refusal::Unavailable => {
             error(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", "Try again later")
         }
     }
 }
 
-fn error(status: StatusCode, id: &str, message: &str) -> (StatusCode, String) {
+fn error(status: StatusCode, id: &str, message: &str) -> Answer {
     (status, json!({ "id": id, "message": message }).to_string())
 }
 
