@@ -27,7 +27,8 @@ Examples:
 const LEDGER_EXAMPLES: &str = "\
 Examples:
   ilp-stream ledger --ledger books.db
-  ilp-stream ledger --ledger postgres://localhost/shop --csv > packets.csv";
+  ilp-stream ledger --ledger postgres://localhost/shop --csv > packets.csv
+  ilp-stream ledger --ledger books.db --follow --json --after CURSOR";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:
@@ -65,7 +66,10 @@ enum Command {
     /// Take money until a signal comes, and keep books of it
     #[command(after_help = RECEIVE_EXAMPLES)]
     Receive(Box<receive::Args>),
-    /// Show a ledger's totals by tag, export its packets, or list its journalled payments
+    /// Create a limit on what a tag receives, or show one
+    #[command(after_help = ledger::invoice::EXAMPLES)]
+    Invoice(ledger::invoice::Args),
+    /// Show a ledger's totals by tag, export or follow its packets, or list its journalled payments
     #[command(after_help = LEDGER_EXAMPLES)]
     Ledger(ledger::command::Args),
     /// Copy stdin to a stream, and the stream to stdout
@@ -100,6 +104,7 @@ impl Command {
             Self::Decode(args) => decode::run(&args, output),
             Self::Sim(args) => sim::run(&args, output),
             Self::Receive(args) => receive::run(*args, output).await,
+            Self::Invoice(args) => ledger::invoice::run(args, output).await,
             Self::Ledger(args) => ledger::command::run(args, output).await,
             Self::Completions { shell } => print_completions(shell, output),
         }

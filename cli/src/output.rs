@@ -3,10 +3,13 @@
 use std::{
     fmt::{Display, Write as _},
     io::{self, IsTerminal, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use ilp_stream_tokio::packet::Printable;
 use serde_json::Value;
+
+static IS_STDOUT_GIVEN_UP: AtomicBool = AtomicBool::new(false);
 
 /// Where a command prints. No method panics on a closed pipe, and none lets a control character
 /// through.
@@ -53,9 +56,17 @@ impl Output {
         io::stderr().write_all(printable_line(text).as_bytes()).ok();
     }
 
+    /// Drops whatever is printed on stdout from now on, since a write to it is stuck.
+    pub(crate) fn give_up_stdout(self) {
+        IS_STDOUT_GIVEN_UP.store(true, Relaxed);
+    }
+
     /// A failed write does not fail the command: its money has moved all the same, and a script
     /// would take the exit code as a reason to pay again.
     pub(crate) fn write(self, bytes: &[u8]) {
+        if IS_STDOUT_GIVEN_UP.load(Relaxed) {
+            return;
+        }
         let mut stdout = io::stdout().lock();
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -7,12 +7,9 @@
 
 use std::{fmt, time::Duration};
 
-use ilp_stream_tokio::{Asset, Ratio, Timestamp};
+use ilp_stream_tokio::{Asset, Decline, Ratio, Room, Timestamp};
 
 use crate::Error;
-
-/// The longest tag that an SPSP query can ask for.
-const MAX_TAG_LEN: usize = 256;
 
 /// What an [`Invoice`] asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,10 +92,14 @@ pub struct Invoice {
 }
 
 impl Invoice {
+    /// The most bytes of its tag, which is the most that an SPSP query can ask for.
+    pub const MAX_TAG_LEN: usize = 256;
+
     pub(crate) fn new(tag: &str, terms: &Terms, now: Timestamp) -> Result<Self, Error> {
-        if tag.is_empty() || tag.len() > MAX_TAG_LEN {
+        if tag.is_empty() || tag.len() > Self::MAX_TAG_LEN {
             return Err(Error::invalid(format_args!(
-                "an invoice needs a tag of 1 to {MAX_TAG_LEN} bytes"
+                "an invoice needs a tag of 1 to {} bytes",
+                Self::MAX_TAG_LEN
             )));
         }
         if terms.amount == 0 {
@@ -118,7 +119,22 @@ impl Invoice {
 
     /// What is still missing of its amount.
     pub fn due(&self) -> u64 {
-        self.amount.saturating_sub(self.received.try_into().unwrap_or(u64::MAX))
+        self.room_while_open().due()
+    }
+
+    /// What it still takes from a link in `asset`.
+    pub fn room(&self, asset: &Asset) -> Room {
+        match self.status {
+            InvoiceStatus::Paid => Room::closed(Decline::Paid),
+            InvoiceStatus::Expired => Room::closed(Decline::Expired),
+            InvoiceStatus::Open if self.asset != *asset => Room::closed(Decline::OtherAsset),
+            InvoiceStatus::Open => self.room_while_open(),
+        }
+    }
+
+    pub(crate) fn room_while_open(&self) -> Room {
+        let received = self.received.try_into().unwrap_or(u64::MAX);
+        Room::new(self.amount, received).tolerance(self.tolerance)
     }
 
     /// Draws the status from the money and the time, and says whether it changed. An expiry is

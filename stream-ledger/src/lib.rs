@@ -22,7 +22,7 @@
 //! # #[cfg(feature = "sqlite")] {
 //! let ledger = Ledger::open(path).await?;
 //! let bookkeeper = ledger.bookkeeper().start().await?;
-//! let server = bob.server().stateless().should_fulfill(bookkeeper.hook()).listen()?;
+//! let server = bookkeeper.attach(bob.server().stateless()).listen()?;
 //!
 //! let credentials = server.credentials(&CredentialOptions::new().tag("alice"))?;
 //! alice.pay(&credentials, Order::send(1250)).await?;

@@ -1,15 +1,17 @@
-//! `ilp-stream ledger`: totals, the export, and voiding by hand.
+//! `ilp-stream ledger`: totals, the export, the feed, and voiding by hand.
 
 use std::io;
 
-use ilp_stream_ledger::{BookingId, Ledger};
+use ilp_stream_ledger::{BookingId, Cursor, Ledger};
 use serde_json::json;
 
 use super::{
-    LedgerArg, cannot_use, payments,
+    LedgerArg, cannot_use,
+    follow::{Format, follow},
+    payments,
     report::{self, ReadError},
 };
-use crate::{failure::Failure, input, output::Output};
+use crate::{failure::Failure, input, output::Output, signals::Signals};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -26,6 +28,20 @@ pub(crate) struct Args {
     #[arg(long, value_name = "CONDITION", num_args = 1.., value_delimiter = ',')]
     #[arg(conflicts_with = "csv", value_parser = booking)]
     void: Vec<BookingId>,
+    /// Print what has happened, and then what happens, until a signal comes
+    #[arg(long, conflicts_with_all = ["void", "payments"])]
+    follow: bool,
+    /// Follow from after the event with this cursor
+    #[arg(long, value_name = "CURSOR", requires = "follow", value_parser = cursor)]
+    after: Option<Cursor>,
+    /// Follow only this tag
+    #[arg(long, requires = "follow")]
+    tag: Option<String>,
+}
+
+/// It may still be in the quotes that it had in JSON or CSV.
+fn cursor(text: &str) -> Result<Cursor, ilp_stream_ledger::Error> {
+    input::trim(text).trim_matches('"').parse()
 }
 
 fn booking(text: &str) -> Result<BookingId, &'static str> {
@@ -40,6 +56,8 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         void(&ledger, &args.void, output).await
     } else if args.payments {
         payments::list(&ledger, output).await
+    } else if args.follow {
+        follow_until_signal(&ledger, &args, output, Signals::catch()?).await
     } else if args.csv {
         report::packets(&ledger, output).await
     } else {
@@ -52,6 +70,27 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         Err(ReadError::Output(error)) => {
             Err(Failure::new(format_args!("cannot write the report: {error}")))
         }
+    }
+}
+
+async fn follow_until_signal(
+    ledger: &Ledger,
+    args: &Args,
+    output: Output,
+    mut signals: Signals,
+) -> Result<(), ReadError> {
+    let feed = args
+        .tag
+        .iter()
+        .fold(ledger.feed().after(args.after), |feed, tag| feed.tag(input::trim(tag)));
+    let format = match (output.is_json(), args.csv) {
+        (true, _) => Format::Json,
+        (false, true) => Format::Csv,
+        (false, false) => Format::Lines,
+    };
+    tokio::select! {
+        () = signals.next() => Ok(()),
+        ended = follow(feed, format) => ended,
     }
 }
 

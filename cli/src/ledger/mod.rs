@@ -1,9 +1,11 @@
 //! The commands that read and change a ledger.
 
 pub(crate) mod command;
+mod follow;
+pub(crate) mod invoice;
 pub(crate) mod payments;
 mod report;
-mod text;
+pub(crate) mod text;
 
 use std::{ffi::OsString, fmt};
 

@@ -9,14 +9,14 @@ use ilp_stream_ledger::{Ledger, Packet, Sums, Total};
 use ilp_stream_tokio::Asset;
 use serde_json::{Value, json};
 
-use super::text::{printable, to_cell};
+use super::text::{printable, quoted, to_cell};
 use crate::{
     amount::real_units,
     output::{Output, json_line},
 };
 
 /// The tag comes first and is quoted, so that it stays one cell under any list separator.
-const COLUMNS: [&str; 12] = [
+pub(super) const COLUMNS: [&str; 12] = [
     "tag",
     "amount",
     "asset",
@@ -67,8 +67,7 @@ impl Page {
             fields["tag"] = tag.into();
             return self.event("total", &fields);
         }
-        // Quoted, so that no tag can pass for one of the labels.
-        let label = tag.map_or("(none)".into(), |tag| format!("\"{}\"", printable(&tag)));
+        let label = tag.as_deref().map_or("(none)".into(), quoted);
         write_row(&mut self.out, &label, &asset, sums)
     }
 
@@ -120,9 +119,7 @@ pub(super) async fn packets(ledger: &Ledger, output: Output) -> Result<(), ReadE
         }
         return Ok(page.finish()?);
     }
-    let mut csv = csv::WriterBuilder::new()
-        .quote_style(csv::QuoteStyle::NonNumeric)
-        .from_writer(io::stdout());
+    let mut csv = csv_writer(io::stdout());
     csv.write_record(COLUMNS).map_err(unwrap_io)?;
     while let Some(packet) = packets.next().await? {
         csv.write_record(cells(&packet)).map_err(unwrap_io)?;
@@ -130,15 +127,19 @@ pub(super) async fn packets(ledger: &Ledger, output: Output) -> Result<(), ReadE
     Ok(csv.flush()?)
 }
 
+pub(super) fn csv_writer<W: Write>(out: W) -> csv::Writer<W> {
+    csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)
+}
+
 /// The crate's own conversion hides the kind, and so a closed pipe.
-fn unwrap_io(error: csv::Error) -> io::Error {
+pub(super) fn unwrap_io(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => error.into(),
     }
 }
 
-fn cells(packet: &Packet) -> [String; COLUMNS.len()] {
+pub(super) fn cells(packet: &Packet) -> [String; COLUMNS.len()] {
     [
         packet.tag.as_deref().map(to_cell).unwrap_or_default(),
         packet.amount.to_string(),
@@ -155,7 +156,7 @@ fn cells(packet: &Packet) -> [String; COLUMNS.len()] {
     ]
 }
 
-fn packet_json(packet: &Packet) -> Value {
+pub(super) fn packet_json(packet: &Packet) -> Value {
     json!({
         "tag": packet.tag,
         "amount": packet.amount.to_string(),

@@ -7,6 +7,11 @@ pub(super) fn printable(text: &str) -> String {
     text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"")
 }
 
+/// Quoted, so that no tag can pass for one of our labels.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("\"{}\"", printable(text))
+}
+
 /// Puts `'` before whatever a spreadsheet could take for a formula, number, date or boolean.
 pub(super) fn to_cell(text: &str) -> String {
     const WORDS: &str = "true false january february march april may june july august september \

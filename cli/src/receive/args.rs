@@ -63,6 +63,13 @@ pub(super) struct BookArgs {
     /// Commit each packet to this SQLite file or postgres:// URL before fulfilling it
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
     pub(super) ledger: Option<LedgerArg>,
+    /// Refuse SPSP queries and money for tags that have no open invoice
+    #[arg(long, requires = "ledger")]
+    pub(super) invoices_only: bool,
+    /// The longest that a packet waits for its commit. Keep it below the connector's own hold
+    #[arg(long, value_name = "SECONDS", default_value = "20")]
+    #[arg(value_parser = input::positive_seconds, allow_negative_numbers = true)]
+    ticket_timeout: Duration,
     /// The most packets in one commit
     #[arg(long, value_name = "PACKETS", default_value_t = 1024)]
     #[arg(value_parser = value_parser!(u16).range(1..=16_384))]
@@ -95,7 +102,7 @@ impl Args {
         let limit = self.receive_max.as_ref().map(|amount| amount.in_base_units(asset));
         let config = Config::new().receive_max(limit.transpose()?.unwrap_or(u64::MAX));
         let config = self.max_connections.into_iter().fold(config, Config::max_connections);
-        let config = config.max_memory(self.max_memory);
+        let config = config.max_memory(self.max_memory).ticket_timeout(self.books.ticket_timeout);
         Ok(match self.window {
             Some(bytes) => {
                 config.stream_window(bytes).connection_window(bytes.max(CONNECTION_WINDOW))

@@ -6,6 +6,7 @@ use ilp_stream_ledger::{Bookkeeper, Outcome};
 use ilp_stream_tokio::{AcceptError, Ticket};
 
 use super::{
+    arrivals::Arrivals,
     memory::{self, MemoryTotals},
     metrics::Metrics,
 };
@@ -22,11 +23,13 @@ pub(super) enum Books {
 pub(super) struct Hook {
     pub(super) books: Books,
     pub(super) metrics: Arc<Metrics>,
+    pub(super) arrivals: Arc<Arrivals>,
 }
 
 impl Hook {
     pub(super) async fn decide(self: Arc<Self>, ticket: Ticket) {
         let (began, amount) = (Instant::now(), ticket.amount());
+        let tag = ticket.tag().unwrap_or_default().to_owned();
         let outcome = match &self.books {
             Books::Ledger(bookkeeper) => bookkeeper.book(ticket).await,
             Books::Memory(totals) => {
@@ -39,6 +42,9 @@ impl Hook {
             Books::None => outcome_of(ticket.accept().await),
         };
         self.metrics.record(outcome, amount, began.elapsed());
+        if outcome.is_received() {
+            self.arrivals.add(tag, amount);
+        }
     }
 }
 

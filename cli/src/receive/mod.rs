@@ -1,6 +1,7 @@
 //! `ilp-stream receive`: takes money until a signal, and books it first if there is a ledger.
 
 mod args;
+mod arrivals;
 mod hook;
 mod memory;
 mod metrics;
@@ -12,11 +13,12 @@ mod streams;
 use std::{net::SocketAddr, sync::Arc};
 
 pub(crate) use args::Args;
+use arrivals::{Arrivals, Printer};
 use hook::{Books, Hook};
 use ilp_stream_ledger::Bookkeeper;
 use ilp_stream_tokio::{
     Client, Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
-    spsp::{Refusal, SpspListener, SpspListenerConfig},
+    spsp::{CredentialRequest, Refusal, SpspListener, SpspListenerConfig},
 };
 use monitor::Monitor;
 use serde_json::json;
@@ -26,11 +28,11 @@ use crate::{failure::Failure, ledger::cannot_use, output::Output, signals::Signa
 
 /// A receiver that is taking packets.
 struct Receiver {
-    client: Client,
     server: Server,
     monitor: Arc<Monitor>,
-    /// Whether packets go through the hook, which then has the best count of them.
-    has_hook: bool,
+    arrivals: Arc<Arrivals>,
+    /// Started after `ready` is printed, which must come first.
+    printer: Option<Printer>,
     listeners: Listeners,
 }
 
@@ -48,6 +50,12 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let served = async {
         let credentials = receiver.open_spsp(&args).await?;
         receiver.announce(&credentials, output);
+        let asset = receiver.monitor.client.asset().clone();
+        let printer = Printer::start(receiver.arrivals.clone(), asset, output);
+        receiver.printer = Some(
+            printer
+                .map_err(|error| Failure::new(format_args!("cannot start a thread: {error}")))?,
+        );
         Ok(())
     };
     let started = served.await;
@@ -68,7 +76,9 @@ async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
     let mut bookkeeper = None;
     if let Some(ledger) = &args.books.ledger {
         let ledger = ledger.open().await?;
-        let started = ledger.bookkeeper().max_batch(args.books.max_batch.into()).start().await;
+        let builder = ledger.bookkeeper().max_batch(args.books.max_batch.into());
+        let builder = if args.books.invoices_only { builder.invoices_only() } else { builder };
+        let started = builder.start().await;
         bookkeeper = Some(started.map_err(|error| cannot_use(ledger.location(), &error))?);
     }
     let location = bookkeeper.as_ref().map(|bookkeeper| bookkeeper.ledger().location());
@@ -96,28 +106,31 @@ impl Prepared {
     fn listen(self, args: &Args) -> Result<Receiver, Failure> {
         let bookkeeper = self.bookkeeper;
         let mut builder = if args.stateless { self.builder.stateless() } else { self.builder };
+        builder = bookkeeper.iter().fold(builder, |builder, it| it.attach(builder));
         let books = match &bookkeeper {
             Some(bookkeeper) => Books::Ledger(bookkeeper.clone()),
             None if args.stateless => Books::Memory(Default::default()),
             None => Books::None,
         };
-        let has_hook = !matches!(books, Books::None) || self.metrics.is_some();
-        let metrics = Arc::<metrics::Metrics>::default();
-        if has_hook {
-            let hook = Arc::new(Hook { books, metrics: metrics.clone() });
-            builder = builder.should_fulfill(move |ticket| hook.clone().decide(ticket));
-        }
+        let (metrics, arrivals) = (Arc::<metrics::Metrics>::default(), Arc::<Arrivals>::default());
+        let hook = Arc::new(Hook { books, metrics: metrics.clone(), arrivals: arrivals.clone() });
+        builder = builder.should_fulfill(move |ticket| hook.clone().decide(ticket));
         let server = builder.listen()?;
         let is_stopping = false.into();
-        let monitor =
-            Arc::new(Monitor { server: server.clone(), bookkeeper, metrics, is_stopping });
+        let monitor = Arc::new(Monitor {
+            client: self.client,
+            server: server.clone(),
+            bookkeeper,
+            metrics,
+            is_stopping,
+        });
         let metrics = self.metrics.and_then(|listener| {
             let address = listener.local_addr().ok();
             tokio::spawn(monitor.clone().serve(listener));
             address
         });
         let listeners = Listeners { link: self.link, spsp: None, metrics };
-        Ok(Receiver { client: self.client, server, monitor, has_hook, listeners })
+        Ok(Receiver { server, monitor, arrivals, printer: None, listeners })
     }
 }
 
@@ -137,8 +150,9 @@ impl Receiver {
             }
         };
         let server = self.server.clone();
-        let listener = SpspListener::bind(runtime(), config, move |request| {
-            server.credentials(&request.options()).map_err(|_| Refusal::UnknownReceiver)
+        let gate = self.monitor.bookkeeper.clone().filter(|_| args.books.invoices_only);
+        let listener = SpspListener::bind_async(runtime(), config, move |request| {
+            issue(server.clone(), gate.clone(), request)
         });
         self.listeners.spsp = Some(listener.await?);
         Ok(credentials)
@@ -165,4 +179,19 @@ impl Receiver {
         }
         output.event("ready", fields);
     }
+}
+
+/// With a `gate`, only a tag with an open invoice gets credentials.
+async fn issue(
+    server: Server,
+    gate: Option<Bookkeeper>,
+    request: CredentialRequest,
+) -> Result<Credentials, Refusal> {
+    if let Some(bookkeeper) = gate {
+        let room = bookkeeper.room(request.tag(), server.issuer().account().asset()).await;
+        if let Some(reason) = room.map_err(|_| Refusal::Unavailable)?.closed_because() {
+            return Err(Refusal::Declined(reason));
+        }
+    }
+    server.credentials(&request.options()).map_err(|_| Refusal::UnknownReceiver)
 }

@@ -14,7 +14,7 @@ use std::{
 use hyper::{Method, Request, Response, StatusCode, header, server::conn::http1, service};
 use hyper_util::rt::TokioIo;
 use ilp_stream_ledger::Bookkeeper;
-use ilp_stream_tokio::Server;
+use ilp_stream_tokio::{Client, Server};
 use tokio::{
     net::{TcpListener, TcpStream},
     task::{JoinHandle, yield_now},
@@ -33,6 +33,7 @@ const MAX_HEAD_LEN: usize = 16 * 1024;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Monitor {
+    pub(super) client: Client,
     pub(super) server: Server,
     pub(super) bookkeeper: Option<Bookkeeper>,
     pub(super) metrics: Arc<Metrics>,
@@ -99,6 +100,8 @@ impl Monitor {
     fn trouble(&self) -> Option<&'static str> {
         if self.is_stopping.load(Relaxed) {
             Some("the receiver is shutting down")
+        } else if !self.client.is_link_up() {
+            Some("the link is down")
         } else if self.bookkeeper.as_ref().is_some_and(|it| !it.is_healthy()) {
             Some("the ledger cannot be written")
         } else {
@@ -111,6 +114,8 @@ impl Monitor {
         self.metrics.counts().write(&mut out, self.server.issuer().account().asset())?;
         let connections = self.server.connection_count() as u64;
         metrics::write_one(&mut out, "connections", "gauge", "STREAM connections.", connections)?;
+        let is_up = self.client.is_link_up().into();
+        metrics::write_one(&mut out, "link_up", "gauge", "Whether the link is logged in.", is_up)?;
         metrics::write_limits(&mut out, &self.server)?;
         if let Some(bookkeeper) = &self.bookkeeper {
             metrics::write_ledger(&mut out, bookkeeper)?;

@@ -32,14 +32,14 @@ impl Receiver {
             Ok(()) => tokio::select! {
                 () = signals.next() => (Ok(()), None),
                 readers = &mut serving => {
-                    (Err(why_it_ended(&self.client)), Some(readers))
+                    (Err(why_it_ended(&self.monitor.client)), Some(readers))
                 }
             },
         };
 
         self.monitor.is_stopping.store(true, Relaxed);
         drop(self.listeners.spsp);
-        let totals = self.server.close().await;
+        self.server.close().await;
         let mut settled = Ok(());
         if let Some(bookkeeper) = &self.monitor.bookkeeper {
             let give_up = async {
@@ -60,25 +60,22 @@ impl Receiver {
         };
         timeout(DRAIN_TIME, drained).await.ok();
 
-        let (received, packets) = match self.has_hook {
-            true => self.monitor.metrics.counts().received(),
-            false => (totals.received, totals.packets),
-        };
+        let (received, packets) = self.monitor.metrics.counts().received();
         let bytes = bytes.load(Relaxed);
         let money = real_units(received, self.server.issuer().account().asset());
-        output.row("received", format_args!("{money} in {packets} packets, and {bytes} bytes"));
         let fields =
             json!({ "received": received.to_string(), "packets": packets, "bytes": bytes });
-        match settled.map_err(|unsettled| explain(&unsettled, output)).and(ending) {
-            Ok(()) => output.event("stopped", fields),
-            Err(failure) => {
-                let fields = fields.as_object().into_iter().flatten();
-                return Err(
-                    fields.fold(failure, |all, (name, value)| all.field(name, value.clone()))
-                );
-            }
+        let ending = settled.map_err(|unsettled| explain(&unsettled, output)).and(ending);
+        let stopped = ending.is_ok().then(|| fields.clone());
+        let last_words = move || {
+            output.row("received", format_args!("{money} in {packets} packets, and {bytes} bytes"));
+            stopped.into_iter().for_each(|fields| output.event("stopped", fields));
+        };
+        match self.printer {
+            Some(printer) => printer.finish(last_words).await,
+            None => last_words(),
         }
-        Ok(())
+        ending.map_err(|failure| failure.fields(fields))
     }
 }
 

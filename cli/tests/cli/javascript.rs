@@ -1,10 +1,10 @@
-//! `net` between the JavaScript peers of the conformance suite.
+//! `net` and `receive` with the JavaScript peers of the conformance suite.
 
 use serde_json::{Value, json};
 
 use crate::{
     node::Node,
-    process::{Net, amount},
+    process::{Net, Run, amount, assert_says, ilp_stream, text},
 };
 
 /// The JavaScript peers, with accounts on a [`Net`].
@@ -51,4 +51,43 @@ fn net_carries_payments_between_the_javascript_peers() {
     }
     let books = net.process.stop();
     assert_eq!([amount(&books["sent"]), amount(&books["delivered"])], [200_000_000, 199_000_000]);
+}
+
+#[test]
+#[ignore = "needs Node, and `npm ci` in conformance/js"]
+fn their_senders_pay_an_invoice_once_through_the_real_connector() {
+    let (mut node, folder) = (Node::start(), tempfile::tempdir().unwrap());
+    let ledger = format!("--json --ledger {}", folder.path().join("books.db").display());
+    let invoice = |arguments: &str| {
+        ilp_stream(&format!("invoice {arguments} {ledger}")).run().last("done", 0)
+    };
+    for (tag, kind) in [("a", ""), ("b", "--stateless")] {
+        let mut account =
+            |scale| node.call("account", json!({ "transport": "btp", "scale": scale }));
+        let (ours, payers) = (account(6), [9; 3].map(|scale| account(scale)["account"].take()));
+        let link =
+            format!("--link btp+ws://127.0.0.1:{} --token {}", ours["port"], text(&ours["token"]));
+        let mut receiver = ilp_stream(&format!("receive --spsp 0 {link} {ledger} {kind}")).start();
+        let spsp = format!("{}/{tag}", text(&receiver.ready()["spsp"]));
+
+        invoice(&format!("{tag} --amount 80007 --asset USD:6"));
+        let mut order = json!({ "account": payers[0], "spsp": spsp, "deliver": "80007" });
+        let paid = node.call("pay", order.clone());
+        assert_eq!((amount(&paid["delivered"]), &paid["error"]), (80_007, &Value::Null));
+        order["account"] = payers[1].clone();
+        assert_says(&node.try_call("pay", order).unwrap_err(), &["ApplicationError"]);
+        assert_eq!(node.call("balance", json!({ "account": payers[1] })), "0");
+        assert_eq!(["status", "received"].map(|it| invoice(tag)[it].take()), ["paid", "80007"]);
+
+        // A sender that would pay for ever fills the invoice, and is then told why it must stop.
+        invoice(&format!("{tag}2 --amount 35003 --asset USD:6"));
+        let connection =
+            node.call("connect", json!({ "account": payers[2], "spsp": format!("{spsp}2") }));
+        let stream = node.call("openStream", json!({ "connection": connection }));
+        node.call("setLimits", json!({ "stream": stream, "sendMax": "1000000000" }));
+        let closed = node.call("connectionClosed", json!({ "connection": connection }));
+        assert_says(text(&closed["error"]), &["the invoice is paid"]);
+        assert_eq!(closed["delivered"], invoice(&format!("{tag}2"))["received"]);
+        assert!((35_003..=35_353).contains(&amount(&closed["delivered"])), "{closed}");
+    }
 }

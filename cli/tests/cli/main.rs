@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary.
 
+mod arrivals;
 mod decode;
 mod failures;
 #[cfg(target_os = "linux")]

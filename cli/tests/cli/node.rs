@@ -16,9 +16,12 @@ impl Node {
     }
 
     pub(crate) fn call(&mut self, method: &str, params: Value) -> Value {
+        self.try_call(method, params).unwrap_or_else(|error| panic!("{method}: {error}"))
+    }
+
+    pub(crate) fn try_call(&mut self, method: &str, params: Value) -> Result<Value, String> {
         self.0.write_line(json!({ "id": 0, "method": method, "params": params }));
         let mut reply = self.0.next_json();
-        assert!(reply["error"].is_null(), "{method}: {reply}");
-        reply["result"].take()
+        if reply["error"].is_null() { Ok(reply["result"].take()) } else { Err(reply.to_string()) }
     }
 }

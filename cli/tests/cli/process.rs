@@ -74,8 +74,12 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn next_json(&mut self) -> Value {
+        self.next_line().parse().unwrap()
+    }
+
+    pub(crate) fn next_line(&mut self) -> String {
         match self.stdout.recv_timeout(PATIENCE) {
-            Ok(line) => serde_json::from_slice(&line).unwrap(),
+            Ok(line) => String::from_utf8(line).unwrap(),
             Err(_) => panic!("no line came: {:?}", self.finish()),
         }
     }
@@ -87,8 +91,13 @@ impl Process {
     }
 
     pub(crate) fn wait_for_stderr(&self, words: &str) {
-        let next = || self.stderr.recv_timeout(PATIENCE).expect(words);
-        while !String::from_utf8_lossy(&next()).contains(words) {}
+        assert!(self.wait_for_stderr_or_end(words), "it never said {words:?}");
+    }
+
+    /// Whether the words came.
+    pub(crate) fn wait_for_stderr_or_end(&self, words: &str) -> bool {
+        let mut lines = std::iter::from_fn(|| self.stderr.recv_timeout(PATIENCE).ok());
+        lines.any(|line| String::from_utf8_lossy(&line).contains(words))
     }
 
     pub(crate) fn write_line(&mut self, line: impl std::fmt::Display) {

@@ -68,6 +68,23 @@ fn a_receiver_is_reached_again_while_its_old_socket_lingers() {
     assert_eq!(amount(&receiver.stop()["received"]), 1000);
 }
 
+#[cfg(unix)]
+#[test]
+fn health_fails_while_the_link_is_down() {
+    let net = Net::start("");
+    let proxy = Proxy::to(&net);
+    let mut receiver = proxy.receive().start();
+    let ready = receiver.ready();
+    net.process.signal("STOP");
+    proxy.reset(&net);
+    receiver.wait_for_stderr("link is down");
+    // The line is logged just before the link is marked.
+    assert!((0..1000).any(|_| status_of(text(&ready["metrics"]), "/health") == Some(503)));
+    net.process.signal("CONT");
+    receiver.wait_for_stderr("up again");
+    assert_eq!(status_of(text(&ready["metrics"]), "/health"), Some(200));
+}
+
 #[test]
 fn a_receiver_that_is_given_another_address_says_so_and_exits() {
     let (net, other) = (Net::start(""), Net::start("--address test.other"));

@@ -79,6 +79,20 @@ fn amounts_in_different_assets_are_not_added() {
     let done = file.books().totals();
     assert!(done["received"].is_null());
     assert_eq!([0, 1].map(|at| &done["assets"][at]["received"]), ["20", "18446744073709551615"]);
+    let table = file.books().text(&[]);
+    assert!(table.contains("(all in USD:2)") && table.contains("(all in USD:9)"), "{table}");
+}
+
+#[test]
+fn a_void_names_what_it_passes_over() {
+    let (file, [known, unknown]) = (File::new(), ["a3", "ff"].map(|byte| byte.repeat(32)));
+    file.run(VERSION_1);
+    let voids = ["ledger", "--ledger", &file.path, "--void", &known, &unknown];
+    let warnings = String::from_utf8(command().args(voids).output().unwrap().stderr).unwrap();
+    assert!(
+        warnings.contains(&format!("warning: {unknown}")) && !warnings.contains(&known),
+        "{warnings}"
+    );
 }
 
 #[cfg(target_os = "linux")]

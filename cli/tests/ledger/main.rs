@@ -3,10 +3,16 @@
 
 mod contract;
 mod crash;
+mod feed;
 mod files;
 mod harness;
+mod invoices;
 mod limits;
+mod migration;
 mod paying;
 mod postgres;
+#[expect(dead_code, reason = "the tests of the other commands use the rest")]
+#[path = "../cli/process.rs"]
+mod process;
 mod receiving;
 mod sqlite;

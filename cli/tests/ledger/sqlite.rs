@@ -92,6 +92,7 @@ async fn outlast<G>(
     assert!(!receiver.takes(&payer.packet(10)).await);
     receiver.await_health(503).await;
     assert!(!receiver.takes(&payer.packet(100)).await);
+    receiver.stays_unhealthy().await;
     drop(fault);
     receiver.await_health(200).await;
     assert!(receiver.takes(&payer.packet(1000)).await);
@@ -145,9 +146,59 @@ async fn service_resumes_after_a_full_disk() {
     let receiver = Receiver::start(&["--ledger", &file.path, "--metrics", "0"]).await;
     let fill = |receiver: &Receiver| {
         let used = std::fs::metadata(format!("{}-wal", file.path)).unwrap().len();
-        let limit = Rlimit { current: Some(used + 1000), ..getrlimit(Resource::Fsize) };
+        // A page or two still fit, and no booking does.
+        let limit = Rlimit { current: Some(used + 10_000), ..getrlimit(Resource::Fsize) };
         prlimit(Some(receiver.pid()), Resource::Fsize, limit).unwrap();
         Full(receiver.pid())
     };
     outlast(&file, receiver, "full", fill).await;
+}
+
+#[tokio::test]
+async fn a_ticket_lapses_at_its_timeout() {
+    let file = File::new();
+    let flags =
+        ["--ledger", &file.path, "--stateless", "--metrics", "0", "--ticket-timeout", "0.1"];
+    let receiver = Receiver::start(&flags).await;
+    let lock = file.run("BEGIN IMMEDIATE");
+    assert!(!receiver.takes(&Payer::tagged("alice").packet(1)).await);
+    drop(lock);
+    // The Reject came from the timeout, and not from a commit that gave up on the lock.
+    receiver.await_metric("ledger_open_bookings 0").await;
+    receiver.await_metric(r#"packets_total{outcome="unavailable"} 0"#).await;
+}
+
+#[test]
+fn an_export_that_nobody_reads_keeps_no_snapshot() {
+    use std::{io::Read, process::Stdio};
+
+    let file = File::new();
+    crate::harness::old::sqlite(&file.path, 3000);
+    let mut command = crate::harness::command();
+    command.args(["ledger", "--csv", "--ledger", &file.path]).stdout(Stdio::piped());
+    let mut export = command.spawn().unwrap();
+    let mut stdout = export.stdout.take().unwrap();
+    stdout.read_exact(&mut [0; 1000]).unwrap();
+    let writer = file.run("UPDATE packets SET batch = 5 WHERE id = 1");
+    let is_held_up = writer.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    assert_eq!(is_held_up, Ok(false));
+    assert!(std::io::read_to_string(stdout).unwrap().lines().count() > 2990);
+    assert!(export.wait().unwrap().success());
+}
+
+/// Closing any descriptor of a file drops all of the process's locks on it.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_second_handle_leaves_the_first_its_locks() {
+    use std::os::unix::fs::MetadataExt;
+
+    use ilp_stream_ledger::{Ledger, Terms};
+
+    let (file, terms) = (File::new(), Terms::new(1, ilp_stream_tokio::Asset::new("USD", 2)));
+    let first = Ledger::open(&file.path).await.unwrap();
+    first.create_invoice("a", &terms).await.unwrap();
+    drop(Ledger::open(&file.path).await.unwrap());
+    let inode = format!(":{} ", std::fs::metadata(&file.path).unwrap().ino());
+    // The kernel can skip a line of this list while other locks come and go.
+    assert!((0..10).any(|_| std::fs::read_to_string("/proc/locks").unwrap().contains(&inode)));
 }

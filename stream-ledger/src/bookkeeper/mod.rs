@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use ilp_stream_tokio::Ticket;
+use ilp_stream_tokio::{Asset, Room, ServerBuilder, Ticket};
 use queue::{Booking, MAX_OPEN_BOOKINGS, NotBooked, Request, Shared};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -61,7 +61,7 @@ impl BookkeeperBuilder {
         let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
         let writer = Writer::new(store, shared.clone(), inbox, max_batch, admission);
         let task = Mutex::new(Some(tokio::spawn(writer.run())));
-        Ok(Bookkeeper(Arc::new(Inner { ledger, requests, shared, task })))
+        Ok(Bookkeeper(Arc::new(Inner { ledger, admission, requests, shared, task })))
     }
 }
 
@@ -104,6 +104,7 @@ pub struct Bookkeeper(Arc<Inner>);
 
 struct Inner {
     ledger: Ledger,
+    admission: Admission,
     /// The writer ends when this is dropped and it has stored every void.
     requests: mpsc::Sender<Request>,
     shared: Arc<Shared>,
@@ -113,6 +114,28 @@ struct Inner {
 type Call = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 impl Bookkeeper {
+    /// Has a server book each packet, and tell senders the room of their invoices.
+    pub fn attach(&self, server: ServerBuilder) -> ServerBuilder {
+        let this = self.clone();
+        server.should_fulfill(self.hook()).room(move |query| {
+            let this = this.clone();
+            async move { this.room(query.tag(), query.asset()).await }
+        })
+    }
+
+    /// What `tag` still takes from a link in `asset`.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read.
+    pub async fn room(&self, tag: Option<&str>, asset: &Asset) -> Result<Room, Error> {
+        let invoice = match tag {
+            Some(tag) => self.0.ledger.invoice(tag).await?,
+            None => None,
+        };
+        Ok(invoice.map_or(self.0.admission.room_without_invoice(), |invoice| invoice.room(asset)))
+    }
+
     /// A hook for `should_fulfill` that does nothing but [`book`](Self::book).
     pub fn hook(&self) -> impl Fn(Ticket) -> Call + Send + Sync + use<> {
         let this = self.clone();
@@ -134,18 +157,24 @@ impl Bookkeeper {
                 ticket.reject_replay();
                 return Outcome::Replay;
             }
-            Err(NotBooked::Declined(_)) => {
-                ticket.refuse("no open invoice has room for this");
+            Err(NotBooked::Declined(room)) => {
+                ticket.limit_to(room);
                 return Outcome::Declined;
             }
             Err(NotBooked::Lapsed) => return Outcome::Lapsed,
+            Err(NotBooked::TooLate) => return Outcome::Void,
             Err(NotBooked::Busy) => return Outcome::Busy,
             Err(NotBooked::Unavailable) => return Outcome::Unavailable,
         };
         let condition = ticket.condition();
-        let accepted = ticket.accept_with_totals(std::mem::take(&mut booking.totals));
+        let totals = std::mem::take(&mut booking.totals);
+        // An accept takes effect at once, with no wait in between at which this could be cancelled.
         booking.is_void = false;
-        match accepted.await {
+        let accepted = match booking.room {
+            Some(room) => ticket.accept_with_room(room, totals).await,
+            None => ticket.accept_with_totals(totals).await,
+        };
+        match accepted {
             Ok(()) => Outcome::Fulfilled,
             Err(error) if error.is_void() => {
                 booking.is_void = true;

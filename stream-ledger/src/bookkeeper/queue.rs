@@ -9,10 +9,11 @@ use std::{
     time::Instant,
 };
 
+use ilp_stream_tokio::Room;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{
-    BookingId, Invoice,
+    BookingId,
     books::{Entry, ReceiptTotals},
 };
 
@@ -59,9 +60,11 @@ impl Shared {
 /// Why a packet must not be fulfilled.
 pub(super) enum NotBooked {
     Replay,
-    /// It comes with the packet's invoice, if there is one.
-    Declined(Option<Invoice>),
+    Declined(Room),
+    /// Its deadline passed before its commit began.
     Lapsed,
+    /// Its deadline passed during its commit, and its void is on its way.
+    TooLate,
     Busy,
     Unavailable,
 }
@@ -70,7 +73,6 @@ type Reply = oneshot::Sender<Result<Booking, NotBooked>>;
 
 pub(super) struct Request {
     pub(super) entry: Entry,
-    pub(super) deadline: Instant,
     pub(super) waiter: Waiter,
 }
 
@@ -81,11 +83,12 @@ impl Request {
         reply: Reply,
         permit: OwnedSemaphorePermit,
     ) -> Self {
-        Self { entry, deadline, waiter: Waiter { reply, permit } }
+        Self { entry, waiter: Waiter { deadline, reply, permit } }
     }
 }
 
 pub(super) struct Waiter {
+    pub(super) deadline: Instant,
     reply: Reply,
     permit: OwnedSemaphorePermit,
 }
@@ -95,29 +98,29 @@ impl Waiter {
         drop(self.reply.send(Err(why)));
     }
 
-    /// Refuses a packet that may have been booked all the same.
-    pub(super) fn refuse_and_void(self, id: BookingId, shared: &Shared) {
+    /// Refuses a packet that is booked, or may be.
+    pub(super) fn refuse_and_void(self, why: NotBooked, id: BookingId, shared: &Shared) {
         shared.voids().push_back((id, self.permit));
-        drop(self.reply.send(Err(NotBooked::Unavailable)));
+        drop(self.reply.send(Err(why)));
     }
 
     pub(super) fn confirm(
         self,
         id: BookingId,
         totals: ReceiptTotals,
-        invoice: Option<Invoice>,
+        room: Option<Room>,
         shared: Arc<Shared>,
     ) {
         let permit = Some(self.permit);
-        drop(self.reply.send(Ok(Booking { totals, invoice, is_void: true, id, permit, shared })));
+        drop(self.reply.send(Ok(Booking { totals, room, is_void: true, id, permit, shared })));
     }
 }
 
 /// A committed packet.
 pub(super) struct Booking {
     pub(super) totals: ReceiptTotals,
-    /// Its invoice, as that stands after it.
-    pub(super) invoice: Option<Invoice>,
+    /// What its invoice has left.
+    pub(super) room: Option<Room>,
     /// Whether it is marked void when this is dropped. That holds until the packet is accepted, so
     /// a booking that nobody waits for is taken back.
     pub(super) is_void: bool,

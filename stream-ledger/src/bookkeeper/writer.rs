@@ -2,7 +2,8 @@
 //! lone packet never waits and a busy receiver syncs once for many.
 //!
 //! ```text
-//! healthy ──a write fails──> unreachable ──a commit works──> reachable ──a booking works──> healthy
+//! healthy ──a write fails──> unreachable ──a commit works──> reachable
+//!    ^─────────────────────── a booking works ───────────────────┘
 //! ```
 //!
 //! A ledger that gets no packets is tested with a rehearsal: a booking that is rolled back, in a
@@ -148,7 +149,9 @@ impl Writer {
                 self.on_fault(&error);
                 for (waiter, id) in waiters.into_iter().zip(ids) {
                     match error.kind() {
-                        ErrorKind::InDoubt => waiter.refuse_and_void(id, &self.shared),
+                        ErrorKind::InDoubt => {
+                            waiter.refuse_and_void(NotBooked::Unavailable, id, &self.shared)
+                        }
                         _ => waiter.refuse(NotBooked::Unavailable),
                     }
                 }
@@ -159,13 +162,18 @@ impl Writer {
         if decisions.iter().any(|decision| matches!(decision, Decision::Booked(..))) {
             self.on_booking_worked();
         }
+        let now = Instant::now();
         for ((waiter, id), decision) in waiters.into_iter().zip(ids).zip(decisions) {
             match decision {
-                Decision::Booked(totals, invoice) => {
-                    waiter.confirm(id, totals, invoice, self.shared.clone());
+                // Its sender may be trying again already, and must not find the invoice paid by it.
+                Decision::Booked(..) if waiter.deadline <= now => {
+                    waiter.refuse_and_void(NotBooked::TooLate, id, &self.shared);
+                }
+                Decision::Booked(totals, room) => {
+                    waiter.confirm(id, totals, room, self.shared.clone());
                 }
                 Decision::Replay => waiter.refuse(NotBooked::Replay),
-                Decision::Declined(invoice) => waiter.refuse(NotBooked::Declined(invoice)),
+                Decision::Declined(room) => waiter.refuse(NotBooked::Declined(room)),
             }
         }
         Ok(())
@@ -205,7 +213,7 @@ fn screen(requests: Vec<Request>) -> (Vec<Entry>, Vec<Waiter>) {
     let mut conditions = HashSet::with_capacity(len);
     let (mut entries, mut waiters) = (Vec::with_capacity(len), Vec::with_capacity(len));
     for request in requests {
-        if request.deadline <= now {
+        if request.waiter.deadline <= now {
             request.waiter.refuse(NotBooked::Lapsed);
         } else if !conditions.insert(request.entry.condition) {
             request.waiter.refuse(NotBooked::Replay);

@@ -2,16 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use ilp_stream_tokio::{Condition, StreamId, Timestamp};
+use ilp_stream_tokio::{Condition, Decline, Room, StreamId, Timestamp};
 
 use super::{Counter, CounterKey, Entry, ReceiptTotals};
-use crate::{Invoice, InvoiceStatus, records::BatchId};
+use crate::{Invoice, records::BatchId};
 
 /// Which tags take money.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
     AnyTag,
     InvoicesOnly,
+}
+
+impl Admission {
+    pub(crate) fn room_without_invoice(self) -> Room {
+        match self {
+            Self::AnyTag => Room::UNLIMITED,
+            Self::InvoicesOnly => Room::closed(Decline::Unknown),
+        }
+    }
 }
 
 /// Packets with distinct conditions, to be booked in one commit.
@@ -34,11 +43,11 @@ pub(crate) struct Loaded<'a> {
 /// What became of one entry.
 #[derive(Debug)]
 pub(crate) enum Decision {
-    /// It comes with its invoice as that stands after it.
-    Booked(ReceiptTotals, Option<Invoice>),
+    /// It comes with the room that its invoice has left, if it has one.
+    Booked(ReceiptTotals, Option<Room>),
     Replay,
     /// Its invoice cannot take it, or it has none and needs one.
-    Declined(Option<Invoice>),
+    Declined(Room),
 }
 
 /// All that a batch writes.
@@ -87,15 +96,17 @@ impl Batch {
             if booked.contains(&entry.condition) {
                 return Decision::Replay;
             }
-            let invoice = match entry.tag.as_ref().and_then(|tag| invoices.get_mut(tag)) {
-                Some(invoice) if takes(invoice, entry) => {
-                    invoice.received += u128::from(entry.amount);
-                    review(invoice);
-                    Some(invoice.clone())
-                }
-                None if self.admission == Admission::AnyTag => None,
-                other => return Decision::Declined(other.cloned()),
-            };
+            let invoice = entry.tag.as_ref().and_then(|tag| invoices.get_mut(tag));
+            let room = invoice.as_ref().map(|invoice| invoice.room(&entry.asset));
+            let room = room.unwrap_or(self.admission.room_without_invoice());
+            if !room.takes(entry.amount) {
+                return Decision::Declined(room);
+            }
+            let left = invoice.map(|invoice| {
+                invoice.received += u128::from(entry.amount);
+                review(invoice);
+                invoice.room_while_open()
+            });
             let mut column = String::new();
             let totals = entry.shares.iter().map(|&(ref key, amount)| {
                 let counter = counters.entry(key).or_default();
@@ -104,17 +115,10 @@ impl Batch {
             });
             let totals = totals.collect();
             rows.push((at, Some(column).filter(|column| !column.is_empty())));
-            Decision::Booked(totals, invoice)
+            Decision::Booked(totals, left)
         };
         let decisions = self.entries.iter().enumerate().map(decide).collect();
         let invoices = invoices.into_values().collect();
         Posting { decisions, rows, counters, invoices, announced }
     }
-}
-
-/// A packet that passes the amount completes the invoice, so only that one uses the tolerance.
-fn takes(invoice: &Invoice, entry: &Entry) -> bool {
-    invoice.status == InvoiceStatus::Open
-        && invoice.asset == entry.asset
-        && entry.amount <= invoice.due().saturating_add(invoice.tolerance)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ilp_stream_tokio::{Asset, Condition, Timestamp};
 
 use super::{Counter, CounterKey, Share, VoidShare};
-use crate::{Invoice, Sums};
+use crate::Invoice;
 
 /// Names a row of the totals. The empty tag stands for none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,18 +37,6 @@ pub(crate) struct Change {
     pub(crate) void: u128,
     pub(crate) void_packets: u64,
     pub(crate) covered: i128,
-}
-
-impl Change {
-    pub(crate) fn applied_to(self, sums: Sums) -> Sums {
-        Sums {
-            received: sums.received.saturating_sub(self.void),
-            packets: sums.packets.saturating_sub(self.void_packets),
-            void: sums.void.saturating_add(self.void),
-            void_packets: sums.void_packets.saturating_add(self.void_packets),
-            covered: sums.covered.saturating_add_signed(self.covered),
-        }
-    }
 }
 
 /// Works out what follows from some voids.

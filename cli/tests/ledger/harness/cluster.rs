@@ -37,7 +37,8 @@ impl Cluster {
         cluster.write_certificates();
         let settings = format!(
             "listen_addresses = '127.0.0.1'\nport = {}\nunix_socket_directories = ''\n\
-             ssl = on\nssl_cert_file = '../server.pem'\nssl_key_file = '../server.key'\n",
+             ssl = on\nssl_cert_file = '../server.pem'\nssl_key_file = '../server.key'\n\
+             ssl_ca_file = '../ca.pem'\n",
             cluster.port
         );
         cluster.write("data/postgresql.auto.conf", &settings);
@@ -72,6 +73,23 @@ impl Cluster {
             tokio_postgres::connect(&self.url(), tokio_postgres::NoTls).await.unwrap();
         tokio::spawn(connection);
         client
+    }
+
+    /// The URL of a new, empty schema, and a client that is in it.
+    pub(crate) async fn new_schema(&self, name: &str) -> (String, tokio_postgres::Client) {
+        let client = self.connect().await;
+        let sql = format!("CREATE SCHEMA {name}; SET search_path = {name}");
+        client.batch_execute(&sql).await.unwrap();
+        (format!("{}?options=-csearch_path%3D{name}", self.url()), client)
+    }
+
+    /// Restarts, and lets in only those with a certificate. Gives a URL's parameters for one.
+    pub(crate) fn ask_for_certificates(&self) -> String {
+        self.write("data/pg_hba.conf", "hostssl all books 127.0.0.1/32 cert\n");
+        self.crash();
+        self.resume();
+        let folder = self.folder.path().display();
+        format!("sslcert={folder}/client.pem&sslkey={folder}/client.key")
     }
 
     /// Everything in the database, as SQL.
@@ -113,9 +131,13 @@ impl Cluster {
         let [root_key, key] = [(); 2].map(|()| KeyPair::generate().unwrap());
         let root = CertifiedIssuer::self_signed(root, root_key).unwrap();
         let server = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        let mut client = CertificateParams::default();
+        client.distinguished_name.push(DnType::CommonName, "books");
         self.write("ca.pem", &root.pem());
-        self.write("server.pem", &server.signed_by(&key, &root).unwrap().pem());
-        self.write("server.key", &key.serialize_pem());
+        for (name, subject) in [("server", server), ("client", client)] {
+            self.write(&format!("{name}.pem"), &subject.signed_by(&key, &root).unwrap().pem());
+            self.write(&format!("{name}.key"), &key.serialize_pem());
+        }
     }
 }
 

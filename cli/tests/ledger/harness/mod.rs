@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connector;
+pub(crate) mod old;
 mod payer;
 mod process;
 
@@ -14,6 +15,11 @@ pub(crate) use process::{Books, Receiver, command};
 
 /// Only a test that is failing waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// How often a test repeats what it does at random: `usual`, or `ILP_TEST_REPEATS`.
+pub(crate) fn repeats(usual: u64) -> u64 {
+    std::env::var("ILP_TEST_REPEATS").map_or(usual, |count| count.parse().unwrap())
+}
 
 /// Polls for a state of another process.
 pub(crate) async fn until(what: &str, mut is_reached: impl AsyncFnMut() -> bool) {

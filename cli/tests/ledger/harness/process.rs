@@ -139,6 +139,17 @@ impl Receiver {
         until(&line, async || self.get("/health").await.starts_with(&line)).await;
     }
 
+    /// Watches the health check over several of the receiver's own tests, and how often it logs.
+    pub(crate) async fn stays_unhealthy(&self) {
+        let (began, lines) = (std::time::Instant::now(), self.log().lines().count());
+        while began.elapsed().as_millis() < 1500 {
+            assert!(self.get("/health").await.starts_with("HTTP/1.1 503"), "{}", self.log());
+            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        }
+        let allowed = 1 + began.elapsed().as_secs() as usize / 10;
+        assert!(self.log().lines().count() <= lines + allowed, "{}", self.log());
+    }
+
     pub(crate) async fn await_metric(&self, sample: &str) {
         let line = format!("\nilp_stream_{sample}\n");
         until(sample, async || self.get("/metrics").await.contains(&line)).await;

@@ -1,5 +1,6 @@
 //! The ledger on a real PostgreSQL. Each test starts its own cluster.
 
+mod operating;
 mod proxy;
 
 use std::collections::BTreeSet;
@@ -95,18 +96,13 @@ async fn batches_in_opposite_orders_neither_deadlock_nor_repeat_a_total() {
 #[ignore = "needs PostgreSQL"]
 async fn it_keeps_the_contract_of_every_store() {
     let cluster = Cluster::start();
-    let client = cluster.connect().await;
-    let schema = async |name: &str| {
-        let sql = format!("CREATE SCHEMA {name}; SET search_path = {name}");
-        client.batch_execute(&sql).await.unwrap();
-        format!("{}?options=-csearch_path%3D{name}", cluster.url())
-    };
+    let schema = async |name| cluster.new_schema(name).await.0;
     contract::a_condition_is_booked_once_and_a_packet_id_often(Books(&schema("a").await)).await;
     contract::sums_pass_64_bits_and_receipts_stop_there(Books(&schema("b").await)).await;
     contract::tags_stay_text(Books(&schema("c").await)).await;
     contract::receipts_come_from_the_ledger_and_never_fall(Books(&schema("d").await)).await;
 
-    let url = schema("frozen").await;
+    let (url, client) = cluster.new_schema("frozen").await;
     client.batch_execute(include_str!("../frozen/postgres-v1.sql")).await.unwrap();
     contract::version_1_still_opens(Books(&url)).await;
 

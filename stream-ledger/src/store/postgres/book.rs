@@ -30,9 +30,9 @@ const SAVE_COUNTERS: &str = "
     ON CONFLICT (counter) DO UPDATE
     SET serial = excluded.serial, booked = excluded.booked, signed = excluded.signed";
 
-/// A statement of its own, so that its snapshot is taken with the locks held. A copy of a packet has
-/// the same tag and counters, so no other receiver can be booking one of those that need this check.
-/// The others are checked too if any tag has an invoice.
+/// A statement of its own, so that its snapshot is taken with the locks held. A copy of a packet
+/// has the same tag and counters, so no other receiver can be booking one of those that need this
+/// check. The others are checked too if any tag has an invoice.
 const FIND_BOOKED: &str = "
     SELECT condition FROM packets WHERE condition = ANY($1::bytea[])
         AND ($2 OR EXISTS (SELECT FROM invoices WHERE tag = ANY($3::text[])))";
@@ -116,7 +116,8 @@ pub(super) async fn book(session: &mut Session, batch: &Batch) -> Result<Vec<Dec
     Ok(posting.decisions)
 }
 
-/// The row that it rewrites makes the commit wait for the disk and the standby, as a booking's does.
+/// The row that it rewrites makes the commit wait for the disk and the standby, as a booking's
+/// does.
 pub(super) async fn rehearse(session: &mut Session) -> Result<Rehearsal, Error> {
     let (statements, batch) = (Statements::of(session).await?, Batch::for_rehearsal());
     session.run("START TRANSACTION").await?;

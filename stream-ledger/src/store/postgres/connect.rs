@@ -1,6 +1,6 @@
-//! Reaches one of a URL's hosts. The driver times only the TCP handshake, so a host that accepts and
-//! then stays silent would keep the others from being tried. Here each address is timed by itself,
-//! up to the end of the login, as libpq does it.
+//! Reaches one of a URL's hosts. The driver times only the TCP handshake, so a host that accepts
+//! and then stays silent would keep the others from being tried. Here each address is timed by
+//! itself, up to the end of the login, as libpq does it.
 
 use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
 

@@ -22,8 +22,8 @@ pub(super) fn book(connection: &mut Connection, batch: &Batch) -> Result<Vec<Dec
     commit(transaction).map(|()| decisions)
 }
 
-/// What is rolled back never reaches the disk, so it commits as many bytes as a batch of `packets`
-/// would. Without any, that is one page.
+/// One packet dirties fewer pages than a batch does, so it also commits as many bytes as a batch of
+/// `packets` would.
 pub(super) fn rehearse(connection: &mut Connection, packets: usize) -> Result<Rehearsal, Error> {
     let mut transaction = begin(connection)?;
     let savepoint = transaction.savepoint()?;

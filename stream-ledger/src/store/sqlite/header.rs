@@ -4,7 +4,7 @@
 use std::{
     fs::{self, File, Metadata},
     io::{self, Read, Seek},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
@@ -16,9 +16,10 @@ pub(super) const APPLICATION_ID: [u8; 4] = *b"ILPS";
 pub(super) type Identity = (u64, u64);
 
 /// The files that were looked at. On Unix, closing any descriptor of a file drops all of the
-/// process's locks on it, SQLite's too, and another process could then delete a log that is in use.
-/// So a file stays open here for as long as it exists.
-static OPENED: Mutex<Vec<File>> = Mutex::new(Vec::new());
+/// process's locks on it, SQLite's too. So a file stays open here while it is among the latest, or
+/// has a log and so may be in use.
+static OPENED: Mutex<Vec<(File, PathBuf)>> = Mutex::new(Vec::new());
+const LATEST: usize = 32;
 
 pub(super) enum Header {
     Absent,
@@ -46,12 +47,19 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     let identity_of = |file: &File| linked_identity(&file.metadata().ok()?);
     let wanted = identity(path);
-    let known = opened.iter().position(|file| wanted.is_some() && identity_of(file) == wanted);
-    let mut file = known.map_or_else(|| File::open(path), |at| Ok(opened.swap_remove(at)))?;
+    let known = opened.iter().position(|(file, _)| wanted.is_some() && identity_of(file) == wanted);
+    let mut file = known.map_or_else(|| File::open(path), |at| Ok(opened.remove(at).0))?;
     let mut header = Vec::new();
     let result = file.rewind().and_then(|()| (&file).take(100).read_to_end(&mut header));
-    opened.push(file);
-    opened.retain(|file| identity_of(file).is_some());
+    // SQLite keeps the log beside the file itself, and not beside a link to it.
+    let mut log = fs::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
+    log.push("-wal");
+    opened.push((file, log.into()));
+    let mut later = opened.len();
+    opened.retain(|(file, log)| {
+        later -= 1;
+        identity_of(file).is_some() && (later < LATEST || log.exists())
+    });
     result.map(|_| header)
 }
 

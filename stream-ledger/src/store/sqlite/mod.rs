@@ -131,8 +131,8 @@ impl Sqlite {
         self.run(CALL_TIMEOUT, checked).await?.ok_or_else(|| Error::timed_out().in_doubt())
     }
 
-    /// Gives `None` if `work` began and did not end within `limit`. A call on a stuck disk cannot be
-    /// cancelled. It keeps the lock, so the void that resolves it can only run after it.
+    /// Gives `None` if `work` began and did not end within `limit`. A call on a stuck disk cannot
+    /// be cancelled. It keeps the lock, so the void that resolves it can only run after it.
     async fn run<T: Send + 'static>(
         &self,
         limit: Duration,

@@ -44,7 +44,10 @@ pub(super) fn migrate(connection: &mut Connection) -> Result<(), Error> {
         transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
     }
     commit(transaction)?;
-    Ok(connection.busy_timeout(BUSY_TIMEOUT)?)
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    // The log is now as large as the ledger. If a reader holds this up, a later commit shrinks it.
+    connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+    Ok(())
 }
 
 /// Gives this connection a table of totals outside the file, unless it has one.

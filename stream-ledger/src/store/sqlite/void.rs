@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 
 use super::{begin, commit, execute, invoices, query, tables};
 use crate::{
-    BookingId, Error,
+    BookingId, Error, Sums,
     books::{CounterKey, Reversal, VoidShare, now},
     store::rows,
 };
@@ -44,7 +44,14 @@ pub(super) fn void(
         revise_counter(&transaction, &mut reversal, key, lowest)?;
     }
     for (account, change) in &reversal.totals {
-        let sums = change.applied_to(tables::load_sums(&transaction, account)?);
+        let before = tables::load_sums(&transaction, account)?;
+        let sums = Sums {
+            received: before.received.saturating_sub(change.void),
+            packets: before.packets.saturating_sub(change.void_packets),
+            void: before.void.saturating_add(change.void),
+            void_packets: before.void_packets.saturating_add(change.void_packets),
+            covered: before.covered.saturating_add_signed(change.covered),
+        };
         tables::save_sums(&transaction, account, sums)?;
     }
     for tag in reversal.tags() {
