@@ -16,6 +16,7 @@ pages! {
     embedding: "docs/embedding.md",
     from_javascript: "docs/from-javascript.md",
     fuzzing: "docs/fuzzing.md",
+    ledger: "docs/ledger.md",
     limits: "docs/limits.md",
     links: "docs/links.md",
     money: "docs/money.md",
