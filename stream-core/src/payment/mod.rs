@@ -7,47 +7,34 @@
 
 mod delivery;
 mod exact;
-mod goal;
+mod frames;
 mod inherited;
 mod inquiry;
 mod order;
 mod plan;
-mod quote;
-#[cfg(feature = "serde")]
-mod stored_quote;
 
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
-pub use goal::Goal;
+use frames::STREAM;
 use ilpv4_packet::{Address, Asset, Prepare};
 use inherited::Inherited;
 use inquiry::Inquiry;
 pub use order::Order;
 use plan::{Plan, Step};
-pub use quote::Quote;
 use rand_core::CryptoRng;
 
 use crate::{
-    CloseCode, Config, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, RateFloor,
-    Ratio, Report, Settlement, Stats, StreamId, Totals,
+    Config, Credentials, Doubt, Error, Goal, Instant, Now, Outcome, PrepareId, Quote, Ratio,
+    Report, Settlement, Stats, Totals,
     journal::Entry,
     peer_asset::learn_asset,
     room::EVERY_STREAM,
-    send::{
-        Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, RateBounds, Resolved, Response, Session,
-    },
+    send::{Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Resolved, Response, Session},
     time::earliest,
     totals::Fate,
     wire::{Draft, Frame, Scratch, Sealer},
 };
-
-/// A payment has one stream, the first that a client may open.
-const STREAM: StreamId = StreamId::new(1);
-
-/// Our own limit. Naming the stream opens it, and draws the receiver's limit in reply.
-const NO_MONEY_WANTED: Frame<'static> =
-    Frame::StreamMaxMoney { stream: STREAM, receive_max: 0, total_received: 0 };
 
 /// Something that happened in a [`Payment`].
 #[derive(Clone, Debug)]
@@ -429,7 +416,10 @@ impl Payment {
                 return Err(Obstacle::AwaitingReplies);
             }
             let max_packet = self.session.path().stated_limit();
-            let quote = self.draw_up(rate, max_packet).map_err(Obstacle::Impossible)?;
+            let quote = self
+                .order
+                .draw_up(&self.config.0, &self.asset, self.rate_floor, (rate, max_packet))
+                .map_err(Obstacle::Impossible)?;
             // A path that delivers nothing has shown no rate to tie the floor to.
             self.rate_floor = Some(quote.rate_floor).filter(|_| !rate.low.is_zero());
             let checked = self.plan.check(&quote, self.session.path(), rate).map(|()| quote);
@@ -461,71 +451,17 @@ impl Payment {
         }
     }
 
-    fn draw_up(&self, rate: RateBounds, max_packet: u64) -> Result<Quote, Error> {
-        let (order, config) = (&self.order, &self.config.0);
-        let slippage = order.slippage.unwrap_or(config.slippage);
-        let inherited = order.inherited.as_ref().and_then(|it| it.rate_floor);
-        let resolve = |floor: RateFloor| match inherited {
-            Some(earlier) if floor == RateFloor::Probed && !earlier.is_zero() => Ok(earlier),
-            _ => floor.resolve(slippage, &self.asset, order.receiver_asset.as_ref(), rate.low),
-        };
-        let mut rate_floor = match order.quote.as_ref().map(Quote::rate_floor).or(self.rate_floor) {
-            Some(floor) => floor,
-            None => resolve(order.rate_floor.unwrap_or(config.rate_floor))?,
-        };
-        if rate_floor.is_zero() && matches!(order.goal, Goal::Deliver(_)) {
-            rate_floor = Some(resolve(RateFloor::Probed)?)
-                .filter(|floor| !floor.is_zero())
-                .unwrap_or(rate.low);
-        }
-        Ok(Quote {
-            goal: order.goal,
-            sender_asset: self.asset.clone(),
-            receiver_asset: order.receiver_asset.clone(),
-            low_rate: rate.low.reduced(),
-            high_rate: rate.high.reduced(),
-            rate_floor,
-            max_packet,
-            application_data: order.application_data.clone(),
-            earlier: order.earlier,
-            send_cap: order.max_send,
-        })
-    }
-
     fn fill(&self, draft: &mut Draft, kind: PacketKind) {
-        // A probe may overtake the greeting, so it introduces us too until there is an answer.
-        let is_early_probe =
-            matches!(kind, PacketKind::Probe { .. }) && !self.session.was_answered();
-        if kind == PacketKind::Greeting || is_early_probe {
-            draft.push(Frame::ConnectionAssetDetails {
-                code: self.asset.code(),
-                scale: self.asset.scale(),
-            });
-        }
         match kind {
-            // Probes go without the empty address, which interledger-rs cannot parse.
+            PacketKind::Greeting => frames::greet(draft, &self.asset),
+            // A probe may overtake the greeting, so it introduces us too until there is an answer.
+            PacketKind::Probe { .. } if !self.session.was_answered() => {
+                frames::introduce(draft, &self.asset)
+            }
             PacketKind::Probe { .. } | PacketKind::Data => {}
-            PacketKind::Control => draft.push(NO_MONEY_WANTED),
-            PacketKind::Greeting => {
-                draft.push(Frame::ConnectionNewAddress { address: "" });
-                draft.push(NO_MONEY_WANTED);
-            }
-            PacketKind::Money(_) => {
-                draft.push(Frame::StreamMoney { stream: STREAM, shares: 1 });
-                if !self.order.application_data.is_empty() {
-                    draft.push(Frame::StreamData {
-                        stream: STREAM,
-                        offset: 0,
-                        data: &self.order.application_data,
-                    });
-                }
-            }
-            PacketKind::Goodbye => {
-                let (code, message) = self.report().error.map_or((CloseCode::NO_ERROR, ""), |_| {
-                    (CloseCode::APPLICATION_ERROR, "the payment ended early")
-                });
-                draft.push(Frame::ConnectionClose { code, message });
-            }
+            PacketKind::Control => frames::ask_for_limit(draft),
+            PacketKind::Money(_) => frames::pay(draft, &self.order.application_data),
+            PacketKind::Goodbye => frames::say_goodbye(draft, self.report().error()),
         }
     }
 

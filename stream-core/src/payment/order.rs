@@ -1,8 +1,11 @@
 use bytes::Bytes;
 use ilpv4_packet::Asset;
 
-use super::{Goal, Quote, inherited::Inherited};
-use crate::{Error, RateFloor, Ratio, Totals, journal::History, peer_asset::learn_asset};
+use super::inherited::Inherited;
+use crate::{
+    Error, Goal, Quote, RateFloor, Ratio, Totals, config::Settings, journal::History,
+    peer_asset::learn_asset, send::RateBounds,
+};
 
 /// What a one-shot payment is to do.
 #[derive(Clone, Debug)]
@@ -96,6 +99,44 @@ impl Order {
 }
 
 impl Order {
+    /// The terms over a path with that rate and packet limit. `fixed_floor` is one that this
+    /// attempt has settled on already.
+    pub(super) fn draw_up(
+        &self,
+        config: &Settings,
+        asset: &Asset,
+        fixed_floor: Option<Ratio>,
+        (rate, max_packet): (RateBounds, u64),
+    ) -> Result<Quote, Error> {
+        let slippage = self.slippage.unwrap_or(config.slippage);
+        let inherited = self.inherited.as_ref().and_then(|it| it.rate_floor);
+        let resolve = |floor: RateFloor| match inherited {
+            Some(earlier) if floor == RateFloor::Probed && !earlier.is_zero() => Ok(earlier),
+            _ => floor.resolve(slippage, asset, self.receiver_asset.as_ref(), rate.low),
+        };
+        let mut rate_floor = match self.quote.as_ref().map(Quote::rate_floor).or(fixed_floor) {
+            Some(floor) => floor,
+            None => resolve(self.rate_floor.unwrap_or(config.rate_floor))?,
+        };
+        if rate_floor.is_zero() && matches!(self.goal, Goal::Deliver(_)) {
+            rate_floor = Some(resolve(RateFloor::Probed)?)
+                .filter(|floor| !floor.is_zero())
+                .unwrap_or(rate.low);
+        }
+        Ok(Quote {
+            goal: self.goal,
+            sender_asset: asset.clone(),
+            receiver_asset: self.receiver_asset.clone(),
+            low_rate: rate.low.reduced(),
+            high_rate: rate.high.reduced(),
+            rate_floor,
+            max_packet,
+            application_data: self.application_data.clone(),
+            earlier: self.earlier,
+            send_cap: self.max_send,
+        })
+    }
+
     /// Refuses what is wrong before any packet, for a link in `asset`.
     pub(super) fn admit(&mut self, asset: &Asset) -> Result<(), Error> {
         if let Some(quote) = self.quote.as_ref().filter(|quote| quote.sender_asset != *asset) {

@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
-use super::{Goal, Quote, delivery::Delivery};
+use super::delivery::Delivery;
 use crate::{
-    Error, Instant, Totals,
+    Error, Goal, Instant, Quote, Totals,
     config::Settings,
     evidence::Evidence,
     send::{

@@ -36,6 +36,6 @@ pub(crate) use packet::{Lane, PacketKind};
 pub(crate) use path::{Obstacle, Path, RateBounds, Sample, spread};
 pub(crate) use plan::{Portion, Rounding, Terms};
 pub use response::Outcome;
-pub(crate) use response::Response;
+pub(crate) use response::{Resolved, Response};
 pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE};
-pub(crate) use session::{Resolved, Session};
+pub(crate) use session::Session;

@@ -1,6 +1,6 @@
 //! What came back for a Prepare, and what that means for its money.
 
-use alloc::string::String;
+use alloc::{boxed::Box, string::String};
 
 use ilpv4_packet::{ErrorClass, PacketType, Reject, Reply};
 
@@ -60,6 +60,20 @@ enum Witness<'a> {
 pub(crate) struct Response<'a> {
     pub(super) disposition: Disposition<'a>,
     witness: Witness<'a>,
+}
+
+/// A Prepare that has ended, for its owner to book.
+pub(crate) struct Resolved<'a, P> {
+    pub(crate) sequence: u64,
+    pub(crate) kind: PacketKind,
+    pub(crate) payload: P,
+    pub(crate) response: Response<'a>,
+    /// What became of its money, if it had any.
+    pub(crate) movement: Option<Movement>,
+    /// Why its lane can send no more, if it failed for good.
+    pub(crate) failure: Option<Box<Error>>,
+    /// Why no more money may leave, if it was paid and did not deliver (money rule 9).
+    pub(crate) breach: Option<Box<Error>>,
 }
 
 impl<'a> Response<'a> {

@@ -24,7 +24,7 @@ use super::{
     packet::{Lane, PacketKind, SentPacket, SentPackets},
     path::Path,
     recovery::Recovery,
-    response::{Disposition, Outcome, Response},
+    response::{Disposition, Outcome, Resolved, Response},
     trust::Trust,
     write_ahead::{Withheld, WriteAhead},
 };
@@ -48,20 +48,6 @@ const PREPARE_OVERHEAD: usize = 4 + 8 + 17 + 32 + 3 + 3;
 const PACKET_RESERVE: u64 = GOODBYE_ATTEMPTS as u64 + 2;
 /// The most Prepares with money that may be in doubt, or in flight and so able to become so.
 const MAX_UNSETTLED: usize = 8192;
-
-/// A Prepare that has ended, for its owner to book.
-pub(crate) struct Resolved<'a, P> {
-    pub(crate) sequence: u64,
-    pub(crate) kind: PacketKind,
-    pub(crate) payload: P,
-    pub(crate) response: Response<'a>,
-    /// What became of its money, if it had any.
-    pub(crate) movement: Option<Movement>,
-    /// Why its lane can send no more, if it failed for good.
-    pub(crate) failure: Option<Box<Error>>,
-    /// Why no more money may leave, if it was paid and did not deliver (money rule 9).
-    pub(crate) breach: Option<Box<Error>>,
-}
 
 /// `P` rides along with each Prepare, and tells the owner what that carried.
 pub(crate) struct Session<P> {

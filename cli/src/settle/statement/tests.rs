@@ -108,7 +108,7 @@ fn what_cannot_be_wholly_understood_is_refused_with_the_cause() {
         ("$A\ncondition\n$B\n", "line 2:"),
         ("{\"event\":\"packet\",\"condition\":\"$A\"}\n", "it is JSON"),
         ("PK\x03\x04", "a workbook"),
-        ("a\01\0", "not text"),
+        ("a\0b\0", "not text"),
         ("condition,amount\n$A,1E+02\n", "line 2: the amount"),
         ("title\ncondition;amount\n\n$C;1.000\n", "line 4: the amount"),
         ("condition,amount\n$A,\n", "the amount"),

@@ -1,8 +1,14 @@
+//! The terms of a payment, which outlive it: in an application's store, or in a journal.
+
+mod goal;
+#[cfg(feature = "serde")]
+mod stored;
+
 use bytes::Bytes;
 use ilpv4_packet::Asset;
 
-use super::Goal;
 use crate::{Ratio, Totals};
+pub use goal::Goal;
 
 /// What a payment would cost and deliver. It holds no secret, and can be paid later through
 /// [`Order::from`](crate::Order). Rates are the receiver's base units for each of ours.
@@ -16,21 +22,21 @@ use crate::{Ratio, Totals};
 #[cfg_attr(
     feature = "serde",
     derive(serde::Serialize, serde::Deserialize),
-    serde(into = "super::stored_quote::Stored", try_from = "super::stored_quote::Stored")
+    serde(into = "stored::Stored", try_from = "stored::Stored")
 )]
 pub struct Quote {
-    pub(super) goal: Goal,
-    pub(super) sender_asset: Asset,
-    pub(super) receiver_asset: Option<Asset>,
-    pub(super) low_rate: Ratio,
-    pub(super) high_rate: Ratio,
-    pub(super) rate_floor: Ratio,
-    pub(super) max_packet: u64,
-    pub(super) application_data: Bytes,
+    pub(crate) goal: Goal,
+    pub(crate) sender_asset: Asset,
+    pub(crate) receiver_asset: Option<Asset>,
+    pub(crate) low_rate: Ratio,
+    pub(crate) high_rate: Ratio,
+    pub(crate) rate_floor: Ratio,
+    pub(crate) max_packet: u64,
+    pub(crate) application_data: Bytes,
     /// The totals that the quoted order resumed.
-    pub(super) earlier: Totals,
+    pub(crate) earlier: Totals,
     /// The order's own cap on what is sent.
-    pub(super) send_cap: u64,
+    pub(crate) send_cap: u64,
 }
 
 impl Quote {
@@ -74,7 +80,7 @@ impl Quote {
         self.cost_at_floor().min(self.send_cap)
     }
 
-    pub(super) fn cost_at_floor(&self) -> u64 {
+    pub(crate) fn cost_at_floor(&self) -> u64 {
         match self.goal {
             Goal::Send(amount) => amount,
             Goal::Deliver(amount) => self.rate_floor.div_ceil(amount),
