@@ -184,3 +184,20 @@ fn a_shortage_during_the_survey_does_not_keep_packets_small_for_good() {
     assert_eq!(report.error(), None);
     assert!(network.books(Direction::Forward).fulfills < 1000);
 }
+
+#[test]
+fn a_skimmed_packet_does_not_turn_a_delivery_into_thousands() {
+    for skimmed in 0..30 {
+        let mut network = path([rate(9108, 10_000).max_packet(2_431_175)]).build();
+        network.intercept(move |seen| match seen.prepare() {
+            prepare if seen.number() == skimmed => {
+                Action::Replace(Prepare { amount: prepare.amount / 2, ..prepare.clone() })
+            }
+            _ => Action::Pass,
+        });
+        let config = floor(892_584, 1_000_000).max_in_flight(4);
+        pay(&mut network, config, Order::deliver(3_068_229));
+        let fulfills = network.books(Direction::Forward).fulfills;
+        assert!(fulfills < 100, "{fulfills} packets after packet {skimmed} was skimmed");
+    }
+}
