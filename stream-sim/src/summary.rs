@@ -67,12 +67,12 @@ impl Summary {
         self.recoverable_seeds
     }
 
-    /// The number of packet movements and timers.
+    /// The number of packet movements and timers, or for the whole stack that of polls.
     pub fn steps(&self) -> u64 {
         self.steps
     }
 
-    /// The digest of every byte exchanged.
+    /// The digest of every byte exchanged, or for the whole stack that of the schedule.
     pub fn digest(&self) -> Digest {
         self.digest
     }

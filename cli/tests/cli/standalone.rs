@@ -38,6 +38,16 @@ fn a_seed_replays_byte_for_byte() {
 }
 
 #[test]
+fn a_seed_of_the_whole_stack_replays_in_another_process_and_on_any_thread() {
+    let sim = |flags| ilp_stream(&format!("sim --stack --json {flags}")).run().last("done", 0);
+    let (one, three) = (sim("--seeds 6 --threads 1"), sim("--seeds 6 --threads 3"));
+    assert!(one["digest"] == three["digest"] && one["faults"]["socket: short read"].is_u64());
+    let replay = || ilp_stream("sim --stack --seed 4").run().exited(0).stdout;
+    let trace = replay();
+    assert!(trace == replay() && trace.contains("logs in"));
+}
+
+#[test]
 fn help_has_examples_and_hides_the_environment() {
     let names =
         ["LINK", "TOKEN", "INCOMING_TOKEN", "SECRET", "SERVER_SECRET", "LEDGER", "CALLBACK_URL"];

@@ -38,9 +38,17 @@ impl Faults {
 
     /// The fault that strikes the next Prepare, if any does.
     pub(super) fn draw(&mut self) -> Option<Fault> {
-        [Fault::Reject, Fault::Drop, Fault::LoseFulfill, Fault::Skim]
-            .into_iter()
-            .find(|&fault| self.strikes(fault))
+        let faults = [Fault::Reject, Fault::Drop, Fault::LoseFulfill, Fault::Skim];
+        let fault = faults.into_iter().find(|&fault| self.strikes(fault))?;
+        // That one counts only if there turns out to be a Fulfill to lose.
+        if fault != Fault::LoseFulfill {
+            self.count(fault);
+        }
+        Some(fault)
+    }
+
+    pub(super) fn count(&mut self, fault: Fault) {
+        *self.counts.entry(fault).or_default() += 1;
     }
 
     pub(super) fn has_errors(&self) -> bool {
@@ -49,14 +57,15 @@ impl Faults {
 
     /// The one of `errors` that takes the place of the next answer, if any does.
     pub(super) fn draw_error<T: Copy>(&mut self, errors: &[T]) -> Option<T> {
-        let strikes = self.strikes(Fault::ErrorAfterForwarding);
-        strikes.then(|| errors[self.rng.next_u32() as usize % errors.len()])
+        if !self.strikes(Fault::ErrorAfterForwarding) {
+            return None;
+        }
+        self.count(Fault::ErrorAfterForwarding);
+        Some(errors[self.rng.next_u32() as usize % errors.len()])
     }
 
     fn strikes(&mut self, fault: Fault) -> bool {
         let Some(share) = self.shares.get(&fault) else { return false };
-        let strikes = u64::from(self.rng.next_u32()) < share.mul_floor(1 << 32);
-        *self.counts.entry(fault).or_default() += u64::from(strikes);
-        strikes
+        u64::from(self.rng.next_u32()) < share.mul_floor(1 << 32)
     }
 }

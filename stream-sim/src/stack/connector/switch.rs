@@ -126,6 +126,7 @@ impl Switch {
         }
         let reply = outcome.unwrap_or_else(|reject| self.book_reject(reject));
         if fault == Some(Fault::LoseFulfill) && amount > 0 && matches!(reply, Reply::Fulfill(_)) {
+            self.business.faults.lock().count(Fault::LoseFulfill);
             // A link answers every Prepare in the end, and any other answer would be a lie.
             self.runtime.sleep(lifetime + LOSS_TIME).await;
         }

@@ -7,10 +7,10 @@ use std::{
 
 use ilp_stream_io::{
     Client, Config, Error,
-    link::{BtpConfig, BtpLink, HttpConfig, HttpLink, LinkError, SharedLink},
+    link::{BtpConfig, BtpLink, HttpConfig, HttpLink, LinkError},
 };
 
-use super::process::Life;
+use super::{process::Life, witness::Witness};
 use crate::{scenario::dice::Dice, stack::Connector};
 
 pub(super) const CONNECTOR_HOST: &str = "connector";
@@ -78,15 +78,17 @@ impl Access {
             let account = life.stage.connector.account_of(&self.token);
             builder = builder.account(account.address().clone(), account.asset().clone());
         }
-        let link = if self.transport == Transport::Btp {
+        let stage = life.stage.clone();
+        if self.transport == Transport::Btp {
             let config = BtpConfig::new(&format!("btp+ws://{CONNECTOR_HOST}:{BTP_PORT}"))?;
-            SharedLink::new(BtpLink::connect(runtime, config.token(&self.token)).await?)
+            let link = BtpLink::connect(runtime, config.token(&self.token)).await?;
+            builder.open(Witness { link, stage, transport: self.transport }).await
         } else {
             let config = self.http_end((CONNECTOR_HOST, self.http_port), CLIENT_PORT)?;
             let config = config.token(&self.token).max_connections(self.max_connections[0]);
-            SharedLink::new(HttpLink::open(runtime, config).await?)
-        };
-        builder.open(link).await
+            let link = HttpLink::open(runtime, config).await?;
+            builder.open(Witness { link, stage, transport: self.transport }).await
+        }
     }
 
     fn http_end(&self, (host, port): (&str, u16), own_port: u16) -> Result<HttpConfig, LinkError> {

@@ -2,7 +2,7 @@
 //!
 //! The `script` has a connector, `payee`s and `payer`s, each a `process` on a host of its own, with
 //! its `access` to the connector. They share the `stage`, which holds the connector's books and the
-//! checks. `wallet` and `streamer` are the kinds of payer.
+//! checks. `wallet` and `streamer` are the kinds of payer. A `witness` watches each client's link.
 
 /// Fails the simulation unless the condition holds. The reason starts with the name of the check.
 macro_rules! check {
@@ -24,6 +24,7 @@ mod stage;
 mod streamer;
 mod streams;
 mod wallet;
+mod witness;
 
 use std::sync::Arc;
 
@@ -78,6 +79,7 @@ async fn perform(world: World) -> Summary {
     join3(run_faults(&script), run_connector(&script), clients).await;
     script.payers.iter().for_each(|payer| payer.audit(stage));
     script.payees.iter().for_each(|payee| payee.audit(stage));
+    stage.audit_unpaid();
     stage.summary()
 }
 

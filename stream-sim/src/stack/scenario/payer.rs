@@ -15,9 +15,10 @@ use super::{
 };
 use crate::scenario::dice::Dice;
 
-/// Every kind of job. Each gives `None` for an errand that it cannot do.
-const KINDS: &[fn(&mut Dice, &Arc<Errand>) -> Option<Arc<dyn Job>>] =
-    &[Wallet::draw, Clerk::draw, Streamer::draw];
+/// Draws a job of one kind, or gives `None` for an errand that this kind cannot do.
+type Kind = fn(&mut Dice, &Arc<Errand>) -> Option<Arc<dyn Job>>;
+
+const KINDS: &[Kind] = &[Wallet::draw, Clerk::draw, Streamer::draw];
 
 /// The time that a link gets to write its replies and close.
 const CLOSE_TIME: Duration = Duration::from_secs(70);

@@ -37,7 +37,7 @@ impl Script {
             _ => Climate::Rough,
         };
         let calm_at = OPENING_TIME + dice.millis(200..=60_000);
-        let is_bulky = dice.chance(8);
+        let is_bulky = dice.chance(12);
         if is_bulky {
             world.widen_buffers(BULK_BUFFER_LEN);
         }
@@ -83,7 +83,7 @@ impl Script {
         note!("{access:?} at {} pays {} at the rate {rate}", account.address(), payee.access.host);
         let floor = rate.times(Ratio::percent(98)).expect("the rates are small");
         Errand {
-            config: draw_config(dice, self.stage.climate).padding(is_bulky && dice.chance(30)),
+            config: draw_config(dice, self.stage.climate, is_bulky),
             // No account has this token, so it stands for the connector's own asset.
             packet: connector.rate_between("", &access.token).mul_floor(max_packet),
             access,
@@ -115,8 +115,12 @@ fn draw_connector(
     builder.start(world.runtime()).expect("the settings are in range")
 }
 
-fn draw_config(dice: &mut Dice, climate: Climate) -> Config {
-    let config = Config::new().max_in_flight(dice.pick(&[1, 4, 256, 256]));
+fn draw_config(dice: &mut Dice, climate: Climate, is_bulky: bool) -> Config {
+    let config = match is_bulky && dice.chance(60) {
+        // A dozen padded packets fill a BTP link.
+        true => Config::new().padding(true),
+        false => Config::new().max_in_flight(dice.pick(&[1, 4, 256, 256])),
+    };
     if climate != Climate::Rough {
         return config;
     }

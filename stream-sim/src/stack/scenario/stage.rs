@@ -8,7 +8,7 @@ use futures_util::{
     future::{Either, Shared, select},
 };
 use ilp_stream_io::{
-    Address, Config, Doubt, Error, Ratio, Runtime, Settlement, StreamError, Totals,
+    Address, Condition, Config, Doubt, Error, Ratio, Runtime, Settlement, StreamError, Totals,
 };
 use parking_lot::Mutex;
 
@@ -25,10 +25,13 @@ const RECOVERY_TIME: Duration = Duration::from_secs(240);
 /// What paused hosts can add to any wait.
 const PAUSES: Duration = Duration::from_secs(35);
 
+/// Fifty times what the largest job needs.
+const MAX_PACKETS: usize = 2000;
+
 const CONNECTOR_FAULTS: [(Fault, &str); 5] = [
     (Fault::Reject, "connector: rejected with T00"),
     (Fault::Drop, "connector: dropped a Prepare"),
-    (Fault::LoseFulfill, "connector: withheld any Fulfill"),
+    (Fault::LoseFulfill, "connector: withheld a Fulfill"),
     (Fault::Skim, "connector: skimmed"),
     (Fault::ErrorAfterForwarding, "connector: gave an error after forwarding"),
 ];
@@ -58,6 +61,8 @@ incidents! {
     RecordsLeftOpen "journal: an attempt began with open records",
     Cancelled "payment: cancelled",
     Dropped "payment: dropped",
+    BtpFull "link: BTP had no room",
+    HttpFull "link: HTTP had no room",
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,6 +112,8 @@ pub(super) struct Stage {
     pub(super) clients_done: Cue,
     runtime: Arc<dyn Runtime>,
     calm_at: Duration,
+    /// The Prepares that a link has said were rejected or not sent.
+    unpaid: Mutex<Vec<Condition>>,
     incidents: Mutex<[u64; INCIDENTS.len()]>,
     endings: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -131,6 +138,7 @@ impl Stage {
             clients_done: Cue::new(),
             runtime: world.runtime(),
             calm_at,
+            unpaid: Mutex::default(),
             incidents: Mutex::new([0; INCIDENTS.len()]),
             endings: Mutex::default(),
         }
@@ -197,6 +205,8 @@ impl Stage {
 
     pub(super) fn statement(&self, destination: &Address) -> Statement {
         let transfers = self.transfers_to(destination);
+        let is_brisk = transfers.len() <= MAX_PACKETS;
+        check!(self, is_brisk, "packet count: one job has taken over {MAX_PACKETS} packets");
         Statement {
             sent: transfers.iter().map(|transfer| transfer.sent).sum(),
             delivered: transfers.iter().map(|transfer| transfer.delivered).sum(),
@@ -226,6 +236,18 @@ impl Stage {
         for Transfer { sent, delivered, .. } in self.transfers_to(destination) {
             let is_fair = delivered >= floor.mul_floor(sent).max(1);
             check!(self, is_fair, "rule 6: a packet of {sent} was paid and delivered {delivered}");
+        }
+    }
+
+    /// Notes a link's word that the packet with `condition` has not been paid, and never will be.
+    pub(super) fn hold_unpaid(&self, condition: Condition) {
+        self.unpaid.lock().push(condition);
+    }
+
+    pub(super) fn audit_unpaid(&self) {
+        for Transfer { condition, sent, .. } in self.connector.transfers() {
+            let is_denied = self.unpaid.lock().contains(&condition);
+            check!(self, !is_denied, "rule 3: {sent} was paid, and its link said otherwise");
         }
     }
 

@@ -22,7 +22,8 @@ use crate::scenario::dice::Dice;
 
 /// Far more than the idle, stall and packet timeouts of both ends together.
 const CONNECTION_TIME: Duration = Duration::from_secs(600);
-const ECHO_TIME: Duration = Duration::from_secs(200);
+/// How long it waits for what no timeout of the library ends.
+const PATIENCE: Duration = Duration::from_secs(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Money {
@@ -98,7 +99,9 @@ impl Streamer {
                 Money::Pay(amount) => stream.pay(amount).await.map(drop),
                 Money::Allowance(amount) => {
                     stream.pay_up_to(amount)?;
-                    stream.next_money().await;
+                    // Money in doubt makes no event, and may have taken all the room.
+                    let moved = life.runtime.timeout(PATIENCE, stream.next_money()).await;
+                    moved.ok_or(StreamError::NoReply)?;
                     Ok(())
                 }
             }
@@ -107,7 +110,7 @@ impl Streamer {
             if self.terms.refund > 0 {
                 // No rate is so high that the refund is worth more than this.
                 stream.charge_up_to(u64::from(u32::MAX))?;
-                stream.charge(1).timeout(Duration::from_secs(60)).await?;
+                stream.charge(1).timeout(PATIENCE).await?;
             }
             Ok(())
         };
@@ -130,7 +133,7 @@ impl Streamer {
         // A receiver that restarts forgets the echo that it owed, and an allowance that waits for
         // room keeps the connection from falling idle.
         let read = async {
-            let read = life.runtime.timeout(ECHO_TIME, read).await;
+            let read = life.runtime.timeout(PATIENCE, read).await;
             read.unwrap_or(Err(StreamError::NoReply.into()))
         };
         try_join4(pay, take_refund, write, read).await?;

@@ -39,7 +39,7 @@ pub(super) fn pattern(offset: usize, bytes: &mut [u8]) {
     }
 }
 
-/// Reads some bytes and checks that they are the next of the pattern. None means a normal close.
+/// Reads some bytes and checks that they are the next of the pattern. It gives none at a normal close.
 pub(super) async fn read_pattern(
     stage: &Stage,
     stream: &Stream,

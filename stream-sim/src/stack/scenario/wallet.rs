@@ -1,6 +1,7 @@
 //! A payer that sends or delivers a fixed amount, settles its doubts and resumes until it is done.
 
 use std::{
+    fmt,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -207,8 +208,8 @@ impl Job for Wallet {
 }
 
 /// It leaves out the credentials, which differ from run to run.
-impl std::fmt::Debug for Wallet {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Wallet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { errand, goal, quotes_first, whim, .. } = self;
         write!(f, "{errand:?} is to {goal:?}; quotes first: {quotes_first}; whim: {whim:?}")
     }

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use sha2::{Digest as _, Sha256};
 
 use super::{
@@ -86,7 +87,8 @@ impl Simulation {
         trace::record(self.is_traced, || {
             let world = World::new(self.seed);
             let mut executor = Executor::new(self, &world);
-            let result = catching_panics(|| executor.run(pin!(test(world.clone()))));
+            let result =
+                catching_panics(|| unconstrained(|| executor.run(pin!(test(world.clone())))));
             trace::enter(world.elapsed(), "the end");
             let ended = catching_panics(|| executor.drop_tasks());
             match result.and_then(|output| ended.map(|()| output)) {
@@ -103,6 +105,20 @@ impl Simulation {
 /// The error is the check that failed.
 type Check<T = ()> = Result<T, String>;
 
+/// The search for a wakeup that is lost at one instant. No time passes and no host is paused or
+/// killed during it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Probe {
+    Off,
+    /// Every task was woken just before the instant. Some work, such as trying an old packet limit
+    /// again, rightly waits for the next poll and has no timer.
+    CatchingUp,
+    /// The instant itself.
+    Watching,
+    /// Every task was woken again, when this many bytes had moved. None may find anything to do.
+    Checking(u64),
+}
+
 struct Executor<'a> {
     settings: &'a Simulation,
     world: &'a World,
@@ -110,15 +126,14 @@ struct Executor<'a> {
     steps: u64,
     /// The steps since no task was ready.
     busy_steps: u64,
-    /// While tasks run that were woken for nothing, the bytes that had moved before.
-    probe: Option<u64>,
+    probe: Probe,
     schedule: Sha256,
 }
 
 impl<'a> Executor<'a> {
     fn new(settings: &'a Simulation, world: &'a World) -> Self {
         let (deadline, schedule) = (settings.time_limit, Sha256::new());
-        Self { settings, world, deadline, steps: 0, busy_steps: 0, probe: None, schedule }
+        Self { settings, world, deadline, steps: 0, busy_steps: 0, probe: Probe::Off, schedule }
     }
 
     fn run<T>(&mut self, mut test: Pin<&mut impl Future<Output = T>>) -> Check<T> {
@@ -177,11 +192,13 @@ impl<'a> Executor<'a> {
         if self.busy_steps > MAX_BUSY_STEPS {
             state.failure.get_or_insert(format!("spin: the tasks of {name} never wait"));
         }
-        if let Some(bytes_moved) = self.probe {
-            if poll.is_ready() || bytes_moved != state.tcp.bytes_moved {
-                let reason = format!("lost wakeup: {name} had work to do, and no task was ready");
-                state.failure.get_or_insert(reason);
-            }
+        if let Probe::Checking(bytes_moved) = self.probe
+            && (poll.is_ready() || bytes_moved != state.tcp.bytes_moved)
+        {
+            let reason = format!("lost wakeup: {name} had work to do, and no task was ready");
+            state.failure.get_or_insert(reason);
+        }
+        if self.probe != Probe::Off {
             return false;
         }
         if host != HostId::TEST && state.weather.strikes(Fault::Pause) {
@@ -200,18 +217,18 @@ impl<'a> Executor<'a> {
 
     /// No task is ready, so time passes.
     fn rest(&mut self, state: &mut State, has_test_ended: bool) -> Check {
-        if self.probe.take().is_none()
-            && self.settings.seeks_lost_wakeups
-            && !state.tasks.is_any_paused()
-            && state.weather.strikes(Fault::SpuriousWake)
-        {
-            self.probe = Some(state.tcp.bytes_moved);
+        if state.agenda.next_at().is_some_and(|at| at <= state.agenda.now()) {
+            advance(state, Duration::ZERO);
+            return Ok(());
+        }
+        if self.probe == Probe::Watching {
+            self.probe = Probe::Checking(state.tcp.bytes_moved);
             state.tasks.wake_all();
             return Ok(());
         }
         self.busy_steps = 0;
         match state.agenda.next_at() {
-            Some(at) if at <= self.deadline => advance(state, at),
+            Some(at) if at <= self.deadline => self.pass_time(state, at),
             _ if has_test_ended => {
                 let hosts = state.tasks.owners().map(|host| &*state.tasks.hosts[host.0].name);
                 let hosts = Vec::from_iter(hosts.collect::<BTreeSet<_>>()).join(", ");
@@ -221,6 +238,23 @@ impl<'a> Executor<'a> {
             None => return Err("hang: the test waits, and nothing is left to wake it".into()),
         }
         Ok(())
+    }
+
+    fn pass_time(&mut self, state: &mut State, until: Duration) {
+        let just_before = until.saturating_sub(Duration::from_nanos(1));
+        let may_probe = self.settings.seeks_lost_wakeups && !state.tasks.is_any_paused();
+        if self.probe == Probe::CatchingUp {
+            let is_caught_up = state.agenda.now() == just_before;
+            self.probe = if is_caught_up { Probe::Watching } else { Probe::Off };
+            advance(state, until);
+        } else if may_probe && state.weather.strikes(Fault::SpuriousWake) {
+            self.probe = Probe::CatchingUp;
+            advance(state, just_before);
+            state.tasks.wake_all();
+        } else {
+            self.probe = Probe::Off;
+            advance(state, until);
+        }
     }
 
     /// Tasks hold the world, which holds them, so any that are left must be let go.
@@ -237,6 +271,13 @@ impl<'a> Executor<'a> {
         let digest = Digest(self.schedule.finalize().into());
         Summary { seeds: 1, steps: self.steps, digest, ..Summary::default() }
     }
+}
+
+/// A whole simulation is one poll to a tokio task that calls it. Once that task's budget was spent,
+/// tokio's semaphores and channels would never be ready again.
+fn unconstrained<T>(run: impl FnOnce() -> T) -> T {
+    let run = tokio::task::unconstrained(async { run() });
+    run.now_or_never().expect("it awaits nothing")
 }
 
 fn advance(state: &mut State, to: Duration) {

@@ -214,7 +214,11 @@ impl Tcp {
             connection.sides[end.side].writer = Some(waker.clone());
             return Poll::Pending;
         }
-        let len = weather.shorten(Fault::ShortWrite, bytes.len().min(room));
+        let mut len = weather.shorten(Fault::ShortWrite, bytes.len().min(room));
+        let is_last = len > 1 && weather.strikes(Fault::ResetInWrite);
+        if is_last {
+            len = weather.dice.within(len as u64 / 2..=len as u64 - 1) as usize;
+        }
         let mut delay = connection.delay + weather.dice.up_to(connection.delay);
         if weather.strikes(Fault::Delay) {
             delay += weather.dice.millis(HOLD_UP_MILLIS);
@@ -227,6 +231,10 @@ impl Tcp {
             let at = peer.behind_input(now + delay);
             peer.input.push_back((at, Bytes::copy_from_slice(&bytes[..len])));
             agenda.set(at, Alarm::Readable(end.peer()));
+        }
+        if is_last {
+            connection.reset(agenda, end.peer());
+            connection.sides[end.side].reset(agenda, end, now);
         }
         self.bytes_moved += len as u64;
         Poll::Ready(Ok(len))
@@ -320,14 +328,8 @@ impl Connection {
 
     /// Sends a reset to `end`. It is no faster than any bytes that are not held up.
     fn reset(&mut self, agenda: &mut Agenda, end: End) {
-        let (at, side) = (agenda.now() + 2 * self.delay, &mut self.sides[end.side]);
-        if !std::mem::replace(&mut side.is_cut_off, true) {
-            side.input.retain(|(arrival, _)| *arrival <= at);
-            side.ends_at.take_if(|ends_at| *ends_at > at);
-            side.reset_at = Some(at);
-            agenda.set(at, Alarm::Readable(end));
-            agenda.set(at, Alarm::Writable(end));
-        }
+        let at = agenda.now() + 2 * self.delay;
+        self.sides[end.side].reset(agenda, end, at);
     }
 }
 
@@ -345,6 +347,17 @@ impl Side {
             is_closed: false,
             reader: None,
             writer: None,
+        }
+    }
+
+    /// A reset reaches this side, which is `end`, unless nothing does any more.
+    fn reset(&mut self, agenda: &mut Agenda, end: End, at: Duration) {
+        if !std::mem::replace(&mut self.is_cut_off, true) {
+            self.input.retain(|(arrival, _)| *arrival <= at);
+            self.ends_at.take_if(|ends_at| *ends_at > at);
+            self.reset_at = Some(at);
+            agenda.set(at, Alarm::Readable(end));
+            agenda.set(at, Alarm::Writable(end));
         }
     }
 

@@ -34,7 +34,7 @@ macro_rules! faults {
 // The odds are for each poll, read, write or connect.
 faults! {
     SlowPoll "task: took time to run" Mild one in 4..=100,
-    SpuriousWake "task: woken for nothing" Mild one in 20..=200,
+    SpuriousWake "task: woken for nothing" Mild one in 4..=200,
     Pause "host: paused" Harsh one in 100..=3000,
     PowerLoss "host: died without closing its sockets" Harsh one in 1..=2,
     ShortRead "socket: short read" Mild one in 2..=20,
@@ -42,6 +42,7 @@ faults! {
     Delay "socket: bytes delayed" Harsh one in 10..=400,
     FullBuffer "socket: buffer stayed full" Harsh one in 10..=400,
     Reset "socket: reset" Harsh one in 10..=400,
+    ResetInWrite "socket: reset midway through a write" Harsh one in 10..=400,
     ResetOneEnd "socket: reset at one end only" Harsh one in 10..=400,
     Silence "socket: fell silent" Harsh one in 10..=400,
     SilenceOneWay "socket: fell silent one way" Harsh one in 10..=400,
