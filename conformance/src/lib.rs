@@ -5,7 +5,7 @@ mod docs;
 mod runtimes;
 
 #[doc(hidden)]
-pub use runtimes::{on_async_std, on_smol, on_tokio};
+pub use runtimes::{on_async_std, on_simulator, on_smol, on_tokio};
 
 /// `len` bytes in which a lost, repeated or misplaced run shows. `js/pattern.js` makes the same.
 pub fn pattern(seed: u32, len: usize) -> Vec<u8> {

@@ -1,36 +1,47 @@
-//! Runs one test on each adapter.
+//! Runs one test on each adapter, and on the simulator.
 
 use std::{sync::Arc, time::Duration};
 
+use ilp_stream_sim::stack::Simulation;
 use ilp_stream_tokio::Runtime;
 
 /// Turns a hang into a failure. No test comes near it, even on a busy machine.
 const TIME_LIMIT: Duration = Duration::from_secs(90);
 
-/// Makes three tests of each named `async fn(Arc<dyn Runtime>)`: `name::tokio`, `name::smol` and
-/// `name::async_std`. Attributes before a name go on all three.
+/// Makes four tests of each named `async fn(Arc<dyn Runtime>)`: `name::tokio`, `name::smol`,
+/// `name::async_std` and `name::simulated`. Attributes before a name go on all four.
 #[macro_export]
 macro_rules! on_every_runtime {
-    ($($(#[$attribute:meta])* $test:ident),+ $(,)?) => {$(
+    ($($tests:tt)+) => {
+        $crate::on_runtimes!([tokio on_tokio smol on_smol async_std on_async_std simulated on_simulator] $($tests)+);
+    };
+}
+
+/// As [`on_every_runtime`] without the simulator, for a test that needs real sockets or threads.
+#[macro_export]
+macro_rules! on_every_adapter {
+    ($($tests:tt)+) => {
+        $crate::on_runtimes!([tokio on_tokio smol on_smol async_std on_async_std] $($tests)+);
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! on_runtimes {
+    (@one $test:ident $attributes:tt [$($name:ident $run:ident)+]) => {
         mod $test {
-            #[test]
-            $(#[$attribute])*
-            fn tokio() {
-                $crate::on_tokio(super::$test);
-            }
-
-            #[test]
-            $(#[$attribute])*
-            fn smol() {
-                $crate::on_smol(super::$test);
-            }
-
-            #[test]
-            $(#[$attribute])*
-            fn async_std() {
-                $crate::on_async_std(super::$test);
-            }
+            $($crate::on_runtimes!(@test $test $attributes $name $run);)+
         }
+    };
+    (@test $test:ident [$($attribute:tt)*] $name:ident $run:ident) => {
+        #[test]
+        $($attribute)*
+        fn $name() {
+            $crate::$run(super::$test);
+        }
+    };
+    ($runtimes:tt $($(#[$attribute:meta])* $test:ident),+ $(,)?) => {$(
+        $crate::on_runtimes!(@one $test [$(#[$attribute])*] $runtimes);
     )+};
 }
 
@@ -48,6 +59,18 @@ pub fn on_smol(test: impl AsyncFnOnce(Arc<dyn Runtime>)) {
 /// Runs `test` on async-std.
 pub fn on_async_std(test: impl AsyncFnOnce(Arc<dyn Runtime>)) {
     async_std::task::block_on(limited(ilp_stream_async_std::runtime(), test));
+}
+
+/// Runs `test` on the simulator, with no faults. Its name picks the seed, and so the schedule.
+pub fn on_simulator<F: AsyncFnOnce(Arc<dyn Runtime>)>(test: F) {
+    let seed = std::any::type_name::<F>().bytes().map(u64::from).sum();
+    let simulation = Simulation::new(seed).run(async |world| {
+        let host = world.host("localhost");
+        limited(host.runtime(), test).await;
+        // As on the other runtimes, a test need not end the relays and peers that it has started.
+        host.kill();
+    });
+    simulation.unwrap();
 }
 
 async fn limited(runtime: Arc<dyn Runtime>, test: impl AsyncFnOnce(Arc<dyn Runtime>)) {

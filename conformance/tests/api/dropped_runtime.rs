@@ -4,7 +4,7 @@ use std::{
     io,
     net::SocketAddr,
     sync::{Arc, Mutex, mpsc},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures_util::{
@@ -69,6 +69,14 @@ impl Runtime for Mortal {
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<()> {
         self.real.sleep_until(deadline)
+    }
+
+    fn now(&self) -> Instant {
+        self.real.now()
+    }
+
+    fn wall_time(&self) -> SystemTime {
+        self.real.wall_time()
     }
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {

@@ -75,6 +75,7 @@ pub(crate) struct Faulty {
 #[derive(Debug, Default)]
 pub(crate) struct Quirks {
     pub(crate) wall_clock_lag: Duration,
+    pub(crate) wall_clock_lead: Duration,
     pub(crate) timers_fire_early_by: Duration,
     pub(crate) timers_never_fire: bool,
     /// No task is polled again, as if the process had exited.
@@ -114,8 +115,13 @@ impl Runtime for Faulty {
         self.real.sleep_until(deadline - quirks.timers_fire_early_by)
     }
 
+    fn now(&self) -> Instant {
+        self.real.now()
+    }
+
     fn wall_time(&self) -> SystemTime {
-        SystemTime::now() - self.quirks().wall_clock_lag
+        let quirks = self.quirks();
+        self.real.wall_time() + quirks.wall_clock_lead - quirks.wall_clock_lag
     }
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Barrier};
 
 use futures_util::{AsyncWriteExt, FutureExt};
-use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_conformance::{on_every_adapter, on_every_runtime};
 use ilp_stream_tokio::{
     Link, Prepare,
     link::{Handover, Incoming, MemoryLink},
@@ -16,10 +16,9 @@ use crate::{
     faults::Sent,
 };
 
-on_every_runtime!(
-    a_charge_waits_for_a_fulfill_that_another_thread_still_holds,
-    closing_through_the_io_traits_waits_for_the_link,
-);
+on_every_runtime!(closing_through_the_io_traits_waits_for_the_link);
+// Virtual time does not wait for another thread.
+on_every_adapter!(a_charge_waits_for_a_fulfill_that_another_thread_still_holds);
 
 struct Slow {
     link: MemoryLink,

@@ -6,6 +6,7 @@ mod cancellation;
 mod clock;
 mod clocks;
 mod closing;
+mod connector;
 mod dropped_runtime;
 mod ends;
 mod environment;

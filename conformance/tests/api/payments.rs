@@ -1,6 +1,6 @@
 //! One-shot payments, and the stateless server.
 
-use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_conformance::{on_every_adapter, on_every_runtime};
 use ilp_stream_tokio::{
     CredentialOptions, Fulfill, Link, Order, ReceiptKey, Reject, Reply, ServerSecret, Settlement,
     StreamError, StreamId,
@@ -19,11 +19,12 @@ on_every_runtime!(
     a_quote_moves_nothing_and_is_paid_later,
     a_payment_is_watched_cancelled_and_resumed,
     a_lost_reply_is_in_doubt_until_it_is_settled,
-    a_link_that_panics_ends_the_payment_in_doubt,
     any_stateless_server_with_the_secret_takes_the_money,
     a_stateless_hook_sees_the_data_and_gives_its_reason,
     a_receive_limit_of_two_to_the_64_reads_as_the_largest,
 );
+// A task that panics fails a simulation.
+on_every_adapter!(a_link_that_panics_ends_the_payment_in_doubt);
 
 async fn a_quote_moves_nothing_and_is_paid_later(runtime: Rt) {
     let (near, far) = MemoryLink::pair();

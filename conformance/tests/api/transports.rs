@@ -1,7 +1,9 @@
 //! Money and data over every form of link, and between runtimes.
 
 use futures_util::{AsyncReadExt, future::join};
-use ilp_stream_conformance::{on_async_std, on_every_runtime, on_smol, on_tokio, pattern};
+use ilp_stream_conformance::{
+    on_async_std, on_every_adapter, on_every_runtime, on_smol, on_tokio, pattern,
+};
 use ilp_stream_tokio::{
     Error, Link, Order, Prepare, Reply,
     link::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, MemoryLink, SendError, SharedLink},
@@ -16,9 +18,10 @@ use crate::{
 on_every_runtime!(
     a_stream_works_over_every_link,
     a_payment_works_over_every_link,
-    it_talks_to_every_other_runtime,
     a_send_only_link_pays_and_writes,
 );
+// Simulated sockets reach no real one.
+on_every_adapter!(it_talks_to_every_other_runtime);
 
 /// A client on the runtime `near`, and its listener's end on `far`.
 pub(crate) async fn btp(near: &Rt, far: &Rt) -> (SharedLink, SharedLink) {

@@ -9,7 +9,7 @@
 /// Makes ignored tests of each `async fn(Rt)`, on every runtime.
 macro_rules! with_node {
     ($($test:ident),+ $(,)?) => {
-        ilp_stream_conformance::on_every_runtime!(
+        ilp_stream_conformance::on_every_adapter!(
             $(#[ignore = "needs Node 20, and `npm ci` in conformance/js"] $test),+
         );
     };

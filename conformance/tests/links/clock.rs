@@ -7,7 +7,7 @@ use std::{
     pin::pin,
     sync::{Arc, Mutex},
     task::{Poll, Waker},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use ilp_stream_tokio::runtime::{BoxFuture, Listener, Runtime, Socket};
@@ -23,7 +23,7 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub(crate) fn stopped(real: &Rt) -> Self {
-        let time = Arc::new(Mutex::new((Instant::now(), Vec::new())));
+        let time = Arc::new(Mutex::new((real.now(), Vec::new())));
         Self { real: real.clone(), time, tasks: Arc::new(()) }
     }
 
@@ -81,6 +81,10 @@ impl Runtime for Clock {
 
     fn now(&self) -> Instant {
         self.time.lock().unwrap().0
+    }
+
+    fn wall_time(&self) -> SystemTime {
+        self.real.wall_time()
     }
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
