@@ -2,7 +2,7 @@
 //!
 //! The `script` has a connector, `payee`s and `payer`s, each a `process` on a host of its own, with
 //! its `access` to the connector. They share the `stage`, which holds the connector's books and the
-//! checks. `wallet` and `streamer` are the kinds of payer. A `witness` watches each client's link.
+//! checks. `wallet`, `clerk` and `streamer` are the kinds of payer. A `witness` watches each link.
 
 /// Fails the simulation unless the condition holds. The reason starts with the name of the check.
 macro_rules! check {
