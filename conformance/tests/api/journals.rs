@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_conformance::{on_every_adapter, on_every_runtime};
 use ilp_stream_tokio::{
     Config, Order, StreamError, Totals,
     journal::{Entry, History, Journal},
@@ -18,9 +18,10 @@ use crate::{
 
 on_every_runtime!(
     a_payment_is_made_once_and_its_journal_is_free_when_it_ends,
-    a_journal_that_breaks_stops_the_payment_and_is_dropped,
     a_connection_journals_its_streams,
 );
+// A task that panics fails a simulation.
+on_every_adapter!(a_journal_that_breaks_stops_the_payment_and_is_dropped);
 
 #[derive(Clone, Copy, Debug)]
 enum Breakdown {
