@@ -143,6 +143,22 @@ fn a_writer_that_a_restarted_server_gives_no_credit_fails() {
 }
 
 #[test]
+fn a_writer_that_waits_on_its_streams_window_hears_of_a_restart() {
+    for reach in REACHES {
+        let mut story = Story::new(hop(), takes_anything().stream_window(1 << 14));
+        story.is_reading = false;
+        let (client, _) = story.connected(Config::new(), reach);
+        story.write(client, STREAM, &pattern(100_000, 0));
+        story.run(secs(5));
+        assert_eq!(story.at(client).flush(STREAM), Poll::Pending);
+        story.network.restart_receiver();
+        story.is_reading = true;
+        story.run(secs(35));
+        assert!(matches!(story.at(client).flush(STREAM), Poll::Ready(Err(_))), "{reach:?}");
+    }
+}
+
+#[test]
 fn a_reader_hears_that_its_stream_was_forgotten_and_money_goes_on() {
     let mut story = Story::new(hop(), takes_anything());
     let (client, server) = story.connected(Config::new(), Reach::Addressed);

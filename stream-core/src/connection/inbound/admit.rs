@@ -113,8 +113,9 @@ impl Inbound {
             0 => Shares::default(),
             amount => self.divide(endpoint, amount, packet, asked)?,
         };
+        self.refuse_continued_data(endpoint, prepare, packet)?;
         if asked.has_data {
-            self.admit_data(endpoint, prepare, packet)?;
+            self.admit_data(endpoint, packet)?;
         }
         Ok((fulfillment, shares))
     }
@@ -184,28 +185,41 @@ impl Inbound {
         }
     }
 
-    fn admit_data(
+    /// An earlier connection may have acknowledged any part of a continuing client's streams, so
+    /// none of them can be known to be whole. Only a payment's application data stands by itself.
+    /// A writer that waits for credit is told too, since only bytes that are read would bring any.
+    fn refuse_continued_data(
         &self,
         endpoint: &mut Endpoint,
         prepare: &Prepare,
         packet: &StreamPacket<'_>,
     ) -> Result<(), Objection> {
-        // An earlier connection may have acknowledged any part of these streams, so none of them
-        // can be known to be whole. Only a payment's application data stands by itself.
-        if !is_memo(prepare, packet)
-            && self.client.as_ref().is_some_and(|client| client.is_continuing())
+        if !self.client.as_ref().is_some_and(|client| client.is_continuing())
+            || is_memo(prepare, packet)
         {
-            let error = Error::Violation {
-                code: CloseCode::STREAM_STATE_ERROR,
-                reason: "its data continues a connection that has ended",
-            };
-            for (id, ..) in data_frames(packet) {
-                endpoint
-                    .streams
-                    .with(id, |stream, _, shared| stream.shut(Some(error.clone()), shared));
-            }
-            return Err(STREAM_CLOSED.into());
+            return Ok(());
         }
+        let error = Error::Violation {
+            code: CloseCode::STREAM_STATE_ERROR,
+            reason: "its data continues a connection that has ended",
+        };
+        let mut verdict = Ok(());
+        for frame in packet.frames() {
+            if let Frame::StreamData { stream, .. } | Frame::StreamDataBlocked { stream, .. } =
+                *frame
+            {
+                endpoint.streams.with(stream, |it, _, shared| it.shut(Some(error.clone()), shared));
+                verdict = Err(STREAM_CLOSED.into());
+            }
+        }
+        verdict
+    }
+
+    fn admit_data(
+        &self,
+        endpoint: &mut Endpoint,
+        packet: &StreamPacket<'_>,
+    ) -> Result<(), Objection> {
         let mut pending = Pending::default();
         let mut frames = data_frames(packet).peekable();
         while let Some((id, offset, bytes)) = frames.next() {
