@@ -77,6 +77,10 @@ impl<L: Link> Link for Witness<L> {
         }))
     }
 
+    fn is_up(&self) -> bool {
+        self.link.is_up()
+    }
+
     fn may_be_shared(&self) -> bool {
         self.link.may_be_shared()
     }
