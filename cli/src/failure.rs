@@ -235,7 +235,9 @@ fn stream_hint(error: &StreamError) -> Option<&'static str> {
             "the money that was sent is paid, so ask the receiver what arrived before sending more"
         }
         StreamError::OverMaxSend { .. } => "raise --max-send, or pay less",
-        StreamError::JournalFailed(_) => "check the ledger's disk or database",
+        StreamError::JournalFailed(_) => {
+            "check the ledger's disk or database; what it failed to store is in doubt there, until `ilp-stream settle`"
+        }
         StreamError::AmountTooSmall { .. } => "send more at once",
         StreamError::PacketLimitTooLow { .. } | StreamError::LostToRounding { .. } => {
             "allow more rounding loss with --slippage"

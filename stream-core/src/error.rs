@@ -203,6 +203,9 @@ pub enum Error {
     /// No such Prepare is in doubt.
     #[error("no such packet is in doubt")]
     NotInDoubt,
+    /// A journal's open record was called unpaid while it can still be paid.
+    #[error("a packet that has not expired cannot be called unpaid")]
+    NotExpired,
     /// The ticket's deadline has passed or it was decided before. Its packet was not fulfilled now.
     #[error("the ticket is no longer open")]
     TicketClosed,
@@ -227,6 +230,7 @@ impl Error {
             | Self::RateTooLow { .. }
             | Self::IdleTimeout
             | Self::JournalFailed(_)
+            | Self::NotExpired
             | Self::TooMany(_) => true,
             _ => false,
         }

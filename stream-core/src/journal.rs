@@ -70,6 +70,7 @@ pub struct History {
     totals: Totals,
     open: BTreeMap<Condition, Record>,
     rate_floor: Option<Ratio>,
+    high_rate: Option<Ratio>,
     receiver_asset: Option<Asset>,
 }
 
@@ -79,10 +80,18 @@ impl History {
         Self { totals: closed.to_resume_from(), ..Self::default() }
     }
 
-    /// Sets the terms that a journal has kept of the latest [`Entry::Quoted`].
+    /// Sets what a journal has kept of its [`Entry::Quoted`] entries: the values of
+    /// [`rate_floor`](Self::rate_floor), [`high_rate`](Self::high_rate) and
+    /// [`receiver_asset`](Self::receiver_asset).
     #[must_use]
-    pub fn terms(mut self, rate_floor: Ratio, receiver_asset: Option<Asset>) -> Self {
-        (self.rate_floor, self.receiver_asset) = (Some(rate_floor), receiver_asset);
+    pub fn terms(
+        mut self,
+        rate_floor: Ratio,
+        high_rate: Ratio,
+        receiver_asset: Option<Asset>,
+    ) -> Self {
+        (self.rate_floor, self.high_rate) = (Some(rate_floor), Some(high_rate));
+        self.receiver_asset = receiver_asset;
         self
     }
 
@@ -96,6 +105,7 @@ impl History {
         match entry {
             Entry::Quoted(quote) => {
                 self.rate_floor = Some(quote.rate_floor());
+                self.high_rate = self.high_rate.max(Some(quote.high_rate()));
                 self.receiver_asset = quote.receiver_asset().cloned();
             }
             Entry::Opened(record) if self.open.contains_key(&record.condition) => {}
@@ -130,6 +140,11 @@ impl History {
     /// The rate floor of the latest attempt, in base units.
     pub fn rate_floor(&self) -> Option<Ratio> {
         self.rate_floor
+    }
+
+    /// The highest rate that any attempt was quoted. An open record may have been paid at that.
+    pub fn high_rate(&self) -> Option<Ratio> {
+        self.high_rate
     }
 
     /// The receiver's asset, if the latest attempt learnt it.

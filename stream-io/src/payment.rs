@@ -182,7 +182,8 @@ impl Payment {
     /// # Errors
     ///
     /// [`NotInDoubt`](crate::StreamError::NotInDoubt) if `id` names no Prepare whose money is in
-    /// doubt.
+    /// doubt, and [`NotExpired`](crate::StreamError::NotExpired) if a journal's open record is
+    /// called unpaid too early.
     pub fn settle(&self, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
         Ok(self.0.command(|payment, now| payment.settle(now, id, settlement))?)
     }

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use ilp_stream_ledger::{Error, Intent, Ledger, Payment, PaymentJournal};
+use ilp_stream_ledger::{Error, ErrorKind, Intent, Ledger, Payment, PaymentJournal};
 use ilp_stream_tokio::{Goal, Totals};
 
 use super::terms::{Args, Prepared};
@@ -91,7 +91,12 @@ impl Attempt {
     }
 
     async fn open(&self, intent: &Intent) -> Result<PaymentJournal, Failure> {
-        self.ledger.journal(&self.id, intent).await.map_err(|error| self.failure(&error))
+        self.ledger.journal(&self.id, intent).await.map_err(|error| match error.kind() {
+            ErrorKind::Invalid => self.failure(&error),
+            _ => {
+                self.failure(&error).reworded(format!("cannot open the payment's journal: {error}"))
+            }
+        })
     }
 
     fn failure(&self, error: &Error) -> Failure {

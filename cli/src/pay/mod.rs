@@ -51,12 +51,12 @@ async fn pay(
     signals: &mut Signals,
     output: Output,
 ) -> Result<(), Failure> {
+    let key = terms.receipts.then(|| ReceiptKey::generate(&mut rng()));
     if let Some(payment) = attempt.as_ref().and_then(|attempt| attempt.fully_sent()) {
         output.row("to", payment.intent().destination());
         output.note("note: earlier runs have sent all of it, so this one sends nothing");
-        return conclude(Outcome::of_journal(payment, None), None, output);
+        return conclude(Outcome::of_journal(payment, None), key.as_ref(), output);
     }
-    let key = terms.receipts.then(|| ReceiptKey::generate(&mut rng()));
     let preparing = async {
         let prepared = terms.prepare(key.as_ref()).await?;
         match &mut attempt {

@@ -85,7 +85,10 @@ impl Outcome {
         output.row("delivered", units_of(delivered, theirs));
         if assumed > 0 {
             let assumed = units_of(assumed, theirs);
-            output.row("assumed", format_args!("{assumed} of that, where replies were unreadable"));
+            output.row(
+                "assumed",
+                format_args!("{assumed} of that, where the receiver's own figure is unknown"),
+            );
         }
         if in_doubt > 0 {
             output.row("in doubt", units_of(in_doubt, Some(ours)));
@@ -130,7 +133,8 @@ impl Outcome {
 /// A bad receipt does not fail the command, since the money has moved all the same.
 fn verified(key: &ReceiptKey, outcome: &Outcome, output: Output) -> Option<Receipt> {
     let Some(receipt) = outcome.receipt else {
-        if outcome.totals.sent > 0 {
+        // A run that sent no packet took no time, and can have no receipt.
+        if outcome.totals.sent > 0 && !outcome.elapsed.is_zero() {
             output.note("warning: the receiver sent no receipt");
         }
         return None;

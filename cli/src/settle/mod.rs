@@ -11,7 +11,7 @@ use std::{
 };
 
 use ilp_stream_ledger::{Payment, PaymentState};
-use ilp_stream_tokio::{Settlement, journal::Record, packet::Printable};
+use ilp_stream_tokio::{Settlement, Timestamp, journal::Record, packet::Printable, runtime};
 
 use self::statement::Statement;
 use crate::{
@@ -49,7 +49,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let refusal = |why| {
+    let refusal = |why: String| {
         let path = args.paid.display();
         Failure::usage(format_args!("cannot use {path}, so nothing was settled: {why}"))
     };
@@ -60,6 +60,14 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let history = journal.payment().history().clone();
     let statement = Statement::read(&text, &history).map_err(refusal)?;
 
+    // The ledger refuses those that have yet to expire, and says how long that will take.
+    let left_out = history.open_records().filter(|it| statement.of(it.condition).is_none());
+    let last_expiry =
+        left_out.map(|it| it.expires_at).max().filter(|&at| at <= runtime().timestamp());
+    if args.rest_unpaid && last_expiry.is_some_and(|at| was_saved_before(&args.paid, at)) {
+        return Err(refusal("it was saved before the packets that it leaves out had expired, so they may have arrived since".into())
+        .hint("get the file from the receiver again"));
+    }
     let rest = args.rest_unpaid.then_some(Settlement::Unpaid);
     let settled: Vec<_> = history
         .open_records()
@@ -73,12 +81,6 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 
     let (unpaid, paid): (Vec<_>, Vec<_>) =
         settled.into_iter().partition(|(_, it)| *it == Settlement::Unpaid);
-    if unpaid.iter().any(|(record, _)| is_older(&args.paid, record)) {
-        output.note(
-            "warning: the file was saved before the unpaid packets expired; make sure that none \
-             arrived after it, before you pay again",
-        );
-    }
     report(journal.payment(), [("paid", &paid), ("unpaid", &unpaid)], output);
     Ok(())
 }
@@ -90,10 +92,10 @@ fn read(path: &Path) -> Result<String, String> {
     text::read(File::open(path).map_err(|error| error.to_string())?)
 }
 
-fn is_older(path: &Path, record: &Record) -> bool {
-    let expiry = Duration::from_millis(record.expires_at.unix_millis().try_into().unwrap_or(0));
+fn was_saved_before(path: &Path, time: Timestamp) -> bool {
+    let since_1970 = Duration::from_millis(time.unix_millis().try_into().unwrap_or(0));
     let saved = path.metadata().ok().filter(|it| it.is_file()).and_then(|it| it.modified().ok());
-    saved.is_some_and(|saved| saved < SystemTime::UNIX_EPOCH + expiry)
+    saved.is_some_and(|saved| saved < SystemTime::UNIX_EPOCH + since_1970)
 }
 
 fn report(payment: &Payment, groups: [(&str, &[(Record, Settlement)]); 2], output: Output) {

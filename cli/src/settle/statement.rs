@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 use hex::FromHex;
-use ilp_stream_tokio::{Condition, Settlement, journal::History};
+use ilp_stream_tokio::{
+    Condition, Settlement,
+    journal::{History, Record},
+};
 
 use crate::input::{is_blank, trim};
 
@@ -17,10 +20,14 @@ const MAX_TITLE_LINES: usize = 10;
 /// So many letters and digits in a row are no word of a title, and may be a damaged condition.
 const LONGEST_WORD: usize = 24;
 
+/// No rate rises this many times over within a payment, and every other scale is further off.
+const MAX_RISE: u64 = 4;
+const UNPAID: [&str; 3] = ["void", "unpaid", "rejected"];
+
 /// What a file says of the packets that are in doubt.
 pub(super) struct Statement<'a> {
-    /// The least that each of them delivers, and its settlement once the file has named it.
-    doubts: BTreeMap<Condition, (u64, Option<Settlement>)>,
+    /// Each with its settlement, once the file has named it.
+    doubts: BTreeMap<Condition, (Record, Option<Settlement>)>,
     history: &'a History,
 }
 
@@ -36,7 +43,7 @@ struct Columns {
 impl<'a> Statement<'a> {
     /// The error is a clause about the file.
     pub(super) fn read(text: &str, history: &'a History) -> Result<Self, String> {
-        let doubts = history.open_records().map(|it| (it.condition, (it.min_delivery, None)));
+        let doubts = history.open_records().map(|it| (it.condition, (it, None)));
         let mut statement = Self { doubts: doubts.collect(), history };
         if trim(text).starts_with(['{', '[']) {
             return Err("it is JSON; export with `ledger --csv` and without --json".into());
@@ -125,10 +132,15 @@ impl<'a> Statement<'a> {
         let condition = condition(&row[columns.condition])?;
         let amount = cell(columns.amount).map(amount).transpose()?;
         let settlement = match cell(columns.status).map(str::to_lowercase).as_deref() {
+            None if row.iter().any(|cell| UNPAID.iter().any(|word| is_named(cell, word))) => {
+                return Err(
+                    "it says that a packet is unpaid, but no column is headed `status`".into()
+                );
+            }
             None | Some("booked" | "paid" | "fulfilled") => {
                 amount.map_or(Settlement::Paid, Settlement::Delivered)
             }
-            Some("void" | "unpaid" | "rejected") => Settlement::Unpaid,
+            Some(word) if UNPAID.contains(&word) => Settlement::Unpaid,
             Some(other) => {
                 return Err(format!("the status {} is neither booked nor void", quoted(other)));
             }
@@ -147,16 +159,20 @@ impl<'a> Statement<'a> {
     }
 
     fn note(&mut self, condition: Condition, settlement: Settlement) -> Result<(), String> {
-        let Some((minimum, known)) = self.doubts.get_mut(&condition) else { return Ok(()) };
+        let Some((record, known)) = self.doubts.get_mut(&condition) else { return Ok(()) };
+        let best = self.history.high_rate().map_or(u64::MAX, |rate| rate.mul_ceil(record.amount));
+        let (least, most) = (record.min_delivery, best.saturating_mul(MAX_RISE));
         match (known.replace(settlement), settlement) {
             (Some(earlier), _) if earlier != settlement => {
                 Err("an earlier line says something else of the same packet".into())
             }
-            // A delivery would make up for the difference, and so pay it twice.
-            (_, Settlement::Delivered(amount)) if amount < *minimum => Err(format!(
-                "it says that {amount} arrived, but that packet could only be paid for {minimum} or \
-                 more of the receiver's base units; remove the `amount` column if it has other units"
-            )),
+            // A delivery would pay the difference twice, or never.
+            (_, Settlement::Delivered(amount)) if !(least..=most).contains(&amount) => {
+                Err(format!(
+                    "it says that {amount} arrived, but that packet was worth {least} or a little more \
+                 of the receiver's base units; remove the `amount` column if it has other units"
+                ))
+            }
             _ => Ok(()),
         }
     }

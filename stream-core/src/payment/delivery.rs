@@ -12,7 +12,7 @@
 
 use super::exact::{Exact, ExactSearch, Target, nearest_within};
 use crate::{
-    Error, Totals,
+    Error, Ratio, Totals,
     send::{Budget, Obstacle, Path, Portion, Terms, plan::Current},
     totals::{Fate, Movement},
 };
@@ -29,6 +29,8 @@ pub(super) struct Delivery {
     search: Option<ExactSearch>,
     /// Whether packets have delivered otherwise than planned, so that a long plan would not last.
     is_unsteady: bool,
+    /// The best rate of the attempts whose doubts this one has taken over.
+    pub(super) earlier_rate: Option<Ratio>,
 }
 
 impl Delivery {
@@ -41,7 +43,7 @@ impl Delivery {
         terms: Terms,
         room: Option<u64>,
     ) -> Result<(), Obstacle> {
-        let target = target(total, budget, terms);
+        let target = self.target(total, budget, terms);
         if target.missing == 0 {
             return Ok(());
         }
@@ -82,7 +84,7 @@ impl Delivery {
         terms: Terms,
     ) -> Result<Option<Portion>, Obstacle> {
         let (target, Totals { in_flight, in_doubt, .. }) =
-            (target(total, budget, terms), budget.totals());
+            (self.target(total, budget, terms), budget.totals());
         let size = path.preferred_size().max(terms.rate.low.div_ceil(1));
         let with_margin = |arriving: u64| arriving.saturating_add(arriving / MARGIN);
         // What is still missing once the packets in flight have delivered all that they might.
@@ -174,11 +176,14 @@ impl Delivery {
             }
         }
     }
-}
 
-/// What is in doubt is taken to have delivered the most that it could.
-fn target(total: u64, budget: &Budget, terms: Terms) -> Target {
-    let Totals { delivered, in_doubt, unsent, .. } = budget.totals();
-    let missing = total.saturating_sub(delivered).saturating_sub(terms.rate.most_from(in_doubt));
-    Target { missing, budget: unsent, rounding: budget.rounding() }
+    /// What is in doubt is taken to have delivered the most that it could, now or when it left.
+    fn target(&self, total: u64, budget: &Budget, terms: Terms) -> Target {
+        let Totals { delivered, in_doubt, unsent, .. } = budget.totals();
+        let earlier = self.earlier_rate.map_or(0, |rate| rate.mul_ceil(in_doubt));
+        let missing = total
+            .saturating_sub(delivered)
+            .saturating_sub(terms.rate.most_from(in_doubt).max(earlier));
+        Target { missing, budget: unsent, rounding: budget.rounding() }
+    }
 }

@@ -2,10 +2,10 @@
 
 use alloc::collections::BTreeMap;
 
-use ilpv4_packet::Asset;
+use ilpv4_packet::{Asset, Timestamp};
 
 use crate::{
-    Doubt, PrepareId, Ratio, Settlement,
+    Doubt, Error, PrepareId, Ratio, Settlement,
     journal::{History, Record},
     totals::Movement,
 };
@@ -16,6 +16,7 @@ pub(super) struct Inherited {
     doubts: BTreeMap<PrepareId, Record>,
     /// It stands in for a probed floor, which would else drift down with each attempt.
     pub(super) rate_floor: Option<Ratio>,
+    pub(super) high_rate: Option<Ratio>,
     pub(super) receiver_asset: Option<Asset>,
 }
 
@@ -26,6 +27,7 @@ impl Inherited {
         Self {
             doubts: (1..).map(PrepareId).zip(history.open_records()).collect(),
             rate_floor: history.rate_floor().filter(|_| has_begun),
+            high_rate: history.high_rate().filter(|_| history.open_records().len() > 0),
             receiver_asset: history.receiver_asset().filter(|_| has_begun).cloned(),
         }
     }
@@ -48,13 +50,20 @@ impl Inherited {
         self.rate_floor.is_some_and(|floor| record.min_delivery < floor.mul_ceil(record.amount))
     }
 
+    /// `None` if `id` is not one of the open records.
     pub(super) fn settle(
         &mut self,
+        now: Timestamp,
         id: PrepareId,
         settlement: Settlement,
-    ) -> Option<(Record, Movement)> {
-        let record = self.doubts.remove(&id)?;
+    ) -> Option<Result<(Record, Movement), Error>> {
+        let record = *self.doubts.get(&id)?;
+        // After a quick restart the Prepare may still be on its way, and in nobody's books yet.
+        if settlement == Settlement::Unpaid && now < record.expires_at {
+            return Some(Err(Error::NotExpired));
+        }
+        self.doubts.remove(&id);
         let movement = settlement.movement(record.amount, record.min_delivery);
-        Some((record, Movement { rounds_down: self.rounds_down(&record), ..movement }))
+        Some(Ok((record, Movement { rounds_down: self.rounds_down(&record), ..movement })))
     }
 }

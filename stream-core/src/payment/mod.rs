@@ -118,8 +118,8 @@ impl Payment {
             error: None,
             unreported: Unreported::default(),
         };
-        if payment.order.inherited.as_ref().is_some_and(Inherited::may_have_rounded_down) {
-            payment.plan.forbid_rounding();
+        if let Some(inherited) = &payment.order.inherited {
+            payment.plan.inherit(inherited);
         }
         if let Goal::Send(_) = payment.order.goal {
             let unsent = payment.totals().unsent;
@@ -241,10 +241,12 @@ impl Payment {
         self.advance();
     }
 
-    /// Settles money in doubt from what the application has learnt elsewhere.
+    /// Settles money in doubt from what the application has learnt elsewhere. A journal's open
+    /// record cannot be called unpaid until it has expired.
     pub fn settle(&mut self, now: Now, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
-        let inherited = self.order.inherited.as_mut().and_then(|it| it.settle(id, settlement));
-        let Some((record, movement)) = inherited else {
+        let inherited =
+            self.order.inherited.as_mut().and_then(|it| it.settle(now.wall, id, settlement));
+        let Some((record, movement)) = inherited.transpose()? else {
             let resolved = self.session.settle(now.instant, id, settlement)?;
             self.on_resolved(now.instant, resolved);
             return Ok(());

@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use super::delivery::Delivery;
+use super::{delivery::Delivery, inherited::Inherited};
 use crate::{
     Error, Goal, Instant, Quote, Totals,
     config::Settings,
@@ -110,8 +110,11 @@ impl Plan {
         })
     }
 
-    pub(super) fn forbid_rounding(&mut self) {
-        self.budget.forbid_rounding();
+    pub(super) fn inherit(&mut self, inherited: &Inherited) {
+        self.delivery.earlier_rate = inherited.high_rate;
+        if inherited.may_have_rounded_down() {
+            self.budget.forbid_rounding();
+        }
     }
 
     pub(super) fn next(

@@ -239,7 +239,7 @@ impl PaymentJournal {
         {
             let seconds = expiry.saturating_duration_since(now()).as_secs() + 1;
             return Err(Error::failed(format_args!(
-                "a packet that has not expired cannot be called unpaid; the last expires in {seconds} s"
+                "a packet that has not expired cannot be called unpaid; the last expires in {seconds} s, so look them up again after that"
             )));
         }
         self.write(settled.into_iter().map(|(record, it)| Entry::Closed(record, it)).collect())

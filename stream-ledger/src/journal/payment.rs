@@ -177,7 +177,8 @@ impl Reader {
         p.id, p.number, p.attempt, p.destination, p.goal, CAST(p.amount AS text), p.sent_code,
         CAST(p.sent_scale AS bigint), CAST(p.sent AS text), CAST(p.delivered AS text),
         CAST(p.assumed AS text), p.delivered_code, CAST(p.delivered_scale AS bigint), p.rate_floor,
-        p.updated_at, r.condition, CAST(r.amount AS text), CAST(r.min_delivery AS text), r.expires_at";
+        p.high_rate, p.updated_at, r.condition, CAST(r.amount AS text),
+        CAST(r.min_delivery AS text), r.expires_at";
 
     pub(super) fn push(&mut self, row: &mut Columns<'_>) -> Result<(), Error> {
         let payment = Self::payment(row)?;
@@ -207,9 +208,10 @@ impl Reader {
         let (code, scale) = (row.text()?.unwrap_or_default(), row.optional_integer()?);
         let scale = scale.map(u8::try_from).transpose().map_err(|_| Error::damaged("number"))?;
         let mut history = History::new(totals);
-        if let Some(floor) = row.word()? {
-            let floor = floor.parse().map_err(|_| Error::damaged("rate"))?;
-            history = history.terms(floor, scale.map(|scale| Asset::new(&code, scale)));
+        if let (Some(floor), Some(high)) = (row.word()?, row.word()?) {
+            let [floor, high] =
+                [floor, high].map(|it| it.parse().map_err(|_| Error::damaged("rate")));
+            history = history.terms(floor?, high?, scale.map(|scale| Asset::new(&code, scale)));
         }
         Ok(Payment { id, number, attempt, intent, history, updated_at: row.time()? })
     }
@@ -217,15 +219,16 @@ impl Reader {
 
 impl Change {
     /// The columns that an update sets, in this order: `sent`, `delivered`, `assumed`,
-    /// `rate_floor` and `delivered_code`; and then `delivered_scale`.
-    pub(super) fn columns(&self) -> ([Option<String>; 5], Option<i16>) {
+    /// `rate_floor`, `high_rate` and `delivered_code`; and then `delivered_scale`.
+    pub(super) fn columns(&self) -> ([Option<String>; 6], Option<i16>) {
         let history = &self.after.history;
         let (totals, asset) = (history.totals(), history.receiver_asset());
         let [sent, delivered, assumed] =
             [totals.sent, totals.delivered, totals.assumed].map(|it| Some(it.to_string()));
-        let floor = history.rate_floor().map(|floor| format!("{floor:#}"));
+        let [floor, high] = [history.rate_floor(), history.high_rate()]
+            .map(|it| it.map(|rate| format!("{rate:#}")));
         let code = asset.map(|asset| crate::store::text::to_sql(asset.code()));
-        ([sent, delivered, assumed, floor, code], asset.map(|asset| asset.scale().into()))
+        ([sent, delivered, assumed, floor, high, code], asset.map(|asset| asset.scale().into()))
     }
 }
 

@@ -26,14 +26,15 @@ const TRY_LOCK: &str = "
 const WRITE: &str = "
     WITH fence AS (
         UPDATE payments SET sent = $1::numeric, delivered = $2::numeric, assumed = $3::numeric,
-            rate_floor = $4, delivered_code = $5, delivered_scale = $6, updated_at = $7
-        WHERE number = $8 AND attempt = $9 RETURNING number
+            rate_floor = $4, high_rate = $5, delivered_code = $6, delivered_scale = $7,
+            updated_at = $8
+        WHERE number = $9 AND attempt = $10 RETURNING number
     ), closed AS (
         DELETE FROM open_records
-        WHERE payment = (SELECT number FROM fence) AND condition = ANY($10)
+        WHERE payment = (SELECT number FROM fence) AND condition = ANY($11)
     ), opened AS (
         INSERT INTO open_records
-        SELECT number, new.* FROM fence, unnest($11, $12::numeric[], $13::numeric[], $14) AS new
+        SELECT number, new.* FROM fence, unnest($12, $13::numeric[], $14::numeric[], $15) AS new
     )
     SELECT number FROM fence";
 

@@ -10,6 +10,7 @@ CREATE TABLE payments (
     delivered_code  text,
     delivered_scale smallint,
     rate_floor      text,
+    high_rate       text,
     sent            numeric(20) NOT NULL DEFAULT 0,
     delivered       numeric(20) NOT NULL DEFAULT 0,
     assumed         numeric(20) NOT NULL DEFAULT 0,

@@ -33,7 +33,7 @@ pub(super) async fn create(store: &Sqlite, id: &str, intent: &Intent) -> Result<
     const INSERT: &str = "
         INSERT INTO payments
         VALUES (?, (SELECT coalesce(max(number), 0) + 1 FROM payments), ?, ?, ?, ?, ?, NULL, NULL,
-            NULL, '0', '0', '0', 0, ?)
+            NULL, NULL, '0', '0', '0', 0, ?)
         ON CONFLICT (id) DO NOTHING";
     let ((goal, amount), asset) = (intent.goal_columns(), &intent.asset);
     let (destination, code) = (to_sql(&intent.destination), to_sql(asset.code()));
@@ -62,15 +62,16 @@ pub(super) async fn begin_attempt(store: &Sqlite, number: i64) -> Result<Option<
 
 pub(super) async fn write(store: &Sqlite, change: Change) -> Result<Payment, Error> {
     const UPDATE: &str = "
-        UPDATE payments SET sent = ?, delivered = ?, assumed = ?, rate_floor = ?,
+        UPDATE payments SET sent = ?, delivered = ?, assumed = ?, rate_floor = ?, high_rate = ?,
             delivered_code = ?, delivered_scale = ?, updated_at = ?
         WHERE number = ? AND attempt = ?";
     let writing = move |connection: &mut rusqlite::Connection| {
         let (transaction, Payment { number, attempt, updated_at, .. }) =
             (begin(connection)?, &change.after);
-        let (([sent, delivered, assumed, floor, code], scale), time) =
+        let (([sent, delivered, assumed, floor, high, code], scale), time) =
             (change.columns(), updated_at.unix_millis());
-        let values = params![sent, delivered, assumed, floor, code, scale, time, number, attempt];
+        let values =
+            params![sent, delivered, assumed, floor, high, code, scale, time, number, attempt];
         if execute(&transaction, UPDATE, values)? == 0 {
             return Err(taken_over());
         }

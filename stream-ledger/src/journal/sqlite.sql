@@ -10,6 +10,7 @@ CREATE TABLE payments (
     delivered_code  TEXT,
     delivered_scale INTEGER,
     rate_floor      TEXT,
+    high_rate       TEXT,
     sent            TEXT NOT NULL,
     delivered       TEXT NOT NULL,
     assumed         TEXT NOT NULL,

@@ -17,7 +17,8 @@ fn fill(template: &str) -> String {
 
 fn read_bytes(bytes: &[u8]) -> Result<[Option<Settlement>; 2], String> {
     let conditions = [0, 1].map(|at| Condition::new([NAMES[at].1; 32]));
-    let mut history = History::new(Totals::default()).terms(Ratio::ONE, Some(Asset::new("USD", 2)));
+    let mut history =
+        History::new(Totals::default()).terms(Ratio::ONE, Ratio::ONE, Some(Asset::new("USD", 2)));
     for condition in conditions {
         history
             .apply(&Entry::Opened(Record::new(condition, 100, 99, Timestamp::default())))
@@ -88,7 +89,8 @@ fn a_table_is_read_as_spreadsheets_save_it() {
 
 #[test]
 fn a_header_alone_says_that_nothing_arrived_unless_something_is_known_to_have() {
-    let refusal = Statement::read("condition\n,\n", &History::new(Totals::new(1, 1, 0))).err();
+    let refusal =
+        Statement::read("condition,amount\n,\n", &History::new(Totals::new(1, 1, 0))).err();
     assert!(refusal.is_some_and(|why| why.contains("it has no rows")));
     assert_eq!(read("tag,amount,condition\n"), Ok([None, None]));
 }
@@ -112,7 +114,9 @@ fn what_cannot_be_wholly_understood_is_refused_with_the_cause() {
         ("condition,amount\n$A,1E+02\n", "line 2: the amount"),
         ("title\ncondition;amount\n\n$C;1.000\n", "line 4: the amount"),
         ("condition,amount\n$A,\n", "the amount"),
-        ("condition,amount\n$A,1\n", "could only be paid for 99"),
+        ("condition,amount\n$A,1\n", "was worth 99"),
+        ("condition,amount\n$A,1000\n", "was worth 99"),
+        ("condition,state\n$A,Rejected\n", "no column is headed `status`"),
         ("condition,amount\n$A,100\n$B", "line 3: it has 1 cells"),
         ("condition,amount\n$A,100\n,100\n", "not a condition"),
         ("condition,amount,scale\n$A,100,6\n", "the receiver's asset"),

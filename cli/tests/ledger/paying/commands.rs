@@ -48,7 +48,7 @@ pub(super) async fn a_complete_payment_needs_no_receiver_and_its_id_is_taken(
 pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(database: Option<&str>) {
     let town = Town::new(database).await;
     town.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
-    let mut payer = town.pay("--send 3000 --id may");
+    let (started, mut payer) = (std::time::SystemTime::now(), town.pay("--send 3000 --id may"));
     crate::harness::until("all is paid", async || town.books()[0] == 3000 || payer.has_ended())
         .await;
     drop(payer);
@@ -74,7 +74,14 @@ pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(databas
     // A list does not say what arrived, so the packet's minimum stands in.
     assert_eq!((totals(&done), amount(&done, "assumed")), ([1000, 911], 911));
 
+    let stale = town.folder.path().join("stale.csv");
+    std::fs::write(&stale, first).unwrap();
+    std::fs::File::open(&stale).unwrap().set_modified(started).unwrap();
     sleep(EXPIRY).await;
+    let mut settle = town.command("settle --id may --rest-unpaid");
+    settle.args(["--ledger", town.ledger(), "--paid"]).arg(stale);
+    assert_refused(Running::start(settle).finish().await, 2, "it was saved before");
+
     let table = format!("condition;amount;status\n{first};920;void\n{second};920;void\n");
     let (code, done) = town.settle(&table, "--id may").await;
     assert_eq!((code, amount(&done, "unpaid"), amount(&done, "sent")), (0, 1000, 1000));

@@ -55,7 +55,8 @@ async fn survive(database: Option<&str>, seed: u64, is_delivery: bool) -> (usize
     assert!(amount(&last, "in_doubt") <= cap * kills as u64, "seed {seed}: {last}");
     assert!(town.books()[0] <= most, "seed {seed}: {:?} is over {most}", town.books());
 
-    sleep(EXPIRY).await;
+    // A file's time is coarser than a packet's.
+    sleep(EXPIRY + Duration::from_millis(100)).await;
     let (code, settled) = town.settle(&town.export(), &format!("--id {id} --rest-unpaid")).await;
     assert_eq!((code, totals(&settled)), (0, town.books()), "seed {seed}: {settled}");
     let (code, done) = town.pay(&flags).finish().await;

@@ -142,6 +142,13 @@ fn open_records_are_doubts_and_settling_them_finishes_the_payment() {
         let mut bench = at_first_write(Config::new(), order.clone());
         bench.end_write(Ok(()));
         bench.crash(0, 3);
+        bench.start_payment(order.clone());
+        let (now, live) = (bench.now(), bench.payment().doubts().next().unwrap());
+        assert_eq!(
+            bench.payment().settle(now, live.id, Settlement::Unpaid),
+            Err(Error::NotExpired)
+        );
+        bench.elapsed += SECOND * 30;
         bench.start_payment(order);
         let doubts: Vec<_> = bench.payment().doubts().collect();
         assert_eq!(doubts.iter().map(|it| it.amount).sum::<u64>(), bench.durable.totals().in_doubt);
@@ -155,6 +162,22 @@ fn open_records_are_doubts_and_settling_them_finishes_the_payment() {
         assert_eq!((bench.report().unwrap().error(), bench.books()), (None, (1000, 1000)));
         assert_eq!(bench.durable.totals(), Totals::new(1000, 1000, 0));
     }
+}
+
+#[test]
+fn a_delivery_values_open_records_at_the_rate_that_they_left_at() {
+    let order = Order::deliver(10_000).rate_floor(RateFloor::Exact(Ratio::percent(50)));
+    let mut bench = Bench::new();
+    bench.rate = 2.into();
+    bench.start_payment(order.clone());
+    bench.answer_all();
+    bench.end_write(Ok(()));
+    bench.crash(0, usize::MAX);
+    bench.rate = Ratio::ONE;
+    bench.start_payment(order);
+    bench.run();
+    assert_eq!(bench.report().unwrap().error(), Some(&Error::InDoubt));
+    assert!((9000..10_000).contains(&bench.books().1), "{:?}", bench.books());
 }
 
 #[test]
@@ -203,8 +226,11 @@ fn a_probed_floor_does_not_drift_down_from_one_attempt_to_the_next() {
 #[test]
 fn a_receiver_whose_asset_has_changed_since_the_last_attempt_is_not_paid() {
     let mut bench = Bench::new();
-    bench.durable =
-        History::new(Totals::new(100, 100, 0)).terms(Ratio::ONE, Some(Asset::new("USD", 6)));
+    bench.durable = History::new(Totals::new(100, 100, 0)).terms(
+        Ratio::ONE,
+        Ratio::ONE,
+        Some(Asset::new("USD", 6)),
+    );
     bench.start_payment(Order::send(1000));
     bench.run();
     assert!(matches!(bench.report().unwrap().error(), Some(Error::AssetConflict { .. })));
@@ -216,7 +242,7 @@ fn an_open_record_that_rounded_down_is_the_only_packet_that_may() {
     for (minimum, is_paid) in [(50, true), (49, false)] {
         let mut bench = Bench::new();
         bench.rate = Ratio::percent(50);
-        bench.durable = History::default().terms(bench.rate, None);
+        bench.durable = History::default().terms(bench.rate, bench.rate, None);
         bench.durable.apply(&Entry::Opened(record(1, 99, minimum))).unwrap();
         bench.start_payment(Order::send(99 + 51).rate_floor(RateFloor::Exact(bench.rate)));
         bench.run();
