@@ -100,3 +100,21 @@ fn a_packet_that_comes_back_rejoins_its_split_and_the_last_stays_last() {
     let order = core::iter::from_fn(|| split.next().filter(|&next| split.take(next)));
     assert_eq!(order.collect::<Vec<_>>(), [other, main, main, last]);
 }
+
+#[test]
+fn a_split_is_dropped_once_its_next_packet_is_known_to_fall_short() {
+    let (mut planner, mut path, floor) = (Planner::default(), Path::default(), Ratio::percent(99));
+    let demand =
+        Demand { amount: 5000, rounding: Rounding::LastPacket, is_awaiting_replies: false };
+    let mut chain = Chain::new(&["1"], 1000);
+    let mut plan = |chain: &mut Chain, path: &mut Path| {
+        chain.run(path, Instant::START, |path, rate| {
+            planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).map(drop)
+        })
+    };
+    assert!(plan(&mut chain, &mut path).is_ok());
+    chain.rates = vec![Ratio::percent(90)];
+    path.probe(vec![1000]);
+    let refusal = plan(&mut chain, &mut path);
+    assert!(matches!(refusal, Err(Obstacle::Impossible(Error::RateTooLow { .. }))), "{refusal:?}");
+}
