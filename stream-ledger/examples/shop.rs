@@ -68,7 +68,7 @@ async fn pointer(
     let issue = async move |asked: CredentialRequest| {
         let room = shop.bookkeeper.room(Some(&id), shop.client.asset()).await;
         match room.map_err(|_| Refusal::Unavailable)?.closed_because() {
-            Some(reason) => Err(Refusal::Declined(reason)),
+            Some(reason) => Err(reason.into()),
             None => {
                 shop.server.credentials(&asked.options().tag(&id)).or(Err(Refusal::Unavailable))
             }

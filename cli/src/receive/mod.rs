@@ -190,7 +190,7 @@ async fn issue(
     if let Some(bookkeeper) = gate {
         let room = bookkeeper.room(request.tag(), server.issuer().account().asset()).await;
         if let Some(reason) = room.map_err(|_| Refusal::Unavailable)?.closed_because() {
-            return Err(Refusal::Declined(reason));
+            return Err(reason.into());
         }
     }
     server.credentials(&request.options()).map_err(|_| Refusal::UnknownReceiver)

@@ -110,7 +110,7 @@ async fn an_issuer_can_wait_decline_and_offer_receipts_of_its_own(runtime: Rt) {
         async move {
             pause.await;
             if request.tag() == Some("paid") {
-                return Err(Refusal::Declined(Decline::Paid));
+                return Err(Decline::Paid.into());
             }
             let signing = request.receipt_key().unwrap_or(&key).clone();
             assert_eq!(

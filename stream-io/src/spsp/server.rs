@@ -66,8 +66,27 @@ pub enum Refusal {
     UnknownReceiver,
     /// The receiver cannot be paid just now: 503.
     Unavailable,
-    /// The receiver takes no more money: 404, with the reason as its message.
-    Declined(Decline),
+    /// [`Decline::Paid`]: 404, with that as its message.
+    InvoicePaid,
+    /// [`Decline::Expired`]: 404, with that as its message.
+    InvoiceExpired,
+    /// [`Decline::Unknown`]: 404, with that as its message.
+    UnknownInvoice,
+    /// [`Decline::OtherAsset`]: 404, with that as its message.
+    InvoiceInOtherAsset,
+}
+
+// No variant may hold a `Decline`, since programs can cast a refusal to an integer.
+impl From<Decline> for Refusal {
+    fn from(reason: Decline) -> Self {
+        match reason {
+            Decline::Paid => Self::InvoicePaid,
+            Decline::Expired => Self::InvoiceExpired,
+            Decline::Unknown => Self::UnknownInvoice,
+            Decline::OtherAsset => Self::InvoiceInOtherAsset,
+            _ => Self::UnknownReceiver,
+        }
+    }
 }
 
 /// Answers one SPSP request, in any web framework. Serve it over HTTPS only.
@@ -161,13 +180,13 @@ fn answer(asked: &CredentialRequest, issued: Result<Credentials, Refusal>) -> An
 }
 
 fn refuse(refusal: Refusal) -> Answer {
+    let not_found = |message| error(StatusCode::NOT_FOUND, "InvalidReceiverError", message);
     match refusal {
-        Refusal::UnknownReceiver => {
-            error(StatusCode::NOT_FOUND, "InvalidReceiverError", "There is no such receiver")
-        }
-        Refusal::Declined(reason) => {
-            error(StatusCode::NOT_FOUND, "InvalidReceiverError", reason.as_str())
-        }
+        Refusal::UnknownReceiver => not_found("There is no such receiver"),
+        Refusal::InvoicePaid => not_found(Decline::Paid.as_str()),
+        Refusal::InvoiceExpired => not_found(Decline::Expired.as_str()),
+        Refusal::UnknownInvoice => not_found(Decline::Unknown.as_str()),
+        Refusal::InvoiceInOtherAsset => not_found(Decline::OtherAsset.as_str()),
         Refusal::Unavailable => {
             error(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", "Try again later")
         }
