@@ -6,6 +6,7 @@ pub(crate) mod target;
 #[cfg_attr(not(feature = "tls"), path = "tls_off.rs")]
 pub(crate) mod tls;
 pub(crate) mod token;
+pub(crate) mod url;
 
 #[cfg(any(feature = "http", feature = "spsp"))]
 pub(crate) mod http_client;

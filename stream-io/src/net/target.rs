@@ -2,12 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use percent_encoding::percent_decode_str;
-use url::{Host, Url};
-
 use super::{
     tls::{self, TlsClientConfig},
     token::Token,
+    url::{Host, Url},
 };
 use crate::{
     Runtime,
@@ -48,17 +46,16 @@ impl LinkUrl {
                 ));
             }
         };
-        let url = Url::parse(&format!("{}://{rest}", scheme.trim_start_matches("btp+"))).map_err(
-            |error| {
-                LinkError::invalid(format_args!("malformed link URL: {error}")).caused_by(error)
-            },
-        )?;
-        let decode = |part| match percent_decode_str(part).decode_utf8() {
-            Ok(text) => Ok(text.into_owned()),
-            Err(_) => Err(LinkError::invalid("the login in the link's URL is not UTF-8")),
+        let text = format!("{}://{rest}", scheme.trim_start_matches("btp+"));
+        let (url, login) = Url::parse(&text).map_err(|error| {
+            LinkError::invalid(format_args!("malformed link URL: {error}")).caused_by(error)
+        })?;
+        let utf8 = |part| {
+            String::from_utf8(part)
+                .map_err(|_| LinkError::invalid("the login in the link's URL is not UTF-8"))
         };
-        let username = decode(url.username())?;
-        let token = url.password().map(decode).transpose()?.map(Token::new);
+        let username = utf8(login.username)?;
+        let token = Some(utf8(login.password)?).filter(|token| !token.is_empty()).map(Token::new);
         if transport == Transport::Http && token.is_none() && !username.is_empty() {
             return Err(LinkError::invalid(
                 "a token in a link's URL follows a colon, as in https://:token@host",
@@ -83,12 +80,8 @@ impl LinkUrl {
 pub(crate) struct Target(Url);
 
 impl Target {
-    pub(crate) fn new(mut url: Url) -> Self {
-        // These fail only for a URL that cannot have a login.
-        let _ = url.set_username("");
-        let _ = url.set_password(None);
-        url.set_fragment(None);
-        Self(url)
+    pub(crate) fn new(url: Url) -> Self {
+        Self(url.without_fragment())
     }
 
     pub(crate) fn url(&self) -> &Url {
@@ -98,13 +91,13 @@ impl Target {
     /// The name or the IP address, with no brackets.
     pub(crate) fn host(&self) -> String {
         match self.0.host() {
-            Some(Host::Ipv6(address)) => address.to_string(),
-            _ => self.0.host_str().unwrap_or_default().to_owned(),
+            Host::Name(name) => name.clone(),
+            Host::Address(address) => address.to_string(),
         }
     }
 
     fn port(&self) -> u16 {
-        self.0.port_or_known_default().unwrap_or_default()
+        self.0.port()
     }
 
     fn is_secure(&self) -> bool {
@@ -160,7 +153,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0.host_str().unwrap_or_default(), self.port())
+        write!(f, "{}:{}", self.0.host(), self.port())
     }
 }
 

@@ -8,7 +8,6 @@ use http::{
 use ilp_stream_core::{Credentials, ReceiptKey};
 use ilpv4_packet::Printable;
 use serde_json::Value;
-use url::Url;
 
 use super::{
     PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind, pointer::check_secure,
@@ -19,6 +18,7 @@ use crate::{
         http_client::{self, Answered, BodyError, Connection, Unanswered},
         target::Target,
         tls::TlsClientConfig,
+        url::{Url, UrlError},
     },
 };
 
@@ -162,13 +162,15 @@ impl Query {
 
 fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
     let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
-    let to = location.and_then(|location| from.url().join(location).ok());
-    let to = to.ok_or_else(|| not_spsp(from, "it is a redirect with no valid Location"))?;
-    if check_secure(&to).is_err() || (from.url().scheme() == "https" && to.scheme() != "https") {
-        let message = format!("the SPSP server {from} redirects to a URL that is not https");
-        return Err(SpspError::new(SpspErrorKind::Insecure, message));
+    let is_downgrade = |to: &Url| from.url().scheme() == "https" && to.scheme() != "https";
+    match location.map(|location| from.url().join(location)) {
+        Some(Ok(to)) if check_secure(&to).is_ok() && !is_downgrade(&to) => Ok(to),
+        Some(Ok(_) | Err(UrlError::Scheme)) => {
+            let message = format!("the SPSP server {from} redirects to a URL that is not https");
+            Err(SpspError::new(SpspErrorKind::Insecure, message))
+        }
+        Some(Err(_)) | None => Err(not_spsp(from, "it is a redirect with no valid Location")),
     }
-    Ok(to)
 }
 
 /// No error quotes the body, since it may hold the secret.

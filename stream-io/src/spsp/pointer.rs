@@ -1,8 +1,7 @@
 use std::{fmt, str::FromStr};
 
-use url::{Host, Url};
-
 use super::{SpspError, SpspErrorKind};
+use crate::net::url::{Host, Login, Url};
 
 pub(super) const WELL_KNOWN_PATH: &str = "/.well-known/pay";
 const MAX_LEN: usize = 2048;
@@ -43,13 +42,13 @@ impl FromStr for PaymentPointer {
             return Err(malformed(format_args!("it contains '{}'", c.escape_default())));
         }
         let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-        let url = match (text.strip_prefix('$'), scheme.as_deref()) {
+        let (url, login) = match (text.strip_prefix('$'), scheme.as_deref()) {
             (Some(_), Some(_)) => return Err(malformed("it has both a $ and a scheme")),
             (Some(pointer), None) => resolve(pointer)?,
             (None, Some("http" | "https")) => Url::parse(text).map_err(malformed)?,
             (None, _) => return Err(malformed("it starts with neither $ nor https://")),
         };
-        if !url.username().is_empty() || url.password().is_some() {
+        if !login.username.is_empty() || !login.password.is_empty() {
             return Err(malformed("it has a login before the host"));
         }
         check_secure(&url)?;
@@ -57,7 +56,7 @@ impl FromStr for PaymentPointer {
     }
 }
 
-fn resolve(pointer: &str) -> Result<Url, SpspError> {
+fn resolve(pointer: &str) -> Result<(Url, Login), SpspError> {
     let (host, path) = pointer.split_at(pointer.find('/').unwrap_or(pointer.len()));
     if pointer.contains(['?', '#']) {
         return Err(malformed("it has a query or a fragment"));
@@ -74,10 +73,8 @@ fn resolve(pointer: &str) -> Result<Url, SpspError> {
 
 pub(super) fn check_secure(url: &Url) -> Result<(), SpspError> {
     let is_loopback = match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
+        Host::Name(name) => name == "localhost",
+        Host::Address(address) => address.is_loopback(),
     };
     match url.scheme() {
         "https" => Ok(()),
@@ -97,7 +94,7 @@ fn malformed(why: impl fmt::Display) -> SpspError {
 impl fmt::Display for PaymentPointer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = Some(self.0.path()).filter(|path| *path != WELL_KNOWN_PATH);
-        let short = format!("${}{}", self.0.host_str().unwrap_or_default(), path.unwrap_or(""));
+        let short = format!("${}{}", self.0.host(), path.unwrap_or(""));
         f.write_str(if short.parse().as_ref() == Ok(self) { &short } else { self.url() })
     }
 }
