@@ -1,10 +1,16 @@
 //! The manual's pages, so that their code is compiled and run as doctests.
 
 macro_rules! pages {
-    ($($name:ident: $path:literal,)*) => {$(
-        #[doc = include_str!(concat!("../../", $path))]
-        mod $name {}
-    )*};
+    ($($name:ident: $path:literal,)*) => {
+        $(
+            #[cfg(doctest)]
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $name {}
+        )*
+
+        #[cfg(test)]
+        const PAGES: &[(&str, &str)] = &[$(($path, include_str!(concat!("../../", $path))),)*];
+    };
 }
 
 pages! {
@@ -26,4 +32,15 @@ pages! {
     security: "docs/security.md",
     sending: "docs/sending.md",
     simulation: "docs/simulation.md",
+}
+
+/// Only rustdoc hides a line that starts with `#`. Everywhere else the reader would see it.
+#[test]
+fn no_example_has_hidden_lines() {
+    for (path, page) in PAGES {
+        let examples = page.split("```").filter(|block| block.starts_with("rust"));
+        for line in examples.flat_map(str::lines) {
+            assert_ne!(line.split_whitespace().next(), Some("#"), "{path}: {line}");
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! What the conformance tests share.
 
-#[cfg(doctest)]
+#[cfg(any(test, doctest))]
 mod docs;
 mod runtimes;
 
