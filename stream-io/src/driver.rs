@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use ilp_stream_core::{Instant, Now, Outcome, PrepareId, Totals};
+use ilp_stream_core::{Config, Instant, Now, Outcome, PrepareId, Totals};
 use ilpv4_packet::{Address, Prepare, Reply};
 
 use crate::{Link, link::SendError, node::Node};
@@ -142,11 +142,39 @@ pub(crate) fn span_for(destination: &Address) -> tracing::Span {
     tracing::info_span!("connection", id = %id())
 }
 
+/// Starts the task of a sender to `receiver`, which first lets an earlier payment finish its goodbye
+/// there. That wait counts towards the stall timeout, so it may take only half.
+pub(crate) fn spawn_sender<D: Driven>(
+    driven: Arc<D>,
+    config: &Config,
+    receiver: &Address,
+    span: tracing::Span,
+) {
+    let (node, patience) = (driven.node(), config.get_stall_timeout() / 2);
+    let start = node.partings.with(receiver).map(|parted| {
+        let runtime = node.runtime.clone();
+        async move { _ = runtime.timeout(patience, parted).await }.boxed()
+    });
+    spawn_after(start, driven, config.get_packet_expiry(), span);
+}
+
 /// Starts the task. It ends once the machine has finished and no late reply is worth waiting for.
 pub(crate) fn spawn<D: Driven>(driven: Arc<D>, packet_expiry: Duration, span: tracing::Span) {
+    spawn_after(None, driven, packet_expiry, span);
+}
+
+fn spawn_after<D: Driven>(
+    start: Option<BoxFuture<'static, ()>>,
+    driven: Arc<D>,
+    packet_expiry: Duration,
+    span: tracing::Span,
+) {
     let runtime = driven.node().runtime.clone();
     let guard = AbandonOnDrop(driven);
     let task = async move {
+        if let Some(start) = start {
+            start.await;
+        }
         let (driven, node) = (&guard.0, guard.0.node());
         let send = |(id, prepare)| node.link.send(prepare).map(move |result| (id, outcome(result)));
         let mut driver = Driver {

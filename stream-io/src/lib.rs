@@ -44,6 +44,7 @@ mod held_rejects;
 #[cfg_attr(not(all(feature = "btp", feature = "http", feature = "spsp")), allow(dead_code))]
 mod net;
 mod node;
+mod partings;
 mod payment;
 mod random;
 mod server;

@@ -19,6 +19,7 @@ use crate::{
     exchange::changed_account,
     held_rejects::HeldRejects,
     link::{Incoming, Responder, SharedLink},
+    partings::Partings,
     runtime::BoxFuture,
     wait::{Latch, yield_once},
 };
@@ -37,6 +38,7 @@ pub(crate) struct Node {
     pub(crate) account: Account,
     /// What the connector gave at a later login, if that was something else.
     pub(crate) new_account: OnceLock<Account>,
+    pub(crate) partings: Partings,
     routes: Mutex<Routes>,
     held_rejects: Arc<HeldRejects>,
     started: std::time::Instant,
@@ -80,6 +82,7 @@ impl Node {
             link: link.clone(),
             account,
             new_account: OnceLock::new(),
+            partings: Partings::default(),
             routes: Mutex::default(),
             is_down: AtomicBool::new(false),
             dropped: dropped.clone(),

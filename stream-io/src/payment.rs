@@ -1,5 +1,5 @@
 use std::{
-    fmt,
+    fmt, mem,
     sync::Arc,
     task::{Poll, Waker},
 };
@@ -9,7 +9,7 @@ use ilp_stream_core::{
     self as core, Config, Credentials, Doubt, Now, Order, PaymentEvent, PrepareId, Quote, Report,
     Settlement, Stats, Totals,
 };
-use ilpv4_packet::Asset;
+use ilpv4_packet::{Address, Asset};
 use parking_lot::Mutex;
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     driver::{self, Driven, Status, Turn, span_for},
     journal::{Journalled, Slot, Writer},
     node::Node,
+    partings::Parting,
     runtime::BoxFuture,
     wait,
 };
@@ -54,6 +55,7 @@ pub(crate) enum Mode {
 
 struct Shared {
     node: Arc<Node>,
+    receiver: Address,
     state: Mutex<State>,
     changed: Event,
 }
@@ -63,7 +65,22 @@ struct State {
     driver: Option<Waker>,
     journal: Slot,
     has_progressed: bool,
-    has_ended: bool,
+    stage: Stage,
+}
+
+enum Stage {
+    Running,
+    /// The report is final, and only the goodbye is left.
+    Parting {
+        _guard: Parting,
+    },
+    Ended,
+}
+
+impl Stage {
+    fn has_report(&self) -> bool {
+        !matches!(self, Self::Running)
+    }
 }
 
 impl Payment {
@@ -93,14 +110,17 @@ impl Payment {
             driver: None,
             journal,
             has_progressed: false,
-            has_ended: false,
+            stage: Stage::Running,
         });
-        let shared = Arc::new(Shared { node: node.clone(), state, changed: Event::new() });
-        driver::spawn(shared.clone(), config.get_packet_expiry(), span_for(credentials.address()));
+        let (node, receiver) = (node.clone(), credentials.address().clone());
+        let shared = Arc::new(Shared { node, receiver, state, changed: Event::new() });
+        driver::spawn_sender(shared.clone(), config, &shared.receiver, span_for(&shared.receiver));
         Self(shared)
     }
 
-    /// Waits for the end. The error has the totals too. Cancel safe: the payment goes on.
+    /// Waits until no money is in flight and no more will leave. The error has the totals too.
+    /// The goodbye to the receiver goes on in the background, and
+    /// [`Client::close`](crate::Client::close) waits for it. Cancel safe: the payment goes on.
     ///
     /// # Errors
     ///
@@ -112,7 +132,7 @@ impl Payment {
     pub async fn finished(&self) -> Result<Report, Error> {
         let report = wait::until(&self.0.changed, || {
             let state = self.0.state.lock();
-            if state.has_ended { Poll::Ready(state.core.report()) } else { Poll::Pending }
+            if state.stage.has_report() { Poll::Ready(state.core.report()) } else { Poll::Pending }
         });
         Error::unless_complete(report.await)
     }
@@ -126,9 +146,9 @@ impl Payment {
     pub async fn progress(&self) -> Option<Totals> {
         wait::until(&self.0.changed, || {
             let mut state = self.0.state.lock();
-            match std::mem::take(&mut state.has_progressed) {
+            match mem::take(&mut state.has_progressed) {
                 true => Poll::Ready(Some(state.core.totals())),
-                false if state.has_ended => Poll::Ready(None),
+                false if state.stage.has_report() => Poll::Ready(None),
                 false => Poll::Pending,
             }
         })
@@ -216,18 +236,26 @@ impl Shared {
         let now = self.node.now();
         let mut state = self.state.lock();
         let result = change(&mut state, now);
-        let mut has_news = false;
+        let (mut has_news, mut parted) = (false, None);
         while let Some(event) = state.core.poll_event() {
             has_news = true;
             match event {
-                PaymentEvent::Ended(_) => state.has_ended = true,
+                PaymentEvent::Ended(_) => {
+                    parted = Some(mem::replace(&mut state.stage, Stage::Ended))
+                }
                 _ => state.has_progressed = true,
             }
         }
-        let State { core, journal, has_ended, .. } = &mut *state;
+        let State { core, journal, stage, .. } = &mut *state;
+        if core.is_final() && !stage.has_report() {
+            *stage = Stage::Parting { _guard: self.node.partings.begin(&self.receiver) };
+            has_news = true;
+        }
         let has_doubts = core.totals().in_doubt > 0;
-        let step = journal.next_step(|| core.poll_journal(now), *has_ended, has_doubts);
+        let step = journal.next_step(|| core.poll_journal(now), stage.has_report(), has_doubts);
         drop(state);
+        // This wakes the next sender to the same receiver, so it must not happen under the lock.
+        drop(parted);
         step.into_iter().for_each(|step| step.take(&self.node.runtime, self));
         if has_news {
             self.changed.notify(usize::MAX);
@@ -254,7 +282,7 @@ impl Driven for Shared {
             state.driver.get_or_insert_with(|| waker.clone()).clone_from(waker);
         });
         let state = self.state.lock();
-        Status::of(state.has_ended, state.core.totals())
+        Status::of(matches!(state.stage, Stage::Ended), state.core.totals())
     }
 
     fn abandon(self: &Arc<Self>) {

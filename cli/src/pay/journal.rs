@@ -64,14 +64,7 @@ impl Attempt {
 
     /// The payment, if all of its money has left. Its receiver need not be there any more.
     pub(super) fn fully_sent(&self) -> Option<&Payment> {
-        self.earlier().filter(|payment| {
-            let (history, Totals { delivered, .. }) =
-                (payment.history(), payment.history().totals());
-            match payment.intent().goal() {
-                Goal::Send(amount) => history.spent() >= amount,
-                Goal::Deliver(amount) => delivered >= amount,
-            }
-        })
+        self.earlier().filter(|it| it.intent().goal().is_exhausted(it.history().totals()))
     }
 
     /// The journal, now that the link has told its asset.

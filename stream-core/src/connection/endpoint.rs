@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Config, Error, Event, Instant,
-    send::{Epoch, FIRST_SERVER_SEQUENCE, GreetingPolicy, Lane, Session},
+    send::{Epoch, FIRST_SERVER_SEQUENCE, GreetingPolicy, Lane, ReturnAddress, Session},
     wire::Sealer,
 };
 
@@ -45,9 +45,11 @@ impl Endpoint {
             Side::Server => FIRST_SERVER_SEQUENCE,
         };
         let policy = GreetingPolicy::MustBeAnswered;
+        let address =
+            if local.address.is_some() { ReturnAddress::Own } else { ReturnAddress::Empty };
         Self {
             side,
-            session: Session::new(config.clone(), sealer, first_sequence, policy),
+            session: Session::new(config.clone(), sealer, first_sequence, policy, address),
             streams: Streams::new(side, config.clone()),
             config,
             local,

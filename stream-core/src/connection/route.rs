@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 
 use ilpv4_packet::{Address, Asset};
 
-use crate::wire::Frame;
+use crate::{send::PLACEHOLDER_ADDRESS, wire::Frame};
 
 pub(super) struct Local {
     pub(super) address: Option<Address>,
@@ -12,7 +12,6 @@ pub(super) struct Local {
 }
 
 impl Local {
-    /// Even an empty address is worth sending: only this frame draws asset details from peers.
     pub(super) fn address_frame(&self) -> Frame<'_> {
         Frame::ConnectionNewAddress { address: self.address.as_ref().map_or("", Address::as_str) }
     }
@@ -33,7 +32,7 @@ impl Peer {
     }
 
     /// Returns whether the peer has moved. `named_at` is the sequence of its Prepare, or `None`
-    /// for a frame in a reply. An empty or invalid address means that the peer only sends.
+    /// for a frame in a reply. An empty, invalid or placeholder address means that the peer only sends.
     pub(super) fn on_address(
         &mut self,
         address: &str,
@@ -41,7 +40,8 @@ impl Peer {
         has_answered: bool,
     ) -> bool {
         let is_stale = named_at.is_some_and(|sequence| sequence < self.named_at);
-        let Some(address) = address.parse::<Address>().ok().filter(|_| !is_stale) else {
+        let is_real = !is_stale && address != PLACEHOLDER_ADDRESS;
+        let Some(address) = address.parse::<Address>().ok().filter(|_| is_real) else {
             return false;
         };
         self.named_at = named_at.unwrap_or(self.named_at);

@@ -335,6 +335,13 @@ fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Findin
     if amounts.is_empty() { Finding::Fails } else { Finding::Unknown(amounts) }
 }
 
+/// A probed amount that delivers exactly `wanted`, if a smaller one could save next to nothing:
+/// less than one of our units, or a negligible part of it.
+pub(super) fn thrifty_packet(path: &Path, wanted: u64) -> Option<u64> {
+    let exact = path.curve().samples().iter().find(|sample| sample.arrived == wanted)?;
+    (exact.sent <= wanted || wanted >= THRIFT).then_some(exact.sent)
+}
+
 /// The last packet at a rate that keeps moving: the latest rate gives its amount, less as much
 /// again as the rate has just fallen. It ends over by at most what the rate moves in a round trip.
 fn chase(path: &Path, terms: Terms, target: Target, earlier: Ratio) -> Option<Exact> {

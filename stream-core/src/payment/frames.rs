@@ -15,9 +15,9 @@ pub(super) fn introduce(draft: &mut Draft, asset: &Asset) {
     draft.push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
 }
 
-pub(super) fn greet(draft: &mut Draft, asset: &Asset) {
+pub(super) fn greet(draft: &mut Draft, asset: &Asset, address: &str) {
     introduce(draft, asset);
-    draft.push(Frame::ConnectionNewAddress { address: "" });
+    draft.push(Frame::ConnectionNewAddress { address });
     ask_for_limit(draft);
 }
 

@@ -1,10 +1,13 @@
 //! One-shot payments, as wallets make them: quote, then a fixed send or a fixed delivery.
 //!
 //! ```text
-//! Quoting ──quoted──> Paying ──all paid──> Closing ──nothing in flight──> Ended
-//!    └──────────────────┴── failed, or cancelled ──^
+//! Unprobed ──refused──> Quoting ──quoted──> Paying ──all paid──> Closing ──all answered──> Ended
+//!    └── paid, or ─────────┴──────────────────┴── failed, or cancelled ──^
 //! ```
+//!
+//! It starts as *unprobed* only if its order asks for that.
 
+mod aim;
 mod delivery;
 mod exact;
 mod frames;
@@ -25,12 +28,15 @@ use plan::{Plan, Step};
 use rand_core::CryptoRng;
 
 use crate::{
-    Config, Credentials, Doubt, Error, Goal, Instant, Now, Outcome, PrepareId, Quote, Ratio,
-    Report, Settlement, Stats, Totals,
+    Config, Credentials, Doubt, Error, Goal, Instant, Now, Outcome, PrepareId, Quote, RateFloor,
+    Ratio, Report, Settlement, Stats, Totals,
     journal::Entry,
     peer_asset::learn_asset,
     room::EVERY_STREAM,
-    send::{Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Resolved, Response, Session},
+    send::{
+        Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Portion, RateBounds, Resolved, Response,
+        ReturnAddress, Session,
+    },
     time::earliest,
     totals::Fate,
     wire::{Draft, Frame, Scratch, Sealer},
@@ -40,7 +46,8 @@ use crate::{
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum PaymentEvent {
-    /// The path has been probed, and the payment is possible on these terms.
+    /// The path has been probed, and the payment is possible on these terms. With
+    /// [`Order::no_probe`] it comes at once, and again if the path has to be probed after all.
     Quoted(Box<Quote>),
     /// The totals have changed since the last such event.
     Progress(Totals),
@@ -50,6 +57,8 @@ pub enum PaymentEvent {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
+    /// All of the money is tried as one packet, and nothing else leaves.
+    Unprobed,
     Quoting,
     Paying,
     /// No more money leaves. Packets in flight may still change the totals.
@@ -98,12 +107,14 @@ impl Payment {
         let refusal = order.admit(&asset).err();
         let mut sealer = Sealer::for_secret(credentials.secret(), rng);
         let first_sequence = Epoch::random(&mut sealer).first_sequence();
+        let phase = if order.skips_probes { Phase::Unprobed } else { Phase::Quoting };
         let mut payment = Self {
             session: Session::new(
                 config.clone(),
                 sealer,
                 first_sequence,
                 GreetingPolicy::BestEffort,
+                ReturnAddress::Empty,
             ),
             plan: Plan::new(order.earlier, &config.0),
             config,
@@ -114,16 +125,12 @@ impl Payment {
             rate_floor: None,
             quote: None,
             moves_money: true,
-            phase: Phase::Quoting,
+            phase,
             error: None,
             unreported: Unreported::default(),
         };
         if let Some(inherited) = &payment.order.inherited {
             payment.plan.inherit(inherited);
-        }
-        if let Goal::Send(_) = payment.order.goal {
-            let unsent = payment.totals().unsent;
-            payment.session.path().hint(unsent);
         }
         // A payment always has something to send, so time without a poll means a full link.
         payment.session.on_link_full(now.instant);
@@ -272,20 +279,20 @@ impl Payment {
     /// The totals and the evidence as they stand, and the error if it has ended with one.
     pub fn report(&self) -> Report {
         let totals = self.totals();
-        let is_complete = self.moves_money
-            && match self.order.goal {
-                Goal::Send(amount) => totals.sent >= amount,
-                Goal::Deliver(amount) => totals.delivered >= amount,
-            };
-        let has_ended = self.phase == Phase::Ended && self.moves_money;
+        let is_complete = self.moves_money && self.order.goal.is_reached(totals);
+        let has_ended = self.is_final() && self.moves_money;
         // Money that was in doubt at the end and has come back since leaves the payment short.
         let error = self.error.clone().or(has_ended.then_some(if totals.in_doubt > 0 {
             Error::InDoubt
         } else {
             Error::NoReply
         }));
-        let error =
-            if is_complete { (totals.in_doubt > 0).then_some(Error::InDoubt) } else { error };
+        let error = match error {
+            // Money that left before any answer was judged by the wrong asset.
+            Some(Error::AssetConflict { .. }) if self.order.skips_probes => error,
+            _ if is_complete => (totals.in_doubt > 0).then_some(Error::InDoubt),
+            _ => error,
+        };
         // A breach stands even if everything was sent, and outranks an error that invites a retry.
         let error =
             self.session.check_trust().err().or(error).or(self.session.check_journal().err());
@@ -295,6 +302,15 @@ impl Payment {
             evidence: self.plan.evidence.clone(),
             doubts: self.doubts().collect(),
         }
+    }
+
+    /// Whether the [`report`](Self::report) is final: no money is in flight, and no more will leave.
+    /// That is a round trip before [`PaymentEvent::Ended`], which waits for the receiver to answer
+    /// the goodbye. Drive it until then, and start no other sender on the same credentials, since
+    /// a receiver may take the goodbye for theirs.
+    pub fn is_final(&self) -> bool {
+        let is_settled = || self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
+        self.phase == Phase::Ended || self.phase == Phase::Closing && is_settled()
     }
 
     /// The terms, once the path has been probed.
@@ -312,9 +328,9 @@ impl Payment {
         self.session.stats()
     }
 
-    /// The number of Prepares that await a reply.
+    /// The number of Prepares that await a reply, until the report [is final](Self::is_final).
     pub fn packets_in_flight(&self) -> usize {
-        self.session.in_flight()
+        if self.is_final() { 0 } else { self.session.in_flight() }
     }
 
     /// The Prepares whose money is in doubt: those of this attempt, and a journal's open records.
@@ -324,7 +340,7 @@ impl Payment {
     }
 
     fn is_active(&self) -> bool {
-        matches!(self.phase, Phase::Quoting | Phase::Paying)
+        matches!(self.phase, Phase::Unprobed | Phase::Quoting | Phase::Paying)
     }
 
     fn build_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
@@ -344,6 +360,10 @@ impl Payment {
         if let Err(error) = self.session.check_journal() {
             self.end(now, Some(error));
         }
+        self.take_back_withheld(now);
+    }
+
+    fn take_back_withheld(&mut self, now: Instant) {
         while let Some(resolved) = self.session.poll_withheld(now) {
             self.on_resolved(now, resolved);
         }
@@ -351,17 +371,19 @@ impl Payment {
 
     /// Whether a journal shows that all has left, so that the receiver need not even be there.
     fn has_nothing_to_resume(&self) -> bool {
-        let totals = self.totals();
         self.order.inherited.is_some()
             && self.moves_money
-            && match self.order.goal {
-                Goal::Send(_) => totals.unsent == 0,
-                Goal::Deliver(amount) => totals.delivered >= amount,
-            }
+            && self.order.goal.is_exhausted(self.totals())
     }
 
     /// What to send now, other than the goodbye. An error ends the payment.
     fn next_packet(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
+        if self.phase == Phase::Unprobed {
+            let whole = self.send_unprobed(now);
+            if self.phase == Phase::Unprobed {
+                return Ok(whole);
+            }
+        }
         if self.phase == Phase::Quoting && self.has_nothing_to_resume() {
             self.end(now, None);
         }
@@ -387,6 +409,32 @@ impl Payment {
         Ok(money.or_else(|| self.session.next_probe(now)))
     }
 
+    /// Gives the one packet of an unprobed payment, or moves on once that has had its turn.
+    fn send_unprobed(&mut self, now: Instant) -> Option<PacketKind> {
+        let totals = self.totals();
+        if self.quote.is_none()
+            && self.moves_money
+            && let Some(quote) = self.order.draw_up_unprobed(&self.config.0, &self.asset)
+        {
+            let whole = self.plan.whole(&quote);
+            self.rate_floor = Some(quote.rate_floor);
+            self.adopt(quote);
+            return Some(self.spend(whole));
+        }
+        match totals {
+            Totals { in_flight: 1.., .. } => {}
+            Totals { unsent: 0, .. } if self.quote.is_some() => self.end(now, None),
+            _ => self.phase = Phase::Quoting,
+        }
+        None
+    }
+
+    fn spend(&mut self, portion: Portion) -> PacketKind {
+        self.plan.on_sent(portion);
+        self.unreported.progress = true;
+        PacketKind::Money(portion)
+    }
+
     fn next_money(&mut self, now: Instant) -> Result<Option<PacketKind>, Error> {
         let in_flight = self.plan.totals().in_flight;
         let is_idle = in_flight == 0;
@@ -401,9 +449,7 @@ impl Payment {
                 if may_send && self.session.has_room_for(in_flight, || portion.amount) =>
             {
                 self.session.check_doubts()?;
-                self.plan.on_sent(portion);
-                self.unreported.progress = true;
-                return Ok(Some(PacketKind::Money(portion)));
+                return Ok(Some(self.spend(portion)));
             }
             Step::Send(_) | Step::Wait => {}
             Step::Done => self.end(now, None),
@@ -413,34 +459,9 @@ impl Payment {
 
     /// Moves on to paying once the path is known well enough to say that the payment can finish.
     fn try_quote(&mut self, now: Instant) -> Result<(), Error> {
-        let quoted = self.session.path().survey(now).and_then(|rate| {
-            if !self.session.is_greeted() {
-                return Err(Obstacle::AwaitingReplies);
-            }
-            let max_packet = self.session.path().stated_limit();
-            let quote = self
-                .order
-                .draw_up(&self.config.0, &self.asset, self.rate_floor, (rate, max_packet))
-                .map_err(Obstacle::Impossible)?;
-            // A path that delivers nothing has shown no rate to tie the floor to.
-            self.rate_floor = Some(quote.rate_floor).filter(|_| !rate.low.is_zero());
-            let checked = self.plan.check(&quote, self.session.path(), rate).map(|()| quote);
-            // A limit that is still being asked for may yet change the verdict.
-            match checked {
-                Ok(_) | Err(Obstacle::Impossible(Error::ReceiverLimit { .. }))
-                    if !self.inquiry.is_done() =>
-                {
-                    Err(Obstacle::AwaitingReplies)
-                }
-                checked => checked,
-            }
-        });
-        match quoted {
+        match self.find_terms(now) {
             Ok(quote) => {
-                if let Some(journal) = self.session.journal().filter(|_| self.moves_money) {
-                    journal.add(Entry::Quoted(Box::new(quote.clone())));
-                }
-                (self.quote, self.unreported.quote) = (Some(quote), true);
+                self.adopt(quote);
                 self.phase = Phase::Paying;
                 self.session.rest(Lane::Money);
                 if !self.moves_money {
@@ -453,16 +474,67 @@ impl Payment {
         }
     }
 
+    fn find_terms(&mut self, now: Instant) -> Result<Quote, Obstacle> {
+        let (config, totals) = (&*self.config.0, self.plan.totals());
+        // A quote reports the rate, and a probed floor follows from it.
+        let wants_rate = !self.moves_money || self.order.floor(config) == RateFloor::Probed;
+        let path = self.session.path();
+        path.aim_at(aim::aim(&self.order, (config, &self.asset), totals, path, wants_rate));
+        if let Some(rate) = path.rate_of_aim().filter(|rate| !wants_rate && !rate.low.is_zero()) {
+            let quote = self.draw_up(rate)?;
+            if self.plan.is_one_packet(&quote, self.session.path(), rate) {
+                self.session.path().cut_survey_short();
+            }
+        }
+        let rate = self.session.path().survey(now)?;
+        let quote = self.draw_up(rate)?;
+        // A path that delivers nothing has shown no rate to tie the floor to.
+        self.rate_floor = Some(quote.rate_floor).filter(|_| !rate.low.is_zero());
+        match self.plan.check(&quote, self.session.path(), rate) {
+            // A limit that is still being asked for may yet change the verdict.
+            Ok(()) | Err(Obstacle::Impossible(Error::ReceiverLimit { .. }))
+                if !self.inquiry.is_done() =>
+            {
+                Err(Obstacle::AwaitingReplies)
+            }
+            checked => checked.map(|()| quote),
+        }
+    }
+
+    /// The terms at `rate`, which wait for what the greeting draws from the receiver.
+    fn draw_up(&mut self, rate: RateBounds) -> Result<Quote, Obstacle> {
+        if !self.session.is_greeted() {
+            return Err(Obstacle::AwaitingReplies);
+        }
+        let path = (rate, self.session.path().stated_limit());
+        let quote = self.order.draw_up(&self.config.0, &self.asset, self.rate_floor, path);
+        quote.map_err(Obstacle::Impossible)
+    }
+
+    fn adopt(&mut self, quote: Quote) {
+        if let Some(journal) = self.session.journal().filter(|_| self.moves_money) {
+            journal.add(Entry::Quoted(Box::new(quote.clone())));
+        }
+        (self.quote, self.unreported.quote) = (Some(quote), true);
+    }
+
     fn fill(&self, draft: &mut Draft, kind: PacketKind) {
         match kind {
-            PacketKind::Greeting => frames::greet(draft, &self.asset),
+            PacketKind::Greeting => {
+                frames::greet(draft, &self.asset, self.session.stand_in_address())
+            }
             // A probe may overtake the greeting, so it introduces us too until there is an answer.
             PacketKind::Probe { .. } if !self.session.was_answered() => {
                 frames::introduce(draft, &self.asset)
             }
             PacketKind::Probe { .. } | PacketKind::Data => {}
             PacketKind::Control => frames::ask_for_limit(draft),
-            PacketKind::Money(_) => frames::pay(draft, &self.order.application_data),
+            PacketKind::Money(_) => {
+                if self.phase == Phase::Unprobed {
+                    frames::introduce(draft, &self.asset);
+                }
+                frames::pay(draft, &self.order.application_data);
+            }
             PacketKind::Goodbye => frames::say_goodbye(draft, self.report().error()),
         }
     }
@@ -490,10 +562,11 @@ impl Payment {
                 self.order.application_data.clear();
             }
         }
-        // The probes decide whether the receiver can be reached, so a greeting may fail, unless
-        // the link says that it will carry nothing.
-        let failure = failure
-            .filter(|error| kind.lane() == Lane::Money || matches!(**error, Error::LinkRefused(_)));
+        // The probes decide whether the receiver can be reached, so a greeting or an unprobed packet
+        // may fail, unless the link says that it will carry nothing.
+        let is_decisive = kind.lane() == Lane::Money && self.phase != Phase::Unprobed;
+        let failure =
+            failure.filter(|error| is_decisive || matches!(**error, Error::LinkRefused(_)));
         if let Some(error) = breach.map(|it| *it).or(close).or(failure.map(|it| *it)) {
             self.end(now, Some(error));
         }
@@ -529,9 +602,7 @@ impl Payment {
         if self.is_active() {
             (self.phase, self.error) = (Phase::Closing, error);
             self.session.close(now, self.session.was_answered());
-            while let Some(resolved) = self.session.poll_withheld(now) {
-                self.on_resolved(now, resolved);
-            }
+            self.take_back_withheld(now);
             self.advance();
         }
     }
@@ -541,8 +612,7 @@ impl Payment {
         if self.session.is_greeted() {
             self.session.rest(Lane::Frames);
         }
-        let is_settled = self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
-        if self.phase == Phase::Closing && is_settled && self.session.is_drained() {
+        if self.phase == Phase::Closing && self.is_final() && self.session.is_drained() {
             (self.phase, self.unreported.end) = (Phase::Ended, true);
         }
     }

@@ -19,6 +19,7 @@ pub struct Order {
     pub(super) inherited: Option<Inherited>,
     pub(super) max_send: u64,
     pub(super) application_data: Bytes,
+    pub(super) skips_probes: bool,
 }
 
 impl Order {
@@ -84,6 +85,20 @@ impl Order {
         self
     }
 
+    /// Sends a fixed amount at once, in one packet, before the receiver has answered anything. If
+    /// the path refuses that packet, the payment goes on as any other: it probes, and is all or
+    /// nothing.
+    ///
+    /// The floor must need no answer: that of a [`Quote`], [`Exact`](RateFloor::Exact),
+    /// [`Any`](RateFloor::Any), or par or a price with a
+    /// [`receiver_asset`](Self::receiver_asset), which is then taken on trust. With any other
+    /// floor, and for a fixed delivery or a resumed payment, this changes nothing.
+    #[must_use]
+    pub fn no_probe(mut self) -> Self {
+        self.skips_probes = true;
+        self
+    }
+
     /// What is to be sent or delivered.
     pub fn goal(&self) -> Goal {
         self.goal
@@ -116,7 +131,7 @@ impl Order {
         };
         let mut rate_floor = match self.quote.as_ref().map(Quote::rate_floor).or(fixed_floor) {
             Some(floor) => floor,
-            None => resolve(self.rate_floor.unwrap_or(config.rate_floor))?,
+            None => resolve(self.floor(config))?,
         };
         if rate_floor.is_zero() && matches!(self.goal, Goal::Deliver(_)) {
             rate_floor = Some(resolve(RateFloor::Probed)?)
@@ -135,6 +150,24 @@ impl Order {
             earlier: self.earlier,
             send_cap: self.max_send,
         })
+    }
+
+    pub(super) fn floor(&self, config: &Settings) -> RateFloor {
+        let quoted = self.quote.as_ref().map(|quote| RateFloor::Exact(quote.rate_floor));
+        quoted.or(self.rate_floor).unwrap_or(config.rate_floor)
+    }
+
+    /// The terms on which it is sent without probes, if it is to be and can be.
+    pub(super) fn draw_up_unprobed(&self, config: &Settings, asset: &Asset) -> Option<Quote> {
+        let Goal::Send(amount) = self.goal else { return None };
+        let path = self.quote.as_ref().map_or((RateBounds::UNKNOWN, u64::MAX), |quote| {
+            (RateBounds { low: quote.low_rate, high: quote.high_rate }, quote.max_packet)
+        });
+        let is_possible = self.skips_probes
+            && self.earlier.committed() == 0
+            && self.floor(config) != RateFloor::Probed
+            && (1..=path.1.min(config.max_amount_in_flight)).contains(&amount);
+        is_possible.then(|| self.draw_up(config, asset, None, path).ok())?
     }
 
     /// Refuses what is wrong before any packet, for a link in `asset`.
@@ -170,6 +203,7 @@ impl From<Goal> for Order {
             inherited: None,
             max_send: u64::MAX,
             application_data: Bytes::new(),
+            skips_probes: false,
         }
     }
 }

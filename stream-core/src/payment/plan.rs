@@ -2,13 +2,14 @@
 
 use core::time::Duration;
 
-use super::{delivery::Delivery, inherited::Inherited};
+use super::{delivery::Delivery, exact::thrifty_packet, inherited::Inherited};
 use crate::{
     Error, Goal, Instant, Quote, Totals,
     config::Settings,
     evidence::Evidence,
     send::{
-        Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms, plan::rate_ceiling,
+        Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms,
+        plan::{Finding, rate_ceiling},
         receiver_room,
     },
     totals::{Fate, Movement},
@@ -47,13 +48,8 @@ impl Plan {
         self.budget.totals()
     }
 
-    /// Opens the budget that `quote` allows, and refuses a payment that could not be completed.
-    pub(super) fn check(
-        &mut self,
-        quote: &Quote,
-        path: &mut Path,
-        rate: RateBounds,
-    ) -> Result<(), Obstacle> {
+    /// Opens the budget that `quote` allows, and gives what is left of it.
+    fn open(&mut self, quote: &Quote) -> u64 {
         let unsent = quote.max_send().saturating_sub(self.totals().committed());
         if unsent != self.totals().unsent {
             self.budget.set_unsent(unsent);
@@ -63,7 +59,41 @@ impl Plan {
         if (floor.mul_floor(sent)..floor.mul_ceil(sent)).contains(&delivered) {
             self.budget.forbid_rounding();
         }
-        let terms = Terms { rate, floor, patience: self.patience };
+        unsent
+    }
+
+    /// Whether one packet that has been probed completes the payment, and none would do better.
+    pub(super) fn is_one_packet(&mut self, quote: &Quote, path: &Path, rate: RateBounds) -> bool {
+        let (unsent, rounding) = (self.open(quote), self.budget.rounding());
+        let terms = Terms { rate, floor: quote.rate_floor, patience: self.patience };
+        let Totals { delivered, in_doubt, .. } = self.totals();
+        let amount = match quote.goal {
+            Goal::Send(_) => Some(unsent),
+            Goal::Deliver(total) => thrifty_packet(path, total.saturating_sub(delivered))
+                .filter(|&amount| in_doubt == 0 && amount <= unsent),
+        };
+        amount
+            .filter(|&amount| amount <= path.preferred_size())
+            .is_some_and(|amount| matches!(terms.judge(path, amount, rounding), Finding::Passes(_)))
+    }
+
+    /// All of a fixed send as one packet, for a path that has not been probed. Its minimum rounds
+    /// down only where an earlier quote has shown that it must.
+    pub(super) fn whole(&mut self, quote: &Quote) -> Portion {
+        let (amount, floor) = (self.open(quote), quote.rate_floor);
+        Portion::within(amount, floor, quote.low_rate.mul_floor(amount), self.budget.rounding())
+            .unwrap_or(Portion::strict(amount, floor))
+    }
+
+    /// Refuses a payment that could not be completed on the terms of `quote`.
+    pub(super) fn check(
+        &mut self,
+        quote: &Quote,
+        path: &mut Path,
+        rate: RateBounds,
+    ) -> Result<(), Obstacle> {
+        let unsent = self.open(quote);
+        let terms = Terms { rate, floor: quote.rate_floor, patience: self.patience };
         let room = self.room(quote, path, terms);
         let checked = match quote.goal {
             Goal::Send(_) if unsent == 0 => Ok(()),
@@ -123,11 +153,8 @@ impl Plan {
         quote: &Quote,
         path: &mut Path,
     ) -> Result<Step, Error> {
-        let Totals { unsent, delivered, in_flight, .. } = self.totals();
-        let is_complete = match quote.goal {
-            Goal::Send(_) => unsent == 0,
-            Goal::Deliver(total) => delivered >= total,
-        };
+        let Totals { delivered, in_flight, .. } = self.totals();
+        let is_complete = quote.goal.is_exhausted(self.totals());
         match if is_complete { Ok(None) } else { self.next_portion(now, quote, path) } {
             Ok(Some(portion)) => Ok(Step::Send(portion)),
             Err(Obstacle::Probing | Obstacle::AwaitingReplies) => Ok(Step::Wait),

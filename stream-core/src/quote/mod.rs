@@ -55,7 +55,7 @@ impl Quote {
         self.receiver_asset.as_ref()
     }
 
-    /// The path's rate was at least this.
+    /// The path's rate was at least this. It is zero if nothing was probed.
     pub fn low_rate(&self) -> Ratio {
         self.low_rate
     }
@@ -70,7 +70,8 @@ impl Quote {
         self.rate_floor
     }
 
-    /// The most that one packet can carry, if probes of up to 10<sup>12</sup> met a limit.
+    /// The most that one packet can carry, if a probe met a limit. Probes stay in proportion to
+    /// the payment, so a limit far above it is not seen.
     pub fn max_packet(&self) -> Option<u64> {
         Some(self.max_packet).filter(|&limit| limit < u64::MAX)
     }
@@ -95,7 +96,7 @@ impl Quote {
         }
     }
 
-    /// The smallest amount that delivers anything over this path.
+    /// The smallest amount that delivers anything at [`low_rate`](Self::low_rate).
     pub fn min_send(&self) -> u64 {
         self.low_rate.div_ceil(1)
     }

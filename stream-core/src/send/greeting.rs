@@ -22,6 +22,21 @@ pub(crate) enum GreetingPolicy {
     BestEffort,
 }
 
+/// What `@interledger/pay` names as its address when a receiver cannot read an empty one.
+pub(crate) const PLACEHOLDER_ADDRESS: &str = "private.SEND_ONLY_CLIENT";
+
+/// The address that a greeting gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReturnAddress {
+    /// The owner has one.
+    Own,
+    /// It only sends. The frame is still worth sending, since no other draws the peer's asset.
+    Empty,
+    /// The peer could not read the empty one, as Dassie cannot. This is never the first choice,
+    /// since `ilp-protocol-stream` drops a client whose address it cannot reach.
+    Placeholder,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Greeting {
     Due,

@@ -31,9 +31,9 @@ mod trust;
 mod write_ahead;
 
 pub(crate) use budget::{Budget, receiver_room};
-pub(crate) use greeting::GreetingPolicy;
+pub(crate) use greeting::{GreetingPolicy, PLACEHOLDER_ADDRESS, ReturnAddress};
 pub(crate) use packet::{Lane, PacketKind};
-pub(crate) use path::{Obstacle, Path, RateBounds, Sample, spread};
+pub(crate) use path::{Aim, Obstacle, Path, RateBounds, Sample, spread};
 pub(crate) use plan::{Portion, Rounding, Terms};
 pub use response::Outcome;
 pub(crate) use response::{Resolved, Response};

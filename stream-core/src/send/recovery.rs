@@ -264,10 +264,13 @@ impl Recovery {
             Some((Setback::NoLiquidity | Setback::Final, _)) => self.path.on_probe_refused(amount),
             _ => {}
         }
+        // That the whole payment is too large for one packet says nothing against the path.
+        let is_only_too_large = self.path.is_opening(round)
+            && matches!(failure, Some((Setback::TooLarge(_) | Setback::NoLiquidity, _)));
         // A straggler from an earlier round has taught what it can, and holds nothing up.
         if !self.path.is_current_round(round) {
             // If it got through, its round was given up on a path that was only slow.
-            if failure.is_none() {
+            if failure.is_none() || is_only_too_large {
                 backoff.excuse(failed.sent_at, now);
             }
             return Ok(());
@@ -275,6 +278,7 @@ impl Recovery {
         let mut persistent = Ok(());
         let result = match failure {
             None => ProbeResult::Arrived,
+            Some(_) if is_only_too_large => ProbeResult::TooLarge,
             Some((Setback::TooLarge(_), cause)) => {
                 // Until something has arrived, ever lower limits could go on without end.
                 if !self.path.has_carried_anything() {
@@ -293,7 +297,7 @@ impl Recovery {
                 }
             }
         };
-        let Some(round) = self.path.on_probe_result(now, result, round_trip) else {
+        let Some(round) = self.path.on_probe_result(now, amount, result, round_trip) else {
             return persistent;
         };
         if round.was_answered() {

@@ -20,7 +20,7 @@ use ilpv4_packet::{Address, Fulfillment, PacketType, Prepare};
 
 use super::{
     goodbye::{GOODBYE_ATTEMPTS, Goodbye},
-    greeting::{Greeting, GreetingPolicy},
+    greeting::{Greeting, GreetingPolicy, PLACEHOLDER_ADDRESS, ReturnAddress},
     packet::{Lane, PacketKind, SentPacket, SentPackets},
     path::Path,
     recovery::Recovery,
@@ -56,6 +56,7 @@ pub(crate) struct Session<P> {
     next_sequence: u64,
     policy: GreetingPolicy,
     greeting: Greeting,
+    return_address: ReturnAddress,
     /// The first sequence that went to the peer's present address.
     address_since: u64,
     /// It is there from the moment that the session is closing.
@@ -83,6 +84,7 @@ impl<P: Clone> Session<P> {
         sealer: Sealer,
         first_sequence: u64,
         policy: GreetingPolicy,
+        return_address: ReturnAddress,
     ) -> Self {
         Self {
             config,
@@ -90,6 +92,7 @@ impl<P: Clone> Session<P> {
             next_sequence: first_sequence,
             policy,
             greeting: Greeting::Due,
+            return_address,
             address_since: first_sequence,
             goodbye: None,
             wake_at: None,
@@ -231,6 +234,11 @@ impl<P: Clone> Session<P> {
 
     pub(crate) fn should_greet(&mut self, now: Instant) -> bool {
         self.greeting == Greeting::Due && self.is_ready(Lane::Frames, now)
+    }
+
+    /// What an owner with no address of its own greets with.
+    pub(crate) fn stand_in_address(&self) -> &'static str {
+        if self.return_address == ReturnAddress::Placeholder { PLACEHOLDER_ADDRESS } else { "" }
     }
 
     /// Stops waiting for the greeting that is out.
@@ -441,7 +449,7 @@ impl<P: Clone> Session<P> {
         let SentPacket { sequence, kind, payload, .. } = sent;
         failure.take_if(|_| !self.is_current(sequence));
         if !self.is_greeted() {
-            self.advance_greeting(sequence, kind, &response, failure.is_some());
+            self.advance_greeting(sequence, kind, &response, &mut failure);
         }
         match (kind, &mut self.goodbye) {
             (PacketKind::Goodbye, Some(goodbye)) if response.may_pass_later() => goodbye.on_lost(),
@@ -456,13 +464,18 @@ impl<P: Clone> Session<P> {
         sequence: u64,
         kind: PacketKind,
         response: &Response<'_>,
-        has_failed_for_good: bool,
+        failure: &mut Option<Box<Error>>,
     ) {
         let is_greeting = kind == PacketKind::Greeting;
+        let is_unread = matches!(failure.as_deref(), Some(Error::WrongSecret(_)));
+        if is_greeting && is_unread && self.return_address == ReturnAddress::Empty {
+            (self.return_address, *failure) = (ReturnAddress::Placeholder, None);
+            return self.greeting.on_failed();
+        }
         let is_done = match self.policy {
             GreetingPolicy::MustBeAnswered => response.is_authentic() && self.is_current(sequence),
             GreetingPolicy::BestEffort => {
-                is_greeting && (has_failed_for_good || !response.may_pass_later())
+                is_greeting && (failure.is_some() || !response.may_pass_later())
             }
         };
         if is_done {

@@ -87,7 +87,7 @@ impl Connection {
         let span = span_for(credentials.address());
         let shared = Shared::new(node.clone(), core, ClientRoute(key), None, span.clone());
         node.add_client(key, shared.clone());
-        driver::spawn(shared.clone(), config.get_packet_expiry(), span);
+        driver::spawn_sender(shared.clone(), config, credentials.address(), span);
         Self::new(shared)
     }
 

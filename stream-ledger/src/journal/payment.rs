@@ -103,11 +103,9 @@ impl Payment {
 
     /// How far it has come.
     pub fn state(&self) -> PaymentState {
-        let Totals { sent, delivered, in_doubt, .. } = self.history.totals();
-        match self.intent.goal {
-            _ if in_doubt > 0 => PaymentState::InDoubt,
-            Goal::Send(amount) if sent >= amount => PaymentState::Complete,
-            Goal::Deliver(amount) if delivered >= amount => PaymentState::Complete,
+        match self.history.totals() {
+            Totals { in_doubt: 1.., .. } => PaymentState::InDoubt,
+            totals if self.intent.goal.is_reached(totals) => PaymentState::Complete,
             _ => PaymentState::Incomplete,
         }
     }

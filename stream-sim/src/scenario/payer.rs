@@ -66,6 +66,7 @@ impl<'a> Payer<'a> {
             (0..self.purchase.memo_len).map(|at| pattern(1, Site::Clients, at)).collect();
         let order = self.quote.clone().map_or(self.purchase.goal.into(), Order::from);
         let order = order.resume(self.earlier).application_data(memo);
+        let order = if self.purchase.skips_probes { order.no_probe() } else { order };
         let end = match self.is_quoting {
             true => stage.network.quote_with(self.terms.config(), &self.credentials, order),
             false => stage.network.pay_with(self.terms.config(), &self.credentials, order),

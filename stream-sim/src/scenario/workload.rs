@@ -70,6 +70,7 @@ pub(super) enum Step {
 pub(super) struct Purchase {
     pub(super) goal: Goal,
     pub(super) is_quoted_first: bool,
+    pub(super) skips_probes: bool,
     pub(super) memo_len: u64,
     /// What a server lets the payment's stream receive.
     pub(super) receive_max: u64,
@@ -132,6 +133,7 @@ impl Drawer<'_> {
         Purchase {
             goal: if self.dice.chance(50) { Goal::Send(amount) } else { Goal::Deliver(worth) },
             is_quoted_first: self.dice.chance(40),
+            skips_probes: amount.is_multiple_of(3),
             memo_len: self.dice.rarely(20, 1..=2048, 0),
             receive_max: if self.goes_wrong(30) {
                 self.dice.within(1..=worth * 2)

@@ -6,7 +6,7 @@ use ilp_stream_sim::{
     Action, Reach,
     stream::{
         Config, Error, Order, RateFloor, Report,
-        packet::{AmountTooLarge, ErrorCode},
+        packet::{AmountTooLarge, Asset, ErrorCode},
     },
 };
 
@@ -35,6 +35,7 @@ const HIDING_FAULTS: usize = 3;
 #[derive(Clone, Copy, Debug)]
 enum Job {
     Send,
+    SendUnprobed,
     Deliver,
     Stream,
 }
@@ -43,9 +44,9 @@ enum Job {
 type Strike = (u64, usize);
 
 /// Runs the job, checks it, and gives the number of Prepares that it took.
-fn run(job: Job, strikes: &[Strike]) -> u64 {
+fn run((job, limit): (Job, u64), strikes: &[Strike]) -> u64 {
     let mut story =
-        Story::across_assets(hop().rate(ratio("0.9")).max_packet(1000), takes_anything());
+        Story::across_assets(hop().rate(ratio("0.9")).max_packet(limit), takes_anything());
     let planned = strikes.to_vec();
     story.intercept(move |it| {
         planned
@@ -56,6 +57,9 @@ fn run(job: Job, strikes: &[Strike]) -> u64 {
     let config = Config::new().rate_floor(RateFloor::Price(ratio("0.9")));
     let report = match job {
         Job::Send => story.order(config, Order::send(2500)),
+        Job::SendUnprobed => {
+            story.order(config, Order::send(2500).receiver_asset(Asset::new("EUR", 2)).no_probe())
+        }
         Job::Deliver => story.order(config, Order::deliver(2250)),
         Job::Stream => write_and_pay(&mut story, config, strikes),
     };
@@ -68,7 +72,7 @@ fn run(job: Job, strikes: &[Strike]) -> u64 {
         (Some(Error::InDoubt), _) => may_doubt && totals.sent + totals.in_doubt == 2500,
         (Some(_), _) => false,
     };
-    assert!(is_right, "{job:?} under {strikes:?}: {report:?}");
+    assert!(is_right, "{job:?} within {limit} under {strikes:?}: {report:?}");
     story.seen().len() as u64
 }
 
@@ -93,13 +97,21 @@ fn strikes(packets: std::ops::Range<u64>) -> impl Iterator<Item = Strike> {
     packets.flat_map(|at| (0..FAULTS.len()).map(move |fault| (at, fault)))
 }
 
-const JOBS: [Job; 3] = [Job::Send, Job::Deliver, Job::Stream];
+/// Each job with the path's limit: for three packets, and for one.
+const JOBS: [(Job, u64); 6] = [
+    (Job::Send, 1000),
+    (Job::Deliver, 1000),
+    (Job::Stream, 1000),
+    (Job::Send, 2500),
+    (Job::SendUnprobed, 2500),
+    (Job::Deliver, 2500),
+];
 
 #[test]
 fn any_one_fault_is_outlasted() {
     for job in JOBS {
         let packets = run(job, &[]);
-        assert!(packets > 10);
+        assert!(packets > 2500u64.div_ceil(job.1));
         strikes(0..packets).for_each(|strike| assert!(run(job, &[strike]) > 0));
     }
 }

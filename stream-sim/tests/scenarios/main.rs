@@ -8,6 +8,7 @@ mod every_fault;
 mod finishing;
 mod flow_control;
 mod one_way;
+mod ordinary;
 mod patience;
 mod restarting;
 mod retrying;

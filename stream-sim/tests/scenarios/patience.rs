@@ -3,7 +3,7 @@
 use std::task::Poll;
 
 use ilp_stream_sim::{
-    Action, Connector, Reach, Sighting,
+    Action, Builder, Connector, Network, Reach, Receiver, Sighting,
     stream::{
         Config, Error, Order, RateFloor,
         packet::{AmountTooLarge, ErrorCode},
@@ -53,9 +53,14 @@ fn packets_that_expire_without_end_do_stall() {
 #[test]
 fn a_round_trip_longer_than_the_stall_timeout_is_no_stall() {
     for way in WAYS {
-        let mut story =
-            Story::new(Connector::new().delay(secs(4)).max_packet(50), takes_anything());
-        assert_paid(&way.send(&mut story, Config::new().stall_timeout(secs(2)), 100), 100, 100);
+        // The limit is at the slow connector, or at a quick one in front of it.
+        let slow = || Connector::new().delay(secs(4));
+        for hops in [[Connector::new(), slow().max_packet(50)], [hop().max_packet(50), slow()]] {
+            let builder = Network::builder(1).receiver(Receiver::server(takes_anything()));
+            let mut story = Story::on(hops.into_iter().fold(builder, Builder::connector).build());
+            let config = Config::new().stall_timeout(secs(2));
+            assert_paid(&way.send(&mut story, config, 100), 100, 100);
+        }
     }
 }
 
@@ -209,10 +214,10 @@ fn statistics_explain_a_slow_payment() {
     );
     let rejects: Vec<_> =
         stats.rejects().filter(|(code, _)| *code != ErrorCode::F99_APPLICATION_ERROR).collect();
-    assert_eq!(rejects, [(ErrorCode::F08_AMOUNT_TOO_LARGE, 5), (ErrorCode::T00_INTERNAL_ERROR, 2)]);
+    assert_eq!(rejects, [(ErrorCode::F08_AMOUNT_TOO_LARGE, 1), (ErrorCode::T00_INTERNAL_ERROR, 2)]);
     assert_eq!(
         (stats.prepares(), stats.probes(), stats.fulfills(), stats.unanswered()),
-        (22, 7, 12, 1)
+        (18, 3, 12, 1)
     );
 }
 

@@ -132,7 +132,9 @@ fn next_greeting(now: Now, endpoint: &mut Endpoint) -> Option<(PrepareId, Prepar
     let mut draft = endpoint.session.draft(PacketKind::Greeting, endpoint.peer.address.as_ref()?);
     if endpoint.side == Side::Client && !endpoint.is_connected {
         let asset = &endpoint.local.asset;
-        draft.push(endpoint.local.address_frame());
+        let own = endpoint.local.address.as_ref().map(|address| address.as_str());
+        let address = own.unwrap_or(endpoint.session.stand_in_address());
+        draft.push(Frame::ConnectionNewAddress { address });
         draft.push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
         endpoint.streams.shared.owed.on_greeting_sent();
     }

@@ -25,6 +25,8 @@ pub(crate) struct RateBounds {
 }
 
 impl RateBounds {
+    pub(crate) const UNKNOWN: Self = Self { low: Ratio::ZERO, high: Ratio::of(u64::MAX, 1) };
+
     /// The most that `amount` is likely to deliver.
     pub(crate) fn most_from(&self, amount: u64) -> u64 {
         self.high.mul_ceil(amount).saturating_sub(1).max(self.low.mul_floor(amount))
@@ -62,7 +64,7 @@ impl Curve {
         &self.samples
     }
 
-    pub(super) fn rate(&self) -> Option<RateBounds> {
+    pub(crate) fn rate(&self) -> Option<RateBounds> {
         self.rate
     }
 

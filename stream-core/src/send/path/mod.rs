@@ -10,6 +10,7 @@
 //! is never good enough to refuse on. Nor is a search that a fault has led astray: each round's
 //! probes follow from the answers to the last, so it may have missed what it would else have found.
 
+mod aim;
 mod curve;
 mod probe;
 mod size;
@@ -17,6 +18,7 @@ mod size;
 use alloc::{boxed::Box, vec, vec::Vec};
 use core::time::Duration;
 
+pub(crate) use aim::Aim;
 pub(crate) use curve::{Curve, RateBounds, Sample};
 use ilpv4_packet::AmountTooLarge;
 use probe::Pace;
@@ -92,8 +94,8 @@ pub(crate) struct Path {
     refused: Option<u64>,
     /// The amount of a packet that vanished, until another arrives.
     silent_for: Option<u64>,
-    /// An amount for the first round to include, since its owner will want to know of it.
-    hint: Option<u64>,
+    /// A connection has none, since it cannot know what it will be asked to pay.
+    aim: Option<Aim>,
     /// Fulfills of packets at the limit, where the true one may be far higher.
     fulfills_at_limit: u64,
     /// When the limit is to be tried again. `None` until it is first used, and the start of
@@ -124,13 +126,19 @@ impl Path {
         self.is_probing() && number == self.round_number
     }
 
+    /// Whether that round was a payment's first, which asks only about the whole amount.
+    pub(super) fn is_opening(&self, number: u32) -> bool {
+        self.aim.is_some() && number == 1
+    }
+
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.round()?.deadline()
     }
 
     /// Starts a round. `amounts` is not empty, and has no zero.
     pub(crate) fn probe(&mut self, amounts: Vec<u64>) -> Obstacle {
-        self.round = Some(Box::new(Round::new(amounts, self.pace)));
+        let allowance = self.bound().and_then(|aim| aim.allowance(&amounts));
+        self.round = Some(Box::new(Round::new(amounts, self.pace, allowance)));
         self.round_number = self.round_number.wrapping_add(1);
         Obstacle::Probing
     }
@@ -148,11 +156,12 @@ impl Path {
     pub(super) fn on_probe_result(
         &mut self,
         now: Instant,
+        amount: u64,
         result: ProbeResult,
         round_trip: Duration,
     ) -> Option<Box<Round>> {
         let round = self.round.as_mut()?;
-        round.on_result(now, result, round_trip);
+        round.on_result(now, amount, result, round_trip);
         round.is_complete().then(|| self.end_round(now))?
     }
 
@@ -177,9 +186,11 @@ impl Path {
     }
 
     /// Fails if a round that has ended shows that no packet will pass. During the survey, a final
-    /// Reject of amounts above one that has passed only shows that they are too large.
+    /// Reject of amounts above one that has passed only shows that they are too large. So may one
+    /// of a payment's first round, which has no small amount.
     pub(super) fn check_round(&self, round: Round) -> Result<(), Error> {
-        let is_conclusive = self.is_surveyed || !self.has_carried_anything();
+        let is_opening = self.is_opening(self.round_number);
+        let is_conclusive = self.is_surveyed || !(self.has_carried_anything() || is_opening);
         round.into_refusal().filter(|_| is_conclusive).map_or(Ok(()), Err)
     }
 }
@@ -200,7 +211,7 @@ impl Path {
     }
 
     pub(super) fn on_fulfill(&mut self, amount: u64) {
-        (self.search_time, self.hint, self.pace) = (Duration::ZERO, None, Pace::default());
+        (self.search_time, self.pace) = (Duration::ZERO, Pace::default());
         self.size.on_fulfill(amount);
         if self.size.limit() < self.size.top() / 2 && amount > self.size.limit() / 2 {
             self.fulfills_at_limit += 1;
@@ -334,8 +345,29 @@ impl Path {
         core::iter::successors(Some(self.preferred_size()), doubled)
     }
 
-    pub(crate) fn hint(&mut self, amount: u64) {
-        self.hint = Some(amount).filter(|&amount| amount > 0);
+    pub(crate) fn aim_at(&mut self, aim: Aim) {
+        self.aim = Some(aim);
+    }
+
+    /// The aim, while it holds probes down.
+    fn bound(&self) -> Option<Aim> {
+        self.aim.filter(|aim| !aim.is_in_vain(&self.curve))
+    }
+
+    /// The largest probe that is in proportion to the money.
+    pub(super) fn reach(&self) -> u64 {
+        self.bound().map_or(u64::MAX, Aim::reach)
+    }
+
+    /// The rate so far, if the survey is between rounds and the amount that it aims at has arrived.
+    pub(crate) fn rate_of_aim(&self) -> Option<RateBounds> {
+        let has_arrived = self.bound().is_some_and(|aim| aim.amount() <= self.size.passed);
+        self.curve.rate().filter(|_| has_arrived && !self.is_surveyed && !self.is_probing())
+    }
+
+    /// What is known is enough for the money. A refusal would still look afresh first.
+    pub(crate) fn cut_survey_short(&mut self) {
+        (self.is_surveyed, self.was_disturbed) = (true, true);
     }
 
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
@@ -366,7 +398,12 @@ impl Path {
             }
             return Err(self.probe(doubts));
         }
-        let mut amounts = probe::next_amounts(&self.size, &self.curve, self.refused);
+        if let Some(aim) =
+            self.aim.filter(|_| self.round_number == 0 && self.size.ceiling.is_none())
+        {
+            return Err(self.probe(aim.opening()));
+        }
+        let mut amounts = probe::next_amounts(&self.size, &self.curve, self.refused, self.bound());
         // Where a connector's figures have proved wrong, the limit may have been lifted altogether.
         amounts.extend(self.size.ceiling.filter(|it| it.witnesses == 0).map(|it| it.too_large));
         let is_over =
@@ -377,8 +414,9 @@ impl Path {
                 self.survey(self.now)
             }
             _ => {
-                let is_due = |&hint: &u64| !self.has_carried_anything() && hint <= self.size.top();
-                amounts.extend(self.hint.filter(is_due).or(amounts.is_empty().then_some(1)));
+                let is_due = |&it: &u64| !self.has_carried_anything() && it <= self.size.top();
+                let whole = self.aim.map(Aim::amount).filter(is_due);
+                amounts.extend(whole.or(amounts.is_empty().then_some(1)));
                 Err(self.probe(amounts))
             }
         }
@@ -477,14 +515,14 @@ impl Path {
     }
 
     fn forget(&mut self) {
-        let Self { own_limit, round_number, lessons, rate_changes, hint, pace, now, .. } = *self;
+        let Self { own_limit, round_number, lessons, rate_changes, aim, pace, now, .. } = *self;
         *self = Self {
             own_limit,
             round_number,
             lessons,
             survey_from: lessons,
             rate_changes,
-            hint,
+            aim,
             pace,
             now,
             ..Self::default()

@@ -1,9 +1,10 @@
 //! Rounds of unfulfillable packets that find the rate and the packet limit.
 
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 use core::time::Duration;
 
 use super::{
+    aim::Aim,
     curve::{Curve, RateBounds},
     size::PacketSize,
 };
@@ -63,6 +64,8 @@ pub(super) struct Pace {
 pub(in crate::send) struct Round {
     unsent: Vec<u64>,
     unanswered: usize,
+    /// How much more the unanswered probes may add up to. Each fits in it alone.
+    allowance: Option<u64>,
     pace: Pace,
     next_pace: Pace,
     next_at: Instant,
@@ -75,13 +78,14 @@ pub(in crate::send) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(mut amounts: Vec<u64>, pace: Pace) -> Self {
+    pub(super) fn new(mut amounts: Vec<u64>, pace: Pace, allowance: Option<u64>) -> Self {
         // Sent from the back, so the smallest goes first and takes the least liquidity.
         amounts.sort_unstable_by(|a, b| b.cmp(a));
         amounts.dedup();
         Self {
             unsent: amounts,
             unanswered: 0,
+            allowance,
             pace,
             next_pace: pace,
             next_at: Instant::START,
@@ -97,7 +101,8 @@ impl Round {
     /// When the next probe may leave, if there is one and it need not wait for a reply.
     pub(in crate::send) fn ready_at(&self) -> Option<Instant> {
         let has_room = self.pace.burst.is_none_or(|burst| self.unanswered < burst);
-        (has_room && !self.unsent.is_empty()).then_some(self.next_at)
+        let is_allowed = |&amount: &u64| self.allowance.is_none_or(|left| amount <= left);
+        (has_room && self.unsent.last().is_some_and(is_allowed)).then_some(self.next_at)
     }
 
     pub(super) fn next_pace(&self) -> Pace {
@@ -135,6 +140,7 @@ impl Round {
     pub(super) fn next_amount(&mut self, now: Instant, round_trip: Duration) -> Option<u64> {
         let amount = self.unsent.pop()?;
         self.unanswered += 1;
+        self.allowance = self.allowance.map(|left| left.saturating_sub(amount));
         self.most_out = self.most_out.max(self.unanswered);
         self.began_at.get_or_insert(now);
         self.next_at = now + self.pace.gap;
@@ -142,8 +148,15 @@ impl Round {
         Some(amount)
     }
 
-    pub(super) fn on_result(&mut self, now: Instant, result: ProbeResult, round_trip: Duration) {
+    pub(super) fn on_result(
+        &mut self,
+        now: Instant,
+        amount: u64,
+        result: ProbeResult,
+        round_trip: Duration,
+    ) {
         self.unanswered = self.unanswered.saturating_sub(1);
+        self.allowance = self.allowance.map(|left| left.saturating_add(amount));
         match result {
             ProbeResult::Arrived => {
                 self.was_answered = true;
@@ -185,8 +198,19 @@ impl Round {
 
 /// The amounts that would teach the most. None at all means that enough is known.
 /// `refused` is the least amount above `size.passed` that failed for a reason other than F08.
-pub(super) fn next_amounts(size: &PacketSize, curve: &Curve, refused: Option<u64>) -> Vec<u64> {
+pub(super) fn next_amounts(
+    size: &PacketSize,
+    curve: &Curve,
+    refused: Option<u64>,
+    aim: Option<Aim>,
+) -> Vec<u64> {
     let (passed, rate) = (size.passed, curve.rate());
+    let (reach, search_reach) =
+        aim.map_or((u64::MAX, u64::MAX), |it| (it.reach(), it.search_reach()));
+    // The reach moves a little as a delivery's cost becomes clearer, which is not worth a round.
+    if aim.is_some() && passed >= reach / 2 {
+        return Vec::new();
+    }
     let refused = refused.filter(|&refused| passed > 0 && refused > passed);
     let top = refused.map_or(size.top(), |refused| size.top().min(refused - 1));
     let stated = size.ceiling.and_then(|ceiling| ceiling.stated).map(|stated| stated.least);
@@ -195,11 +219,14 @@ pub(super) fn next_amounts(size: &PacketSize, curve: &Curve, refused: Option<u64
         amounts
             .iter()
             .copied()
-            .filter(|&amount| amount > passed && amount <= top)
+            .filter(|&amount| amount > passed && amount <= top.min(reach))
             .collect::<Vec<_>>()
     };
-    let gap_is_wide = top.saturating_sub(passed) > passed / LIMIT_PRECISION;
-    let amounts = if top == u64::MAX {
+    let search_top = top.min(search_reach);
+    let gap_is_wide = search_top.saturating_sub(passed) > passed / LIMIT_PRECISION;
+    let amounts = if top == u64::MAX && reach < u64::MAX {
+        [untried(&FIRST_AMOUNTS), vec![reach]].concat()
+    } else if top == u64::MAX {
         let first = untried(&FIRST_AMOUNTS);
         if first.is_empty() && !precise { untried(&HUGE_AMOUNTS) } else { first }
     } else if let Some(stated) = stated.filter(|&stated| (1..=top).contains(&stated)) {
@@ -207,12 +234,14 @@ pub(super) fn next_amounts(size: &PacketSize, curve: &Curve, refused: Option<u64
     } else if gap_is_wide
         && (!precise || size.ceiling.is_some() && stated.is_none() || top == size.top())
     {
-        spread(passed, top)
+        spread(passed, search_top)
     } else {
         Vec::new()
     };
     match rate {
-        Some(rate) if amounts.is_empty() && !precise => rounding_steps(curve, rate, passed),
+        Some(rate) if amounts.is_empty() && !precise => {
+            rounding_steps(curve, rate, passed.min(search_reach))
+        }
         _ => amounts,
     }
 }

@@ -49,7 +49,7 @@ impl Chain {
                 path.on_arrival(Sample { sent, arrived: self.convert(sent) }, self.sequence, false);
                 ProbeResult::Arrived
             };
-            if path.on_probe_result(now, result, Duration::ZERO).is_some() {
+            if path.on_probe_result(now, sent, result, Duration::ZERO).is_some() {
                 return;
             }
         }

@@ -111,9 +111,13 @@ pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u
     let first = curve.samples().iter().find(passes).map_or(u64::MAX, |sample| sample.sent);
     let mut amounts =
         if total.max(first) > path.passed() { path.doubts_on_limit() } else { Vec::new() };
-    if first == u64::MAX && path.passed() < size / 2 {
-        amounts.extend(spread(path.passed(), path.passed().saturating_mul(LARGER_BY).min(size)));
-    }
+    let larger = |most: u64| {
+        let is_open = first == u64::MAX && path.passed() < most / 2;
+        is_open.then(|| spread(path.passed(), path.passed().saturating_mul(LARGER_BY).min(most)))
+    };
+    let within_reach = larger(size.min(path.reach()));
+    let beyond_reach = larger(size).filter(|_| within_reach.is_none());
+    amounts.extend(within_reach.into_iter().flatten());
     let reach = total.saturating_mul(2).max(first).min(size);
     let below = [Sample { sent: 0, arrived: 0 }].into_iter().chain(curve.samples().iter().copied());
     let mut gaps: Vec<_> = below
@@ -130,6 +134,10 @@ pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u
     amounts.extend(
         gaps.iter().flat_map(|gap| gap.probes(terms).into_iter().take(each)).take(PROBES_A_ROUND),
     );
+    // Amounts out of proportion to the money come last, once smaller ones have had their say.
+    if amounts.is_empty() || rises(path).count() >= TELLING_RISES {
+        amounts.extend(beyond_reach.into_iter().flatten());
+    }
     amounts
 }
 

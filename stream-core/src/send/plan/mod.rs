@@ -143,10 +143,12 @@ impl Planner {
                 return Ok(());
             }
         }
-        // Amounts just below the largest show how coarse the path is, and so how much surely fits.
+        // One unit, and amounts just below the largest, show how coarse the path is and so how much
+        // surely fits.
         let largest = path.passed().min(demand.amount);
         let near = (1..=largest.max(1).ilog2().min(COARSENESS_PROBES))
-            .map(|shift| largest - (largest >> shift));
+            .map(|shift| largest - (largest >> shift))
+            .chain([1]);
         let near: Vec<u64> = near.filter(|&it| path.curve().exactly(it).is_none()).collect();
         if room > 0 && !near.is_empty() && self.rounds.taken(path) <= REFINING_ROUNDS {
             return Err(self.rounds.probe(path, near));

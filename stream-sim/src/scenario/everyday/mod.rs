@@ -32,6 +32,8 @@ const KEPT: Ratio = Ratio::percent(99);
 const MAX_PACKETS: u64 = 40;
 /// A search that took more probes than this was lucky to end well, and need not do so again.
 const EASY_PROBES: u64 = 40;
+/// A probe is at most this many times its payment.
+const MAX_PROBE_SHARE: u64 = 100;
 
 #[derive(Debug)]
 pub(super) struct Errand {
@@ -103,6 +105,7 @@ impl Runner {
         let ending = match (attempt.report.error(), attempt.floor) {
             (None, Some(floor)) => {
                 check_complete(errand, &attempt.report, floor)?;
+                check_probes(errand, &attempt)?;
                 self.pay_under_faults(errand, &attempt, floor, dice)?;
                 STEADY_COMPLETE
             }
@@ -121,6 +124,9 @@ impl Runner {
                 self.judge_refusal(errand, error, &attempt.tried)?
             }
         };
+        if matches!(errand.goal, Goal::Send(_)) && errand.seed.is_multiple_of(4) {
+            self.pay_unprobed(errand, &attempt)?;
+        }
         self.summary.endings.insert(ending, 1);
         Ok(Summary { seeds: 1, ..std::mem::take(&mut self.summary) })
     }
@@ -168,6 +174,23 @@ impl Runner {
             probes: stats.probes(),
             tried: tried.take(),
         })
+    }
+
+    /// Skipping the probes must leave a payment all or nothing, and an easy one complete.
+    fn pay_unprobed(&mut self, errand: &Errand, probed: &Attempt) -> Check {
+        let order = Order::from(errand.goal).rate_floor(errand.floor).no_probe();
+        let order = order.receiver_asset(errand.market.assets[1].clone());
+        let Attempt { report, floor, .. } = self.attempt(errand, order, false, |_| Action::Pass)?;
+        let Some(error) = report.error() else {
+            return check_complete(errand, &report, floor.ok_or("quotes: there was none")?);
+        };
+        let is_hard = probed.report.error().is_some() || probed.probes > EASY_PROBES;
+        ensure!(
+            is_hard && report.totals().sent == 0,
+            "rule 10: without probes it failed: {error} ({:?})",
+            report.totals()
+        );
+        Ok(())
     }
 
     /// No fault that passes may end a payment. One that hides a reply leaves only that in doubt.
@@ -310,6 +333,21 @@ fn check_complete(errand: &Errand, report: &Report, floor: Ratio) -> Check {
         is_kept && totals.delivered <= errand.room,
         "quotes: {totals:?} is not {:?} at {floor}",
         errand.goal
+    );
+    Ok(())
+}
+
+/// No probe of a payment that completes is out of proportion to it. Only a delivery at par starts
+/// blind: it guesses that the receiver's scale is ours.
+fn check_probes(errand: &Errand, attempt: &Attempt) -> Check {
+    let [ours, theirs] = &errand.market.assets;
+    let is_blind = matches!(errand.goal, Goal::Deliver(_))
+        && errand.floor == RateFloor::Par
+        && theirs.scale() > ours.scale();
+    let (largest, sent) = (attempt.tried.iter().max(), attempt.report.totals().sent);
+    ensure!(
+        is_blind || largest.is_none_or(|&largest| largest <= sent.saturating_mul(MAX_PROBE_SHARE)),
+        "probes: one of {largest:?} for a payment of {sent}"
     );
     Ok(())
 }
