@@ -1,13 +1,13 @@
 use std::{
     io,
-    net::{Shutdown, SocketAddr},
+    net::{IpAddr, Shutdown, SocketAddr},
     pin::Pin,
     task::{Context, Poll},
     time::Instant,
 };
 
 use async_std::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, ToSocketAddrs},
     task,
 };
 use ilp_stream_io::runtime::{Accept, AsyncRead, AsyncWrite, BoxFuture, Listener, Runtime, Socket};
@@ -27,6 +27,13 @@ impl Runtime for AsyncStd {
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         let host = host.to_owned();
         Box::pin(async move { Tcp::boxed(TcpStream::connect((&*host, port)).await?) })
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        let name = name.to_owned();
+        Box::pin(async move {
+            Ok((&*name, 0).to_socket_addrs().await?.map(|found| found.ip()).collect())
+        })
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

@@ -1,4 +1,8 @@
-use std::{io, net::SocketAddr, time::Instant};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    time::Instant,
+};
 
 use ilp_stream_io::runtime::{Accept, BoxFuture, Listener, Runtime, Socket};
 use smol::net::{TcpListener, TcpStream};
@@ -20,6 +24,11 @@ impl Runtime for Smol {
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         let target = (host.to_owned(), port);
         Box::pin(async { socket(TcpStream::connect(target).await?) })
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        let lookup = smol::net::resolve((name.to_owned(), 0));
+        Box::pin(async { Ok(lookup.await?.iter().map(SocketAddr::ip).collect()) })
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

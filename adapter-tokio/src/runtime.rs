@@ -1,8 +1,14 @@
-use std::{future::poll_fn, io, net::SocketAddr, pin::pin, time::Instant};
+use std::{
+    future::poll_fn,
+    io,
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    time::Instant,
+};
 
 use ilp_stream_io::runtime::{Accept, BoxFuture, Listener, Runtime, Socket};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, lookup_host},
     runtime::Handle,
 };
 use tokio_util::compat::TokioAsyncReadCompatExt;
@@ -28,6 +34,11 @@ impl Runtime for Tokio {
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         let target = (host.to_owned(), port);
         Box::pin(within(self.0.clone(), async { socket(TcpStream::connect(target).await?) }))
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        let lookup = within(self.0.clone(), lookup_host((name.to_owned(), 0)));
+        Box::pin(async { Ok(lookup.await?.map(|found| found.ip()).collect()) })
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

@@ -2,7 +2,7 @@
 
 use std::{
     fmt, io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     pin::{Pin, pin},
     time::{Duration, Instant, SystemTime},
 };
@@ -42,6 +42,15 @@ pub trait Runtime: fmt::Debug + Send + Sync + 'static {
 
     /// Resolves `host`, a name or an IP address, and connects with Nagle's algorithm off.
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>>;
+
+    /// The addresses of the host `name`. Only an SPSP query that keeps to public addresses asks.
+    ///
+    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported), and such a query then
+    /// refuses every name.
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        let why = format!("this runtime cannot resolve {name}");
+        Box::pin(async { Err(io::Error::new(io::ErrorKind::Unsupported, why)) })
+    }
 
     /// Starts listening on `address`.
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>>;

@@ -11,6 +11,7 @@ mod http_callback;
 mod logins;
 mod packets;
 mod pairs;
+mod public_only;
 mod raw;
 mod setup;
 mod sharing;

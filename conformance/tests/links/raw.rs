@@ -1,8 +1,9 @@
 //! Peers that a test scripts by hand.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use async_tungstenite::{WebSocketStream, accept_async, client_async, tungstenite::Message};
+use futures_rustls::{TlsAcceptor, rustls};
 use futures_util::{AsyncReadExt, AsyncWriteExt, StreamExt};
 use ilp_stream_tokio::{
     packet::{
@@ -42,6 +43,17 @@ impl Port {
         peer.write(Packet { kind: Kind::Response, entries: Vec::new(), ..login }).await;
         peer
     }
+}
+
+/// The server's side of TLS for `host`, and its certificate as PEM.
+pub(crate) fn self_signed(host: &str) -> (TlsAcceptor, String) {
+    let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
+    let key = made.signing_key.serialize_der().try_into().unwrap();
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let server = rustls::ServerConfig::builder_with_provider(provider);
+    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let server = server.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
+    (Arc::new(server).into(), made.cert.pem())
 }
 
 pub(crate) struct Tcp(pub(crate) Box<dyn Socket>);

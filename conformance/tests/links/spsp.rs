@@ -1,20 +1,23 @@
 //! Payment pointers, and both ends of SPSP.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures_util::future::join;
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_core::{CredentialOptions, Credentials, Decline, ReceiptKey, SharedSecret};
-use ilp_stream_tokio::spsp::{
-    self, CredentialRequest, PaymentPointer, Query, Refusal, Resolved, SpspError, SpspErrorKind,
-    SpspListener, SpspListenerConfig, http::Request,
+use ilp_stream_tokio::{
+    spsp::{
+        self, CredentialRequest, PaymentPointer, Query, Refusal, Resolved, SpspError,
+        SpspErrorKind, SpspListener, SpspListenerConfig, http::Request,
+    },
+    tls::TlsClientConfig,
 };
 
 use crate::{
     Rt,
     clock::Clock,
     pairs::{any_port, certificates},
-    raw::{Port, Tcp},
+    raw::{Port, Tcp, self_signed},
 };
 
 on_every_runtime!(
@@ -146,25 +149,17 @@ async fn redirects_are_followed_within_limits(runtime: Rt) {
 }
 
 async fn a_redirect_never_leaves_https(runtime: Rt) {
-    use ilp_stream_tokio::tls::{TlsClientConfig, rustls};
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let key = made.signing_key.serialize_der().try_into().unwrap();
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let server = rustls::ServerConfig::builder_with_provider(provider);
-    let server = server.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let server = server.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
-
+    let (acceptor, pem) = self_signed("127.0.0.1");
     let config = SpspListenerConfig::new(any_port());
     let plain = SpspListener::bind(runtime.clone(), config, issue).await.unwrap();
     let port = Port::bind(&runtime).await;
     let redirect = async {
-        let acceptor = futures_rustls::TlsAcceptor::from(Arc::new(server));
         let mut socket = Tcp(Box::new(acceptor.accept(port.accept().await.0).await.unwrap()));
         socket.answer(302, &format!("Location: {}\r\n", plain.url()), b"").await;
         socket
     };
     let query = Query::new(format!("https://{}", port.address()).parse().unwrap());
-    let query = query.tls(TlsClientConfig::from_ca_pem(made.cert.pem()).unwrap());
+    let query = query.tls(TlsClientConfig::from_ca_pem(pem).unwrap());
     let (outcome, _socket) = join(query.send(runtime.clone()), redirect).await;
     assert_error(outcome, SpspErrorKind::Insecure, "redirects to a URL that is not https");
 }
@@ -178,6 +173,7 @@ async fn any_base64_is_read_and_other_replies_are_named(runtime: Rt) {
     }
     for (body, words) in [
         ("<html>".to_owned(), "not JSON (content type: text/html)"),
+        (r#"{"assetCode":"USD","authServer":"https://a.example"}"#.to_owned(), "Open Payments"),
         ("[]".to_owned(), "it has no destination_account"),
         (r#"{"destination_account":"test.a"}"#.to_owned(), "it has no shared_secret"),
         (reply("not an address", SECRET), "is not an ILP address"),
@@ -185,7 +181,9 @@ async fn any_base64_is_read_and_other_replies_are_named(runtime: Rt) {
         (" ".repeat(64 * 1024 + 1), "longer than 65536 bytes"),
     ] {
         let outcome = scripted(&runtime, &[(200, "Content-Type: text/html\r\n", &body)]).await;
-        assert!(!assert_error(outcome, SpspErrorKind::InvalidReply, words).is_retryable());
+        let error = assert_error(outcome, SpspErrorKind::InvalidReply, words);
+        assert!(!error.is_retryable());
+        assert_eq!(error.is_open_payments(), words.contains("Open Payments"));
     }
 }
 

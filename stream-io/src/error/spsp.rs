@@ -14,6 +14,7 @@ pub struct SpspError {
     message: String,
     source: Option<LinkError>,
     decline: Option<Decline>,
+    is_open_payments: bool,
 }
 
 /// The message already says all that the source does.
@@ -45,15 +46,27 @@ pub enum SpspErrorKind {
     Status(u16),
     /// The server's answer is not an SPSP reply.
     InvalidReply,
+    /// The query keeps to public addresses, and the host, or that of a redirect, has none.
+    NotPublic,
 }
 
 impl SpspError {
     pub(crate) fn new(kind: SpspErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), source: None, decline: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            source: None,
+            decline: None,
+            is_open_payments: false,
+        }
     }
 
     pub(crate) fn declined(self, reason: Decline) -> Self {
         Self { decline: Some(reason), message: format!("{}: {reason}", self.message), ..self }
+    }
+
+    pub(crate) fn open_payments(self) -> Self {
+        Self { is_open_payments: true, ..self }
     }
 
     pub(crate) fn from_link(error: LinkError) -> Self {
@@ -64,7 +77,7 @@ impl SpspError {
             _ => SpspErrorKind::Tls,
         };
         let message = format!("the SPSP query failed: {error}");
-        Self { kind, message, source: Some(error), decline: None }
+        Self { source: Some(error), ..Self::new(kind, message) }
     }
 
     /// The cause.
@@ -75,6 +88,12 @@ impl SpspError {
     /// Why the receiver takes no more money, if it gave one of the reasons that this library knows.
     pub fn decline(&self) -> Option<Decline> {
         self.decline
+    }
+
+    /// Whether the [invalid reply](SpspErrorKind::InvalidReply) was an Open Payments wallet address.
+    /// Its credentials come from an incoming payment, which an Open Payments client creates.
+    pub fn is_open_payments(&self) -> bool {
+        self.is_open_payments
     }
 
     /// Whether the same query could succeed later.

@@ -1,6 +1,6 @@
 //! Where a client connects.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, io, net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
     tls::{self, TlsClientConfig},
@@ -77,31 +77,40 @@ impl LinkUrl {
 /// A `ws`, `wss`, `http` or `https` URL with no login in it. It shows as host and port alone,
 /// because a path or a query may be a secret too.
 #[derive(Clone)]
-pub(crate) struct Target(Url);
+pub(crate) struct Target {
+    url: Url,
+    /// Where to connect, in place of wherever the host's name leads by then.
+    address: Option<IpAddr>,
+}
 
 impl Target {
     pub(crate) fn new(url: Url) -> Self {
-        Self(url.without_fragment())
+        Self { url: url.without_fragment(), address: None }
+    }
+
+    /// The same URL, reached at `address`. The certificate must still name the host.
+    pub(crate) fn at(&self, address: IpAddr) -> Self {
+        Self { address: Some(address), ..self.clone() }
     }
 
     pub(crate) fn url(&self) -> &Url {
-        &self.0
+        &self.url
     }
 
     /// The name or the IP address, with no brackets.
     pub(crate) fn host(&self) -> String {
-        match self.0.host() {
+        match self.url.host() {
             Host::Name(name) => name.clone(),
             Host::Address(address) => address.to_string(),
         }
     }
 
     fn port(&self) -> u16 {
-        self.0.port()
+        self.url.port()
     }
 
     fn is_secure(&self) -> bool {
-        matches!(self.0.scheme(), "https" | "wss")
+        matches!(self.url.scheme(), "https" | "wss")
     }
 
     pub(crate) fn check_features(&self) -> Result<(), LinkError> {
@@ -119,15 +128,19 @@ impl Target {
         tls: Option<&TlsClientConfig>,
     ) -> Result<Box<dyn Socket>, LinkError> {
         self.check_features()?;
-        let socket = runtime.connect(&self.host(), self.port()).await.map_err(|error| {
-            LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
-                .caused_by(error)
-        })?;
+        let host = self.address.map_or_else(|| self.host(), |address| address.to_string());
+        let socket = runtime.connect(&host, self.port()).await;
+        let socket = socket.map_err(|error| self.unreachable(error))?;
         if self.is_secure() {
             tls::connect(tls, self.host(), self, socket).await
         } else {
             Ok(socket)
         }
+    }
+
+    pub(crate) fn unreachable(&self, error: io::Error) -> LinkError {
+        LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
+            .caused_by(error)
     }
 
     pub(crate) fn timed_out(&self, limit: Duration) -> LinkError {
@@ -153,12 +166,12 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0.host(), self.port())
+        write!(f, "{}:{}", self.url.host(), self.port())
     }
 }
 
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{self}", self.0.scheme())
+        write!(f, "{}://{self}", self.url.scheme())
     }
 }

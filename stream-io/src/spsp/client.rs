@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, io, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{
@@ -11,9 +11,11 @@ use serde_json::Value;
 
 use super::{
     PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind, pointer::check_secure,
+    public,
 };
 use crate::{
     Runtime,
+    error::LinkErrorKind,
     net::{
         http_client::{self, Answered, BodyError, Connection, Unanswered},
         target::Target,
@@ -46,6 +48,7 @@ pub struct Query {
     receipts: Option<ReceiptKey>,
     tls: Option<TlsClientConfig>,
     timeout: Duration,
+    is_public_only: bool,
 }
 
 /// What an SPSP server answered.
@@ -81,7 +84,7 @@ impl Resolved {
 impl Query {
     /// A query of `pointer` that trusts the system's roots and asks for no receipts.
     pub fn new(pointer: PaymentPointer) -> Self {
-        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT }
+        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT, is_public_only: false }
     }
 
     /// Asks the receiver to sign receipts with `key` (RFC 39).
@@ -98,6 +101,15 @@ impl Query {
     /// The time for the whole query, redirects included: 10 seconds by default.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Connects only to public addresses, for a pointer that a stranger gave. A host that has only
+    /// loopback, private, link-local or other special ones fails with
+    /// [`NotPublic`](SpspErrorKind::NotPublic), as does a redirect to one.
+    ///
+    /// Each name is [resolved](Runtime::resolve) once, and the address that passed is the one dialled.
+    pub fn public_only(self) -> Self {
+        Self { is_public_only: true, ..self }
     }
 
     /// Runs the query once. Cancel safe.
@@ -135,10 +147,29 @@ impl Query {
     ) -> Result<Answered, SpspError> {
         let request = http_client::request(Method::GET, target, self.headers())
             .map_err(|error| SpspError::new(SpspErrorKind::InvalidPointer, error))?;
-        let connection = Connection::open(runtime, target, self.tls.as_ref()).await;
-        let mut connection = connection.map_err(SpspError::from_link)?;
+        let mut connection = self.open(runtime, target).await?;
         let response = connection.exchange(target, request, MAX_REPLY_LEN).await;
         response.map_err(|(Unanswered::NotSent(e) | Unanswered::Lost(e))| SpspError::from_link(e))
+    }
+
+    async fn open(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        target: &Target,
+    ) -> Result<Connection, SpspError> {
+        let mut routes = vec![target.clone()];
+        if self.is_public_only {
+            let addresses = public::addresses(runtime, target).await?;
+            routes = addresses.into_iter().map(|address| target.at(address)).collect();
+        }
+        let mut outcome = Err(target.unreachable(io::ErrorKind::NotFound.into()));
+        for route in &routes {
+            outcome = Connection::open(runtime, route, self.tls.as_ref()).await;
+            if !outcome.as_ref().is_err_and(|error| error.kind() == LinkErrorKind::Unreachable) {
+                break;
+            }
+        }
+        outcome.map_err(SpspError::from_link)
     }
 
     fn headers(&self) -> HeaderMap {
@@ -198,6 +229,12 @@ fn read_reply(target: &Target, response: Answered) -> Result<Resolved, SpspError
         let media_type: String = media_type.unwrap_or("none").chars().take(100).collect();
         not_spsp(target, format_args!("it is not JSON (content type: {})", Printable(&media_type)))
     })?;
+    let is_wallet_address = json["authServer"].is_string() && json["assetCode"].is_string();
+    if is_wallet_address && json["destination_account"].is_null() {
+        let why =
+            "it is an Open Payments wallet address, which is paid through an incoming payment";
+        return Err(not_spsp(target, why).open_payments());
+    }
     let text = |field: &str| {
         json[field].as_str().ok_or_else(|| not_spsp(target, format_args!("it has no {field}")))
     };
