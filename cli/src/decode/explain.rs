@@ -1,7 +1,7 @@
 //! BTP, ILP and ILDCP packets, field by field.
 
 use ilp_stream_tokio::{
-    Bytes, Fulfill, Prepare, Reject, Reply, condition_of,
+    Bytes, Fulfill, Prepare, Receipt, Reject, Reply, condition_of,
     packet::{
         Packet, PacketType,
         btp::{self, ContentType, Kind},
@@ -26,6 +26,13 @@ impl Explainer {
     }
 
     pub(super) fn explain(&mut self, bytes: Bytes) -> Result<Section, Failure> {
+        if let Some(receipt) = as_receipt(&bytes) {
+            return Ok(Section::new("STREAM receipt")
+                .bytes("nonce", &receipt.nonce())
+                .text("stream", receipt.stream())
+                .text("total", receipt.total())
+                .value("verified", false));
+        }
         let (section, head_len) = match bytes.first() {
             Some(12..=14) => (self.ilp(bytes.clone())?, 1),
             Some(1 | 2 | 6 | 7) => (self.btp(bytes.clone())?, 5),
@@ -166,4 +173,12 @@ impl Explainer {
         }
         Some(section.list("frames", packet.frames().iter().map(frames::explain).collect()))
     }
+}
+
+/// A receipt starts with the same byte as a BTP Response, and its nonce can pass for the rest of a
+/// short one. So these bytes are a Response only if one takes them all.
+fn as_receipt(bytes: &Bytes) -> Option<Receipt> {
+    let receipt = Receipt::decode(bytes).ok()?;
+    let is_response = btp::Packet::decode(bytes.clone()).is_ok_and(|it| it.to_bytes() == bytes);
+    (!is_response).then_some(receipt)
 }

@@ -1,4 +1,4 @@
-//! `decode`: explains one ILP or BTP packet.
+//! `decode`: explains one ILP or BTP packet, or a receipt.
 
 mod explain;
 mod frames;
@@ -26,7 +26,8 @@ const MAX_INPUT_LEN: usize = 4 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The packet, as hex or base64. Without it, or with `-`, stdin is read, and may be raw bytes
+    /// The packet or receipt, as hex, base64, decimal bytes or a Buffer's JSON. Without it, or with
+    /// `-`, stdin is read, and may be raw bytes
     packet: Vec<OsString>,
     /// The shared secret, to show the STREAM packet inside
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SECRET", hide_env_values = true)]

@@ -1,13 +1,15 @@
 //! From whatever was pasted or saved to a packet's bytes.
 //!
 //! The forms cannot be confused. Every packet starts with a byte from 1 to 14, so its hex starts
-//! with `0` and its base64 with `A`, `B` or `D`.
+//! with `0` and its base64 with `A`, `B` or `D`, and a list of decimal bytes with neither. A receipt
+//! starts with 1.
 
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
 use ilp_stream_tokio::packet::Packet;
+use serde_json::Value;
 
 use crate::input::{is_blank, trim};
 
@@ -44,15 +46,50 @@ fn as_text(input: &[u8]) -> Option<String> {
 
 fn from_text(text: &str) -> Result<Vec<u8>, String> {
     let text = trim(text).trim_matches(|c| "\"'`“”‘’[]".contains(c));
+    if text.starts_with('{') {
+        return from_buffer_json(text);
+    }
     let text = trim(text.strip_prefix("<Buffer").map_or(text, |rest| rest.trim_end_matches('>')));
     let is_all_hex = text.chars().all(|c| c.is_ascii_hexdigit() || is_blank(c));
     if text.is_empty() {
         Err("the input is empty: give a packet as hex, base64 or raw bytes".into())
+    } else if is_decimal_list(text) {
+        from_decimal_list(text)
     } else if text.starts_with(['0', '\\']) || is_all_hex && !text.starts_with(['A', 'B', 'D']) {
         from_hex(text)
     } else {
         from_base64(text)
     }
+}
+
+/// What `JSON.stringify` makes of a Node.js `Buffer`.
+fn from_buffer_json(text: &str) -> Result<Vec<u8>, String> {
+    let mut json: Value = serde_json::from_str(text)
+        .map_err(|error| format!("the input starts as JSON, but is not: {error}"))?;
+    if json["type"] != "Buffer" {
+        return Err(r#"the JSON is not a Buffer, as in {"type":"Buffer","data":[14,12]}"#.into());
+    }
+    serde_json::from_value(json["data"].take())
+        .map_err(|error| format!("the Buffer's data is not a list of bytes: {error}"))
+}
+
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c| is_blank(c) || c == ',').filter(|word| !word.is_empty())
+}
+
+/// It starts with a type byte that has no leading zero, which the hex of a packet never does.
+fn is_decimal_list(text: &str) -> bool {
+    let mut words = words(text);
+    words.next().is_some_and(|first| ["1", "2", "6", "7", "12", "13", "14"].contains(&first))
+        && words.next().is_some()
+}
+
+fn from_decimal_list(text: &str) -> Result<Vec<u8>, String> {
+    let stray =
+        |word| format!("the input starts as a list of decimal bytes, but has {word:?} in it");
+    let byte =
+        |word: &str| word.parse().map_err(|_| stray(word.chars().take(20).collect::<String>()));
+    words(text).map(byte).collect()
 }
 
 fn from_hex(text: &str) -> Result<Vec<u8>, String> {
@@ -101,11 +138,22 @@ mod tests {
             "\u{feff}Dfv/Pg==\r\n",
             "\"Dfv_Pg\"",
             "Dfv/\nPg",
+            "13,251,255,62",
+            "[\n  13, 251,\n  255, 62,\n]",
+            "13 251 255 62",
+            r#"'{"type":"Buffer","data":[13,251,255,62]}'"#,
         ];
         let inputs = texts.map(str::as_bytes).into_iter().chain([&utf16[..], b"\x0d\xfb\xff\x3e"]);
         for input in inputs {
             let shown = input.escape_ascii();
             assert_eq!(to_bytes(input.into()).as_deref(), Ok(&b"\x0d\xfb\xff\x3e"[..]), "{shown}");
+        }
+    }
+
+    #[test]
+    fn hex_that_has_only_decimal_digits_stays_hex() {
+        for text in ["06,12,70", "06 12 70", "061270"] {
+            assert_eq!(to_bytes(text.into()), Ok(vec![0x06, 0x12, 0x70]), "{text}");
         }
     }
 
@@ -116,7 +164,10 @@ mod tests {
             ("0c1", "odd number"),
             ("0c1g", "'g'"),
             ("Dfv/P", "cut short"),
-            ("{\"amount\": 1}", "'{'"),
+            ("{\"amount\": 1}", "not a Buffer"),
+            (r#"{"type":"Buffer","data":[14,"#, "starts as JSON"),
+            (r#"{"type":"Buffer","data":[14,256]}"#, "not a list of bytes"),
+            ("14,12,256", "\"256\""),
         ] {
             assert!(to_bytes(text.into()).is_err_and(|why| why.contains(cause)), "{text}");
         }

@@ -5,7 +5,8 @@ use base64::{
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
 use ilp_stream_tokio::{
-    Asset, Bytes, ErrorCode, Prepare, Reject, SharedSecret, StreamId, Timestamp, condition_of,
+    Asset, Bytes, ErrorCode, Prepare, ReceiptKey, Reject, SharedSecret, StreamId, Timestamp,
+    condition_of,
     packet::{AmountTooLarge, PacketType, btp, ildcp},
     rng,
     sans_io::wire::{Frame, Keys, StreamPacket},
@@ -49,6 +50,8 @@ fn every_pasted_form_reads_the_same() {
         spaced.join(" "),
         STANDARD.encode(&packet),
         URL_SAFE_NO_PAD.encode(&packet),
+        format!("{:?}", &packet[..]),
+        json!({ "type": "Buffer", "data": &packet[..] }).to_string(),
     ] {
         assert_eq!(decoded(format!("\u{feff}\r\n {form}\r\n").as_bytes()), expected, "{form}");
         assert_eq!(ilp_stream(&format!("decode --json {form}")).run().last("packet", 0), expected);
@@ -84,6 +87,22 @@ fn ildcp_limits_logins_and_trailing_bytes_are_explained() {
     assert_eq!((&two["maximum"], &two["trailing"]), (&json!("5"), &json!(hex::encode(&limit))));
     let login = decoded(&btp::Packet::auth(1, "alice", "hunter2").to_bytes()).to_string();
     assert!(login.contains("alice") && !login.contains("hunter2") && !login.contains("trailing"));
+}
+
+#[test]
+fn a_receipt_is_told_from_a_btp_response() {
+    // The second nonce makes the receipt start as an empty Response does.
+    for nonce in [[0xfb; 16], *b"\0\0\0\0\x02\x01\0 and more"] {
+        let receipt = ReceiptKey::new(nonce, [2; 32]).sign(StreamId::new(1), 500).unwrap();
+        let shown = decoded(STANDARD.encode(receipt.as_bytes()).as_bytes());
+        assert_eq!([&shown["type"], &shown["total"]], ["STREAM receipt", "500"]);
+        assert_eq!(shown["nonce"], hex::encode(nonce));
+    }
+    let response = (0..58)
+        .map(|len| Reject::new(ErrorCode::F02_UNREACHABLE, "x".repeat(len)).to_bytes())
+        .map(|reject| btp::Packet::ilp(5, btp::Kind::Response, reject).to_bytes())
+        .find(|response| response.len() == 58);
+    assert_eq!(decoded(&response.unwrap())["type"], "BTP Response");
 }
 
 #[test]
