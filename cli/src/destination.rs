@@ -22,6 +22,9 @@ pub(crate) struct DestinationArgs {
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SECRET", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
     secret: Option<Hidden>,
+    /// Make no SPSP query to a loopback, private or other special address, even by a redirect
+    #[arg(long)]
+    public_only: bool,
     /// How long each packet is good for
     #[arg(long, value_name = "SECONDS", default_value = "30")]
     #[arg(value_parser = input::positive_seconds)]
@@ -33,7 +36,7 @@ pub(crate) struct DestinationArgs {
 }
 
 pub(crate) enum Destination {
-    Spsp(PaymentPointer),
+    Spsp { pointer: PaymentPointer, public_only: bool },
     Known(Credentials),
 }
 
@@ -51,7 +54,7 @@ impl DestinationArgs {
     pub(crate) fn parse(&self) -> Result<Destination, Failure> {
         let text = input::trim(&self.destination);
         if text.starts_with('$') || text.contains("://") {
-            return Ok(Destination::Spsp(text.parse()?));
+            return Ok(Destination::Spsp { pointer: text.parse()?, public_only: self.public_only });
         }
         let address = input::address(text).map_err(|error| {
             Failure::usage(format_args!(
@@ -77,7 +80,8 @@ impl Destination {
         receipts: Option<&ReceiptKey>,
     ) -> Result<Receiver, Failure> {
         let mut query = match self {
-            Self::Spsp(pointer) => Query::new(pointer),
+            Self::Spsp { pointer, public_only: true } => Query::new(pointer).public_only(),
+            Self::Spsp { pointer, public_only: false } => Query::new(pointer),
             Self::Known(_) if receipts.is_some() => {
                 return Err(Failure::usage(
                     "--receipts needs a payment pointer or an SPSP URL, to hand over the key",

@@ -1,11 +1,12 @@
 //! How a command fails: a message, what to try, the `error` event and the exit code.
 
+mod hints;
+
 use std::{fmt::Display, process::ExitCode};
 
 use ilp_stream_tokio::{
     Error, ErrorCode, StreamError, Totals,
     link::{LinkError, LinkErrorKind},
-    packet::ErrorClass,
     spsp::{SpspError, SpspErrorKind},
 };
 use serde_json::{Map, Value};
@@ -115,7 +116,8 @@ impl Failure {
 
     pub(crate) fn report(mut self, output: Output) -> ExitCode {
         output.note(format_args!("error: {}", self.message));
-        if let Some(hint) = self.hint {
+        let may_pay_twice = |hint: &str| self.exit == Exit::InDoubt && hint == hints::TRY_LATER;
+        if let Some(hint) = self.hint.filter(|hint| !may_pay_twice(hint)) {
             output.note(format_args!("hint: {hint}"));
             self.fields.insert("hint".into(), hint.into());
         }
@@ -151,12 +153,20 @@ impl From<Error> for Failure {
         let hint = match &error {
             Error::Link(error) => return error.clone().into(),
             Error::Spsp(error) => return error.clone().into(),
-            Error::Send(error) => error.get_ref().downcast_ref().and_then(link_hint),
+            Error::Send(error) => error.get_ref().downcast_ref().and_then(hints::for_link),
             Error::Ildcp(_) => Some("give --address and --asset CODE:SCALE"),
             Error::Listen(_) => Some("an HTTP link takes incoming packets on --listen HOST:PORT"),
-            _ => error.stream_error().and_then(stream_hint),
+            _ => error.stream_error().and_then(hints::for_stream),
         };
-        let mut failure = Self::new(&error).retryable(error.is_retryable());
+        let mut failure = match error.stream_error() {
+            // The library blames the clock, but a receiver that has stopped is the likelier cause.
+            Some(StreamError::Expired(reject))
+                if reject.code() == ErrorCode::R00_TRANSFER_TIMED_OUT =>
+            {
+                Self::new(format_args!("packets expire with no answer: {reject}")).retryable(true)
+            }
+            _ => Self::new(&error).retryable(error.is_retryable()),
+        };
         failure.hint = hint.map(String::from);
         if let Some(reject) = error.reject() {
             let origin = reject.triggered_by().map_or("", |address| address.as_str());
@@ -181,75 +191,16 @@ impl From<LinkError> for Failure {
             LinkErrorKind::InvalidConfig => Self::usage(&error),
             _ => Self::new(&error).retryable(error.is_retryable()),
         };
-        Self { hint: link_hint(&error).map(String::from), ..failure }
+        Self { hint: hints::for_link(&error).map(String::from), ..failure }
     }
 }
 
 impl From<SpspError> for Failure {
     fn from(error: SpspError) -> Self {
+        if error.kind() == SpspErrorKind::InvalidPointer {
+            return Self::usage(&error);
+        }
         let failure = Self::new(&error).retryable(error.is_retryable());
-        match error.kind() {
-            SpspErrorKind::InvalidPointer => Self::usage(&error),
-            SpspErrorKind::Insecure => failure.hint("use an https URL"),
-            SpspErrorKind::UntrustedCertificate => failure.hint(TRUST_HINT),
-            _ => failure.hint("check the payment pointer or URL with the receiver"),
-        }
+        Self { hint: hints::for_spsp(&error).map(String::from), ..failure }
     }
-}
-
-const TRUST_HINT: &str = "name the certificate's authority with --tls-ca FILE";
-
-fn link_hint(error: &LinkError) -> Option<&'static str> {
-    Some(match error.kind() {
-        LinkErrorKind::Unreachable | LinkErrorKind::TimedOut => {
-            "check --link, and that the connector is running"
-        }
-        LinkErrorKind::TokenRefused => "check --token or ILP_STREAM_TOKEN",
-        LinkErrorKind::UntrustedCertificate => TRUST_HINT,
-        LinkErrorKind::Protocol => "check the scheme, port and path of --link",
-        LinkErrorKind::Listen => "choose another port, or port 0 for any free one",
-        _ => return None,
-    })
-}
-
-fn stream_hint(error: &StreamError) -> Option<&'static str> {
-    Some(match error {
-        StreamError::Stalled(cause) => {
-            stream_hint(cause).unwrap_or("try later, or wait longer with --timeout SECONDS")
-        }
-        StreamError::WrongSecret(_) => "check --secret, and that it was issued with this address",
-        StreamError::Expired(_) => "give packets longer with --expiry SECONDS",
-        StreamError::LinkFailed(_) => "check --link, and that the connector is running",
-        StreamError::LinkRefused(_) => "check --link and --token",
-        StreamError::FloorNeeded { .. } => {
-            "see the rate with `ilp-stream quote`, then give --price, --min-rate or --any-rate"
-        }
-        StreamError::RateTooLow { .. } => {
-            "to accept this rate, raise --slippage, or lower --price or --min-rate"
-        }
-        StreamError::Underdelivered { .. } => {
-            "a connector on the path kept the difference; tell whoever runs yours, and pay no more \
-             over this path"
-        }
-        StreamError::UnreadableReplies => {
-            "the money that was sent is paid, so ask the receiver what arrived before sending more"
-        }
-        StreamError::OverMaxSend { .. } => "raise --max-send, or pay less",
-        StreamError::JournalFailed(_) => {
-            "check the ledger's disk or database; what it failed to store is in doubt there, until `ilp-stream settle`"
-        }
-        StreamError::AmountTooSmall { .. } => "send more at once",
-        StreamError::PacketLimitTooLow { .. } | StreamError::LostToRounding { .. } => {
-            "allow more rounding loss with --slippage"
-        }
-        StreamError::ReceiverLimit { .. } => "send less, or ask the receiver to raise its limit",
-        StreamError::Rejected(reject) => match reject.code() {
-            ErrorCode::F02_UNREACHABLE => {
-                "check the address, and that the receiver is running on the same network"
-            }
-            code if code.class() == ErrorClass::Final => "ask whoever runs the rejecting node",
-            _ => return None,
-        },
-        _ => return None,
-    })
 }

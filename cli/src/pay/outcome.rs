@@ -160,6 +160,9 @@ fn explain(error: Error, goal: Goal, ours: &Asset, theirs: Option<Asset>) -> Fai
     });
     let message = match error.stream_error() {
         Some(StreamError::Cancelled) => return Failure::interrupted(),
+        Some(StreamError::RateTooLow { rate, .. }) if *rate == Ratio::ZERO => {
+            "the path's rate is 0".to_owned()
+        }
         Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
             format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))
         }

@@ -34,10 +34,11 @@ pub(crate) async fn run(args: TermsArgs, output: Output) -> Result<(), Failure> 
     output.row("to", &receiver.name);
     print_terms(&quote, output);
     if needs_floor {
-        output.note(
+        let first = if quote.receiver_asset().is_some() { "--price" } else { "--receiver-asset" };
+        output.note(format_args!(
             "note: this floor is the path's own rate less the slippage; \
-             `pay` needs --price, --min-rate or --any-rate",
-        );
+             `pay` needs {first}, --min-rate or --any-rate",
+        ));
     }
     let mut fields = fields(&quote);
     fields["needs_floor"] = needs_floor.into();

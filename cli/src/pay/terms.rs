@@ -16,6 +16,9 @@ pub(crate) struct Args {
     goal: GoalArgs,
     #[command(flatten)]
     destination: DestinationArgs,
+    /// The asset that the receiver must have, as Open Payments gives it. With another, no money moves
+    #[arg(long, value_name = "CODE:SCALE", value_parser = input::asset)]
+    receiver_asset: Option<Asset>,
     /// Ask the receiver for signed receipts, and verify the last. Needs SPSP
     #[arg(long)]
     pub(super) receipts: bool,
@@ -82,7 +85,7 @@ impl Args {
     /// What a journal knows the payee by. Credentials from a pointer differ with each query.
     pub(super) fn destination_name(&self) -> Result<String, Failure> {
         Ok(match self.destination.parse()? {
-            Destination::Spsp(pointer) => pointer.url().to_owned(),
+            Destination::Spsp { pointer, .. } => pointer.url().to_owned(),
             Destination::Known(credentials) => credentials.address().to_string(),
         })
     }
@@ -93,7 +96,7 @@ impl Args {
         ours: &Asset,
         theirs: Option<&Asset>,
     ) -> Result<Option<Goal>, Failure> {
-        Ok(match (self.amount()?, theirs) {
+        Ok(match (self.amount()?, self.receiver_asset.as_ref().or(theirs)) {
             (amount, _) if self.goal.send.is_some() => {
                 Some(Goal::Send(amount.in_base_units(ours)?))
             }
@@ -120,7 +123,7 @@ impl Args {
         let [max_send, max_in_flight] = [&self.max_send, &self.max_in_flight]
             .map(|cap| cap.as_ref().map_or(Ok(u64::MAX), |cap| cap.in_base_units(client.asset())));
 
-        let mut receiver_asset = None;
+        let mut receiver_asset = self.receiver_asset.clone();
         let goal = match self.goal(client.asset(), None)? {
             Some(goal) => goal,
             None => {
@@ -128,7 +131,7 @@ impl Args {
                 let quote = client.quote(&receiver.credentials, inquiry).await?;
                 let asset = quote.receiver_asset().ok_or_else(|| {
                     Failure::new("the receiver did not name its asset")
-                        .hint("give --deliver in its base units")
+                        .hint("give --receiver-asset CODE:SCALE, or --deliver in its base units")
                 })?;
                 Goal::Deliver(amount.in_base_units(receiver_asset.insert(asset.clone()))?)
             }
@@ -137,7 +140,7 @@ impl Args {
         order = order.max_send(max_send?).application_data(self.memo.clone().unwrap_or_default());
         let client = client.with_config(config.max_amount_in_flight(max_in_flight?));
         if let Some(asset) = receiver_asset {
-            // The amount was read in this asset, so no other will do.
+            // It was asked for, or the amount was read in it, so no other will do.
             order = order.receiver_asset(asset);
         }
         Ok(Prepared { client, receiver, goal, order })

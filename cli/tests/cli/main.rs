@@ -5,6 +5,7 @@ mod decode;
 mod failures;
 #[cfg(target_os = "linux")]
 mod floods;
+mod hints;
 mod javascript;
 mod net;
 mod node;

@@ -59,6 +59,26 @@ fn another_asset_needs_a_floor_and_keeps_it() {
 }
 
 #[test]
+fn a_receiver_with_another_asset_than_the_expected_one_gets_nothing() {
+    let net = Net::start(TWO_ASSETS);
+    let bob = Peer::start(&net);
+    let run = |command: &str, asset| {
+        let terms = format!("--any-rate --json --receiver-asset {asset}");
+        net.command(&format!("{command} {} {terms}", bob.destination())).run()
+    };
+    for command in ["pay --send 1USD", "pay --deliver 100", "quote --send 1USD"] {
+        for asset in ["EUR:2", "GBP:4"] {
+            assert_says(
+                text(&run(command, asset).last("error", 1)["message"]),
+                &["expected the asset"],
+            );
+        }
+    }
+    assert_eq!(bob.received(), 0);
+    assert_eq!(totals(&run("pay --deliver 2EUR", "EUR:4").last("done", 0))[1], 20_000);
+}
+
+#[test]
 fn a_quote_moves_no_money_and_needs_no_floor() {
     let net = Net::start(TWO_ASSETS);
     let bob = Peer::start(&net);
