@@ -7,5 +7,5 @@ try {
   process.exitCode = main(0, 0)
 } finally {
   const report = /<REPORT>([^\0]+?)<REPORT>/.exec(Buffer.from(memory.buffer).toString())
-  console.log(report ? report[1] : 'the program left no report')
+  console.log(report ? report[1].trimEnd() : 'the program left no report')
 }

@@ -1,4 +1,4 @@
-//! Runs the first simulator seeds and reports their summary, natively or under `js/wasm.js`.
+//! Runs the first simulator seeds under `js/wasm.js`, and reports what `ilp-stream sim` prints for them.
 
 use std::{hint::black_box, panic};
 
@@ -18,10 +18,6 @@ fn main() {
 /// `wasm32-unknown-unknown` has no stdout, and to import or export a function takes `unsafe`. So the
 /// text is left in memory for the host to find, between marks that exist only at run time.
 fn report(text: &str) {
-    if cfg!(target_family = "wasm") {
-        let mark = black_box("<report>").to_uppercase();
-        black_box([&mark, text, &mark].concat().leak());
-    } else {
-        println!("{text}");
-    }
+    let mark = black_box("<report>").to_uppercase();
+    black_box([&mark, text, &mark].concat().leak());
 }
