@@ -5,7 +5,8 @@ use std::io::{self, IsTerminal};
 use tracing::Metadata;
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
-/// These log whole messages or query parameters, with the login token among them.
+/// These log whole messages or query parameters, with the login token among them. They use the
+/// `log` crate, which reaches us only if another crate in the build turns on the bridge.
 const LEAKY_TARGETS: [&str; 3] = ["tungstenite", "async_tungstenite", "tokio_postgres"];
 
 pub(crate) fn start(verbosity: u8) {
