@@ -3,7 +3,6 @@
 use std::env;
 
 use ilp_stream_ledger::{Error, ErrorKind, Intent, Ledger, Payment, PaymentJournal};
-use ilp_stream_tokio::{Goal, Totals};
 
 use super::terms::{Args, Prepared};
 use crate::{
