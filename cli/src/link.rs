@@ -10,7 +10,7 @@ use std::{
 
 use ilp_stream_tokio::{
     Address, Asset, Client, Config,
-    link::{LinkConfig, LinkErrorKind},
+    link::{HttpVersion, LinkConfig, LinkErrorKind},
     runtime,
     tls::{TlsClientConfig, TlsServerConfig},
 };
@@ -34,14 +34,29 @@ pub(crate) struct LinkArgs {
     /// The token to show the connector [default for BTP: a random one]
     #[arg(long, env = "ILP_STREAM_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     pub(crate) token: Option<Hidden>,
+    /// HTTP: in place of a token, show JWTs that are signed with this secret (HS256)
+    #[arg(long, value_name = "SECRET", env = "ILP_STREAM_JWT_SECRET", hide_env_values = true)]
+    #[arg(allow_hyphen_values = true)]
+    pub(crate) jwt_secret: Option<Hidden>,
+    /// HTTP: 1.1, 2, or auto for 2 where an https peer offers it [default: auto]
+    #[arg(long, value_name = "VERSION", env = "ILP_STREAM_HTTP_VERSION", hide_env_values = true)]
+    pub(crate) http_version: Option<HttpVersion>,
     /// HTTP: take incoming packets here. Without --link, the link only receives
     #[arg(long, value_name = "HOST:PORT", env = "ILP_STREAM_LISTEN", hide_env_values = true)]
     #[arg(value_parser = input::listen_address)]
     pub(crate) listen: Option<SocketAddr>,
-    /// HTTP: the token that incoming packets must show [default: --token]
+    /// HTTP: a token that incoming packets may show. Repeatable [default: --token]
     #[arg(long, value_name = "TOKEN", env = "ILP_STREAM_INCOMING_TOKEN", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
-    pub(crate) incoming_token: Option<Hidden>,
+    pub(crate) incoming_token: Vec<Hidden>,
+    /// HTTP: a secret that may sign the JWTs of incoming packets. Repeatable [default: --jwt-secret]
+    #[arg(long, value_name = "SECRET", env = "ILP_STREAM_INCOMING_JWT_SECRET")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    pub(crate) incoming_jwt_secret: Vec<Hidden>,
+    /// How long a connection to a listener may idle [default: 75 for --listen, 10 for SPSP]
+    #[arg(long, value_name = "SECONDS", env = "ILP_STREAM_KEEP_ALIVE", hide_env_values = true)]
+    #[arg(value_parser = input::positive_seconds)]
+    pub(crate) keep_alive: Option<Duration>,
     /// Our ILP address, on a link without ILDCP
     #[arg(long, env = "ILP_STREAM_ADDRESS", hide_env_values = true, requires = "asset")]
     #[arg(value_parser = input::address)]
@@ -67,6 +82,18 @@ pub(crate) struct LinkArgs {
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_KEY", hide_env_values = true)]
     #[arg(requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
+    /// Show the connector this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CLIENT_CERT", hide_env_values = true)]
+    #[arg(requires = "tls_client_key")]
+    pub(crate) tls_client_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-client-cert
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CLIENT_KEY", hide_env_values = true)]
+    #[arg(requires = "tls_client_cert")]
+    pub(crate) tls_client_key: Option<PathBuf>,
+    /// HTTP: on --listen, require a certificate from an authority in this PEM file
+    #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CLIENT_CA", hide_env_values = true)]
+    #[arg(requires = "tls_cert", requires = "listen")]
+    pub(crate) tls_client_ca: Option<PathBuf>,
 }
 
 /// An open link.
@@ -106,9 +133,39 @@ impl LinkArgs {
 
     /// The certificate of `--tls-cert` and `--tls-key`.
     pub(crate) fn server_tls(&self) -> Result<Option<TlsServerConfig>, Failure> {
+        self.server_tls_for_clients_of(None)
+    }
+
+    fn server_tls_for_clients_of(
+        &self,
+        ca: Option<&Path>,
+    ) -> Result<Option<TlsServerConfig>, Failure> {
         let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
         let (chain, key) = (read_pem("--tls-cert", chain)?, read_pem("--tls-key", key)?);
-        Ok(Some(TlsServerConfig::from_pem(chain, key)?))
+        Ok(Some(match ca.map(|ca| read_pem("--tls-client-ca", ca)).transpose()? {
+            Some(ca) => TlsServerConfig::from_pem_with_client_ca(chain, key, ca)?,
+            None => TlsServerConfig::from_pem(chain, key)?,
+        }))
+    }
+
+    /// Client certificates are for the link alone: SPSP is spoken with strangers.
+    fn with_tls(&self, mut config: LinkConfig) -> Result<LinkConfig, Failure> {
+        let mut client = self.client_tls()?;
+        if let (Some(chain), Some(key)) = (&self.tls_client_cert, &self.tls_client_key) {
+            let chain = read_pem("--tls-client-cert", chain)?;
+            let key = read_pem("--tls-client-key", key)?;
+            let trust = client.map_or_else(TlsClientConfig::system_roots, Ok)?;
+            client = Some(trust.with_certificate_pem(chain, key)?);
+        }
+        if let Some(tls) = client {
+            config = config.tls(tls);
+        }
+        let server = self.server_tls_for_clients_of(self.tls_client_ca.as_deref())?;
+        // Without a listener of the link's, the certificate may still be for SPSP.
+        if let Some(tls) = server.filter(|_| self.listen.is_some()) {
+            config = config.server_tls(tls);
+        }
+        Ok(config)
     }
 
     fn link_config(&self, default_link: &str) -> Result<LinkConfig, Failure> {
@@ -127,8 +184,17 @@ impl LinkArgs {
         if let Some(token) = &self.token {
             config = config.token(token.expose());
         }
-        if let Some(token) = &self.incoming_token {
-            config = config.incoming_token(token.expose());
+        if let Some(secret) = &self.jwt_secret {
+            config = config.jwt_secret(secret.expose());
+        }
+        if !self.incoming_token.is_empty() {
+            config = config.incoming_tokens(lines(&self.incoming_token));
+        }
+        if !self.incoming_jwt_secret.is_empty() {
+            config = config.incoming_jwt_secrets(lines(&self.incoming_jwt_secret));
+        }
+        if let Some(keep_alive) = self.keep_alive {
+            config = config.keep_alive(keep_alive);
         }
         if let Some(url) = &self.callback_url {
             config = config.callback_url(url.expose())?;
@@ -136,15 +202,14 @@ impl LinkArgs {
         if let Some(url) = &self.own_callback_url {
             config = config.own_callback_url(url.expose())?;
         }
-        if let Some(tls) = self.client_tls()? {
-            config = config.tls(tls);
-        }
-        // Without a listener of the link's, the certificate may still be for SPSP.
-        if let Some(tls) = self.server_tls()?.filter(|_| self.listen.is_some()) {
-            config = config.server_tls(tls);
-        }
-        Ok(config)
+        self.with_tls(config.http_version(self.http_version.unwrap_or_default()))
     }
+}
+
+/// A variable cannot be repeated as a flag can, so it holds one value a line.
+fn lines(values: &[Hidden]) -> impl Iterator<Item = &str> {
+    let lines = values.iter().flat_map(|value| value.expose().lines());
+    lines.map(input::trim).filter(|line| !line.is_empty())
 }
 
 /// Closes the link of a command that is done, without letting a silent connector delay the exit.

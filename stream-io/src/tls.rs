@@ -10,15 +10,18 @@ use std::{
 pub use rustls;
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
+    client::Resumption,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 
 use crate::error::LinkError;
 
 /// Whom a client trusts. Certificates and host names are always verified.
 ///
-/// For client certificates or another provider, convert a [`ClientConfig`] with `From`.
+/// For another provider, convert a [`ClientConfig`] with `From`.
 #[derive(Clone)]
 pub struct TlsClientConfig(pub(crate) Arc<ClientConfig>);
 
@@ -53,11 +56,28 @@ impl TlsClientConfig {
     /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `pem` has no certificate, or
     /// one that cannot be used.
     pub fn from_ca_pem(pem: impl AsRef<[u8]>) -> Result<Self, LinkError> {
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(pem.as_ref())? {
-            roots.add(certificate).map_err(unusable)?;
-        }
-        Self::trusting(roots)
+        Self::trusting(authorities(pem.as_ref())?)
+    }
+
+    /// Shows a client certificate to servers that ask for one: a chain, leaf first, and the leaf's
+    /// private key.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`TlsServerConfig::from_pem`].
+    pub fn with_certificate_pem(
+        mut self,
+        chain: impl AsRef<[u8]>,
+        key: impl AsRef<[u8]>,
+    ) -> Result<Self, LinkError> {
+        let (chain, key) = (certificates(chain.as_ref())?, private_key(key.as_ref())?);
+        let certified = CertifiedKey::from_der(chain, key, self.0.crypto_provider());
+        let config = Arc::make_mut(&mut self.0);
+        config.client_auth_cert_resolver =
+            Arc::new(SingleCertAndKey::from(certified.map_err(unusable)?));
+        // A session belongs to the identity that began it.
+        config.resumption = Resumption::default();
+        Ok(self)
     }
 
     fn trusting(roots: RootCertStore) -> Result<Self, LinkError> {
@@ -69,7 +89,7 @@ impl TlsClientConfig {
 
 /// A listener's certificate and key.
 ///
-/// For client certificates or renewal without a restart, convert a [`ServerConfig`] with `From`.
+/// For renewal without a restart, convert a [`ServerConfig`] with `From`.
 #[derive(Clone)]
 pub struct TlsServerConfig(pub(crate) Arc<ServerConfig>);
 
@@ -81,19 +101,42 @@ impl TlsServerConfig {
     /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if either is not in PEM form,
     /// or they cannot be used together.
     pub fn from_pem(chain: impl AsRef<[u8]>, key: impl AsRef<[u8]>) -> Result<Self, LinkError> {
-        let chain = certificates(chain.as_ref())?;
-        // The parser's error may quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(key.as_ref())
-            .map_err(|_| LinkError::invalid("the TLS key is not a private key in PEM form"))?;
+        Self::new(chain.as_ref(), key.as_ref(), WebPkiClientVerifier::no_client_auth())
+    }
+
+    /// As [`from_pem`](Self::from_pem), for clients that show a certificate from one of the
+    /// authorities in `client_ca`. Any other fails the handshake.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`from_pem`](Self::from_pem) and of [`TlsClientConfig::from_ca_pem`].
+    pub fn from_pem_with_client_ca(
+        chain: impl AsRef<[u8]>,
+        key: impl AsRef<[u8]>,
+        client_ca: impl AsRef<[u8]>,
+    ) -> Result<Self, LinkError> {
+        let roots = Arc::new(authorities(client_ca.as_ref())?);
+        let clients = WebPkiClientVerifier::builder_with_provider(roots, provider()).build();
+        Self::new(chain.as_ref(), key.as_ref(), clients.map_err(unusable)?)
+    }
+
+    fn new(
+        chain: &[u8],
+        key: &[u8],
+        clients: Arc<dyn ClientCertVerifier>,
+    ) -> Result<Self, LinkError> {
+        let (chain, key) = (certificates(chain)?, private_key(key)?);
         let builder = ServerConfig::builder_with_provider(provider());
         let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
-        Ok(builder.with_no_client_auth().with_single_cert(chain, key).map_err(unusable)?.into())
+        let builder = builder.with_client_cert_verifier(clients);
+        Ok(builder.with_single_cert(chain, key).map_err(unusable)?.into())
     }
 }
 
 macro_rules! wraps {
     ($wrapper:ident, $config:ident) => {
-        /// Links speak HTTP/1.1, so the configuration must not offer `h2` by ALPN.
+        /// An HTTP link fills in the ALPN protocols unless the configuration names its own. BTP and
+        /// SPSP speak only HTTP/1.1, so for them it must not name `h2`.
         impl From<Arc<$config>> for $wrapper {
             fn from(config: Arc<$config>) -> Self {
                 Self(config)
@@ -128,7 +171,21 @@ fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, LinkError> {
     certificates.ok_or_else(|| LinkError::invalid("the TLS certificate is not in PEM form"))
 }
 
-fn unusable(error: rustls::Error) -> LinkError {
+fn authorities(pem: &[u8]) -> Result<RootCertStore, LinkError> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(pem)? {
+        roots.add(certificate).map_err(unusable)?;
+    }
+    Ok(roots)
+}
+
+fn private_key(pem: &[u8]) -> Result<PrivateKeyDer<'static>, LinkError> {
+    // The parser's error may quote a line of the key.
+    PrivateKeyDer::from_pem_slice(pem)
+        .map_err(|_| LinkError::invalid("the TLS key is not a private key in PEM form"))
+}
+
+fn unusable(error: impl std::error::Error + Send + Sync + 'static) -> LinkError {
     LinkError::invalid(format_args!("the TLS certificate or key cannot be used: {error}"))
         .caused_by(error)
 }

@@ -94,7 +94,11 @@ async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
     let has_login = link.link.as_ref().is_some_and(|url| url.expose().contains('@'));
     if bookkeeper.is_none() {
         output.note("note: this receiver keeps no records; give --ledger to book each packet");
-    } else if link.token.is_none() && link.address.is_none() && !has_login {
+    } else if link.token.is_none()
+        && link.jwt_secret.is_none()
+        && link.address.is_none()
+        && !has_login
+    {
         output.note("warning: without --token a restart may change the address, and so void all credentials");
     }
     let builder = opened.client.server().config(args.config(opened.client.asset())?).secret(secret);
@@ -149,6 +153,7 @@ impl Receiver {
                 SpspListenerConfig::new(address)
             }
         };
+        let config = args.link.keep_alive.into_iter().fold(config, SpspListenerConfig::keep_alive);
         let server = self.server.clone();
         let gate = self.monitor.bookkeeper.clone().filter(|_| args.books.invoices_only);
         let listener = SpspListener::bind_async(runtime(), config, move |request| {

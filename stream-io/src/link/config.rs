@@ -4,9 +4,13 @@ use std::{
     env::{self, VarError},
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
-use super::{LinkError, SharedLink, http_config::HttpConfig};
+use super::{
+    LinkError, SharedLink,
+    http_config::{HttpConfig, HttpVersion},
+};
 use crate::{
     Runtime,
     net::{
@@ -23,7 +27,7 @@ type Opened = Result<(SharedLink, Option<SocketAddr>), LinkError>;
 
 /// A link chosen by its URL: `btp+ws`, `btp+wss`, `http` or `https`.
 ///
-/// Timeouts and limits keep their defaults here. `BtpConfig` and `HttpConfig` change them.
+/// Most timeouts and limits keep their defaults here. `BtpConfig` and `HttpConfig` change them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LinkConfig {
@@ -64,12 +68,18 @@ impl LinkConfig {
     /// |---|---|
     /// | `ILP_STREAM_LINK` | the URL |
     /// | `ILP_STREAM_TOKEN` | [`token`](Self::token) |
+    /// | `ILP_STREAM_JWT_SECRET` | [`jwt_secret`](Self::jwt_secret) |
+    /// | `ILP_STREAM_HTTP_VERSION` | [`http_version`](Self::http_version), as `auto`, `1.1` or `2` |
     /// | `ILP_STREAM_LISTEN` | [`listen`](Self::listen), as `IP:PORT` or `localhost:PORT` |
-    /// | `ILP_STREAM_INCOMING_TOKEN` | [`incoming_token`](Self::incoming_token) |
+    /// | `ILP_STREAM_INCOMING_TOKEN` | [`incoming_tokens`](Self::incoming_tokens), one a line |
+    /// | `ILP_STREAM_INCOMING_JWT_SECRET` | [`incoming_jwt_secrets`](Self::incoming_jwt_secrets), one a line |
+    /// | `ILP_STREAM_KEEP_ALIVE` | [`keep_alive`](Self::keep_alive), in whole seconds |
     /// | `ILP_STREAM_CALLBACK_URL` | [`callback_url`](Self::callback_url) |
     /// | `ILP_STREAM_OWN_CALLBACK_URL` | [`own_callback_url`](Self::own_callback_url) |
     /// | `ILP_STREAM_TLS_CA` | a PEM file of the authorities to trust |
     /// | `ILP_STREAM_TLS_CERT`, `ILP_STREAM_TLS_KEY` | the listener's PEM files |
+    /// | `ILP_STREAM_TLS_CLIENT_CERT`, `ILP_STREAM_TLS_CLIENT_KEY` | the PEM files of a certificate to show the peer |
+    /// | `ILP_STREAM_TLS_CLIENT_CA` | a PEM file of the authorities whose certificates the listener requires |
     ///
     /// With no URL, a listen address gives a link that only receives. With neither, the link is
     /// moneyd's: `btp+ws://localhost:7768`.
@@ -86,6 +96,10 @@ impl LinkConfig {
     fn from_variables(lookup: Lookup<'_>) -> Result<Self, LinkError> {
         let callback = |url: &str| Ok(LinkUrl::parse_as(Transport::Http, url)?.target);
         let token = |text: &str| Ok(Token::new(text));
+        let tokens = |text: &str| {
+            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+            Ok(lines.map(Token::new).collect())
+        };
         let listen = variable(lookup, "ILP_STREAM_LISTEN", parse_listen)?;
         let url = match variable(lookup, "ILP_STREAM_LINK", LinkUrl::parse)? {
             None if listen.is_none() => Some(LinkUrl::parse(DEFAULT_URL)?),
@@ -96,7 +110,12 @@ impl LinkConfig {
         let http = HttpConfig {
             token: variable(lookup, "ILP_STREAM_TOKEN", token)?.or(http.token),
             listen,
-            incoming_token: variable(lookup, "ILP_STREAM_INCOMING_TOKEN", token)?,
+            jwt_secret: variable(lookup, "ILP_STREAM_JWT_SECRET", token)?,
+            version: variable(lookup, "ILP_STREAM_HTTP_VERSION", str::parse)?.unwrap_or_default(),
+            incoming_tokens: variable(lookup, "ILP_STREAM_INCOMING_TOKEN", tokens)?,
+            incoming_jwt_secrets: variable(lookup, "ILP_STREAM_INCOMING_JWT_SECRET", tokens)?,
+            keep_alive: variable(lookup, "ILP_STREAM_KEEP_ALIVE", parse_seconds)?
+                .unwrap_or(http.keep_alive),
             callback_url: variable(lookup, "ILP_STREAM_CALLBACK_URL", callback)?,
             own_callback_url: variable(lookup, "ILP_STREAM_OWN_CALLBACK_URL", callback)?,
             tls,
@@ -111,6 +130,16 @@ impl LinkConfig {
         Self { http: self.http.token(token), ..self }
     }
 
+    /// HTTP only: shows JWTs that are signed with `secret` by HS256, in place of a token.
+    pub fn jwt_secret(self, secret: impl Into<String>) -> Self {
+        Self { http: self.http.jwt_secret(secret), ..self }
+    }
+
+    /// HTTP only: the version of HTTP, [`HttpVersion::Auto`] by default.
+    pub fn http_version(self, version: HttpVersion) -> Self {
+        Self { http: self.http.http_version(version), ..self }
+    }
+
     /// HTTP only: takes incoming packets on `address`.
     pub fn listen(self, address: SocketAddr) -> Self {
         Self { http: self.http.listen(address), ..self }
@@ -119,6 +148,23 @@ impl LinkConfig {
     /// HTTP only: the token that the peer must show, if it is not the one that we show.
     pub fn incoming_token(self, token: impl Into<String>) -> Self {
         Self { http: self.http.incoming_token(token), ..self }
+    }
+
+    /// HTTP only: as [`incoming_token`](Self::incoming_token), which it replaces, for any of several.
+    pub fn incoming_tokens(self, tokens: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { http: self.http.incoming_tokens(tokens), ..self }
+    }
+
+    /// HTTP only: lets in JWTs that are signed by HS256 with any of `secrets`, beside the incoming
+    /// tokens. Our own token or secret then lets nobody in.
+    pub fn incoming_jwt_secrets(self, secrets: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { http: self.http.incoming_jwt_secrets(secrets), ..self }
+    }
+
+    /// The time for which an HTTP listener lets a peer's connection idle: 75 seconds by default,
+    /// and at least 1. Behind a load balancer, make it longer than the balancer's own.
+    pub fn keep_alive(self, keep_alive: Duration) -> Self {
+        Self { http: self.http.keep_alive(keep_alive), ..self }
     }
 
     /// HTTP only: turns on RFC 35's callback mode, with our replies posted to the peer's `url`.
@@ -178,7 +224,8 @@ impl LinkConfig {
         let Self { btp, http } = self;
         let Some(url) = btp else { return open_http(runtime, http).await };
         if http.listen.is_some()
-            || http.incoming_token.is_some()
+            || http.incoming_tokens.is_some()
+            || http.incoming_jwt_secrets.is_some()
             || http.callback_url.is_some()
             || http.own_callback_url.is_some()
             || http.server_tls.is_some()
@@ -186,6 +233,11 @@ impl LinkConfig {
             return Err(LinkError::invalid(
                 "a BTP link receives on its own socket, so it takes no listen address, \
                  incoming token, callback URL or server certificate",
+            ));
+        }
+        if http.jwt_secret.is_some() || http.version == HttpVersion::Http2 {
+            return Err(LinkError::invalid(
+                "JWTs and HTTP/2 are for an http or https link, not BTP",
             ));
         }
         open_btp(runtime, LinkUrl { token: http.token.or(url.token), ..url }, http.tls).await
@@ -239,8 +291,19 @@ fn parse_listen(text: &str) -> Result<SocketAddr, LinkError> {
     address.ok_or_else(|| LinkError::invalid("expected an IP address and port, as 127.0.0.1:7770"))
 }
 
+fn parse_seconds(text: &str) -> Result<Duration, LinkError> {
+    text.parse().map(Duration::from_secs).map_err(|_| LinkError::invalid("expected whole seconds"))
+}
+
 type TlsPair = (Option<TlsClientConfig>, Option<TlsServerConfig>);
-const TLS_VARIABLES: [&str; 3] = ["ILP_STREAM_TLS_CA", "ILP_STREAM_TLS_CERT", "ILP_STREAM_TLS_KEY"];
+const TLS_VARIABLES: [&str; 6] = [
+    "ILP_STREAM_TLS_CA",
+    "ILP_STREAM_TLS_CERT",
+    "ILP_STREAM_TLS_KEY",
+    "ILP_STREAM_TLS_CLIENT_CA",
+    "ILP_STREAM_TLS_CLIENT_CERT",
+    "ILP_STREAM_TLS_CLIENT_KEY",
+];
 
 #[cfg(feature = "tls")]
 fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
@@ -249,13 +312,27 @@ fn tls_from_variables(lookup: Lookup<'_>) -> Result<TlsPair, LinkError> {
             LinkError::invalid(format!("cannot read it: {error}")).caused_by(error)
         })
     };
-    let [ca, chain, key] = TLS_VARIABLES;
-    let client = variable(lookup, ca, |path| TlsClientConfig::from_ca_pem(read(path)?))?;
-    match (variable(lookup, chain, read)?, variable(lookup, key, read)?) {
-        (Some(chain), Some(key)) => Ok((client, Some(TlsServerConfig::from_pem(chain, key)?))),
-        (None, None) => Ok((client, None)),
+    let identity = |chain, key| match (variable(lookup, chain, read)?, variable(lookup, key, read)?)
+    {
+        (Some(chain), Some(key)) => Ok(Some((chain, key))),
+        (None, None) => Ok(None),
         _ => Err(LinkError::invalid(format_args!("set both {chain} and {key}, or neither"))),
+    };
+    let [ca, chain, key, client_ca, client_chain, client_key] = TLS_VARIABLES;
+    let mut client = variable(lookup, ca, |path| TlsClientConfig::from_ca_pem(read(path)?))?;
+    if let Some((chain, key)) = identity(client_chain, client_key)? {
+        let trust = client.map_or_else(TlsClientConfig::system_roots, Ok)?;
+        client = Some(trust.with_certificate_pem(chain, key)?);
     }
+    let server = match (identity(chain, key)?, variable(lookup, client_ca, read)?) {
+        (Some((chain, key)), Some(ca)) => TlsServerConfig::from_pem_with_client_ca(chain, key, ca)?,
+        (Some((chain, key)), None) => TlsServerConfig::from_pem(chain, key)?,
+        (None, Some(_)) => {
+            return Err(LinkError::invalid(format_args!("{client_ca} needs {chain}")));
+        }
+        (None, None) => return Ok((client, None)),
+    };
+    Ok((client, Some(server)))
 }
 
 #[cfg(not(feature = "tls"))]
@@ -300,7 +377,25 @@ mod tests {
         assert!(!format!("{from_url:?}").contains("hunter"));
         assert_eq!(from_url.http.token.unwrap().expose(), "hunter@2");
         assert_eq!(config.http.token.unwrap().expose(), "hunter5");
-        assert_eq!(config.http.incoming_token.unwrap().expose(), "hunter6");
+        assert_eq!(config.http.incoming_tokens.unwrap()[0].expose(), "hunter6");
+    }
+
+    #[test]
+    fn several_tokens_and_secrets_take_a_line_each() {
+        let config = from(&[
+            ("ILP_STREAM_LISTEN", "localhost:80"),
+            ("ILP_STREAM_INCOMING_TOKEN", "hunter 1,2\r\n\n hunter3\n"),
+            ("ILP_STREAM_INCOMING_JWT_SECRET", "hunter4\nhunter5"),
+            ("ILP_STREAM_JWT_SECRET", "hunter6"),
+            ("ILP_STREAM_HTTP_VERSION", "2"),
+            ("ILP_STREAM_KEEP_ALIVE", "620"),
+        ]);
+        let http = config.unwrap().http;
+        assert!(!format!("{http:?}").contains("hunter"));
+        let all = [http.incoming_tokens, http.incoming_jwt_secrets].map(Option::unwrap).concat();
+        let all: Vec<_> = all.iter().chain(&http.jwt_secret).map(Token::expose).collect();
+        assert_eq!(all, ["hunter 1,2", "hunter3", "hunter4", "hunter5", "hunter6"]);
+        assert_eq!((http.version, http.keep_alive.as_secs()), (HttpVersion::Http2, 620));
     }
 
     #[test]
@@ -313,6 +408,10 @@ mod tests {
             ("ILP_STREAM_CALLBACK_URL", "btp+ws://:hunter2@host"),
             ("ILP_STREAM_TLS_CA", "hunter2"),
             ("ILP_STREAM_TLS_KEY", "hunter2"),
+            ("ILP_STREAM_TLS_CLIENT_KEY", "hunter2"),
+            ("ILP_STREAM_TLS_CLIENT_CA", "hunter2"),
+            ("ILP_STREAM_HTTP_VERSION", "hunter2"),
+            ("ILP_STREAM_KEEP_ALIVE", "hunter2"),
         ] {
             let message = from(&[(name, value)]).unwrap_err().to_string();
             assert!(message.starts_with(name) && !message.contains("hunter"), "{message}");

@@ -1,9 +1,9 @@
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, str::FromStr, time::Duration};
 
 use crate::{
     link::LinkError,
     net::{
-        acceptor::REQUEST_TIMEOUT,
+        acceptor::{PEER_KEEP_ALIVE, REQUEST_TIMEOUT},
         target::{CONNECT_TIMEOUT, LinkUrl, Target, Transport},
         tls::{TlsClientConfig, TlsServerConfig},
         token::Token,
@@ -12,14 +12,45 @@ use crate::{
 
 const MAX_CONNECTIONS: usize = 128;
 
+/// The version of HTTP that a link speaks. It parses from `auto`, `1.1` and `2`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HttpVersion {
+    /// Sends with HTTP/2 to an `https` peer that offers it, and otherwise with HTTP/1.1. The
+    /// listener takes both. Without the `http2` feature this is [`Http1`](Self::Http1).
+    #[default]
+    Auto,
+    /// Sends and listens with HTTP/1.1 alone.
+    Http1,
+    /// Sends with HTTP/2 alone, on `http` too, where the peer must be known to speak it. The
+    /// listener takes both. This needs the `http2` feature.
+    Http2,
+}
+
+impl FromStr for HttpVersion {
+    type Err = LinkError;
+
+    fn from_str(text: &str) -> Result<Self, LinkError> {
+        match text.trim() {
+            "auto" => Ok(Self::Auto),
+            "1.1" | "1" => Ok(Self::Http1),
+            "2" => Ok(Self::Http2),
+            _ => Err(LinkError::invalid("expected auto, 1.1 or 2")),
+        }
+    }
+}
+
 /// Where an [`HttpLink`](super::HttpLink) sends, where it listens, and how replies travel.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HttpConfig {
     pub(super) target: Option<Target>,
     pub(super) token: Option<Token>,
+    pub(super) jwt_secret: Option<Token>,
+    pub(super) version: HttpVersion,
     pub(super) listen: Option<SocketAddr>,
-    pub(super) incoming_token: Option<Token>,
+    pub(super) incoming_tokens: Option<Vec<Token>>,
+    pub(super) incoming_jwt_secrets: Option<Vec<Token>>,
     pub(super) callback_url: Option<Target>,
     pub(super) own_callback_url: Option<Target>,
     pub(super) tls: Option<TlsClientConfig>,
@@ -27,6 +58,7 @@ pub struct HttpConfig {
     pub(super) max_connections: usize,
     pub(super) connect_timeout: Duration,
     pub(super) request_timeout: Duration,
+    pub(super) keep_alive: Duration,
 }
 
 impl HttpConfig {
@@ -50,8 +82,11 @@ impl HttpConfig {
         Self {
             target,
             token: token.flatten(),
+            jwt_secret: None,
+            version: HttpVersion::Auto,
             listen: None,
-            incoming_token: None,
+            incoming_tokens: None,
+            incoming_jwt_secrets: None,
             callback_url: None,
             own_callback_url: None,
             tls: None,
@@ -59,6 +94,7 @@ impl HttpConfig {
             max_connections: MAX_CONNECTIONS,
             connect_timeout: CONNECT_TIMEOUT,
             request_timeout: REQUEST_TIMEOUT,
+            keep_alive: PEER_KEEP_ALIVE,
         }
     }
 
@@ -67,14 +103,37 @@ impl HttpConfig {
         Self { token: Some(Token::new(token)), ..self }
     }
 
-    /// Takes incoming packets on `address`, at any path. This needs a token.
+    /// In place of a token, outgoing requests show JWTs that are signed with `secret` by HS256
+    /// and last 30 seconds, as `ilp-plugin-http`'s `jwtSecret` has it.
+    pub fn jwt_secret(self, secret: impl Into<String>) -> Self {
+        Self { jwt_secret: Some(Token::new(secret)), ..self }
+    }
+
+    /// The version of HTTP: [`HttpVersion::Auto`] by default.
+    pub fn http_version(self, version: HttpVersion) -> Self {
+        Self { version, ..self }
+    }
+
+    /// Takes incoming packets on `address`, at any path. This needs a token or a JWT secret.
     pub fn listen(self, address: SocketAddr) -> Self {
         Self { listen: Some(address), ..self }
     }
 
     /// The token that incoming requests must show, if it is not the outgoing one.
     pub fn incoming_token(self, token: impl Into<String>) -> Self {
-        Self { incoming_token: Some(Token::new(token)), ..self }
+        self.incoming_tokens([token])
+    }
+
+    /// As [`incoming_token`](Self::incoming_token), which it replaces, for any of several tokens:
+    /// an old one and a new one, or one for each peer.
+    pub fn incoming_tokens(self, tokens: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { incoming_tokens: Some(tokens.into_iter().map(Token::new).collect()), ..self }
+    }
+
+    /// Lets in JWTs that are signed by HS256 with any of `secrets` and have not expired, beside
+    /// the incoming tokens. The outgoing token or secret then lets nobody in.
+    pub fn incoming_jwt_secrets(self, secrets: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { incoming_jwt_secrets: Some(secrets.into_iter().map(Token::new).collect()), ..self }
     }
 
     /// Turns on RFC 35's callback mode, in both directions: a Prepare is answered 202, and its
@@ -113,7 +172,8 @@ impl HttpConfig {
         Self { server_tls: Some(tls), ..self }
     }
 
-    /// The connections to the peer, each with one request at a time: 128 by default.
+    /// The requests to the peer that may be under way: 128 by default. With HTTP/1.1 each takes a
+    /// connection, and with HTTP/2 they share one as far as the peer allows.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self { max_connections, ..self }
     }
@@ -127,5 +187,11 @@ impl HttpConfig {
     /// default.
     pub fn request_timeout(self, request_timeout: Duration) -> Self {
         Self { request_timeout, ..self }
+    }
+
+    /// The time for which the listener lets a peer's connection idle: 75 seconds by default, and at
+    /// least 1. Behind a load balancer, make it longer than the balancer's own.
+    pub fn keep_alive(self, keep_alive: Duration) -> Self {
+        Self { keep_alive, ..self }
     }
 }

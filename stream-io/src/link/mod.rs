@@ -20,6 +20,7 @@ pub use config::LinkConfig;
 pub use http::HttpLink;
 #[cfg(feature = "http")]
 pub use http_config::HttpConfig;
+pub use http_config::HttpVersion;
 use ilpv4_packet::{Prepare, Reply};
 pub use incoming::{Confirmation, Incoming, Responder};
 pub use memory::MemoryLink;

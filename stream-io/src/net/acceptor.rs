@@ -11,7 +11,7 @@ use std::{
 use futures_util::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
 
-use super::tls::{self, TlsServerConfig};
+use super::tls::{self, Alpn, TlsServerConfig};
 use crate::{
     Runtime,
     error::{LinkError, LinkErrorKind},
@@ -21,6 +21,10 @@ use crate::{
 
 /// The default time for an HTTP client to send a request's head, and again its body.
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The default time for which a peer may keep an HTTP connection idle. It outlasts the 60 seconds
+/// of common load balancers, since a close that crosses a request leaves that request in doubt.
+pub(crate) const PEER_KEEP_ALIVE: Duration = Duration::from_secs(75);
 
 /// The default limit on sockets that have not yet shown a token.
 pub(crate) const MAX_STRANGERS: usize = 256;
@@ -54,6 +58,11 @@ impl Acceptor {
         };
         let listener = runtime.listen(address).await.map_err(failed)?;
         Ok(Self { local_addr: listener.local_addr().map_err(failed)?, runtime, listener, tls })
+    }
+
+    /// Offers these protocols to TLS clients.
+    pub(crate) fn offering(self, alpn: Alpn) -> Self {
+        Self { tls: self.tls.map(|config| tls::offering(config, alpn)), ..self }
     }
 
     /// Gives each client a task of its own until `stop` is set, then frees the port.

@@ -6,11 +6,12 @@ use std::{
     pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderMap, Method, Request, Response, header::HOST};
+use http::{HeaderMap, HeaderName, Method, Request, Response, header::HOST};
 use http_body_util::Full;
 use hyper::client::conn::http1;
 
@@ -18,19 +19,25 @@ pub(crate) use super::hyper_io::BodyError;
 use super::{
     hyper_io::{HyperIo, read_body},
     target::Target,
-    tls::TlsClientConfig,
+    tls::{self, TlsClientConfig},
 };
-use crate::{Runtime, error::LinkError};
+use crate::{Runtime, error::LinkError, runtime::Socket};
 
 /// The most bytes that hyper buffers for a connection, and so the largest head.
-const MAX_BUFFER_LEN: usize = 64 * 1024;
+pub(super) const MAX_BUFFER_LEN: usize = 64 * 1024;
+
+/// An older idle connection is not used again. Node closes its end after 5 seconds, and a request
+/// that crosses that close is in doubt.
+pub(super) const MAX_IDLE: Duration = Duration::from_secs(4);
+
+pub(super) const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
 /// The status and headers stand even when the body could not be read.
 pub(crate) type Answered = Response<Result<Bytes, BodyError>>;
 
 /// A request that got no response.
 pub(crate) enum Unanswered {
-    /// Not a byte of it was written.
+    /// Not a byte of it was written, or the server has said that it did not take it.
     NotSent(LinkError),
     Lost(LinkError),
 }
@@ -50,8 +57,11 @@ impl Connection {
         target: &Target,
         tls: Option<&TlsClientConfig>,
     ) -> Result<Self, LinkError> {
-        let socket = Box::pin(target.connect(runtime, tls)).await?;
-        let io = HyperIo { socket, on_flushed: (|| {}) as fn() };
+        Self::start(target, Box::pin(target.connect(runtime, tls)).await?).await
+    }
+
+    pub(crate) async fn start(target: &Target, socket: Box<dyn Socket>) -> Result<Self, LinkError> {
+        let io = HyperIo { socket, unread: Bytes::new(), on_flushed: (|| {}) as fn() };
         let handshake = http1::Builder::new().max_buf_size(MAX_BUFFER_LEN).handshake(io);
         let (sender, driver) =
             handshake.await.map_err(|error| target.disconnected(&error).caused_by(error))?;
@@ -72,7 +82,9 @@ impl Connection {
         max_body_len: usize,
     ) -> Result<Answered, Unanswered> {
         let broken = |error: hyper::Error| {
-            target.disconnected(error.source().unwrap_or(&error)).caused_by(error)
+            let cause = error.source().unwrap_or(&error);
+            let refusal = cause.downcast_ref().and_then(|io| tls::late_refusal(target, io));
+            refusal.unwrap_or_else(|| target.disconnected(cause)).caused_by(error)
         };
         let response = self.sender.try_send_request(request);
         let mut exchange = pin!(async {
@@ -98,6 +110,15 @@ fn drive(driver: &mut Option<Box<Driver>>, cx: &mut Context<'_>) {
     if let Some(Poll::Ready(_)) = driver.as_mut().map(|driver| driver.poll_unpin(cx)) {
         *driver = None;
     }
+}
+
+/// How long a connection may idle after a response with these headers: [`MAX_IDLE`], or a second
+/// less than the server's `Keep-Alive: timeout` if that is shorter.
+pub(crate) fn max_idle(headers: &HeaderMap) -> Duration {
+    let parameters = headers.get(KEEP_ALIVE).and_then(|value| value.to_str().ok());
+    let seconds = (parameters.unwrap_or_default().split(','))
+        .find_map(|parameter| parameter.trim().strip_prefix("timeout=")?.parse::<u64>().ok());
+    seconds.map_or(MAX_IDLE, |seconds| Duration::from_secs(seconds.saturating_sub(1)).min(MAX_IDLE))
 }
 
 /// A request for `target`, with `headers` and a `Host`.

@@ -23,6 +23,8 @@ const JOINED_LEN: usize = 1024;
 
 pub(super) struct HyperIo<F> {
     pub(super) socket: Box<dyn Socket>,
+    /// What was read from the socket before, and comes first.
+    pub(super) unread: Bytes,
     /// Called whenever all that hyper has written so far is out.
     pub(super) on_flushed: F,
 }
@@ -33,6 +35,11 @@ impl<F: Unpin> Read for HyperIo<F> {
         cx: &mut Context<'_>,
         mut out: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
+        if !self.unread.is_empty() {
+            let len = self.unread.len().min(out.remaining());
+            out.put_slice(&self.unread.split_to(len));
+            return Poll::Ready(Ok(()));
+        }
         let buffer = &mut [0; READ_LEN][..out.remaining().min(READ_LEN)];
         let len = ready!(Pin::new(&mut *self.socket).poll_read(cx, buffer))?;
         out.put_slice(&buffer[..len]);

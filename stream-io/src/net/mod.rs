@@ -1,4 +1,4 @@
-//! Sockets, TLS and HTTP/1.1, as BTP, ILP over HTTP and SPSP share them.
+//! Sockets, TLS and HTTP, as BTP, ILP over HTTP and SPSP share them.
 
 pub(crate) mod acceptor;
 pub(crate) mod jobs;
@@ -8,6 +8,11 @@ pub(crate) mod tls;
 pub(crate) mod token;
 pub(crate) mod url;
 
+#[cfg(feature = "http")]
+#[cfg_attr(not(feature = "http2"), path = "http2_client_off.rs")]
+pub(crate) mod http2_client;
+#[cfg(feature = "http2")]
+mod http2_io;
 #[cfg(any(feature = "http", feature = "spsp"))]
 pub(crate) mod http_client;
 #[cfg(any(feature = "http", feature = "spsp"))]

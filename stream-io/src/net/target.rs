@@ -3,7 +3,7 @@
 use std::{fmt, io, net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
-    tls::{self, TlsClientConfig},
+    tls::{self, Alpn, Connected, TlsClientConfig},
     token::Token,
     url::{Host, Url},
 };
@@ -127,14 +127,24 @@ impl Target {
         runtime: &Arc<dyn Runtime>,
         tls: Option<&TlsClientConfig>,
     ) -> Result<Box<dyn Socket>, LinkError> {
+        Ok(self.connect_offering(runtime, tls, &[]).await?.socket)
+    }
+
+    /// As [`connect`](Self::connect), with a choice of protocols for the server.
+    pub(crate) async fn connect_offering(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        tls: Option<&TlsClientConfig>,
+        alpn: Alpn,
+    ) -> Result<Connected, LinkError> {
         self.check_features()?;
         let host = self.address.map_or_else(|| self.host(), |address| address.to_string());
         let socket = runtime.connect(&host, self.port()).await;
         let socket = socket.map_err(|error| self.unreachable(error))?;
         if self.is_secure() {
-            tls::connect(tls, self.host(), self, socket).await
+            tls::connect(tls, alpn, self.host(), self, socket).await
         } else {
-            Ok(socket)
+            Ok(Connected { socket, chose_http2: false })
         }
     }
 

@@ -1,9 +1,9 @@
 //! TLS handshakes. Nothing else uses futures-rustls.
 
-use std::{fmt, io};
+use std::{fmt, io, sync::Arc};
 
 use futures_rustls::{TlsAcceptor, TlsConnector};
-use rustls::pki_types::ServerName;
+use rustls::{AlertDescription, pki_types::ServerName};
 
 pub(crate) use crate::tls::{TlsClientConfig, TlsServerConfig};
 use crate::{
@@ -11,20 +11,35 @@ use crate::{
     runtime::Socket,
 };
 
+/// The protocols to offer by ALPN, the best first. A configuration that names its own keeps them.
+pub(crate) type Alpn = &'static [&'static [u8]];
+
+pub(crate) struct Connected {
+    pub(crate) socket: Box<dyn Socket>,
+    pub(crate) chose_http2: bool,
+}
+
 /// Starts TLS on `socket`, trusting the system's roots unless `config` is given. The certificate
 /// must name `host`, and errors name `target`.
 pub(super) async fn connect(
     config: Option<&TlsClientConfig>,
+    alpn: Alpn,
     host: String,
     target: impl fmt::Display,
     socket: Box<dyn Socket>,
-) -> Result<Box<dyn Socket>, LinkError> {
-    let config = config.cloned().map_or_else(TlsClientConfig::system_roots, Ok)?;
+) -> Result<Connected, LinkError> {
+    let mut config = config.cloned().map_or_else(TlsClientConfig::system_roots, Ok)?;
+    if config.0.alpn_protocols.is_empty() && !alpn.is_empty() {
+        Arc::make_mut(&mut config.0).alpn_protocols = owned(alpn);
+    }
     let name = ServerName::try_from(host).map_err(|_| {
         LinkError::invalid(format_args!("no certificate can name the host of {target}"))
     })?;
     match TlsConnector::from(config.0).connect(name, socket).await {
-        Ok(stream) => Ok(Box::new(stream)),
+        Ok(stream) => {
+            let chose_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+            Ok(Connected { socket: Box::new(stream), chose_http2 })
+        }
         Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(why)) => LinkError::new(
                 LinkErrorKind::UntrustedCertificate,
@@ -38,6 +53,38 @@ pub(super) async fn connect(
         }
         .caused_by(error)),
     }
+}
+
+/// In TLS 1.3 a client's handshake ends before the server has judged its certificate, so a refusal
+/// comes as the error of a later read.
+pub(super) fn late_refusal(target: impl fmt::Display, error: &io::Error) -> Option<LinkError> {
+    use AlertDescription::*;
+    let rustls::Error::AlertReceived(alert) = error.get_ref()?.downcast_ref()? else { return None };
+    let is_about_certificate = matches!(
+        alert,
+        CertificateRequired
+            | BadCertificate
+            | UnsupportedCertificate
+            | CertificateRevoked
+            | CertificateExpired
+            | CertificateUnknown
+            | UnknownCA
+            | DecryptError
+            | AccessDenied
+    );
+    let message = format_args!("the TLS handshake with {target} failed: {error}");
+    is_about_certificate.then(|| LinkError::new(LinkErrorKind::Protocol, message))
+}
+
+pub(super) fn offering(mut config: TlsServerConfig, alpn: Alpn) -> TlsServerConfig {
+    if config.0.alpn_protocols.is_empty() {
+        Arc::make_mut(&mut config.0).alpn_protocols = owned(alpn);
+    }
+    config
+}
+
+fn owned(alpn: Alpn) -> Vec<Vec<u8>> {
+    alpn.iter().map(|protocol| protocol.to_vec()).collect()
 }
 
 pub(super) async fn accept(

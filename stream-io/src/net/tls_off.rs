@@ -10,13 +10,29 @@ pub(crate) enum TlsClientConfig {}
 #[derive(Clone, Debug)]
 pub(crate) enum TlsServerConfig {}
 
+pub(crate) type Alpn = &'static [&'static [u8]];
+
+pub(crate) struct Connected {
+    pub(crate) socket: Box<dyn Socket>,
+    pub(crate) chose_http2: bool,
+}
+
 pub(super) async fn connect(
     _: Option<&TlsClientConfig>,
+    _: Alpn,
     _: String,
     _: impl fmt::Display,
     _: Box<dyn Socket>,
-) -> Result<Box<dyn Socket>, LinkError> {
+) -> Result<Connected, LinkError> {
     Err(LinkError::feature_off("tls"))
+}
+
+pub(super) fn late_refusal(_: impl fmt::Display, _: &io::Error) -> Option<LinkError> {
+    None
+}
+
+pub(super) fn offering(config: TlsServerConfig, _: Alpn) -> TlsServerConfig {
+    config
 }
 
 pub(super) async fn accept(

@@ -3,7 +3,7 @@ use std::fmt;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use ilpv4_packet::Printable;
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+use subtle::{Choice, ConstantTimeEq};
 
 use crate::random;
 
@@ -33,7 +33,14 @@ impl Token {
 
     /// Compares digests in constant time, which hides the token's length too.
     pub(crate) fn matches(&self, offered: &[u8]) -> bool {
-        Sha256::digest(offered)[..].ct_eq(&self.digest).into()
+        Self::any_matches(std::slice::from_ref(self), offered)
+    }
+
+    /// As [`matches`](Self::matches), in a time that does not tell which of `tokens` it was.
+    pub(crate) fn any_matches(tokens: &[Self], offered: &[u8]) -> bool {
+        let digest = Sha256::digest(offered);
+        let matches = tokens.iter().map(|token| digest[..].ct_eq(&token.digest));
+        matches.fold(Choice::from(0), |any, this| any | this).into()
     }
 
     /// Makes a peer's text fit for an error. Some peers repeat the token that they refuse.

@@ -1,4 +1,4 @@
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, request::Parts};
@@ -10,7 +10,7 @@ use crate::{
     link::LinkError,
     net::{
         acceptor::{Acceptor, REQUEST_TIMEOUT},
-        http_server::{Admission, Answer, HttpServer, Service},
+        http_server::{Admission, Answer, HttpServer, Service, Timeouts},
         tls::TlsServerConfig,
     },
 };
@@ -21,12 +21,19 @@ use crate::{
 pub struct SpspListenerConfig {
     address: SocketAddr,
     tls: Option<TlsServerConfig>,
+    keep_alive: Duration,
 }
 
 impl SpspListenerConfig {
     /// Plain HTTP on `address`. That is for loopback, or for behind a proxy that ends TLS.
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, tls: None }
+        Self { address, tls: None, keep_alive: REQUEST_TIMEOUT }
+    }
+
+    /// The time for which a connection may idle between requests: 10 seconds by default, and at
+    /// least 1. Behind a load balancer, make it longer than the balancer's own.
+    pub fn keep_alive(self, keep_alive: Duration) -> Self {
+        Self { keep_alive, ..self }
     }
 
     /// Serves `https`.
@@ -49,7 +56,8 @@ impl SpspListener {
     ///
     /// # Errors
     ///
-    /// [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the keep-alive time is too
+    /// short, and [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
     pub async fn bind(
         runtime: Arc<dyn Runtime>,
         config: SpspListenerConfig,
@@ -69,8 +77,9 @@ impl SpspListener {
         issue: impl Fn(CredentialRequest) -> F + Send + Sync + 'static,
     ) -> Result<Self, LinkError> {
         let scheme = if config.tls.is_some() { "https" } else { "http" };
+        let timeouts = Timeouts::new(REQUEST_TIMEOUT, config.keep_alive)?;
         let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
-        let server = HttpServer::start(acceptor, REQUEST_TIMEOUT, Arc::new(Issuer(issue)));
+        let server = HttpServer::start(acceptor, timeouts, Arc::new(Issuer(issue)));
         Ok(Self { url: format!("{scheme}://{}", server.local_addr), server })
     }
 

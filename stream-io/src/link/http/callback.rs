@@ -110,6 +110,10 @@ impl Callbacks {
         let deadline = self.runtime.deadline_after(left.clamp(DELIVERY_TIME.0, DELIVERY_TIME.1));
         let (mut handover, mut backoff) = (Handover::NotSent, FIRST_BACKOFF);
         loop {
+            // A pause that would outlast the reply is ignored: the peer needs it to settle money.
+            if let Some(end) = self.pool.pause_end().filter(|&end| end + MAX_BACKOFF < deadline) {
+                self.stopped.unless_set(self.runtime.sleep_until(end)).await;
+            }
             let attempt = self.pool.post(reply.clone(), Some(id));
             match self.runtime.timeout(ATTEMPT_TIMEOUT, attempt).await {
                 Some(Ok(response)) if response.status().is_success() => return Handover::Sent,

@@ -14,6 +14,7 @@ use ilpv4_packet::{MAX_INCOMING_PACKET_LEN, Packet, Prepare};
 
 use super::{
     OCTET_STREAM, REQUEST_ID,
+    auth::Gate,
     budget::{Budget, Charge},
     callback::{Acceptance, Callbacks},
     outbound::Awaited,
@@ -23,7 +24,6 @@ use crate::{
     net::{
         http_server::{Admission, Answer, Service},
         jobs::Jobs,
-        token::Token,
     },
 };
 
@@ -31,7 +31,8 @@ use crate::{
 const MAX_REQUEST_ID_LEN: usize = 64;
 
 pub(super) struct Inbound {
-    pub(super) token: Token,
+    pub(super) gate: Gate,
+    pub(super) wants_http2: bool,
     pub(super) inbox: Sender<Incoming>,
     /// Replies that have been given and not yet written.
     pub(super) replies: Jobs,
@@ -56,16 +57,14 @@ impl Service for Inbound {
 
     type Head = Admitted;
 
+    fn wants_http2(&self) -> bool {
+        self.wants_http2
+    }
+
     /// The content type is not checked: peers send two different ones, or none.
     fn admit(&self, head: Parts, body_len: usize) -> Admission<Admitted> {
-        let offered = head.headers.get(AUTHORIZATION).map_or(&[][..], HeaderValue::as_bytes);
-        // ilp-plugin-http may leave the scheme out.
-        let offered = match offered.split_at_checked(7) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => token.trim_ascii(),
-            _ => offered,
-        };
-        if !self.token.matches(offered) {
-            let answer = Answer::text(StatusCode::UNAUTHORIZED, "the token is wrong or missing");
+        if let Err(why) = self.gate.check(head.headers.get(AUTHORIZATION)) {
+            let answer = Answer::text(StatusCode::UNAUTHORIZED, why.to_string());
             Admission::Refused(answer.with(WWW_AUTHENTICATE, "Bearer"))
         } else if head.method != Method::POST {
             let answer = Answer::text(StatusCode::METHOD_NOT_ALLOWED, "POST an ILP packet");

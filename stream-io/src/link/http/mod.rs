@@ -1,28 +1,35 @@
 //! ILP over HTTP (RFC 35), with the reply in the response or in a callback.
 
+mod auth;
 mod budget;
 mod callback;
+mod connections;
 mod inbound;
+mod jwt;
 mod outbound;
+mod pause;
 mod pool;
 
 use std::{fmt, net::SocketAddr, sync::Arc};
 
 use async_channel::Receiver;
+use auth::Gate;
 use budget::Budget;
 use callback::Callbacks;
 use http::HeaderName;
 use ilpv4_packet::{Prepare, Reply};
 use inbound::{CallbackMode, Inbound};
 use outbound::Awaited;
-use pool::Pool;
+use pool::{Pool, Posts};
 
-use super::{HttpConfig, Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox};
+use super::{
+    HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox,
+};
 use crate::{
     Runtime,
     net::{
         acceptor::Acceptor,
-        http_server::{CLOSE_TIMEOUT, HttpServer},
+        http_server::{CLOSE_TIMEOUT, HttpServer, Timeouts},
         jobs::Jobs,
     },
     wait::Latch,
@@ -65,12 +72,15 @@ impl HttpLink {
     ///
     /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the settings do not fit
     /// together, [`FeatureOff`](crate::link::LinkErrorKind::FeatureOff) for `https` without the
-    /// `tls` feature, and [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be
-    /// bound.
+    /// `tls` feature or HTTP/2 without `http2`, and [`Listen`](crate::link::LinkErrorKind::Listen)
+    /// if the address cannot be bound.
     pub async fn open(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Result<Self, LinkError> {
         check(&config)?;
-        let pool =
-            config.target.as_ref().map(|url| Pool::new(&runtime, url, &config)).transpose()?;
+        let pool = config
+            .target
+            .as_ref()
+            .map(|url| Pool::new(&runtime, url, Posts::Prepares, &config))
+            .transpose()?;
         let listening = match config.listen {
             Some(address) => Some(Listening::start(&runtime, address, &config).await?),
             None => None,
@@ -86,9 +96,13 @@ impl HttpLink {
 
 /// Refuses settings that would have no effect.
 fn check(config: &HttpConfig) -> Result<(), LinkError> {
+    if config.version == HttpVersion::Http2 && !cfg!(feature = "http2") {
+        return Err(LinkError::feature_off("http2"));
+    }
     let for_listener = [
         (config.callback_url.is_some(), "a callback URL"),
-        (config.incoming_token.is_some(), "an incoming token"),
+        (config.incoming_tokens.is_some(), "an incoming token"),
+        (config.incoming_jwt_secrets.is_some(), "an incoming JWT secret"),
         (config.server_tls.is_some(), "a TLS certificate"),
     ];
     match for_listener.iter().find(|(is_set, _)| *is_set && config.listen.is_none()) {
@@ -106,11 +120,10 @@ impl Listening {
         address: SocketAddr,
         config: &HttpConfig,
     ) -> Result<Self, LinkError> {
-        let token = config.incoming_token.as_ref().or(config.token.as_ref());
-        let token = token.filter(|token| !token.expose().is_empty()).cloned().ok_or_else(|| {
-            LinkError::invalid("a link that listens needs a token, or anyone could claim to pay")
-        })?;
-        let pool = config.callback_url.as_ref().map(|url| Pool::new(runtime, url, config));
+        let gate = Gate::new(runtime, config)?;
+        let timeouts = Timeouts::new(config.request_timeout, config.keep_alive)?;
+        let pool =
+            config.callback_url.as_ref().map(|url| Pool::new(runtime, url, Posts::Replies, config));
         let callback_mode = pool.transpose()?.map(|pool| CallbackMode {
             callbacks: Arc::new(Callbacks::new(runtime.clone(), pool)),
             awaited: Awaited::default(),
@@ -118,8 +131,15 @@ impl Listening {
         let acceptor = Acceptor::bind(runtime.clone(), address, config.server_tls.clone()).await?;
         let (sender, inbox) = async_channel::bounded(MAX_INBOX);
         let (replies, budget) = (Jobs::default(), Budget::default());
-        let inbound = Arc::new(Inbound { token, inbox: sender, replies, budget, callback_mode });
-        let server = HttpServer::start(acceptor, config.request_timeout, inbound.clone());
+        let inbound = Arc::new(Inbound {
+            gate,
+            wants_http2: config.version != HttpVersion::Http1,
+            inbox: sender,
+            replies,
+            budget,
+            callback_mode,
+        });
+        let server = HttpServer::start(acceptor, timeouts, inbound.clone());
         let (closing, closed) = (Latch::default(), Jobs::default());
         let local_addr = server.local_addr;
         let listening = Self { local_addr, inbound, inbox, closing, closed };
@@ -192,7 +212,7 @@ impl Link for HttpLink {
 
     async fn ready(&self) {
         if let Some(pool) = &self.0.pool {
-            drop(pool.permit().await);
+            pool.ready().await;
         }
     }
 

@@ -44,6 +44,9 @@ fn interpret(
     let (status, body) = match outcome {
         Ok(response) => (response.status(), response.into_body()),
         Err(Unanswered::NotSent(cause)) => return Err(cause.unsent()),
+        Err(Unanswered::Lost(cause)) if cause.kind() == LinkErrorKind::Protocol => {
+            return Err(cause.unproven(amount));
+        }
         Err(Unanswered::Lost(cause)) => return Err(SendError::lost(cause)),
     };
     let malformed = |why: &dyn std::fmt::Display| {

@@ -1,47 +1,47 @@
-//! POSTs to one URL over a bounded set of connections.
+//! POSTs to one URL, a bounded number at a time.
 
-use std::{
-    collections::VecDeque,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, Request,
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE},
 };
-use http_body_util::Full;
-use ilpv4_packet::MAX_INCOMING_PACKET_LEN;
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
-use super::{CALLBACK_URL, HttpConfig, OCTET_STREAM, REQUEST_ID};
+use super::{
+    CALLBACK_URL, HttpConfig, OCTET_STREAM, REQUEST_ID, auth::Credential, connections::Connections,
+    pause::Pause,
+};
 use crate::{
     Runtime,
-    link::LinkError,
+    link::{LinkError, LinkErrorKind},
     net::{
-        http_client::{self, Answered, Connection, Unanswered},
+        http_client::{self, Answered, Unanswered},
         target::Target,
-        tls::TlsClientConfig,
     },
     wait::Latch,
 };
 
-/// An older idle connection is not used again. Node closes its end after 5 seconds, and a request
-/// that crosses that close is in doubt.
-const MAX_IDLE: Duration = Duration::from_secs(4);
+/// What a pool posts, which decides what a peer's `Retry-After` does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Posts {
+    /// None leaves during a pause.
+    Prepares,
+    /// The caller weighs a pause against the reply's expiry.
+    Replies,
+}
 
 pub(super) struct Pool {
     runtime: Arc<dyn Runtime>,
     pub(super) target: Target,
-    tls: Option<TlsClientConfig>,
-    connect_timeout: Duration,
-    template: Request<Full<Bytes>>,
+    posts: Posts,
+    template: Request<()>,
+    credential: Credential,
     /// Each request under way holds one. This semaphore is fair, and needs no tokio runtime.
     permits: Semaphore,
-    /// The most recently used is last.
-    idle: Mutex<VecDeque<(Connection, Instant)>>,
+    connections: Connections,
+    pause: Pause,
     closed: Latch,
 }
 
@@ -49,6 +49,7 @@ impl Pool {
     pub(super) fn new(
         runtime: &Arc<dyn Runtime>,
         target: &Target,
+        posts: Posts,
         config: &HttpConfig,
     ) -> Result<Self, LinkError> {
         target.check_features()?;
@@ -58,46 +59,61 @@ impl Pool {
         Ok(Self {
             runtime: runtime.clone(),
             target: target.clone(),
-            tls: config.tls.clone(),
-            connect_timeout: config.connect_timeout,
-            template: http_client::request(Method::POST, target, headers(config)?)?,
+            posts,
+            template: http_client::request(Method::POST, target, headers(config)?)?.map(drop),
+            credential: Credential::new(config)?,
             permits: Semaphore::new(config.max_connections),
-            idle: Mutex::default(),
+            connections: Connections::new(runtime, target, config),
+            pause: Pause::default(),
             closed: Latch::default(),
         })
     }
 
-    /// Waits for the right to one connection. `None` means that the pool has closed.
-    pub(super) async fn permit(&self) -> Option<SemaphorePermit<'_>> {
-        self.permits.acquire().await.ok()
+    /// Waits until a request could leave, or the pool has closed.
+    pub(super) async fn ready(&self) {
+        while self.permits.acquire().await.is_ok()
+            && let Some(end) = self.pause_end()
+        {
+            self.closed.unless_set(self.runtime.sleep_until(end)).await;
+        }
     }
 
-    /// Sends `packet` at most once.
+    /// The time before which the peer wants no request.
+    pub(super) fn pause_end(&self) -> Option<Instant> {
+        self.pause.end(&self.runtime)
+    }
+
+    /// Posts `packet`. It goes out again only on proof that it was not taken.
     pub(super) async fn post(
         &self,
         packet: Bytes,
         request_id: Option<&HeaderValue>,
     ) -> Result<Answered, Unanswered> {
         let closed = || Unanswered::NotSent(LinkError::closed());
-        let _permit = self.permit().await.ok_or_else(closed)?;
+        let _permit = self.permits.acquire().await.map_err(|_| closed())?;
         loop {
-            let idle = self.take_idle();
-            let is_reused = idle.is_some();
-            let mut connection = match idle {
-                Some(connection) => connection,
-                None => self.closed.unless_set(self.connect()).await.ok_or_else(closed)??,
+            self.check_pause()?;
+            let mut carrier = match self.connections.existing() {
+                Some(carrier) => carrier,
+                None => {
+                    let dialed = self.closed.unless_set(Box::pin(self.connections.dial())).await;
+                    let carrier = dialed.ok_or_else(closed)?.map_err(Unanswered::NotSent)?;
+                    self.check_pause()?;
+                    carrier
+                }
             };
-            let mut request = self.template.clone().map(|_| Full::new(packet.clone()));
-            request.headers_mut().extend(request_id.map(|id| (REQUEST_ID, id.clone())));
-            let exchange = connection.exchange(&self.target, request, MAX_INCOMING_PACKET_LEN);
-            match self.closed.unless_set(exchange).await {
+            let mut request = self.template.clone().map(|()| packet.clone());
+            let headers = request.headers_mut();
+            headers.extend(self.credential.header(&self.runtime).map(|it| (AUTHORIZATION, it)));
+            headers.extend(request_id.map(|id| (REQUEST_ID, id.clone())));
+            match self.closed.unless_set(carrier.exchange(&self.target, request)).await {
                 None => return Err(Unanswered::Lost(LinkError::closed())),
-                Some(Err(Unanswered::NotSent(_))) if is_reused => {}
+                Some(Err(Unanswered::NotSent(_))) if carrier.was_stale() => {}
                 Some(Err(unanswered)) => return Err(unanswered),
                 Some(Ok(response)) => {
-                    if response.body().is_ok() && !self.closed.is_set() {
-                        let now = self.runtime.now();
-                        self.idle.lock().push_back((connection, now));
+                    self.pause.note(&self.runtime, &response);
+                    if !self.closed.is_set() {
+                        self.connections.put_back(carrier, &response);
                     }
                     return Ok(response);
                 }
@@ -105,34 +121,20 @@ impl Pool {
         }
     }
 
-    fn take_idle(&self) -> Option<Connection> {
-        let now = self.runtime.now();
-        let is_old = |(_, since): &(Connection, Instant)| now.duration_since(*since) > MAX_IDLE;
-        loop {
-            let mut idle = self.idle.lock();
-            let old = idle.iter().take_while(|entry| is_old(entry)).count();
-            let (expired, newest) = (idle.drain(..old).collect::<Vec<_>>(), idle.pop_back());
-            drop(idle);
-            drop(expired);
-            let (mut connection, _) = newest?;
-            if connection.is_usable() {
-                return Some(connection);
-            }
+    /// A Prepare fails during a pause. If it waited, it could expire here and count as in doubt.
+    fn check_pause(&self) -> Result<(), Unanswered> {
+        if self.posts == Posts::Prepares && self.pause_end().is_some() {
+            let message = format!("{} is unavailable, and has asked for a pause", self.target);
+            return Err(Unanswered::NotSent(LinkError::new(LinkErrorKind::Unavailable, message)));
         }
-    }
-
-    async fn connect(&self) -> Result<Connection, Unanswered> {
-        let open = Connection::open(&self.runtime, &self.target, self.tls.as_ref());
-        let outcome = self.runtime.timeout(self.connect_timeout, open).await;
-        let outcome = outcome.unwrap_or_else(|| Err(self.target.timed_out(self.connect_timeout)));
-        outcome.map_err(Unanswered::NotSent)
+        Ok(())
     }
 
     /// Ends every request, and drops every connection.
     pub(super) fn close(&self) {
         self.closed.set();
         self.permits.close();
-        let _idle = std::mem::take(&mut *self.idle.lock());
+        self.connections.clear();
     }
 }
 
@@ -140,12 +142,6 @@ fn headers(config: &HttpConfig) -> Result<HeaderMap, LinkError> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(OCTET_STREAM));
     headers.insert(ACCEPT, HeaderValue::from_static(OCTET_STREAM));
-    if let Some(token) = &config.token {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.expose()))
-            .map_err(|_| LinkError::invalid("the token has a line break or a control character"))?;
-        bearer.set_sensitive(true);
-        headers.insert(AUTHORIZATION, bearer);
-    }
     if let Some(own) = &config.own_callback_url {
         let url = HeaderValue::try_from(own.url().as_str()).map_err(LinkError::invalid)?;
         headers.insert(CALLBACK_URL, url);

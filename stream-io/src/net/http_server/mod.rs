@@ -1,35 +1,36 @@
-//! A small HTTP/1.1 server that limits its clients' time, size and number.
+//! A small HTTP server that limits its clients' time, size and number.
+
+mod http1;
+#[cfg(feature = "http2")]
+mod http2;
 
 use std::{
-    convert::Infallible,
     mem,
     net::SocketAddr,
-    pin::{Pin, pin},
+    pin::pin,
     sync::Arc,
-    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use futures_util::{AsyncReadExt, AsyncWriteExt, future::select, io};
-use http::{HeaderValue, Request, Response, StatusCode, header, request::Parts};
-use hyper::{
-    body::{Body, Frame, Incoming, SizeHint},
-    server::conn::http1,
-    service::service_fn,
-};
+use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 use parking_lot::Mutex;
 
 use super::{
     acceptor::{Acceptor, Arrival, MAX_STRANGERS, Stranger},
-    hyper_io::{BodyError, HyperIo, read_body},
+    hyper_io::BodyError,
     jobs::{Job, Jobs},
+    tls::Alpn,
 };
-use crate::{Runtime, handover::Handover, runtime::Socket, wait::Latch};
+use crate::{Runtime, error::LinkError, handover::Handover, runtime::Socket, wait::Latch};
 
-/// How long a peer may keep a connection idle. It outlasts the 60 seconds of common load
-/// balancers, since a close that crosses a request leaves that request in doubt.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+/// How every HTTP/2 connection starts (RFC 9113 §3.4), with TLS or without. No HTTP/1.1 request
+/// starts so.
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+/// A client that offers protocols by ALPN is turned away unless one of them is here.
+const ALPN_WITH_HTTP2: Alpn = &[b"h2", b"http/1.1", b"http/1.0"];
 
 /// The connections that have shown the token. Past it a new one gets 429.
 const MAX_PEER_CONNECTIONS: usize = 1024;
@@ -48,6 +49,10 @@ pub(crate) trait Service: Send + Sync + 'static {
 
     /// What is kept of a head while its body is read.
     type Head: Send;
+
+    fn wants_http2(&self) -> bool {
+        false
+    }
 
     /// Judges a request by its head, before any of its body is read. At most `body_len` bytes will be.
     fn admit(&self, head: Parts, body_len: usize) -> Admission<Self::Head>;
@@ -86,9 +91,34 @@ impl Answer {
         self.response.headers_mut().insert(name, HeaderValue::from_static(value));
         self
     }
+}
 
-    fn last(self) -> Self {
-        self.with(header::CONNECTION, "close")
+impl From<BodyError> for Answer {
+    fn from(error: BodyError) -> Self {
+        let status = match error {
+            BodyError::TooLong(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyError::Broken => StatusCode::BAD_REQUEST,
+        };
+        Self::text(status, error.to_string())
+    }
+}
+
+/// The time that a client has.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    /// For its first head, and for each body.
+    request: Duration,
+    /// From an answer to the end of its next head.
+    keep_alive: Duration,
+}
+
+impl Timeouts {
+    pub(crate) fn new(request: Duration, keep_alive: Duration) -> Result<Self, LinkError> {
+        // The header that announces it counts whole seconds.
+        if keep_alive.as_secs() == 0 {
+            return Err(LinkError::invalid("the keep-alive time must be at least 1 second"));
+        }
+        Ok(Self { request, keep_alive })
     }
 }
 
@@ -103,9 +133,12 @@ pub(crate) struct HttpServer {
 impl HttpServer {
     pub(crate) fn start<S: Service>(
         acceptor: Acceptor,
-        request_timeout: Duration,
+        timeouts: Timeouts,
         service: Arc<S>,
     ) -> Self {
+        let serves_http2 = cfg!(feature = "http2") && service.wants_http2();
+        let acceptor = if serves_http2 { acceptor.offering(ALPN_WITH_HTTP2) } else { acceptor };
+        let announcement = format!("timeout={}", timeouts.keep_alive.as_secs());
         let (stop, tasks) = (Latch::default(), Jobs::default());
         let server =
             Self { local_addr: acceptor.local_addr, stop: stop.clone(), tasks: tasks.clone() };
@@ -113,7 +146,9 @@ impl HttpServer {
         let site = Arc::new(Site {
             runtime: runtime.clone(),
             service,
-            request_timeout,
+            timeouts,
+            keep_alive_header: announcement.try_into().expect("it is a word and a number"),
+            serves_http2,
             stop: stop.clone(),
             peers: Jobs::default(),
         });
@@ -147,21 +182,23 @@ impl Drop for HttpServer {
 struct Site<S> {
     runtime: Arc<dyn Runtime>,
     service: Arc<S>,
-    request_timeout: Duration,
+    timeouts: Timeouts,
+    keep_alive_header: HeaderValue,
+    serves_http2: bool,
     stop: Latch,
     peers: Jobs,
 }
 
 /// What one connection's requests, socket and watchdog share.
 struct Visit {
-    /// `None` while the service has the request.
+    /// `None` while the service has a request.
     deadline: Option<Instant>,
     stranger: Option<Stranger>,
     peer: Option<Job>,
     unflushed: Unflushed,
 }
 
-/// Responses that hyper has taken and not yet flushed.
+/// Responses that hyper or h2 has taken and not yet flushed.
 #[derive(Default)]
 struct Unflushed(Vec<OnWritten>);
 
@@ -177,17 +214,22 @@ impl Drop for Unflushed {
     }
 }
 
+fn report_flushed(visit: &Mutex<Visit>) {
+    let mut flushed = mem::take(&mut visit.lock().unflushed);
+    flushed.report(Handover::Sent);
+}
+
 impl<S: Service> Site<S> {
     async fn serve(self: Arc<Self>, arrival: Arrival, stranger: Stranger, task: Job) {
         let visit = Arc::new(Mutex::new(Visit {
-            deadline: Some(self.runtime.deadline_after(self.request_timeout)),
+            deadline: Some(self.runtime.deadline_after(self.timeouts.request)),
             stranger: Some(stranger),
             peer: None,
             unflushed: Unflushed::default(),
         }));
         let mut socket = None;
         let out_of_time = async {
-            if self.stop.unless_set(self.watch(&visit)).await.is_none() {
+            if self.stop.unless_set(self.watch(|| visit.lock().deadline)).await.is_none() {
                 self.runtime.sleep(CLOSE_TIMEOUT).await;
             }
         };
@@ -210,110 +252,68 @@ impl<S: Service> Site<S> {
         visit: &Arc<Mutex<Visit>>,
         finished: &mut Option<Box<dyn Socket>>,
     ) {
-        let Some(Ok(socket)) = self.stop.unless_set(arrival.handshake()).await else { return };
-        let on_flushed = || {
-            let mut flushed = mem::take(&mut visit.lock().unflushed);
-            flushed.report(Handover::Sent);
+        let opening = async {
+            let mut socket = arrival.handshake().await?;
+            let unread =
+                if self.serves_http2 { read_preface(&mut socket).await? } else { Bytes::new() };
+            io::Result::Ok((socket, unread))
         };
-        let service = service_fn(|request| Box::pin(self.clone().respond(request, visit.clone())));
-        let mut connection = http1::Builder::new()
-            .max_buf_size(S::MAX_HEAD_LEN)
-            // Otherwise each connection would keep a buffer as large as its largest response.
-            .writev(true)
-            .header_read_timeout(None)
-            .serve_connection(HyperIo { socket, on_flushed }, service);
-        if self.stop.unless_set(&mut connection).await.is_none() {
-            Pin::new(&mut connection).graceful_shutdown();
-            let _ = (&mut connection).await;
+        let Some(Ok((socket, unread))) = self.stop.unless_set(Box::pin(opening)).await else {
+            return;
+        };
+        #[cfg(feature = "http2")]
+        if unread == HTTP2_PREFACE {
+            // Boxed, so that an HTTP/1.1 connection does not carry its size.
+            *finished = Some(Box::pin(http2::converse(self, socket, unread, visit)).await);
+            return;
         }
-        *finished = Some(connection.into_parts().io.socket);
+        *finished = Some(http1::converse(self, socket, unread, visit).await);
     }
 
-    /// Ends when the client has missed its deadline. One timer serves all its requests.
-    async fn watch(&self, visit: &Mutex<Visit>) {
+    /// Ends when `deadline` has passed. That may move, and one timer serves all its values.
+    async fn watch(&self, deadline: impl Fn() -> Option<Instant>) {
+        let shortest_wait = self.timeouts.request.min(self.timeouts.keep_alive);
         loop {
-            let latest = self.runtime.deadline_after(self.request_timeout);
-            let deadline = visit.lock().deadline.unwrap_or(latest);
-            if deadline <= self.runtime.now() {
-                return;
+            let next_look = self.runtime.deadline_after(shortest_wait);
+            match deadline() {
+                Some(deadline) if deadline <= self.runtime.now() => return,
+                Some(deadline) => self.runtime.sleep_until(deadline.min(next_look)).await,
+                None => self.runtime.sleep_until(next_look).await,
             }
-            self.runtime.sleep_until(deadline.min(latest)).await;
         }
     }
 
-    async fn respond(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-        visit: Arc<Mutex<Visit>>,
-    ) -> Result<Response<AnswerBody>, Infallible> {
-        let Answer { response, on_written } = self.answer(request, &visit).await;
-        let wait = if visit.lock().peer.is_some() { IDLE_TIMEOUT } else { self.request_timeout };
-        let deadline = self.runtime.deadline_after(wait);
-        visit.lock().deadline = Some(deadline);
-        Ok(response.map(|data| AnswerBody { data, on_written, visit }))
-    }
-
-    async fn answer(&self, request: Request<Incoming>, visit: &Mutex<Visit>) -> Answer {
-        let (head, body) = request.into_parts();
-        let deadline = self.runtime.deadline_after(self.request_timeout);
-        visit.lock().deadline = Some(deadline);
-        let declared = body.size_hint().exact().and_then(|len| usize::try_from(len).ok());
-        let body_len = declared.unwrap_or(usize::MAX).min(S::MAX_BODY_LEN);
-        let head = match self.service.admit(head, body_len) {
-            Admission::Refused(answer) => return answer.last(),
+    /// Judges a request by its head, and makes its connection a peer's if it has shown the token.
+    fn admit(
+        &self,
+        head: Parts,
+        declared_len: Option<u64>,
+        visit: &Mutex<Visit>,
+    ) -> Result<S::Head, Answer> {
+        let body_len = declared_len.unwrap_or(u64::MAX).min(S::MAX_BODY_LEN as u64) as usize;
+        match self.service.admit(head, body_len) {
+            Admission::Refused(answer) => Err(answer),
             Admission::Peer(head) if visit.lock().peer.is_none() => {
                 if self.peers.count() >= MAX_PEER_CONNECTIONS {
-                    return self.service.busy(&head).last();
+                    return Err(self.service.busy(&head));
                 }
                 let mut visit = visit.lock();
                 (visit.peer, visit.stranger) = (Some(self.peers.start()), None);
-                head
+                Ok(head)
             }
-            Admission::Peer(head) | Admission::Anyone(head) => head,
-        };
-        match read_body(body, S::MAX_BODY_LEN).await {
-            Ok(body) => {
-                visit.lock().deadline = None;
-                self.service.answer(head, body).await
-            }
-            Err(error) => {
-                let status = match error {
-                    BodyError::TooLong(_) => StatusCode::PAYLOAD_TOO_LARGE,
-                    BodyError::Broken => StatusCode::BAD_REQUEST,
-                };
-                Answer::text(status, error.to_string()).last()
-            }
+            Admission::Peer(head) | Admission::Anyone(head) => Ok(head),
         }
     }
 }
 
-/// One chunk. Once hyper has taken it, the socket's next flush completes it.
-struct AnswerBody {
-    data: Bytes,
-    on_written: Option<OnWritten>,
-    visit: Arc<Mutex<Visit>>,
-}
-
-impl Body for AnswerBody {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        if let Some(on_written) = self.on_written.take() {
-            self.visit.lock().unflushed.0.push(on_written);
+/// Reads until the input is [`HTTP2_PREFACE`] or cannot become it, and gives what it has read.
+async fn read_preface(socket: &mut Box<dyn Socket>) -> io::Result<Bytes> {
+    let (mut start, mut len) = ([0; HTTP2_PREFACE.len()], 0);
+    while len < start.len() && HTTP2_PREFACE.starts_with(&start[..len]) {
+        match socket.read(&mut start[len..]).await? {
+            0 => break,
+            more => len += more,
         }
-        let data = mem::take(&mut self.data);
-        Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(data))))
     }
-
-    fn is_end_stream(&self) -> bool {
-        self.data.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.data.len() as u64)
-    }
+    Ok(Bytes::copy_from_slice(&start[..len]))
 }

@@ -1,0 +1,246 @@
+//! HTTP/2 client connections, each shared by many requests and driven by a task of its own.
+
+use std::{
+    future::poll_fn,
+    io,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use h2::{
+    Reason,
+    client::{Builder, SendRequest},
+};
+use http::{
+    Request, Response, Uri,
+    header::{CONTENT_LENGTH, HOST},
+};
+use parking_lot::Mutex;
+
+use super::{
+    http_client::{Answered, MAX_BUFFER_LEN, MAX_IDLE, Unanswered},
+    http2_io::{Http2Io, MAX_STREAMS, declared_len, read_body},
+    target::Target,
+};
+use crate::{
+    Runtime,
+    error::{LinkError, LinkErrorKind},
+    runtime::Socket,
+    wait::Latch,
+};
+
+/// The bytes of response bodies that a server may send before we have taken them.
+const CONNECTION_WINDOW: u32 = 1024 * 1024;
+
+/// The time that a connection gets to write its GOAWAY, once nobody uses it.
+const GOODBYE_TIME: Duration = Duration::from_secs(1);
+
+/// The connections to one server that can take more requests.
+#[derive(Default)]
+pub(crate) struct Connections(Mutex<Vec<Arc<Connection>>>);
+
+impl Connections {
+    /// A place on the oldest connection that has one, so that spare connections fall idle.
+    pub(crate) fn slot(&self, now: Instant) -> Option<Slot> {
+        let mut all = self.0.lock();
+        let spent: Vec<_> = all.extract_if(.., |connection| connection.is_spent(now)).collect();
+        let slot = all.iter().find(|connection| connection.has_room()).cloned().map(Slot::take);
+        drop(all);
+        drop(spent);
+        slot
+    }
+
+    /// Starts HTTP/2 on `socket`, and gives the first place on it. The caller limits the time.
+    pub(crate) async fn open(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        target: &Target,
+        socket: Box<dyn Socket>,
+    ) -> Result<Slot, LinkError> {
+        let connection = Arc::new(Connection::open(runtime, target, socket).await?);
+        let slot = Slot::take(connection.clone());
+        self.0.lock().push(connection);
+        Ok(slot)
+    }
+
+    /// Each connection ends with its last request.
+    pub(crate) fn clear(&self) {
+        let _all = std::mem::take(&mut *self.0.lock());
+    }
+}
+
+struct Connection {
+    runtime: Arc<dyn Runtime>,
+    sender: SendRequest<Bytes>,
+    usage: Mutex<Usage>,
+    dropped: Latch,
+}
+
+struct Usage {
+    slots: usize,
+    last_used: Instant,
+    /// A request was given up unanswered. The socket may be dead without our knowing, and then
+    /// every further request on it would end in doubt.
+    is_suspect: bool,
+}
+
+impl Connection {
+    /// Waits for the server's settings. No request is put in doubt by a server that turns out not
+    /// to speak HTTP/2, or to refuse our certificate, and none is sent past its limit on streams.
+    async fn open(
+        runtime: &Arc<dyn Runtime>,
+        target: &Target,
+        socket: Box<dyn Socket>,
+    ) -> Result<Self, LinkError> {
+        let handshake = Builder::new()
+            .initial_max_send_streams(0)
+            .enable_push(false)
+            .max_header_list_size(MAX_BUFFER_LEN as u32)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(Http2Io { socket, unread: Bytes::new(), on_flushed: || {} });
+        let (sender, mut driver) = handshake.await.map_err(|error| broken(target, error))?;
+        poll_fn(|cx| match driver.poll_unpin(cx) {
+            Poll::Ready(Ok(())) => Poll::Ready(Err(target.disconnected("the peer closed it"))),
+            Poll::Ready(Err(error)) => Poll::Ready(Err(not_started(target, error))),
+            Poll::Pending if driver.max_concurrent_send_streams() > 0 => Poll::Ready(Ok(())),
+            Poll::Pending => Poll::Pending,
+        })
+        .await?;
+
+        let dropped = Latch::default();
+        let (unused, timers) = (dropped.clone(), runtime.clone());
+        runtime.spawn(Box::pin(async move {
+            if unused.unless_set(&mut driver).await.is_none() {
+                timers.timeout(GOODBYE_TIME, driver).await;
+            }
+        }));
+        let usage = Mutex::new(Usage { slots: 0, last_used: runtime.now(), is_suspect: false });
+        Ok(Self { runtime: runtime.clone(), sender, usage, dropped })
+    }
+
+    /// h2 would queue a request past the server's limit, and not say afterwards whether it left.
+    fn has_room(&self) -> bool {
+        let limit = self.sender.current_max_send_streams().min(MAX_STREAMS);
+        self.usage.lock().slots < limit
+    }
+
+    /// Whether it has broken, or the server has sent a GOAWAY.
+    fn has_ended(&self) -> bool {
+        let ready = self.sender.clone().poll_ready(&mut Context::from_waker(Waker::noop()));
+        matches!(ready, Poll::Ready(Err(_)))
+    }
+
+    fn is_spent(&self, now: Instant) -> bool {
+        let has_ended = self.has_ended();
+        let usage = self.usage.lock();
+        let has_idled = usage.slots == 0 && now.duration_since(usage.last_used) > MAX_IDLE;
+        has_ended || has_idled || usage.is_suspect
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.dropped.set();
+    }
+}
+
+/// The right to one stream of a connection.
+pub(crate) struct Slot {
+    connection: Arc<Connection>,
+    awaits_answer: bool,
+}
+
+impl Slot {
+    fn take(connection: Arc<Connection>) -> Self {
+        connection.usage.lock().slots += 1;
+        Self { connection, awaits_answer: false }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.connection.has_ended()
+    }
+
+    /// Makes one request, which is given in the form for HTTP/1.1. The caller limits the time.
+    pub(crate) async fn exchange(
+        &mut self,
+        target: &Target,
+        request: Request<Bytes>,
+        max_body_len: usize,
+    ) -> Result<Answered, Unanswered> {
+        let (head, body) = for_http2(target, request).map_err(Unanswered::NotSent)?;
+        let started = self.connection.sender.clone().send_request(head, false);
+        let (response, mut stream) =
+            started.map_err(|error| Unanswered::NotSent(broken(target, error)))?;
+        // This fails only if the stream has ended already, and then the response says how.
+        let _ = stream.send_data(body, true);
+        self.awaits_answer = true;
+        let outcome = match response.await.map(Response::into_parts) {
+            Ok((head, body)) => {
+                let body = read_body(body, declared_len(&head.headers), max_body_len).await;
+                Ok(Response::from_parts(head, body))
+            }
+            Err(error) if proves_not_taken(&error) => {
+                let message = format!("{target} did not take the request: {error}");
+                let cause = LinkError::new(LinkErrorKind::Unavailable, message);
+                Err(Unanswered::NotSent(cause.caused_by(error)))
+            }
+            Err(error) => Err(Unanswered::Lost(broken(target, error))),
+        };
+        self.awaits_answer = false;
+        outcome
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let now = self.connection.runtime.now();
+        let mut usage = self.connection.usage.lock();
+        usage.slots -= 1;
+        usage.last_used = now;
+        usage.is_suspect |= self.awaits_answer;
+    }
+}
+
+/// RFC 9113 §8.7 has two proofs: a reset with REFUSED_STREAM, and a GOAWAY whose last stream is
+/// below ours. h2 fails a response with the server's GOAWAY only in that case. A stream at or
+/// below the last one goes on, and fails with an I/O error if the socket ends first.
+///
+/// This holds only for a response's own error: h2 gives the same GOAWAY as the connection's.
+fn proves_not_taken(error: &h2::Error) -> bool {
+    let is_refused = error.is_reset() && error.reason() == Some(Reason::REFUSED_STREAM);
+    error.is_remote() && (is_refused || error.is_go_away())
+}
+
+fn broken(target: &Target, error: h2::Error) -> LinkError {
+    target.disconnected(&error).caused_by(error)
+}
+
+fn not_started(target: &Target, error: h2::Error) -> LinkError {
+    let message = match error.get_io() {
+        // This is how TLS fails. In TLS 1.3 a client learns only now that it was turned away.
+        Some(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+            format!("the TLS handshake with {target} failed: {cause}")
+        }
+        None if error.is_library() => format!("{target} does not speak HTTP/2: {error}"),
+        _ => return broken(target, error),
+    };
+    LinkError::new(LinkErrorKind::Protocol, message).caused_by(error)
+}
+
+/// HTTP/2 has the scheme and the host in the URI, and no `Host` header.
+fn for_http2(target: &Target, request: Request<Bytes>) -> Result<(Request<()>, Bytes), LinkError> {
+    let (mut head, body) = request.into_parts();
+    let host = head.headers.remove(HOST);
+    let uri = Uri::builder()
+        .scheme(target.url().scheme())
+        .authority(host.as_ref().map_or(&[][..], |host| host.as_bytes()));
+    head.uri = (head.uri.path_and_query().cloned().into_iter())
+        .fold(uri, |uri, path| uri.path_and_query(path))
+        .build()
+        .map_err(|error| LinkError::invalid(format_args!("the URL of {target}: {error}")))?;
+    head.headers.insert(CONTENT_LENGTH, body.len().into());
+    Ok((Request::from_parts(head, ()), body))
+}
