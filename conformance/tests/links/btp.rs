@@ -81,6 +81,16 @@ async fn any_token_gets_its_own_link(runtime: Rt) {
     let unnamed = connect("").await.unwrap();
     let (second, login) = listener.accept().await.unwrap();
     assert_eq!((login.username(), login.expose_token().len()), ("", 32));
+
+    // RFC 23 allows an empty token, but not a login without one.
+    let (mut peer, mut login) = (Btp::connect(&runtime, address).await, Packet::auth(1, "", ""));
+    peer.write(login.clone()).await;
+    assert_eq!(peer.read().await.kind, Kind::Response);
+    assert_eq!(listener.accept().await.unwrap().1.expose_token(), "");
+    login.entries.retain(|entry| entry.name != "auth_token");
+    let mut peer = Btp::connect(&runtime, address).await;
+    peer.write(login).await;
+    assert!(matches!(peer.read().await.kind, Kind::Error(_)));
     drop(listener);
     assert_pays(&named, &first, 1).await;
     assert_pays(&second, &unnamed, 2).await;

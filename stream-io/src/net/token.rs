@@ -10,6 +10,9 @@ use crate::random;
 /// The most characters of a peer's text that go into an error.
 const MAX_QUOTE: usize = 200;
 
+/// A shorter token turns up inside ordinary words, so it is hidden only where it stands alone.
+const MIN_HIDDEN_IN_WORDS: usize = 6;
+
 /// A link's password, hidden from `Debug`.
 #[derive(Clone)]
 pub(crate) struct Token {
@@ -45,12 +48,26 @@ impl Token {
 
     /// Makes a peer's text fit for an error. Some peers repeat the token that they refuse.
     pub(crate) fn quote_without(&self, text: &[u8]) -> String {
-        let mut text = String::from_utf8_lossy(text).into_owned();
-        if !self.text.is_empty() {
-            text = text.replace(&self.text, "<token>");
+        let text = String::from_utf8_lossy(text);
+        let (mut quote, mut quoted_to) = (String::new(), 0);
+        let is_long = self.text.len() >= MIN_HIDDEN_IN_WORDS;
+        let places = text.match_indices(&self.text).filter(|_| !self.text.is_empty());
+        for (start, end) in places.map(|(start, token)| (start, start + token.len())) {
+            if is_long
+                || !(joins_word(text[..start].chars().rev()) || joins_word(text[end..].chars()))
+            {
+                quote.extend([&text[quoted_to..start], "<token>"]);
+                quoted_to = end;
+            }
         }
-        Printable(&text.chars().take(MAX_QUOTE).collect::<String>()).to_string()
+        quote.push_str(&text[quoted_to..]);
+        Printable(&quote.chars().take(MAX_QUOTE).collect::<String>()).to_string()
     }
+}
+
+/// Whether these characters, read away from a match, make it part of a longer word, as in `isn't`.
+fn joins_word(neighbours: impl Iterator<Item = char>) -> bool {
+    neighbours.take(2).find(|&next| next != '\'').is_some_and(char::is_alphanumeric)
 }
 
 impl fmt::Debug for Token {

@@ -41,7 +41,7 @@ pub struct BtpListenerConfig {
 }
 
 impl BtpListenerConfig {
-    /// Listens on `address`, at any path, and lets in any token that is not empty.
+    /// Listens on `address`, at any path, and lets in any token, the empty one too.
     pub fn new(address: SocketAddr) -> Self {
         Self {
             address,
@@ -214,7 +214,8 @@ impl Door {
         };
         let (username, token) = (text("auth_username")?, text("auth_token")?);
         let required = self.config.token.as_ref();
-        if token.is_empty() || required.is_some_and(|wanted| !wanted.matches(token.as_bytes())) {
+        let has_token = packet.entry("auth_token").is_some();
+        if !has_token || required.is_some_and(|wanted| !wanted.matches(token.as_bytes())) {
             return Err("invalid auth_token");
         }
         Ok(BtpLogin { username: username.to_owned(), token: Token::new(token), peer_addr })
