@@ -3,6 +3,7 @@
 use std::{
     error::Error,
     future::poll_fn,
+    iter,
     pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
@@ -83,7 +84,8 @@ impl Connection {
     ) -> Result<Answered, Unanswered> {
         let broken = |error: hyper::Error| {
             let cause = error.source().unwrap_or(&error);
-            let refusal = cause.downcast_ref().and_then(|io| tls::late_refusal(target, io));
+            let refusal = iter::successors(Some(cause), |&cause| cause.source())
+                .find_map(|cause| tls::late_refusal(target, cause.downcast_ref()?));
             refusal.unwrap_or_else(|| target.disconnected(cause)).caused_by(error)
         };
         let response = self.sender.try_send_request(request);

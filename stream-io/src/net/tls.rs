@@ -3,6 +3,10 @@
 use std::{fmt, io, sync::Arc};
 
 use futures_rustls::{TlsAcceptor, TlsConnector};
+use futures_util::{
+    AsyncReadExt, AsyncWriteExt,
+    io::{copy, sink},
+};
 use rustls::{AlertDescription, pki_types::ServerName};
 
 pub(crate) use crate::tls::{TlsClientConfig, TlsServerConfig};
@@ -10,6 +14,9 @@ use crate::{
     error::{LinkError, LinkErrorKind},
     runtime::Socket,
 };
+
+/// The most input that is read after a handshake has failed.
+const MAX_DISCARDED: u64 = 64 * 1024;
 
 /// The protocols to offer by ALPN, the best first. A configuration that names its own keeps them.
 pub(crate) type Alpn = &'static [&'static [u8]];
@@ -87,9 +94,20 @@ fn owned(alpn: Alpn) -> Vec<Vec<u8>> {
     alpn.iter().map(|protocol| protocol.to_vec()).collect()
 }
 
+/// The caller limits the time.
 pub(super) async fn accept(
     config: &TlsServerConfig,
     socket: Box<dyn Socket>,
 ) -> io::Result<Box<dyn Socket>> {
-    Ok(Box::new(TlsAcceptor::from(config.0.clone()).accept(socket).await?))
+    match TlsAcceptor::from(config.0.clone()).accept(socket).into_fallible().await {
+        Ok(stream) => Ok(Box::new(stream)),
+        Err((error, mut socket)) => {
+            // A client may be sending already. Dropping a socket with unread input resets it, and
+            // the client might never see the alert that says why it was turned away.
+            if socket.close().await.is_ok() {
+                let _ = copy(socket.take(MAX_DISCARDED), &mut sink()).await;
+            }
+            Err(error)
+        }
+    }
 }
