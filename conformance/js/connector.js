@@ -43,7 +43,8 @@ async function portOf (plugin) {
 
 // A JavaScript peer's plugin for an account, connected.
 async function openLink (account) {
-  const { port, tunnel, token = TOKEN } = find(account)
+  const { plugin: ready, port, tunnel, token = TOKEN } = find(account)
+  if (ready) return ready
   const plugin = tunnel
     ? httpPlugin(`http://${HOST}:${port}/ilp`)
     : new BtpPlugin({ server: `btp+ws://${HOST}:${port}`, btpToken: token })

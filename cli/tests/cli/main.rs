@@ -6,6 +6,7 @@ mod failures;
 #[cfg(target_os = "linux")]
 mod floods;
 mod hints;
+mod http;
 mod javascript;
 mod net;
 mod node;

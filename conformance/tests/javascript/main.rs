@@ -20,6 +20,7 @@ mod limits;
 mod network;
 mod node;
 mod paying;
+mod plugins;
 mod receiving;
 mod streams;
 mod tls;

@@ -19,12 +19,19 @@ pub(crate) struct Clock {
     real: Rt,
     time: Arc<Mutex<(Instant, Vec<Waker>)>>,
     tasks: Arc<()>,
+    /// One moment by both clocks, if the wall time has stopped too.
+    origin: Option<(Instant, SystemTime)>,
 }
 
 impl Clock {
     pub(crate) fn stopped(real: &Rt) -> Self {
         let time = Arc::new(Mutex::new((real.now(), Vec::new())));
-        Self { real: real.clone(), time, tasks: Arc::new(()) }
+        Self { real: real.clone(), time, tasks: Arc::new(()), origin: None }
+    }
+
+    pub(crate) fn stopped_wall_too(real: &Rt) -> Self {
+        let clock = Self::stopped(real);
+        Self { origin: Some((clock.now(), real.wall_time())), ..clock }
     }
 
     pub(crate) fn runtime(&self) -> Rt {
@@ -84,7 +91,7 @@ impl Runtime for Clock {
     }
 
     fn wall_time(&self) -> SystemTime {
-        self.real.wall_time()
+        self.origin.map_or_else(|| self.real.wall_time(), |(at, wall)| wall + (self.now() - at))
     }
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {

@@ -54,8 +54,8 @@ async fn pipelined_replies_find_their_prepares_in_both_directions(runtime: Rt) {
 }
 
 async fn more_prepares_than_connections_all_get_through(runtime: Rt) {
-    for callbacks in [false, true] {
-        let (left, right) = Form::Http { tls: false, callbacks }.pair(&runtime).await;
+    for form in FORMS.into_iter().filter(|form| matches!(form, Form::Http { tls: false, .. })) {
+        let (left, right) = form.pair(&runtime).await;
         let send = join_all((0..400).map(|amount| left.send(prepare(amount))));
         let answer = stream::iter(0..400).for_each(|_| fulfil_next(&right));
         let replies = join(send, answer).await.0.into_iter().map(Result::unwrap);

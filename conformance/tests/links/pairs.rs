@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use futures_util::{AsyncReadExt, future::select, io::copy};
 use ilp_stream_tokio::{
-    link::{BtpListener, BtpListenerConfig, LinkConfig, MemoryLink, SharedLink},
+    link::{BtpListener, BtpListenerConfig, HttpVersion, LinkConfig, MemoryLink, SharedLink},
     runtime::Listener,
     tls::{TlsClientConfig, TlsServerConfig},
 };
@@ -18,35 +18,50 @@ pub(crate) fn any_port() -> SocketAddr {
     ([127, 0, 0, 1], 0).into()
 }
 
-/// A new authority, and a certificate for `host` that it signed.
+/// A new authority, a certificate that it signed and that certificate's key, in PEM form.
+pub(crate) struct Identity {
+    pub(crate) ca: String,
+    pub(crate) chain: String,
+    pub(crate) key: String,
+}
+
+impl Identity {
+    pub(crate) fn new(host: &str) -> Self {
+        let mut ca = CertificateParams::default();
+        ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        ca.distinguished_name.push(DnType::CommonName, format!("authority of {host}"));
+        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let leaf = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &ca);
+        Self { ca: ca.pem(), chain: leaf.unwrap().pem(), key: key.serialize_pem() }
+    }
+}
+
+/// Trust in a new authority, and a certificate for `host` that it signed.
 pub(crate) fn certificates(host: &str) -> (TlsClientConfig, TlsServerConfig) {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, format!("authority of {host}"));
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority);
-    (
-        TlsClientConfig::from_ca_pem(authority.pem()).unwrap(),
-        TlsServerConfig::from_pem(leaf.unwrap().pem(), key.serialize_pem()).unwrap(),
-    )
+    let Identity { ca, chain, key } = Identity::new(host);
+    (TlsClientConfig::from_ca_pem(ca).unwrap(), TlsServerConfig::from_pem(chain, key).unwrap())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
     Memory,
     Btp { tls: bool },
-    Http { tls: bool, callbacks: bool },
+    Http { tls: bool, callbacks: bool, version: HttpVersion },
 }
 
-pub(crate) const FORMS: [Form; 7] = [
+pub(crate) const FORMS: [Form; 11] = [
     Form::Memory,
     Form::Btp { tls: false },
     Form::Btp { tls: true },
-    Form::Http { tls: false, callbacks: false },
-    Form::Http { tls: true, callbacks: false },
-    Form::Http { tls: false, callbacks: true },
-    Form::Http { tls: true, callbacks: true },
+    Form::Http { tls: false, callbacks: false, version: HttpVersion::Auto },
+    Form::Http { tls: true, callbacks: false, version: HttpVersion::Http1 },
+    Form::Http { tls: false, callbacks: true, version: HttpVersion::Auto },
+    Form::Http { tls: true, callbacks: true, version: HttpVersion::Http1 },
+    Form::Http { tls: false, callbacks: false, version: HttpVersion::Http2 },
+    Form::Http { tls: true, callbacks: false, version: HttpVersion::Auto },
+    Form::Http { tls: false, callbacks: true, version: HttpVersion::Http2 },
+    Form::Http { tls: true, callbacks: true, version: HttpVersion::Auto },
 ];
 
 impl Form {
@@ -67,7 +82,9 @@ impl Form {
                 (SharedLink::new(left), SharedLink::new(right))
             }
             Self::Btp { tls } => btp(runtime, tls).await,
-            Self::Http { tls, callbacks } => http(runtime, relays, tls, callbacks).await,
+            Self::Http { tls, callbacks, version } => {
+                http(runtime, relays, tls, callbacks, version).await
+            }
         }
     }
 }
@@ -82,11 +99,18 @@ async fn btp(runtime: &Rt, tls: bool) -> (SharedLink, SharedLink) {
     (client, SharedLink::new(listener.accept().await.unwrap().0))
 }
 
-async fn http(runtime: &Rt, relays: &Rt, tls: bool, callbacks: bool) -> (SharedLink, SharedLink) {
+async fn http(
+    runtime: &Rt,
+    relays: &Rt,
+    tls: bool,
+    callbacks: bool,
+    version: HttpVersion,
+) -> (SharedLink, SharedLink) {
     let (trust, certificate) = certificates("127.0.0.1");
     let open = async |peer: SocketAddr| {
         let url = format!("{}://{peer}/ilp", if tls { "https" } else { "http" });
         let mut config = LinkConfig::new(&url).unwrap().token(TOKEN).listen(any_port());
+        config = config.http_version(version);
         if tls {
             config = config.tls(trust.clone()).server_tls(certificate.clone());
         }

@@ -7,7 +7,8 @@ use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
     Link,
     link::{
-        BtpListener, BtpListenerConfig, HttpConfig, HttpLink, LinkConfig, LinkError, LinkErrorKind,
+        BtpListener, BtpListenerConfig, HttpConfig, HttpLink, HttpVersion, LinkConfig, LinkError,
+        LinkErrorKind,
     },
     packet::{
         ErrorCode,
@@ -86,18 +87,29 @@ async fn wrong_tokens_certificates_and_hosts_are_told_apart(runtime: Rt) {
 async fn a_token_that_the_peer_repeats_stays_out_of_the_error(runtime: Rt) {
     let port = Port::bind(&runtime).await;
     let config = LinkConfig::new(&format!("btp+ws://{}", port.address())).unwrap();
-    let refuse = async {
-        let (mut peer, login) = port.accept_btp().await;
-        let kind = Kind::Error(Error {
-            code: ErrorCode::F00_BAD_REQUEST,
-            name: "NotAcceptedError".into(),
-            triggered_at: runtime.timestamp(),
-            data: "incorrect token=hunter2\n".into(),
-        });
-        peer.write(Packet { kind, entries: Vec::new(), ..login }).await;
-    };
-    let (error, ()) = join(failure(&runtime, config.token("hunter2")), refuse).await;
-    assert_error(&error, LinkErrorKind::TokenRefused, false, r"incorrect token=<token>\n");
+    for (token, said, shown) in [
+        ("hunter2", "incorrect token=hunter2\n", r"incorrect token=<token>\n"),
+        ("hunter2", "no_accounthunter2s", "no_account<token>s"),
+        (
+            "t",
+            "this account isn't for token 't', t.",
+            "this account isn't for token '<token>', <token>.",
+        ),
+        ("", "no token", "no token"),
+    ] {
+        let refuse = async {
+            let (mut peer, login) = port.accept_btp().await;
+            let kind = Kind::Error(Error {
+                code: ErrorCode::F00_BAD_REQUEST,
+                name: "NotAcceptedError".into(),
+                triggered_at: runtime.timestamp(),
+                data: said.into(),
+            });
+            peer.write(Packet { kind, entries: Vec::new(), ..login }).await;
+        };
+        let (error, ()) = join(failure(&runtime, config.clone().token(token)), refuse).await;
+        assert_error(&error, LinkErrorKind::TokenRefused, false, shown);
+    }
 }
 
 async fn a_silent_server_times_out(runtime: Rt) {
@@ -118,6 +130,18 @@ async fn settings_that_cannot_work_are_refused(runtime: Rt) {
         (link("btp+ws").listen(any_port()), "takes no listen address"),
         (link("http").listen(any_port()), "needs a token"),
         (link("http").listen(any_port()).token(""), "needs a token"),
+        (link("http").listen(any_port()).incoming_tokens(["a", ""]), "needs a token"),
+        (link("http").listen(any_port()).token("a").incoming_tokens([""; 0]), "needs a token"),
+        (link("http").listen(any_port()).incoming_jwt_secrets([""]), "needs a token"),
+        (
+            link("http").listen(any_port()).token("a").keep_alive(Duration::ZERO),
+            "at least 1 second",
+        ),
+        (link("http").incoming_jwt_secrets(["hunter2"]), "needs a listen address"),
+        (link("http").jwt_secret(""), "secret is empty"),
+        (link("http").jwt_secret("hunter2").token("hunter2"), "only one"),
+        (link("btp+ws").jwt_secret("hunter2"), "not BTP"),
+        (link("btp+ws").http_version(HttpVersion::Http2), "not BTP"),
         (link("http").callback_url(&url("http")).unwrap(), "needs a listen address"),
         (link("http").token("hunter2\r\nX: y"), "line break"),
     ] {
