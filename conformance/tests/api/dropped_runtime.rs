@@ -14,6 +14,7 @@ use futures_util::{
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
     Error, Link, Order, Server,
+    link::HttpVersion,
     runtime::{BoxFuture, Listener, Runtime, Socket},
 };
 
@@ -104,8 +105,13 @@ async fn load(ends: &Ends, server: &Server) {
 }
 
 async fn every_task_ends_whichever_spawn_is_the_last(runtime: Rt) {
-    let http = |callbacks| Form::Http { tls: false, callbacks };
-    for form in [Form::Memory, Form::Btp { tls: false }, http(false), http(true)] {
+    let http = |callbacks, version| Form::Http { tls: false, callbacks, version };
+    let http = [
+        http(false, HttpVersion::Auto),
+        http(true, HttpVersion::Auto),
+        http(false, HttpVersion::Http2),
+    ];
+    for form in [Form::Memory, Form::Btp { tls: false }].into_iter().chain(http) {
         for (is_stateless, spawns) in (0..40).map(|run| (run % 2 == 1, run / 2)) {
             let life = Life { spawns_left: usize::MAX, late_spawns: 0, aborts: Vec::new() };
             let life = Arc::new(Mutex::new(life));

@@ -129,7 +129,9 @@ async fn tasks_are_on_tokio(runtime: Rt) -> Vec<bool> {
 
 #[test]
 fn only_the_tokio_adapter_runs_on_tokio() {
-    on_tokio(async |runtime| assert_eq!(tasks_are_on_tokio(runtime).await, [true; 7]));
-    on_smol(async |runtime| assert_eq!(tasks_are_on_tokio(runtime).await, [false; 7]));
-    on_async_std(async |runtime| assert_eq!(tasks_are_on_tokio(runtime).await, [false; 7]));
+    on_tokio(async |runtime| assert_eq!(tasks_are_on_tokio(runtime).await, [true; FORMS.len()]));
+    on_smol(async |runtime| assert_eq!(tasks_are_on_tokio(runtime).await, [false; FORMS.len()]));
+    on_async_std(async |runtime| {
+        assert_eq!(tasks_are_on_tokio(runtime).await, [false; FORMS.len()])
+    });
 }

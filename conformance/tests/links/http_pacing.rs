@@ -1,11 +1,14 @@
 //! `Retry-After` and `Keep-Alive`: when a peer may be asked again, and on which connection.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Mutex, time::Duration};
 
-use futures_util::{FutureExt, future::join};
+use futures_util::{
+    AsyncWriteExt, FutureExt,
+    future::{join, select},
+};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
-    Link,
+    Asset, Client, Credentials, Link, Order, SharedSecret,
     link::{Handover, HttpConfig, HttpLink, LinkErrorKind},
     spsp::{Refusal, SpspListener, SpspListenerConfig},
 };
@@ -22,6 +25,7 @@ use crate::{
 
 on_every_runtime!(
     no_prepare_leaves_before_retry_after,
+    a_sender_that_is_always_told_to_wait_asks_seldom_and_gives_up,
     a_callback_waits_for_retry_after_unless_that_outlasts_it,
     listeners_keep_connections_for_the_time_that_they_announce,
     a_connection_is_not_used_near_the_end_of_its_keep_alive,
@@ -53,6 +57,46 @@ async fn no_prepare_leaves_before_retry_after(runtime: Rt) {
             clock.advance(SECOND);
         }
         ready.await;
+    }
+}
+
+async fn a_sender_that_is_always_told_to_wait_asks_seldom_and_gives_up(runtime: Rt) {
+    for (is_payment, seconds) in [(true, 3), (false, 3), (true, 60), (false, 60)] {
+        let clock = Clock::stopped_wall_too(&runtime);
+        let stopped = clock.runtime();
+        // With one request at a time, none is under way when a pause begins.
+        let (link, port) = sender(&stopped, 1).await;
+        let builder = Client::builder(stopped.clone());
+        let builder = builder.account("test.alice".parse().unwrap(), Asset::new("USD", 2));
+        let client = builder.open(link).await.unwrap();
+        let to = Credentials::new("test.bob".parse().unwrap(), SharedSecret::new([1; 32]));
+        let asked_at = Mutex::new(Vec::new());
+        let refuse = async {
+            let refusal = format!(
+                "HTTP/1.1 429 X\r\nRetry-After: {seconds}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            );
+            loop {
+                let mut server = port.accept().await;
+                if server.try_read_http().await.is_some() {
+                    asked_at.lock().unwrap().push(stopped.now());
+                    let _ = server.0.write_all(refusal.as_bytes()).await;
+                }
+            }
+        };
+        let send = async {
+            let error = match is_payment {
+                true => client.pay(&to, Order::send(100)).await.unwrap_err(),
+                false => client.open_connection(&to).await.unwrap_err(),
+            };
+            assert_eq!(error.totals().map_or(0, |totals| totals.in_doubt), 0);
+        };
+        let mut both = select(Box::pin(send), Box::pin(refuse));
+        while asked_at.lock().unwrap().is_empty() {
+            assert!(runtime.timeout(SECOND / 200, &mut both).await.is_none());
+        }
+        clock.run(SECOND, both).await;
+        let asked_at = asked_at.lock().unwrap();
+        assert!(asked_at.is_sorted_by(|first, next| *first + seconds * SECOND <= *next));
     }
 }
 
