@@ -1,24 +1,36 @@
 //! Prints the tables of `docs/performance.md`. Arguments pick sections by name, and `plot`
 //! redraws the figure.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ilp_stream_benches::{
+    bottlenecks::{Bottleneck, Kind, Usage},
     floor, growth,
-    measure::{Effort, Workload, interleaved},
+    measure::{Effort, Workload, interleaved, median},
     memory,
     pair::Pair,
-    paths,
+    paths::{self, Noise},
     stateless::Stateless,
 };
-use ilp_stream_core::packet::ErrorCode;
+use ilp_stream_core::{
+    Order,
+    packet::{Asset, ErrorCode},
+};
 
 const TEN_MIB: usize = 10 << 20;
-const REJECTS: [(&str, Option<ErrorCode>); 3] = [
+const NOISES: [(&str, Option<Noise>); 3] = [
     ("1,000 packets", None),
-    ("The same with 5% T04", Some(ErrorCode::T04_INSUFFICIENT_LIQUIDITY)),
-    ("The same with 5% R00", Some(ErrorCode::R00_TRANSFER_TIMED_OUT)),
+    ("The same with 5% T04", Some(Noise(20, ErrorCode::T04_INSUFFICIENT_LIQUIDITY))),
+    ("The same with 5% R00", Some(Noise(20, ErrorCode::R00_TRANSFER_TIMED_OUT))),
 ];
+
+/// The first of some seeds that nothing was tuned on. `SEED` repeats an earlier run.
+fn fresh_seed() -> u64 {
+    let clock = || SystemTime::now().duration_since(UNIX_EPOCH).expect("a clock").as_secs() * 1000;
+    let seed = std::env::var("SEED").map_or_else(|_| clock(), |it| it.parse().expect("a number"));
+    println!("\nSeeds from {seed}:");
+    seed
+}
 
 fn heading(columns: &[&str]) {
     println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
@@ -64,27 +76,27 @@ fn cpu(effort: Effort) {
         unreachable!()
     };
     let speed = |nanos: f64| Pair::CHUNK_LEN as f64 * 1000.0 / nanos;
-    heading(&["Work", "Ours", "Floor", "Ratio", "Target"]);
+    heading(&["Work", "Ours", "Floor", "Ratio"]);
     println!(
-        "| Money packet, both cores | {money:.0} ns | {money_floor:.0} ns | {:.2} x floor | at most 1.5 |",
+        "| Money packet, both cores | {money:.0} ns | {money_floor:.0} ns | {:.2} x floor |",
         money / money_floor
     );
     println!(
-        "| Stateless receiver, a packet | {stateless:.0} ns | {stateless_floor:.0} ns | {:.2} x floor | at most 1.3 |",
+        "| Stateless receiver, a packet | {stateless:.0} ns | {stateless_floor:.0} ns | {:.2} x floor |",
         stateless / stateless_floor
     );
     println!(
-        "| Data, 32 KiB packets | {:.0} MB/s | {:.0} MB/s | {:.0}% of floor | at least 85% |",
+        "| Data, 32 KiB packets | {:.0} MB/s | {:.0} MB/s | {:.0}% of floor |",
         speed(data),
         speed(data_floor),
         100.0 * data_floor / data
     );
     println!(
-        "| Money among {streams} idle streams | {among_streams:.0} ns | | {:.2} x one | at most 1.3 |",
+        "| Money among {streams} idle streams | {among_streams:.0} ns | | {:.2} x one |",
         among_streams / money
     );
     println!(
-        "| Money among {connections} idle connections | {among_connections:.0} ns | | {:.2} x one | at most 1.3 |",
+        "| Money among {connections} idle connections | {among_connections:.0} ns | | {:.2} x one |",
         among_connections / money
     );
     if let &[peer_money, peer_stateless] = rust_peer {
@@ -131,17 +143,15 @@ fn cpu(effort: Effort) {
 fn memory(effort: Effort) {
     let ((sending, receiving), (server, client)) =
         (memory::allocations_a_packet(), memory::idle_core_bytes());
-    heading(&["Memory", "Ours", "Target"]);
+    heading(&["Memory", "Ours"]);
+    println!("| Allocations for a money packet | sender {sending:.2}, receiver {receiving:.2} |");
     println!(
-        "| Allocations for a money packet | sender {sending:.2}, receiver {receiving:.2} | at most 1 |"
-    );
-    println!(
-        "| An idle connection with one stream, in the core | server {server} B, client {client} B | at most 2,048 B |"
+        "| An idle connection with one stream, in the core | server {server} B, client {client} B |"
     );
     let _connections = effort.pick(1000, 10);
     #[cfg(feature = "sockets")]
     println!(
-        "| The same with its driver, mean of both ends | {} B | at most 4,096 B |",
+        "| The same with its driver, mean of both ends | {} B |",
         memory::idle_driven_bytes(_connections)
     );
 }
@@ -167,51 +177,81 @@ fn growth(effort: Effort) {
     }
 }
 
+fn ordinary(_: Effort) {
+    heading(&["A payment that fits in one packet", "Round trips", "Prepares"]);
+    let unprobed = Order::send(500).receiver_asset(Asset::new("USD", 2)).no_probe();
+    for (name, order) in [
+        ("A fixed send", Order::send(500)),
+        ("The same with `no_probe`", unprobed),
+        ("A fixed delivery in one asset", Order::deliver(500)),
+    ] {
+        let (round_trips, prepares) = paths::one_packet(order);
+        println!("| {name} | {round_trips} | {prepares} |");
+    }
+}
+
 fn delay(effort: Effort) {
-    heading(&["Over a 50 ms round trip", "Virtual time", "Real sockets", "Target"]);
+    let first = fresh_seed();
+    let slowest = |round_trip, noise| {
+        let seeds = first..first + effort.pick(50, 1);
+        seeds.map(|seed| paths::thousand_packets(seed, round_trip, noise)).max()
+    };
+    heading(&["Over a 50 ms round trip", "Virtual time", "Real sockets"]);
     let seconds = |time: Option<Duration>| {
         time.map_or(String::new(), |time| format!("{:.2} s", time.as_secs_f64()))
     };
-    for ((name, reject), target) in REJECTS.into_iter().zip([0.8, 4.0, 4.0]) {
-        let slowest =
-            (0..effort.pick(50, 1)).map(|seed| paths::thousand_packets(seed, reject)).max();
-        println!(
-            "| {name} | {} | {} | at most {target} s |",
-            seconds(slowest),
-            seconds(real::pay(effort, reject))
-        );
+    for (name, noise) in NOISES {
+        let real = real::pay(effort, noise.map(|Noise(_, code)| code));
+        println!("| {name} | {} | {} |", seconds(slowest(paths::ROUND_TRIP, noise)), seconds(real));
     }
     let len = effort.pick(TEN_MIB, 100_000);
     println!(
-        "| 10 MiB | {} | {} | at most 1.2 s |",
+        "| 10 MiB | {} | {} |",
         seconds(Some(paths::transfer(len))),
         seconds(real::write(len))
     );
+    heading(&["Over a 200 ms round trip", "Virtual time"]);
+    let faults = Some(Noise(5, ErrorCode::T00_INTERNAL_ERROR));
+    for (name, noise) in [("1,000 packets", None), ("The same with 20% T00", faults)] {
+        println!("| {name} | {} |", seconds(slowest(4 * paths::ROUND_TRIP, noise)));
+    }
 }
 
 fn manners(effort: Effort) {
+    let (first, time) = (fresh_seed(), Duration::from_secs(effort.pick(60, 1)));
+    let bottlenecks = (first..first + effort.pick(200, 3)).map(Bottleneck::draw);
+    let usages: Vec<_> = bottlenecks.map(|it| (it.kind, it.usage(time))).collect();
     heading(&[
         "Bottleneck",
-        "Carried (85% or more)",
-        "Rejected (15% or less)",
-        "Two senders: the lesser share (35% or more)",
+        "Drawn",
+        "Within all three bounds",
+        "Carried",
+        "Rejected",
+        "The lesser share",
     ]);
-    let time = Duration::from_secs(effort.pick(60, 1));
-    for bottleneck in paths::bottlenecks() {
-        let (alone, shared) = (bottleneck.usage(1, time), bottleneck.usage(2, time));
+    for kind in Kind::ALL {
+        let usages: Vec<_> = usages.iter().filter(|it| it.0 == kind).map(|it| it.1).collect();
+        if usages.is_empty() {
+            continue;
+        }
+        let figure = |part: fn(&Usage) -> f64, worse: fn(f64, f64) -> f64| {
+            let (values, worst) = (usages.iter().map(part), usages.iter().map(part).reduce(worse));
+            format!("{:.0}% ({:.0}%)", median(values.collect()), worst.expect("a bottleneck"))
+        };
         println!(
-            "| {} | {}% | {}% | {}% |",
-            bottleneck.name, alone.carried, alone.rejected, shared.least_share
+            "| {kind} | {} | {} | {} | {} | {} |",
+            usages.len(),
+            usages.iter().filter(|usage| usage.is_good()).count(),
+            figure(|it| it.carried, f64::min),
+            figure(|it| it.rejected, f64::max),
+            figure(|it| it.lesser_share, f64::min),
         );
     }
 }
 
 #[cfg(feature = "sockets")]
 mod real {
-    use ilp_stream_benches::{
-        measure::median,
-        sockets::{self, Conditions, Flush, run_on},
-    };
+    use ilp_stream_benches::sockets::{self, Conditions, Flush, run_on};
 
     use super::*;
 
@@ -253,7 +293,7 @@ mod real {
             "Round trips a second",
             "Bare echo, flushed in batches",
             "Bare echo, flushed singly",
-            "BTP (60% or more)",
+            "BTP",
             "A payment over BTP",
         ]);
         for (name, runtime) in runtimes {
@@ -317,6 +357,7 @@ fn main() {
         ("cpu", cpu as fn(Effort)),
         ("memory", memory),
         ("growth", growth),
+        ("ordinary", ordinary),
         ("delay", delay),
         ("manners", manners),
         ("btp", real::btp),

@@ -1,5 +1,6 @@
 //! The workloads behind the benchmarks. Each checks the amounts or bytes that it delivers.
 
+pub mod bottlenecks;
 pub mod floor;
 pub mod growth;
 pub mod measure;

@@ -8,11 +8,11 @@ use ilp_stream_core::{
     packet::{ErrorCode, Reject},
     rand_core::{Rng, SeedableRng},
 };
-use ilp_stream_sim::{Action, Connector, Direction, EndId, Event, Network, Receiver};
+use ilp_stream_sim::{Action, Connector, Event, Network, Receiver};
 
 use crate::pair::PACKET_AMOUNT;
 
-/// The round trip of every path here.
+/// The round trip of a path, unless another is named.
 pub const ROUND_TRIP: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(3600);
 
@@ -21,25 +21,44 @@ pub fn connector() -> Connector {
     Connector::new().delay(ROUND_TRIP / 2).max_packet(PACKET_AMOUNT)
 }
 
-fn network(seed: u64, connector: Connector) -> Network {
+pub(crate) fn network(seed: u64, connector: Connector) -> Network {
     Network::builder(seed)
         .connector(connector)
         .receiver(Receiver::server(Config::new().receive_max(u64::MAX)))
         .build()
 }
 
-/// How long 1,000 packets take, from the first probe to the goodbye, with 5% of Prepares
-/// getting `reject` at random.
-pub fn thousand_packets(seed: u64, reject: Option<ErrorCode>) -> Duration {
-    let (mut network, mut rng) = (network(seed, connector()), ChaCha12Rng::seed_from_u64(seed));
-    network.intercept(move |_| match reject {
-        Some(code) if rng.next_u32() % 20 == 0 => Action::Reject(Reject::new(code, "")),
+/// One Prepare in so many gets a Reject with this code, at random.
+#[derive(Clone, Copy, Debug)]
+pub struct Noise(pub u32, pub ErrorCode);
+
+/// How long 1,000 packets take, from the first probe to the answer to the goodbye.
+pub fn thousand_packets(seed: u64, round_trip: Duration, noise: Option<Noise>) -> Duration {
+    let mut network = network(seed, connector().delay(round_trip / 2));
+    let mut rng = ChaCha12Rng::seed_from_u64(seed);
+    network.intercept(move |_| match noise {
+        Some(Noise(one_in, code)) if rng.next_u32() % one_in == 0 => {
+            Action::Reject(Reject::new(code, ""))
+        }
         _ => Action::Pass,
     });
     let payer = network.pay(Config::new(), Order::send(1000 * PACKET_AMOUNT));
     let report = network.finish_payment(payer, PATIENCE).expect("an end");
     assert_eq!((report.error(), report.totals().delivered), (None, 1000 * PACKET_AMOUNT));
     network.elapsed()
+}
+
+/// The round trips until the report of `order` is final, and all of its Prepares, over a path that
+/// takes it in one packet.
+pub fn one_packet(order: Order) -> (u128, u64) {
+    let mut network = network(0, connector());
+    let (payer, limit) = (network.pay(Config::new(), order), network.now().instant() + PATIENCE);
+    while !network.view_payment(payer).expect("a payment").is_final() {
+        assert!(!matches!(network.step(limit).expect("no failure"), Poll::Ready(None)));
+    }
+    let round_trips = network.elapsed().as_millis().div_ceil(ROUND_TRIP.as_millis());
+    assert_eq!(network.finish_payment(payer, PATIENCE).expect("an end").error(), None);
+    (round_trips, network.payment(payer).stats().prepares())
 }
 
 /// How long `len` bytes take, from the connect to their last acknowledgement.
@@ -70,78 +89,6 @@ pub fn transfer(len: usize) -> Duration {
     network.run_until(PATIENCE, application).expect("an end");
     assert_eq!(read, len);
     network.elapsed()
-}
-
-/// A path that carries only so much.
-#[derive(Clone, Debug)]
-pub struct Bottleneck {
-    /// What limits it.
-    pub name: String,
-    connector: Connector,
-    packets_a_second: u64,
-}
-
-/// Limits on money in flight, on money a second and on packets a second, each at three sizes.
-pub fn bottlenecks() -> Vec<Bottleneck> {
-    let in_flight = |packets: u64| Bottleneck {
-        name: format!("T04 above {packets} packets' money in flight"),
-        connector: connector().max_in_flight(packets * PACKET_AMOUNT),
-        packets_a_second: packets * 1000 / ROUND_TRIP.as_millis() as u64,
-    };
-    let refilling = |rate: u64| Bottleneck {
-        name: format!("T04 above {rate} packets' money a second"),
-        connector: connector().liquidity(rate * PACKET_AMOUNT, rate * PACKET_AMOUNT),
-        packets_a_second: rate,
-    };
-    let rate_limited = |rate: u64| Bottleneck {
-        name: format!("T05 above {rate} packets a second"),
-        connector: connector().packet_rate((rate / 50).max(5), rate),
-        packets_a_second: rate,
-    };
-    [[4, 20, 100].map(in_flight), [10, 200, 1000].map(refilling), [10, 200, 1000].map(rate_limited)]
-        .concat()
-}
-
-/// How senders used a [`Bottleneck`], in percent.
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    /// Of what it can carry.
-    pub carried: u64,
-    /// Of all Prepares, probes and start-up included.
-    pub rejected: u64,
-    /// The smallest sender's part of the money.
-    pub least_share: u64,
-}
-
-impl Bottleneck {
-    /// Starts `senders` endless payments a second apart, and watches for `time` after the last.
-    pub fn usage(&self, senders: usize, time: Duration) -> Usage {
-        let mut network = network(0, self.connector.clone());
-        let mut payers = Vec::new();
-        for earlier in 0..senders {
-            network
-                .run_for(Duration::from_secs(earlier.min(1) as u64), |_, _| {})
-                .expect("no failure");
-            payers.push(network.pay(Config::new(), Order::send(1 << 40)));
-        }
-        let before: Vec<_> = payers.iter().map(|&payer| sent(&network, payer)).collect();
-        network.run_for(time, |_, _| {}).expect("no failure");
-        let shares: Vec<_> = payers
-            .iter()
-            .zip(before)
-            .map(|(&payer, before)| sent(&network, payer) - before)
-            .collect();
-        let (total, books) = (shares.iter().sum::<u64>(), network.books(Direction::Forward));
-        Usage {
-            carried: 100 * total / (self.packets_a_second * PACKET_AMOUNT * time.as_secs()),
-            rejected: (100 * books.rejected()).div_ceil(books.prepares),
-            least_share: 100 * shares.iter().min().expect("a sender") / total,
-        }
-    }
-}
-
-fn sent(network: &Network, payer: EndId) -> u64 {
-    network.view_payment(payer).expect("a payment").totals().sent
 }
 
 /// An SVG of one payment's packets in flight, on a path whose liquidity falls and returns.

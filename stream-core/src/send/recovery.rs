@@ -157,10 +157,11 @@ impl Recovery {
             let failure = arrived.is_none().then(|| self.classify(response.disposition, amount));
             return self.on_probe(now, (amount, round), failure, failed);
         }
+        let round_trip = self.round_trip();
         let throttle = &mut self.throttles[sent.kind.lane() as usize];
         throttle.congestion.on_resolved();
         if response.is_fulfilled() {
-            throttle.congestion.on_fulfill(config.max_in_flight);
+            throttle.congestion.on_fulfill(config.max_in_flight, round_trip);
             // Small packets that pass are no progress for bytes that do not.
             self.is_data_failing &= sent.kind != PacketKind::Data;
             if self.is_data_failing && sent.kind.lane() == Lane::Frames {

@@ -210,7 +210,7 @@ fn statistics_explain_a_slow_payment() {
     let stats = story.network.payment(payer).stats();
     assert_eq!(
         (stats.round_trip(), stats.packet_size(), stats.window()),
-        (Some(millis(20)), Some(10), 16)
+        (Some(millis(20)), Some(10), 24)
     );
     let rejects: Vec<_> =
         stats.rejects().filter(|(code, _)| *code != ErrorCode::F99_APPLICATION_ERROR).collect();
