@@ -16,6 +16,7 @@ mod quote;
 mod ratio;
 mod reject_holds;
 mod rooms;
+mod sender;
 mod shop;
 mod stateless;
 mod stored;

@@ -9,7 +9,7 @@ use ilp_stream_core::{
 };
 use proptest::prelude::*;
 
-use crate::{peer::*, shop::*, world::*};
+use crate::{peer::*, sender::Sender, shop::*, world::*};
 
 const AWKWARD_RATE: Ratio = Ratio::new(49_637, 10_000).unwrap();
 
@@ -136,7 +136,7 @@ fn a_blocked_stream_hears_of_room_that_has_come_back_and_of_the_end() {
         assert_eq!(shop.received, 9_950);
         shop.received -= 350;
         shop.run_for(20 * SECOND);
-        let Payer::Stream(client) = &shop.payers[0] else { unreachable!() };
+        let Sender::Connection(client) = &shop.payers[0] else { unreachable!() };
         assert_eq!((shop.received, client.totals().delivered), (10_000, 10_300));
         let error = ready(client.outcome()).unwrap_err();
         assert_eq!(error.decline(), Some(Decline::Paid), "{error}");

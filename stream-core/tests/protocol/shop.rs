@@ -8,7 +8,10 @@ use ilp_stream_core::{
     *,
 };
 
-use crate::world::*;
+use crate::{
+    sender::{Sender, on_sender},
+    world::*,
+};
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// Nothing here takes nearly as long.
@@ -21,20 +24,6 @@ pub(crate) enum Kind {
 }
 
 pub(crate) const KINDS: [Kind; 2] = [Kind::Stateless, Kind::Stateful];
-
-pub(crate) enum Payer {
-    Payment(Box<Payment>),
-    Stream(Box<Connection>),
-}
-
-macro_rules! either {
-    ($payer:expr, $it:ident => $call:expr) => {
-        match $payer {
-            Payer::Payment($it) => $call,
-            Payer::Stream($it) => $call,
-        }
-    };
-}
 
 enum Step {
     Arrival(ReplyToken, Prepare),
@@ -55,7 +44,7 @@ pub(crate) struct Shop {
     pub(crate) lookup_time: Option<Duration>,
     /// The lookups that are still to fail.
     pub(crate) failures: usize,
-    pub(crate) payers: Vec<Payer>,
+    pub(crate) payers: Vec<Sender>,
     pub(crate) elapsed: Duration,
     stateless: Option<&'static StatelessReceiver>,
     server: Option<Server>,
@@ -105,16 +94,16 @@ impl Shop {
     pub(crate) fn start(&mut self, order: Order) {
         let (to, config, rng) = self.new_payer();
         let payment = Payment::new(self.now(), config, &to, usd(), order, rng);
-        self.payers.push(Payer::Payment(Box::new(payment)));
+        self.payers.push(Sender::Payment(Box::new(payment)));
     }
 
     /// Runs until all payments have ended, and gives their reports.
     pub(crate) fn finish(&mut self) -> Vec<Report> {
         self.run_for(TIME_LIMIT);
         let reports = self.payers.iter().filter_map(|payer| match payer {
-            Payer::Payment(payment) if payment.next_deadline().is_none() => Some(payment.report()),
-            Payer::Payment(payment) => panic!("it never ended: {payment:?}"),
-            Payer::Stream(_) => None,
+            Sender::Payment(payment) if payment.next_deadline().is_none() => Some(payment.report()),
+            Sender::Payment(payment) => panic!("it never ended: {payment:?}"),
+            Sender::Connection(_) => None,
         });
         reports.collect()
     }
@@ -130,14 +119,15 @@ impl Shop {
         let mut client = Connection::client(self.now(), config, &to, usd(), None, rng);
         assert_eq!(client.open_stream(), std::task::Poll::Ready(Ok(ONE)));
         client.pay_up_to(ONE, amount).unwrap();
-        self.payers.push(Payer::Stream(Box::new(client)));
+        self.payers.push(Sender::Connection(Box::new(client)));
     }
 
     pub(crate) fn run_for(&mut self, span: Duration) {
         let end = self.elapsed + span;
         loop {
             self.drive();
-            let payers = self.payers.iter().map(|payer| either!(payer, it => it.next_deadline()));
+            let payers =
+                self.payers.iter().map(|payer| on_sender!(payer, it => it.next_deadline()));
             let timers = payers.chain(self.connections.values().map(Connection::next_deadline));
             let timers = timers.flatten().map(|at| at.saturating_duration_since(Instant::START));
             let next = timers.chain(self.agenda.keys().next().map(|(at, _)| *at)).min();
@@ -158,9 +148,9 @@ impl Shop {
     fn drive(&mut self) {
         let now = self.now();
         for at in 0..self.payers.len() {
-            either!(&mut self.payers[at], it => it.handle_timeout(now));
+            on_sender!(&mut self.payers[at], it => it.handle_timeout(now));
             while let Some((id, prepare)) =
-                either!(&mut self.payers[at], it => it.poll_prepare(now))
+                on_sender!(&mut self.payers[at], it => it.poll_prepare(now))
             {
                 let (token, amount) = (ReplyToken(self.sent.len() as u64), prepare.amount);
                 self.sent.push((at, id));
@@ -196,7 +186,7 @@ impl Shop {
         match step {
             Step::Return(token, reply) => {
                 let (at, id) = self.sent[token.0 as usize];
-                either!(&mut self.payers[at], it => it.handle_reply(now, id, &reply.into()));
+                on_sender!(&mut self.payers[at], it => it.handle_reply(now, id, &reply.into()));
             }
             Step::Arrival(token, prepare) => match self.stateless {
                 Some(receiver) => self.examine(receiver, token, &prepare),

@@ -13,23 +13,12 @@ use ilp_stream_core::{
     *,
 };
 
-use crate::world::*;
+use crate::{
+    sender::{Sender, on_sender},
+    world::*,
+};
 
 pub(super) const MAX_PACKET: u64 = 100;
-
-pub(super) enum Sender {
-    Payment(Box<Payment>),
-    Connection(Box<Connection>),
-}
-
-macro_rules! on_sender {
-    ($sender:expr, $it:ident => $call:expr) => {
-        match $sender {
-            Sender::Payment($it) => $call,
-            Sender::Connection($it) => $call,
-        }
-    };
-}
 
 /// What outlives a crash: the receiver, the connector's books, and the journal.
 pub(super) struct Bench {
