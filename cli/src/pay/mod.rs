@@ -34,11 +34,19 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct Args {
     #[command(flatten)]
     terms: TermsArgs,
+    /// Send at once, and probe only if the path refuses. Needs --min-rate, --any-rate or
+    /// --receiver-asset, which is then taken on trust
+    #[arg(long, conflicts_with = "deliver")]
+    no_probe: bool,
     #[command(flatten)]
     journal: JournalArgs,
 }
 
-pub(crate) async fn run(Args { terms, journal }: Args, output: Output) -> Result<(), Failure> {
+pub(crate) async fn run(
+    Args { terms, no_probe, journal }: Args,
+    output: Output,
+) -> Result<(), Failure> {
+    let terms = if no_probe { terms.without_probes()? } else { terms };
     let mut signals = Signals::catch()?;
     let mut attempt = signals.or_interrupted(journal.begin(&terms)).await?;
     let paid = pay(&terms, attempt.as_mut(), &mut signals, output).await;

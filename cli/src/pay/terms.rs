@@ -39,6 +39,8 @@ pub(crate) struct Args {
     slippage: Ratio,
     #[command(flatten)]
     link: LinkArgs,
+    #[arg(skip)]
+    skips_probes: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -82,6 +84,16 @@ pub(super) struct Prepared {
 }
 
 impl Args {
+    /// Fails unless the floor is known before the receiver has answered.
+    pub(super) fn without_probes(self) -> Result<Self, Failure> {
+        let needs_asset = matches!(self.floor.floor(), RateFloor::Par | RateFloor::Price(_));
+        if needs_asset && self.receiver_asset.is_none() {
+            return Err(Failure::usage("--no-probe needs a floor that is known before any answer")
+                .hint("give --receiver-asset CODE:SCALE, --min-rate or --any-rate"));
+        }
+        Ok(Self { skips_probes: true, ..self })
+    }
+
     /// What a journal knows the payee by. Credentials from a pointer differ with each query.
     pub(super) fn destination_name(&self) -> Result<String, Failure> {
         Ok(match self.destination.parse()? {
@@ -143,6 +155,7 @@ impl Args {
             // It was asked for, or the amount was read in it, so no other will do.
             order = order.receiver_asset(asset);
         }
+        let order = if self.skips_probes { order.no_probe() } else { order };
         Ok(Prepared { client, receiver, goal, order })
     }
 }

@@ -38,6 +38,22 @@ fn a_delivery_is_read_in_the_receivers_asset_and_summed_up_in_plain_lines() {
 }
 
 #[test]
+fn no_probe_needs_a_floor_without_an_answer_and_probes_only_when_the_path_refuses() {
+    let net = Net::start(TWO_ASSETS);
+    let bob = Peer::start(&net);
+    let pay =
+        |terms| net.command(&format!("pay {} --json --no-probe {terms}", bob.destination())).run();
+    assert_says(&pay("--send 1000 --price 0.8").exited(2).printed(), &["--receiver-asset"]);
+    pay("--deliver 8 --any-rate").exited(2);
+    let done = pay("--send 1000 --price 0.8 --receiver-asset EUR:4").last("done", 0);
+    assert_eq!(totals(&done), [1000, 8, 0]);
+    let done = pay("--send 1USD --min-rate 0.0079").last("done", 0);
+    assert_eq!(totals(&done), [1_000_000, 8000, 0]);
+    assert_eq!(totals(&pay("--send 1000 --min-rate 0.02").last("error", 1)), [0, 0, 0]);
+    assert_eq!(bob.received(), 8008);
+}
+
+#[test]
 fn another_asset_needs_a_floor_and_keeps_it() {
     let net = Net::start(TWO_ASSETS);
     let bob = Peer::start(&net);

@@ -13,6 +13,7 @@ mod environment;
 mod explaining;
 mod faults;
 mod flushing;
+mod goodbyes;
 mod hooks;
 mod journals;
 mod leaks;

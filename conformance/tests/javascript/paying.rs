@@ -8,7 +8,11 @@ use crate::{
     network::{MICRO, NANO, Network, TRANSPORTS},
 };
 
-with_node!(we_pay_both_receivers_over_btp_and_http, our_data_and_their_refusal_get_across);
+with_node!(
+    we_pay_both_receivers_over_btp_and_http,
+    ordinary_payments_follow_each_other_on_one_secret_with_few_prepares,
+    our_data_and_their_refusal_get_across,
+);
 
 async fn we_pay_both_receivers_over_btp_and_http(runtime: Rt) {
     let network = Network::start(runtime);
@@ -61,6 +65,29 @@ async fn pay_every_way(network: &Network, transport: &str, receiver: &str, scale
         assert_eq!(books, (sent, -delivered));
     }
     assert!(network.packets(&receiver).await.len() >= 75);
+}
+
+async fn ordinary_payments_follow_each_other_on_one_secret_with_few_prepares(runtime: Rt) {
+    let network = Network::start(runtime);
+    for transport in TRANSPORTS {
+        for kind in ["streamServer", "statelessReceiver"] {
+            let (client, ours) = network.client(transport, MICRO).await;
+            let theirs = network.account(transport, MICRO).await;
+            let receiver = network.call(kind, json!({ "account": theirs })).await;
+            let (credentials, _) = network.query(&receiver, "shop").await;
+            let unprobed = Order::send(1000).receiver_asset(client.asset().clone()).no_probe();
+            let mut sent = 0;
+            for (order, before_goodbye) in
+                [(unprobed.clone(), 1), (Order::send(1000), 3), (unprobed, 1)]
+            {
+                let payment = client.pay(&credentials, order);
+                sent += payment.finished().await.unwrap().totals().sent;
+                let prepares = payment.stats().prepares();
+                assert!(prepares <= before_goodbye + 1, "{prepares} to {kind} over {transport}");
+            }
+            assert_eq!((sent, network.balance(&ours).await), (3000, 3000));
+        }
+    }
 }
 
 async fn our_data_and_their_refusal_get_across(runtime: Rt) {

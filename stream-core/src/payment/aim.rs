@@ -12,6 +12,9 @@ use crate::{
 /// With no price to go by, a unit of the receiver's is taken to cost as little as one part in this
 /// many of par.
 const UNKNOWN_PRICE_MARGIN: u64 = 64;
+/// A small probe can lose most of itself where several connectors round, and so make a larger
+/// amount look this many times as dear as it is.
+const ROUNDING_MARGIN: u64 = 4;
 
 /// `wants_rate` says that what one packet delivers would not be enough to know.
 pub(super) fn aim(
@@ -49,7 +52,10 @@ fn cost_of_delivery(
     let floor = order.floor(config);
     let quoted = order.quote.as_ref().map(|quote| quote.low_rate).filter(|rate| !rate.is_zero());
     let guess = match (curve.rate(), quoted.or_else(|| at(floor))) {
-        (Some(rate), _) if !rate.low.is_zero() => rate.high.div_floor(missing),
+        (Some(rate), _) if !rate.low.is_zero() => match rate.high.div_floor(missing) {
+            guess if guess > path.passed() => guess / ROUNDING_MARGIN,
+            guess => guess,
+        },
         (_, Some(expected)) => expected.div_ceil(missing),
         // Par needs the same currency, and most such receivers count it as we do.
         (None, None) if floor == RateFloor::Par && order.receiver_asset.is_none() => missing,

@@ -1,14 +1,18 @@
-//! The frames of each kind of Prepare that a payment sends.
+//! The frames of each kind of Prepare that a payment sends, and of the replies.
 
 use ilpv4_packet::Asset;
 
 use crate::{
     CloseCode, Error, StreamId,
+    evidence::Evidence,
+    peer_asset::learn_asset,
+    room::EVERY_STREAM,
+    send::{PacketKind, Response},
     wire::{Draft, Frame},
 };
 
 /// A payment has one stream, the first that a client may open.
-pub(super) const STREAM: StreamId = StreamId::new(1);
+const STREAM: StreamId = StreamId::new(1);
 
 /// It leaves out the empty address, which interledger-rs cannot parse.
 pub(super) fn introduce(draft: &mut Draft, asset: &Asset) {
@@ -39,4 +43,41 @@ pub(super) fn say_goodbye(draft: &mut Draft, error: Option<&Error>) {
         Some(_) => (CloseCode::APPLICATION_ERROR, "the payment ended early"),
     };
     draft.push(Frame::ConnectionClose { code, message });
+}
+
+/// Takes in what the receiver says in its reply to a packet of `kind`. An error ends the payment.
+pub(super) fn take(
+    response: &Response<'_>,
+    kind: PacketKind,
+    receiver_asset: &mut Option<Asset>,
+    evidence: &mut Evidence,
+) -> Result<(), Error> {
+    let mut closed = None;
+    for frame in response.frames() {
+        match *frame {
+            Frame::ConnectionAssetDetails { code, scale } => {
+                learn_asset(receiver_asset, code, scale)?
+            }
+            Frame::StreamMaxMoney { stream: STREAM, .. }
+            | Frame::StreamReceipt { stream: STREAM, .. } => {
+                evidence.note(frame);
+            }
+            Frame::ConnectionClose { code, message }
+            | Frame::StreamClose { stream: STREAM, code, message } => {
+                closed = Some(Error::from_close(code, message).unwrap_or(Error::Closed));
+            }
+            _ => {}
+        }
+    }
+    closed
+        .filter(|_| kind != PacketKind::Goodbye)
+        .map_or(Ok(()), |closed| Err(response.decline().unwrap_or(closed)))
+}
+
+/// Whether the reply is from a receiver that keeps limits for each stream.
+pub(super) fn keeps_limits(response: &Response<'_>) -> bool {
+    response.frames().iter().any(|frame| match *frame {
+        Frame::StreamMaxMoney { stream, .. } => stream != EVERY_STREAM,
+        _ => matches!(frame, Frame::StreamMaxData { .. }),
+    })
 }

@@ -9,6 +9,7 @@
 
 mod aim;
 mod delivery;
+mod event;
 mod exact;
 mod frames;
 mod inherited;
@@ -19,7 +20,8 @@ mod plan;
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
-use frames::STREAM;
+pub use event::PaymentEvent;
+use event::Unreported;
 use ilpv4_packet::{Address, Asset, Prepare};
 use inherited::Inherited;
 use inquiry::Inquiry;
@@ -31,29 +33,14 @@ use crate::{
     Config, Credentials, Doubt, Error, Goal, Instant, Now, Outcome, PrepareId, Quote, RateFloor,
     Ratio, Report, Settlement, Stats, Totals,
     journal::Entry,
-    peer_asset::learn_asset,
-    room::EVERY_STREAM,
     send::{
-        Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Portion, RateBounds, Resolved, Response,
+        Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Portion, RateBounds, Resolved,
         ReturnAddress, Session,
     },
     time::earliest,
     totals::Fate,
-    wire::{Draft, Frame, Scratch, Sealer},
+    wire::{Draft, Scratch, Sealer},
 };
-
-/// Something that happened in a [`Payment`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum PaymentEvent {
-    /// The path has been probed, and the payment is possible on these terms. With
-    /// [`Order::no_probe`] it comes at once, and again if the path has to be probed after all.
-    Quoted(Box<Quote>),
-    /// The totals have changed since the last such event.
-    Progress(Totals),
-    /// It is over, and no packet is in flight. This is the last event.
-    Ended(Box<Report>),
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -83,14 +70,6 @@ pub struct Payment {
     phase: Phase,
     error: Option<Error>,
     unreported: Unreported,
-}
-
-/// The events that wait to be polled. Repeats merge.
-#[derive(Default)]
-struct Unreported {
-    quote: bool,
-    progress: bool,
-    end: bool,
 }
 
 impl Payment {
@@ -541,18 +520,13 @@ impl Payment {
 
     fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
         let Resolved { sequence, kind, response, movement, failure, breach, .. } = resolved;
-        let close = self.take_frames(&response, kind).err();
+        let Self { order, plan, .. } = self;
+        let close =
+            frames::take(&response, kind, &mut order.receiver_asset, &mut plan.evidence).err();
         self.plan.evidence.note_offer(response.frames(), self.session.next_sequence());
         if matches!(kind, PacketKind::Greeting | PacketKind::Control) {
-            let is_limit = |frame: &Frame<'_>| {
-                matches!(frame, Frame::StreamMaxMoney { .. } | Frame::StreamMaxData { .. })
-                    && !matches!(frame, Frame::StreamMaxMoney { stream: EVERY_STREAM, .. })
-            };
-            let keeps_limits = response.frames().iter().any(is_limit);
-            self.inquiry.on_resolved(
-                now,
-                keeps_limits && self.plan.evidence.stream_room(0).is_none_or(|room| room == 0),
-            );
+            let has_none = self.plan.evidence.stream_room(0).is_none_or(|room| room == 0);
+            self.inquiry.on_resolved(now, has_none && frames::keeps_limits(&response));
         }
         if let Some(movement) = movement {
             self.plan.on_resolved(movement);
@@ -571,30 +545,6 @@ impl Payment {
             self.end(now, Some(error));
         }
         self.advance();
-    }
-
-    /// Takes in what the receiver says in a reply. An error ends the payment.
-    fn take_frames(&mut self, response: &Response<'_>, kind: PacketKind) -> Result<(), Error> {
-        let mut closed = None;
-        for frame in response.frames() {
-            match *frame {
-                Frame::ConnectionAssetDetails { code, scale } => {
-                    learn_asset(&mut self.order.receiver_asset, code, scale)?
-                }
-                Frame::StreamMaxMoney { stream: STREAM, .. }
-                | Frame::StreamReceipt { stream: STREAM, .. } => {
-                    self.plan.evidence.note(frame);
-                }
-                Frame::ConnectionClose { code, message }
-                | Frame::StreamClose { stream: STREAM, code, message } => {
-                    closed = Some(Error::from_close(code, message).unwrap_or(Error::Closed));
-                }
-                _ => {}
-            }
-        }
-        closed
-            .filter(|_| kind != PacketKind::Goodbye)
-            .map_or(Ok(()), |closed| Err(response.decline().unwrap_or(closed)))
     }
 
     /// Stops sending. The first cause stands.

@@ -180,10 +180,10 @@ impl Plan {
         let Totals { delivered, in_flight, unsent, .. } = self.totals();
         let room = self.room(quote, path, terms);
         let to_fill =
-            receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, terms);
+            || receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, terms);
         let Goal::Deliver(total) = quote.goal else {
             let can_finish = room.is_none_or(|room| terms.rate.low.mul_floor(unsent) <= room);
-            let room = if can_finish { room } else { to_fill };
+            let room = if can_finish { room } else { to_fill() };
             return self.budget.next_portion(path, terms, u64::MAX, room).map(Some);
         };
         match self.delivery.next(total, &mut self.budget, path, terms)? {
@@ -196,7 +196,7 @@ impl Plan {
                 // invoice.
                 match self.evidence.due().filter(|_| in_flight == 0) {
                     Some(_) => {
-                        self.budget.part_within(path, terms, portion.amount, to_fill).map(Some)
+                        self.budget.part_within(path, terms, portion.amount, to_fill()).map(Some)
                     }
                     None => Err(Obstacle::NoRoom),
                 }

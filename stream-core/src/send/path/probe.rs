@@ -207,8 +207,8 @@ pub(super) fn next_amounts(
     let (passed, rate) = (size.passed, curve.rate());
     let (reach, search_reach) =
         aim.map_or((u64::MAX, u64::MAX), |it| (it.reach(), it.search_reach()));
-    // The reach moves a little as a delivery's cost becomes clearer, which is not worth a round.
-    if aim.is_some() && passed >= reach / 2 {
+    // The reach grows as a delivery's cost becomes clearer, which is not worth another round.
+    if aim.is_some() && passed >= search_reach / 2 && (size.ceiling.is_none() || passed >= reach) {
         return Vec::new();
     }
     let refused = refused.filter(|&refused| passed > 0 && refused > passed);
