@@ -32,6 +32,7 @@ pages! {
     security: "docs/security.md",
     sending: "docs/sending.md",
     simulation: "docs/simulation.md",
+    wallets: "docs/wallets.md",
 }
 
 /// Only rustdoc hides a line that starts with `#`. Everywhere else the reader would see it.

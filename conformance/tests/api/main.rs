@@ -30,5 +30,6 @@ mod spans;
 mod stalls;
 mod streams;
 mod transports;
+mod wallets;
 
 type Rt = std::sync::Arc<dyn ilp_stream_tokio::Runtime>;
