@@ -33,9 +33,11 @@ pub(super) fn for_link(error: &LinkError) -> Option<&'static str> {
         LinkErrorKind::Unreachable | LinkErrorKind::TimedOut => {
             "check --link, and that the connector is running"
         }
-        LinkErrorKind::TokenRefused => "check --token or ILP_STREAM_TOKEN",
+        LinkErrorKind::TokenRefused => "check --token or ILP_STREAM_TOKEN, or --jwt-secret",
         LinkErrorKind::UntrustedCertificate => return for_certificate(error),
-        LinkErrorKind::Protocol => "check the scheme, port and path of --link",
+        LinkErrorKind::Protocol => {
+            "check the scheme, port and path of --link, and whether it needs --tls-client-cert"
+        }
         LinkErrorKind::Listen => "choose another port, or port 0 for any free one",
         _ => return None,
     })
@@ -70,7 +72,9 @@ pub(super) fn for_stream(error: &StreamError) -> Option<&'static str> {
         }
         StreamError::Expired(_) => "give packets longer with --expiry SECONDS",
         StreamError::LinkFailed(_) => "check --link, and that the connector is running",
-        StreamError::LinkRefused(_) => "check --link and --token",
+        StreamError::LinkRefused(_) => {
+            "check --link, and what logs you in: --token, --jwt-secret or --tls-client-cert"
+        }
         StreamError::FloorNeeded { receiver: None, .. } => {
             "give --receiver-asset CODE:SCALE if you know it, or else --min-rate or --any-rate"
         }

@@ -46,7 +46,7 @@ fn several_tokens_and_jwt_secrets_get_in_with_either_version() {
         assert_eq!(totals(&pay(flags).last("done", 0)), [5, 5, 0]);
     }
     for flags in ["--token new", "--token one", "--jwt-secret old --http-version 2"] {
-        assert_says(&pay(flags).exited(1).stderr, &["401"]);
+        assert_says(&pay(flags).exited(1).stderr, &["401", "--jwt-secret"]);
     }
     assert_says(&pay("--http-version 3").exited(2).stderr, &["auto, 1.1 or 2"]);
     assert_eq!(amount(&receiver.stop()["received"]), 20);
@@ -81,7 +81,7 @@ fn the_link_asks_for_a_client_certificate_and_spsp_does_not() {
     assert_eq!(totals(&done), [5, 5, 0]);
     let refusal = format!("the TLS handshake with {} failed", text(&ready["listen"]));
     for flags in ["", "--tls-client-cert other.pem --tls-client-key other.key"] {
-        assert_says(&pay(flags).exited(1).stderr, &[&refusal]);
+        assert_says(&pay(flags).exited(1).stderr, &[&refusal, "--tls-client-cert"]);
     }
     assert_eq!(amount(&receiver.stop()["received"]), 5);
 }
