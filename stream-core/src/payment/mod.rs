@@ -1,8 +1,10 @@
 //! One-shot payments, as wallets make them: quote, then a fixed send or a fixed delivery.
 //!
 //! ```text
-//! Unprobed ──refused──> Quoting ──quoted──> Paying ──all paid──> Closing ──all answered──> Ended
+//! Unprobed ──refused──> Quoting ──quoted──> Paying ──all paid──> Closing
 //!    └── paid, or ─────────┴──────────────────┴── failed, or cancelled ──^
+//!
+//! Closing ──no money in flight──> Parting ──the goodbye is done with──> Ended
 //! ```
 //!
 //! It starts as *unprobed* only if its order asks for that.
@@ -50,6 +52,8 @@ enum Phase {
     Paying,
     /// No more money leaves. Packets in flight may still change the totals.
     Closing,
+    /// The report is final, and only the goodbye is left.
+    Parting,
     Ended,
 }
 
@@ -288,8 +292,7 @@ impl Payment {
     /// the goodbye. Drive it until then, and start no other sender on the same credentials, since
     /// a receiver may take the goodbye for theirs.
     pub fn is_final(&self) -> bool {
-        let is_settled = || self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
-        self.phase == Phase::Ended || self.phase == Phase::Closing && is_settled()
+        matches!(self.phase, Phase::Parting | Phase::Ended)
     }
 
     /// The terms, once the path has been probed.
@@ -562,7 +565,11 @@ impl Payment {
         if self.session.is_greeted() {
             self.session.rest(Lane::Frames);
         }
-        if self.phase == Phase::Closing && self.is_final() && self.session.is_drained() {
+        let is_settled = self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
+        if self.phase == Phase::Closing && is_settled {
+            self.phase = Phase::Parting;
+        }
+        if self.phase == Phase::Parting && self.session.is_drained() {
             (self.phase, self.unreported.end) = (Phase::Ended, true);
         }
     }

@@ -47,6 +47,32 @@ fn records_are_written_in_groups_and_the_end_waits_for_the_last_outcome() {
 }
 
 #[test]
+fn an_unprobed_packet_waits_for_its_record_too() {
+    let mut bench = Bench::new();
+    bench.start_payment(Order::send(70).receiver_asset(usd()).no_probe());
+    bench.poll();
+    assert_eq!((bench.prepares, bench.totals().in_flight), (0, 70));
+    bench.run();
+    assert_eq!(bench.report().unwrap().error(), None);
+    assert_eq!((bench.prepares, bench.durable.totals().sent), (2, 70));
+}
+
+#[test]
+fn a_final_report_stays_final_when_a_doubt_is_settled_during_the_goodbye() {
+    let mut bench = at_first_write(Config::new(), Order::send(70));
+    bench.end_write(Ok(()));
+    let ((id, _), now) = (bench.out.pop_front().unwrap(), bench.now());
+    bench.payment().handle_reply(now, id, &Outcome::Lost("the link broke".into()));
+    bench.poll();
+    assert!(bench.payment().is_final() && bench.report().is_none());
+    // Nobody writes this entry, as when the application has let go of the payment.
+    bench.payment().settle(now, id, Settlement::Unpaid).unwrap();
+    assert!(bench.payment().is_final() && bench.payment().report().error().is_some());
+    bench.answer_all();
+    assert_eq!(bench.report().unwrap().totals().unsent, 70);
+}
+
+#[test]
 fn a_journal_that_fails_stops_the_payment_with_true_totals() {
     let mut bench = at_first_write(Config::new(), Order::send(10_000));
     bench.end_write(Ok(()));
