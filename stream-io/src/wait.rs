@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
 use event_listener::{Event, EventListener, listener};
@@ -83,8 +83,18 @@ impl Latch {
         self.0.0.load(Ordering::SeqCst)
     }
 
+    /// Busy tasks poll this at every turn, so it takes the event's lock only for a new waker.
     pub(crate) async fn wait(&self) {
-        until(&self.0.1, || ready_if(self.is_set())).await;
+        let mut waiting = pin!(until(&self.0.1, || ready_if(self.is_set())));
+        let mut known = None::<Waker>;
+        poll_fn(|cx| {
+            if known.as_ref().is_some_and(|known| known.will_wake(cx.waker())) {
+                return ready_if(self.is_set());
+            }
+            known = Some(cx.waker().clone());
+            waiting.as_mut().poll(cx)
+        })
+        .await;
     }
 
     /// Gives `future`'s output, or drops it and gives `None` once the latch is set.
@@ -100,6 +110,8 @@ impl Latch {
 #[derive(Debug, Default)]
 pub(crate) struct Gauge {
     count: AtomicUsize,
+    /// Whether anyone has ever waited. Until then the event, which has a lock, is left alone.
+    is_watched: AtomicBool,
     emptied: Event,
 }
 
@@ -118,13 +130,16 @@ impl Gauge {
     }
 
     pub(crate) async fn emptied(&self) {
+        self.is_watched.store(true, Ordering::SeqCst);
         until(&self.emptied, || ready_if(self.count() == 0)).await;
     }
 }
 
 impl Drop for Counted {
     fn drop(&mut self) {
-        if self.0.count.fetch_sub(1, Ordering::SeqCst) == 1 {
+        if self.0.count.fetch_sub(1, Ordering::SeqCst) == 1
+            && self.0.is_watched.load(Ordering::SeqCst)
+        {
             self.0.emptied.notify(usize::MAX);
         }
     }

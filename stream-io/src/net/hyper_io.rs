@@ -1,9 +1,10 @@
 //! Fits a [`Socket`] to hyper, and reads bodies within a limit.
 
 use std::{
+    cell::Cell,
     io,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
@@ -17,6 +18,11 @@ use crate::runtime::Socket;
 
 /// Reading straight into hyper's buffer would take `unsafe`, so reads go through one this big.
 const READ_LEN: usize = 8 * 1024;
+
+thread_local! {
+    /// Kept, since hyper tries to read several times for each request and a new one must be zeroed.
+    static READ_BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// A head and a body that together are no longer than this leave in one write.
 const JOINED_LEN: usize = 1024;
@@ -40,10 +46,13 @@ impl<F: Unpin> Read for HyperIo<F> {
             out.put_slice(&self.unread.split_to(len));
             return Poll::Ready(Ok(()));
         }
-        let buffer = &mut [0; READ_LEN][..out.remaining().min(READ_LEN)];
-        let len = ready!(Pin::new(&mut *self.socket).poll_read(cx, buffer))?;
-        out.put_slice(&buffer[..len]);
-        Poll::Ready(Ok(()))
+        let mut buffer = READ_BUFFER.try_with(Cell::take).unwrap_or_default();
+        buffer.resize(READ_LEN, 0);
+        let room = out.remaining().min(READ_LEN);
+        let read = Pin::new(&mut *self.socket).poll_read(cx, &mut buffer[..room]);
+        let read = read.map_ok(|len| out.put_slice(&buffer[..len]));
+        let _ = READ_BUFFER.try_with(|kept| kept.set(buffer));
+        read
     }
 }
 

@@ -1,6 +1,6 @@
 //! Work that a link finishes before it flushes or closes.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use event_listener::Event;
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ pub(crate) struct Jobs(Arc<(Mutex<OpenJobs>, Event)>);
 struct OpenJobs {
     started: u64,
     open: BTreeSet<u64>,
+    /// Whether anyone has found jobs open since the last notification.
+    is_awaited: bool,
 }
 
 impl Jobs {
@@ -34,7 +36,12 @@ impl Jobs {
     pub(crate) async fn finish_current(&self) {
         let (jobs, event) = &*self.0;
         let last = jobs.lock().started;
-        let finished = || jobs.lock().open.first().is_none_or(|&oldest| oldest > last);
+        let finished = || {
+            let mut jobs = jobs.lock();
+            let is_finished = jobs.open.first().is_none_or(|&oldest| oldest > last);
+            jobs.is_awaited |= !is_finished;
+            is_finished
+        };
         until(event, || ready_if(finished())).await;
     }
 }
@@ -47,7 +54,12 @@ pub(crate) struct Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.jobs.0.0.lock().open.remove(&self.number);
-        self.jobs.0.1.notify(usize::MAX);
+        let mut jobs = self.jobs.0.0.lock();
+        jobs.open.remove(&self.number);
+        let is_awaited = mem::take(&mut jobs.is_awaited);
+        drop(jobs);
+        if is_awaited {
+            self.jobs.0.1.notify(usize::MAX);
+        }
     }
 }

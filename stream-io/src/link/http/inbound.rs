@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use async_channel::Sender;
 use bytes::Bytes;
 use futures_channel::oneshot;
 use http::{
     HeaderValue, Method, StatusCode,
-    header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE},
+    header::{ALLOW, AUTHORIZATION, WWW_AUTHENTICATE},
     request::Parts,
 };
 use ilpv4_packet::{MAX_INCOMING_PACKET_LEN, Packet, Prepare};
@@ -17,10 +16,11 @@ use super::{
     auth::Gate,
     budget::{Budget, Charge},
     callback::{Acceptance, Callbacks},
+    inbox::Inbox,
     outbound::Awaited,
 };
 use crate::{
-    link::{Incoming, inbox::turned_away},
+    link::Incoming,
     net::{
         http_server::{Admission, Answer, Service},
         jobs::Jobs,
@@ -33,7 +33,7 @@ const MAX_REQUEST_ID_LEN: usize = 64;
 pub(super) struct Inbound {
     pub(super) gate: Gate,
     pub(super) wants_http2: bool,
-    pub(super) inbox: Sender<Incoming>,
+    pub(super) inbox: Inbox,
     /// Replies that have been given and not yet written.
     pub(super) replies: Jobs,
     pub(super) budget: Budget,
@@ -103,7 +103,7 @@ impl Inbound {
     async fn reply_in_body(&self, prepare: Prepare, charge: Charge) -> Answer {
         let (sender, receiver) = oneshot::channel();
         let replies = self.replies.clone();
-        self.enqueue(Incoming::new(prepare, move |reply, confirmation| {
+        self.inbox.push(Incoming::new(prepare, move |reply, confirmation| {
             drop(sender.send((reply, confirmation, replies.start(), charge)));
         }));
         // The Prepare was handed on, so no status from here on may say that it was not taken.
@@ -114,12 +114,12 @@ impl Inbound {
         let Some(charge) = charge.resize(reply.encoded_len()) else {
             return failed("too many replies are unread");
         };
-        let mut answer = Answer::text(StatusCode::OK, reply.to_bytes());
+        let mut answer = Answer::new(StatusCode::OK, OCTET_STREAM, reply.to_bytes());
         answer.on_written = Some(Box::new(move |handover| {
             confirmation.report(handover);
             drop((job, charge));
         }));
-        answer.with(CONTENT_TYPE, OCTET_STREAM)
+        answer
     }
 
     fn in_callback_mode(
@@ -144,7 +144,7 @@ impl Inbound {
             }
         };
         match mode.callbacks.accept(id, prepare, charge, self.replies.clone()) {
-            Acceptance::New(incoming) => self.enqueue(incoming),
+            Acceptance::New(incoming) => self.inbox.push(incoming),
             Acceptance::Repeated => {}
             Acceptance::Busy => return self.no_room_for(None),
         }
@@ -156,12 +156,6 @@ impl Inbound {
         match self.callback_mode.as_ref().zip(request_id) {
             Some((mode, id)) if mode.callbacks.knows(id) => Answer::text(StatusCode::ACCEPTED, ""),
             _ => Answer::text(StatusCode::TOO_MANY_REQUESTS, "the receiver is busy"),
-        }
-    }
-
-    fn enqueue(&self, incoming: Incoming) {
-        if let Err(error) = self.inbox.try_send(incoming) {
-            error.into_inner().into_parts().1.respond(turned_away());
         }
     }
 }

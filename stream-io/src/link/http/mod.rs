@@ -5,6 +5,7 @@ mod budget;
 mod callback;
 mod connections;
 mod inbound;
+mod inbox;
 mod jwt;
 mod outbound;
 mod pause;
@@ -12,19 +13,17 @@ mod pool;
 
 use std::{fmt, net::SocketAddr, sync::Arc};
 
-use async_channel::Receiver;
 use auth::Gate;
 use budget::Budget;
 use callback::Callbacks;
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use ilpv4_packet::{Prepare, Reply};
 use inbound::{CallbackMode, Inbound};
+use inbox::Inbox;
 use outbound::Awaited;
 use pool::{Pool, Posts};
 
-use super::{
-    HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::shut_inbox,
-};
+use super::{HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError};
 use crate::{
     Runtime,
     net::{
@@ -35,12 +34,9 @@ use crate::{
     wait::Latch,
 };
 
-const OCTET_STREAM: &str = "application/octet-stream";
+const OCTET_STREAM: HeaderValue = HeaderValue::from_static("application/octet-stream");
 const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
 const CALLBACK_URL: HeaderName = HeaderName::from_static("callback-url");
-
-/// The Prepares that may wait to be received. Past it they get T99.
-const MAX_INBOX: usize = 4096;
 
 /// An ILP-over-HTTP link to one peer. It sends, listens, or does both.
 ///
@@ -57,7 +53,6 @@ struct Halves {
 struct Listening {
     local_addr: SocketAddr,
     inbound: Arc<Inbound>,
-    inbox: Receiver<Incoming>,
     closing: Latch,
     closed: Jobs,
 }
@@ -129,12 +124,11 @@ impl Listening {
             awaited: Awaited::default(),
         });
         let acceptor = Acceptor::bind(runtime.clone(), address, config.server_tls.clone()).await?;
-        let (sender, inbox) = async_channel::bounded(MAX_INBOX);
         let (replies, budget) = (Jobs::default(), Budget::default());
         let inbound = Arc::new(Inbound {
             gate,
             wants_http2: config.version != HttpVersion::Http1,
-            inbox: sender,
+            inbox: Inbox::default(),
             replies,
             budget,
             callback_mode,
@@ -142,7 +136,7 @@ impl Listening {
         let server = HttpServer::start(acceptor, timeouts, inbound.clone());
         let (closing, closed) = (Latch::default(), Jobs::default());
         let local_addr = server.local_addr;
-        let listening = Self { local_addr, inbound, inbox, closing, closed };
+        let listening = Self { local_addr, inbound, closing, closed };
         runtime.spawn(Box::pin(listening.wind_down(runtime.clone(), server)));
         Ok(listening)
     }
@@ -177,7 +171,7 @@ impl Halves {
             pool.close();
         }
         if let Some(listening) = &self.listening {
-            shut_inbox(&listening.inbox);
+            listening.inbound.inbox.shut();
             listening.closing.set();
         }
     }
@@ -207,7 +201,7 @@ impl Link for HttpLink {
     }
 
     async fn receive(&self) -> Option<Incoming> {
-        self.0.listening.as_ref()?.inbox.recv().await.ok()
+        self.0.listening.as_ref()?.inbound.inbox.next().await
     }
 
     async fn ready(&self) {

@@ -140,8 +140,8 @@ impl Pool {
 
 fn headers(config: &HttpConfig) -> Result<HeaderMap, LinkError> {
     let mut headers = HeaderMap::new();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(OCTET_STREAM));
-    headers.insert(ACCEPT, HeaderValue::from_static(OCTET_STREAM));
+    headers.insert(CONTENT_TYPE, OCTET_STREAM);
+    headers.insert(ACCEPT, OCTET_STREAM);
     if let Some(own) = &config.own_callback_url {
         let url = HeaderValue::try_from(own.url().as_str()).map_err(LinkError::invalid)?;
         headers.insert(CALLBACK_URL, url);

@@ -82,9 +82,14 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) fn text(status: StatusCode, text: impl Into<Bytes>) -> Self {
-        let mut response = Response::new(text.into());
+        Self::new(status, HeaderValue::from_static("text/plain"), text.into())
+    }
+
+    pub(crate) fn new(status: StatusCode, content_type: HeaderValue, body: Bytes) -> Self {
+        let mut response = Response::new(body);
         *response.status_mut() = status;
-        Self { response, on_written: None }.with(header::CONTENT_TYPE, "text/plain")
+        response.headers_mut().insert(header::CONTENT_TYPE, content_type);
+        Self { response, on_written: None }
     }
 
     pub(crate) fn with(mut self, name: header::HeaderName, value: &'static str) -> Self {
