@@ -1,6 +1,9 @@
 //! `receive` among more sockets than it can serve. These read `/proc`.
 
-use std::{io::Write, net::TcpStream};
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
 
@@ -47,15 +50,30 @@ fn spsp_and_health_answer_when_silent_sockets_outnumber_the_descriptors() {
     assert_eq!(ended.stderr.matches("cannot accept").count(), 1, "{ended:?}");
 }
 
-#[test]
-fn slow_clients_with_the_token_stay_within_the_links_memory() {
+/// Checks that `receive` can still be paid after `flood`, and never grew by more than `max_mib`.
+fn assert_survives(max_mib: u64, flood: impl FnOnce(&str)) {
     raise_own_descriptor_limit();
     let flags = "--listen 127.0.0.1:0 --token right --address test.bob --asset USD:2";
     let mut receiver =
         ilp_stream(&format!("receive --json {flags}")).env_remove("ILP_STREAM_LINK").start();
     let ready = receiver.ready();
     let (host, idle) = (text(&ready["listen"]), memory(&receiver, "VmRSS"));
+    flood(host);
 
+    let link = format!("--link http://{host} --token right --address test.alice --asset USD:2");
+    let done = ilp_stream(&format!("pay {} {link} --send 1000 --json", destination(&ready))).run();
+    assert_eq!(totals(&done.last("done", 0)), [1000, 1000, 0]);
+    let (peak, after) = (memory(&receiver, "VmHWM"), memory(&receiver, "VmRSS"));
+    println!("MiB resident: {idle} idle, {peak} at the peak, {after} after they left");
+    assert!(peak - idle <= max_mib, "it grew from {idle} to {peak} MiB");
+}
+
+#[test]
+fn slow_clients_with_the_token_stay_within_the_links_memory() {
+    assert_survives(64, send_slowly);
+}
+
+fn send_slowly(host: &str) {
     // Heads that are too long and that only just fit, with the largest bodies and with small ones.
     for (head_len, body_len) in [(60_000, 43_000), (16_000, 43_000), (16_000, 2000)] {
         let (padding, body) = ("x".repeat(head_len), "x".repeat(body_len - 1));
@@ -74,11 +92,43 @@ fn slow_clients_with_the_token_stay_within_the_links_memory() {
             assert_eq!(status_of(host, "/"), Some(401));
         }
     }
+}
 
-    let link = format!("--link http://{host} --token right --address test.alice --asset USD:2");
-    let done = ilp_stream(&format!("pay {} {link} --send 1000 --json", destination(&ready))).run();
-    assert_eq!(totals(&done.last("done", 0)), [1000, 1000, 0]);
-    let (peak, after) = (memory(&receiver, "VmHWM"), memory(&receiver, "VmRSS"));
-    println!("MiB resident: {idle} idle, {peak} at the peak, {after} after they left");
-    assert!(peak - idle <= 64, "it grew from {idle} to {peak} MiB");
+#[test]
+fn http2_clients_that_open_every_stream_stay_within_the_links_memory() {
+    assert_survives(96, |host| {
+        let mut stuck = Vec::new();
+        for (token, clients) in [("wrong", 300), ("right", 1100), ("wrong", 300)] {
+            let opening = unfinished_http2_requests(token);
+            for _ in 0..clients {
+                let mut client = connect(host);
+                // The listener's settings show that it has begun to read. It may leave instead.
+                client.write_all(&opening).and_then(|()| client.read(&mut [0])).ok();
+                stuck.push(client);
+            }
+        }
+    });
+}
+
+/// A client's preface, a window that lets no answer's body out, and 256 heads with no body.
+fn unfinished_http2_requests(token: &str) -> Vec<u8> {
+    const HEADERS: [u8; 2] = [1, 4];
+    const SETTINGS: [u8; 2] = [4, 0];
+    const NO_WINDOW: [u8; 6] = [0, 4, 0, 0, 0, 0];
+    let frame = |kind: [u8; 2], stream: u32, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8], &kind[..], &stream.to_be_bytes(), payload].concat()
+    };
+    let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
+    let headers = [
+        (":method", "POST"),
+        (":scheme", "http"),
+        (":path", "/"),
+        ("authorization", token),
+        ("content-length", "100"),
+    ];
+    let head = headers.map(|(name, value)| [vec![0], text(name), text(value)].concat()).concat();
+    let mut bytes =
+        [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(SETTINGS, 0, &NO_WINDOW)].concat();
+    bytes.extend((0..256).flat_map(|number| frame(HEADERS, 2 * number + 1, &head)));
+    bytes
 }

@@ -17,7 +17,7 @@ use tokio::io::ReadBuf;
 
 use super::hyper_io::BodyError;
 
-/// The requests under way on one connection, in either direction.
+/// The most requests under way on one connection, in either direction.
 pub(super) const MAX_STREAMS: usize = 256;
 
 pub(super) struct Http2Io<S, F> {

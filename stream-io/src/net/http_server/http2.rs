@@ -25,7 +25,7 @@ use parking_lot::Mutex;
 use super::{Answer, CLOSE_TIMEOUT, OnWritten, Service, Site, Visit, report_flushed};
 use crate::{
     handover::Handover,
-    net::http2_io::{Http2Io, MAX_STREAMS, declared_len, read_body},
+    net::http2_io::{Http2Io, declared_len, read_body},
     runtime::Socket,
 };
 
@@ -40,13 +40,14 @@ pub(super) async fn converse<S: Service>(
     visit: &Arc<Mutex<Visit>>,
 ) -> Box<dyn Socket> {
     let io = Http2Io { socket: &mut socket, unread, on_flushed: || report_flushed(visit) };
+    let allowance = site.allowances.take();
     let handshake = Builder::new()
-        .max_concurrent_streams(MAX_STREAMS as u32)
+        .max_concurrent_streams(allowance.streams as u32)
         .max_header_list_size(S::MAX_HEAD_LEN as u32)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .handshake(io);
     if let Ok(connection) = handshake.await {
-        serve_streams(site, connection, visit).await;
+        serve_streams(site, connection, allowance.streams, visit).await;
     }
     socket
 }
@@ -56,6 +57,7 @@ pub(super) async fn converse<S: Service>(
 async fn serve_streams<S: Service>(
     site: &Site<S>,
     mut connection: Connection<Http2Io<&mut Box<dyn Socket>, impl Fn() + Unpin>, AnswerData>,
+    max_streams: usize,
     visit: &Arc<Mutex<Visit>>,
 ) {
     let runtime = &site.runtime;
@@ -67,7 +69,7 @@ async fn serve_streams<S: Service>(
     let (mut streams, mut is_going_away) = (FuturesUnordered::new(), false);
     poll_fn(|cx| {
         // h2 stops counting a stream when the client resets it, and we only when its future ends.
-        while streams.len() < MAX_STREAMS {
+        while streams.len() < max_streams {
             match connection.poll_accept(cx) {
                 Poll::Ready(Some(Ok((request, responder)))) => {
                     streams.push(respond(site, request, responder, visit));
@@ -77,12 +79,12 @@ async fn serve_streams<S: Service>(
             }
         }
         let open = streams.len();
-        if open == MAX_STREAMS && connection.poll_closed(cx).is_ready() {
+        if open == max_streams && connection.poll_closed(cx).is_ready() {
             return Poll::Ready(());
         }
         while let Poll::Ready(Some(())) = streams.poll_next_unpin(cx) {}
         let has_answered = streams.len() < open;
-        if has_answered && open == MAX_STREAMS {
+        if has_answered && open == max_streams {
             cx.waker().wake_by_ref();
         }
 

@@ -1,5 +1,7 @@
 //! A small HTTP server that limits its clients' time, size and number.
 
+#[cfg(feature = "http2")]
+mod allowance;
 mod http1;
 #[cfg(feature = "http2")]
 mod http2;
@@ -156,6 +158,8 @@ impl HttpServer {
             serves_http2,
             stop: stop.clone(),
             peers: Jobs::default(),
+            #[cfg(feature = "http2")]
+            allowances: allowance::Allowances::default(),
         });
         let accepting = tasks.start();
         runtime.spawn(Box::pin(async move {
@@ -192,6 +196,8 @@ struct Site<S> {
     serves_http2: bool,
     stop: Latch,
     peers: Jobs,
+    #[cfg(feature = "http2")]
+    allowances: allowance::Allowances,
 }
 
 /// What one connection's requests, socket and watchdog share.
