@@ -41,6 +41,7 @@ pub(super) struct Failed {
     pub(super) sent_at: Instant,
     /// The sequence of the next packet to leave.
     pub(super) next_sequence: u64,
+    pub(super) is_probe: bool,
 }
 
 #[derive(Default)]
@@ -57,6 +58,8 @@ struct Streak {
     cause: Error,
     /// Rounds that failed in a row. Packets that were in flight together count as one round.
     rounds: u32,
+    /// Those of them that were no probes. Probes that get through do not make up for these.
+    real_rounds: u32,
     /// The first sequence whose failure starts another round.
     next_round_from: u64,
     paused_until: Instant,
@@ -84,7 +87,14 @@ impl Backoff {
             Some(streak) => streak.cause = cause,
             None => {
                 let (next_round_from, paused_until) = (0, Instant::START);
-                let streak = Streak { since: now, cause, rounds: 0, next_round_from, paused_until };
+                let streak = Streak {
+                    since: now,
+                    cause,
+                    rounds: 0,
+                    real_rounds: 0,
+                    next_round_from,
+                    paused_until,
+                };
                 self.streak = Some(Box::new(streak));
             }
         }
@@ -103,6 +113,7 @@ impl Backoff {
             self.streak.as_mut().filter(|it| failed.sequence >= it.next_round_from)
         {
             streak.rounds = streak.rounds.saturating_add(1);
+            streak.real_rounds = streak.real_rounds.saturating_add((!failed.is_probe).into());
             streak.next_round_from = failed.next_sequence;
             streak.pause(now);
             self.suspicious_rounds = match severity {
@@ -110,8 +121,9 @@ impl Backoff {
                 Severity::Passing => 0,
             };
         }
-        if self.rounds() <= EXCUSED_ROUNDS {
-            self.excuse(failed.sent_at, now);
+        let is_early = |it: &&mut Box<Streak>| it.rounds.max(it.real_rounds) <= EXCUSED_ROUNDS;
+        if let Some(streak) = self.streak.as_mut().filter(is_early) {
+            streak.excuse(failed.sent_at, now);
         }
         if self.suspicious_rounds >= PERSISTENT_ROUNDS { Err(cause) } else { Ok(()) }
     }

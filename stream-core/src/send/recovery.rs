@@ -126,7 +126,8 @@ impl Recovery {
         is_moot: bool,
     ) -> Result<(), Error> {
         let amount = sent.kind.amount();
-        let failed = Failed { sequence: sent.sequence, sent_at: sent.sent_at, next_sequence };
+        let SentPacket { sequence, sent_at, .. } = *sent;
+        let failed = Failed { sequence, sent_at, next_sequence, is_probe: sent.kind.is_probe() };
         match response.disposition {
             Disposition::Fulfilled => self.stats.fulfills += 1,
             Disposition::Rejected(_) if sent.kind.is_probe() && response.is_authentic() => {}

@@ -51,6 +51,21 @@ fn packets_that_expire_without_end_do_stall() {
 }
 
 #[test]
+fn a_path_that_answers_probes_and_loses_every_fulfill_is_given_up() {
+    for way in WAYS {
+        let mut story = Story::new(hop().max_packet(10), takes_anything());
+        story.intercept(|it| if it.is_money() { Action::LoseReply } else { Action::Pass });
+        let config = Config::new().packet_expiry(secs(1)).stall_timeout(secs(2));
+        let report = way.send(&mut story, config, 100_000);
+        assert!(matches!(report.error(), Some(Error::Stalled(_))), "{report:?}");
+        assert!(
+            report.totals().in_doubt < 1000 && story.network.elapsed() < secs(15),
+            "{report:?}"
+        );
+    }
+}
+
+#[test]
 fn a_round_trip_longer_than_the_stall_timeout_is_no_stall() {
     for way in WAYS {
         // The limit is at the slow connector, or at a quick one in front of it.
