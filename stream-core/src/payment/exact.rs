@@ -367,8 +367,8 @@ pub(super) fn nearest_within(
     room: u64,
     step: u64,
 ) -> Option<u64> {
-    let fits = |it: &&Sample| it.arrived <= room && terms.passes(**it, Rounding::Never);
-    let in_one_packet = path.curve().samples().iter().rfind(fits).map(|sample| sample.arrived);
+    let arrivals = terms.passing(path, u64::MAX, Rounding::Never).map(|sample| sample.arrived);
+    let in_one_packet = arrivals.filter(|&arrived| arrived <= room).max();
     // Another payment may split it otherwise, and steps differ in height.
     let ceiling = room.saturating_sub(step.saturating_sub(1).saturating_mul(2));
     in_one_packet.max(nearest(path, terms, target, ceiling))

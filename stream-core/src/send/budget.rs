@@ -123,6 +123,20 @@ impl Budget {
         }
     }
 
+    /// Whether `portion` was cut to fit the receiver's room, and may leave a rest that is too small
+    /// to send.
+    pub(crate) fn may_strand(&self, path: &Path, terms: Terms, portion: Portion) -> bool {
+        let rest = self.totals.unsent - portion.amount;
+        let is_planned = || self.planner.as_ref().is_some_and(|it| it.next() == Some(portion));
+        if !self.has_end || rest == 0 || rest > path.packet_limit() || is_planned() {
+            return false;
+        }
+        let curve = path.curve();
+        let arrives =
+            if curve.is_linear() { terms.likely(path, rest) } else { curve.at_least(rest) };
+        Portion::within(rest, terms.floor, arrives, self.rounding).is_none()
+    }
+
     /// One packet is all or nothing by itself, so on a path that keeps to one rate it needs no check.
     fn sure_as_one(&self, path: &mut Path, terms: Terms) -> Option<Portion> {
         let Totals { unsent, in_flight, .. } = self.totals;

@@ -48,6 +48,27 @@ fn probes_slow_down_to_what_a_rate_limit_lets_through() {
 }
 
 #[test]
+fn a_pay_asks_before_it_fills_a_room_that_would_leave_it_dust() {
+    for is_raised in [true, false] {
+        let builder = Network::builder(1).receiver(Receiver::server(Config::new()));
+        let hops = ["6/7", "11"].map(|rate| hop().rate(ratio(rate)));
+        let mut story =
+            Story::on(hops.into_iter().fold(builder, |it, hop| it.connector(hop)).build());
+        let (client, server) = story.connected(floor("9.3343"), Reach::SendOnly);
+        story.at(server).charge_up_to(STREAM, 1_380_578).unwrap();
+        let call = story.at(client).pay(STREAM, 146_447).unwrap();
+        // The sender has heard of the first limit by then, but the next has yet to be asked for.
+        while story.money().is_empty() {
+            story.run(millis(1));
+        }
+        story.run(millis(30));
+        story.at(server).charge_up_to(STREAM, if is_raised { 1000 } else { 0 }).unwrap();
+        let report = story.finish(client, call);
+        assert_eq!(report.totals().unsent, if is_raised { 0 } else { 22 }, "{report:?}");
+    }
+}
+
+#[test]
 fn dust_that_the_model_took_for_enough_waits_and_does_not_fail_the_allowance() {
     let mut story = chain(&["7/20", "49/39"], |hop| hop.max_packet(29_185));
     let client = story.client(floor("33957/78000"), Reach::Addressed);

@@ -57,6 +57,8 @@ fn seeds_that_once_failed_pass() {
         29_000_470_382,
         31_000_136_444,
         31_000_209_587,
+        71_000_046_229,
+        71_001_042_893,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

@@ -141,6 +141,14 @@ impl Money {
             0 => Err(Obstacle::Impossible(Error::Overflow)),
             most => budget.next_portion(path, terms, most, room),
         };
+        // Filling the room could leave a rest that no packet carries, so the receiver is asked first
+        // whether more is coming.
+        let is_confirmed = self.blocked.is_some_and(|blocked| blocked.stage == Stage::Confirmed);
+        let planned = planned.and_then(|portion| {
+            let should_ask =
+                room.is_some() && !is_confirmed && budget.may_strand(path, terms, portion);
+            if should_ask { Err(Obstacle::NoRoom) } else { Ok(portion) }
+        });
         match planned {
             Ok(portion) => {
                 self.blocked = None;

@@ -82,7 +82,11 @@ impl PacketSize {
     /// Returns whether that lifts the limit.
     pub(super) fn on_arrival(&mut self, amount: u64, sequence: u64) -> bool {
         // A packet from before the F08 may have passed a limit that has shrunk since.
-        let overruled = self.ceiling.take_if(|it| amount > it.top() && sequence > it.sequence);
+        // But one that misses the F08's figures narrowly shows that rounding has put them off.
+        let is_narrow = |it: &Ceiling| amount < it.too_large && amount / 2 <= it.top();
+        let overruled = self
+            .ceiling
+            .take_if(|it| amount > it.top() && (sequence > it.sequence || is_narrow(it)));
         if let Some(ceiling) = overruled.filter(|it| amount < it.too_large) {
             self.ceiling = Some(Ceiling { stated: None, witnesses: 0, ..ceiling });
         }
@@ -184,6 +188,17 @@ mod tests {
         assert_eq!((size.limit(), size.top()), (11, 99));
         assert!(size.on_arrival(100, 7));
         assert_eq!((size.limit(), size.passed), (u64::MAX, 100));
+    }
+
+    #[test]
+    fn an_earlier_packet_corrects_figures_that_rounding_has_put_off() {
+        let mut size = PacketSize::default();
+        size.on_too_large(4, details(40_003, 20_000), 5);
+        assert!(size.top() == 1 && !size.on_arrival(4, 3) && size.on_arrival(2, 4));
+        assert_eq!((size.limit(), size.top()), (2, 3));
+        size = PacketSize::default();
+        size.on_too_large(1000, details(1000, 10), 6);
+        assert!(!size.on_arrival(500, 5));
     }
 
     #[test]

@@ -67,6 +67,11 @@ impl Planner {
         self.split.get().is_some()
     }
 
+    /// The next packet of the split.
+    pub(super) fn next(&self) -> Option<Portion> {
+        self.split.get()?.next()
+    }
+
     pub(super) fn forget_split(&mut self) {
         self.split.forget();
     }
