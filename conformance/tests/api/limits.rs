@@ -1,6 +1,12 @@
 //! What a server holds outside the core is bounded in bytes, and refusals are counted and logged.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use ilp_stream_conformance::on_every_runtime;
@@ -74,10 +80,21 @@ async fn packets_that_wait_on_a_stateless_hook_are_bounded_in_bytes(runtime: Rt)
 
 async fn calls_that_outlive_their_packets_are_bounded_in_bytes(runtime: Rt) {
     let (ends, server, clock) = with_clock(&runtime, Config::new().max_memory(MIB)).await;
-    let stuck = server.should_fulfill(async |_ticket| std::future::pending().await);
+    let calls = Arc::new(AtomicU64::new(0));
+    let counted = calls.clone();
+    let stuck = server.should_fulfill(move |ticket| {
+        counted.fetch_add(1, Ordering::SeqCst);
+        async move {
+            let _held = ticket;
+            std::future::pending().await
+        }
+    });
     let server = stuck.listen().unwrap();
-    for _ in 0..30 {
+    for earlier in 0..30 {
         let lapse = send(&runtime, &ends.alice, money_with_data(&runtime, &server));
+        // A ticket that lapsed before its call began would hold nothing.
+        let taken = || calls.load(Ordering::SeqCst) + server.refusals(Limit::Memory);
+        until(&runtime, || taken() > earlier).await;
         assert_eq!(clock.run(Duration::from_secs(30), lapse).await, "T99");
     }
     assert!((MIB / 5..=MIB / 4).contains(&server.memory_used()), "{}", server.memory_used());
