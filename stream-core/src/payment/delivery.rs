@@ -143,7 +143,7 @@ impl Delivery {
             return Err(Obstacle::AwaitingReplies);
         }
         self.search.take_if(|search| {
-            search.missing != target.missing || search.began_at_size > path.preferred_size()
+            search.missing != target.missing || path.has_left_size(search.began_at_size)
         });
         let search =
             self.search.get_or_insert_with(|| ExactSearch::new(path, terms, target.missing));

@@ -152,3 +152,18 @@ fn a_lost_frame_is_cut_only_to_fit_a_longer_address() {
     assert_eq!((fragments_of(&sent).len(), bytes_in(&sent)), (2, 3800));
     assert!(sent.iter().all(|sent| sent.prepare.encoded_len() <= 4096));
 }
+
+#[test]
+fn a_server_that_gave_up_on_a_silent_client_greets_it_again_for_the_next_write() {
+    let config = Config::new().stall_timeout(SECOND).packet_expiry(SECOND).idle_timeout(None);
+    let frames = [new_address("test.alice")];
+    let (mut peer, _) = Peer::greeting(config, &CredentialOptions::new(), &frames);
+    let stream = peer.open();
+    peer.write(stream, b"hello");
+    while peer.ours.flush(stream).is_pending() {
+        peer.wait(SECOND / 100);
+    }
+    let stream = peer.open();
+    peer.write(stream, b"again");
+    assert_eq!(peer.wait(SECOND / 2).len(), 1);
+}

@@ -301,3 +301,15 @@ fn each_refusal_for_a_limit_is_counted_under_it() {
         [("tickets", 1), ("receive_max", 1), ("fragments", 1), ("window", 2)]
     );
 }
+
+#[test]
+fn the_data_of_a_packet_that_awaits_its_verdict_counts_twice_against_the_budget() {
+    let [plain, with_data] = [0, 10_000].map(|len| {
+        let mut host = Host::new(Config::new().approval(true));
+        let mut forge = Forge::issued(&CredentialOptions::new());
+        let prepare = forge.prepare(1, &[money(1, 1), data(1, 0, &CHUNK[..len])]);
+        assert!(host.offer(&forge, &prepare).is_none());
+        host.server.memory_used()
+    });
+    assert!(with_data >= plain + 20_000, "{with_data} against {plain}");
+}

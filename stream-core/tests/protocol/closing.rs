@@ -112,3 +112,12 @@ fn a_close_in_a_reply_waits_for_data_that_it_overtook() {
     peer.converse(&[]);
     assert_eq!((ready(peer.ours.stream_outcome(ONE)), peer.read(ONE)), (Ok(()), b"answer".into()));
 }
+
+#[test]
+fn a_close_first_sends_the_allowance_that_the_peer_has_room_for() {
+    let mut peer = Peer::of_client(Config::new(), &[]);
+    peer.ours.pay_up_to(ONE, 500).unwrap();
+    peer.ours.close_stream(ONE);
+    assert!(frames_of(&peer.converse(&[])).contains(&stream_close(1)));
+    assert_eq!(peer.ours.totals().sent, 500);
+}

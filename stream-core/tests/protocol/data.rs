@@ -154,9 +154,7 @@ fn we_keep_to_the_connections_highest_limit_over_all_streams() {
     }
     let sent = peer.converse(&[connection_max_data(100)]);
     assert_eq!(bytes_in(&sent), 5000);
-    assert!(
-        frames_of(&sent).iter().any(|frame| matches!(frame, Frame::ConnectionDataBlocked { .. }))
-    );
+    assert!(frames_of(&sent).contains(&Frame::ConnectionDataBlocked { max_offset: 5001 }));
     peer.send(0, &[connection_max_data(7000), connection_max_data(6000)]);
     assert_eq!(bytes_in(&peer.converse(&[])), 2000);
 }

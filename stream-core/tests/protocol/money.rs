@@ -169,3 +169,11 @@ fn each_packet_that_we_send_pays_one_stream_and_carries_no_data() {
     sent.retain(Sent::is_money);
     assert_eq!((sent.len(), frames_of(&sent)), (2, vec![money(1, 1), money(3, 1)]));
 }
+
+#[test]
+fn a_limit_of_zero_is_stated_once_its_stream_is_no_longer_new() {
+    let mut peer = Peer::of_server(Config::new());
+    let frames = [max_money(1, 0, 0), max_data(1, 100)];
+    let is_stated = [(); 2].map(|()| peer.send(0, &frames).frames().contains(&max_money(1, 0, 0)));
+    assert_eq!(is_stated, [false, true]);
+}

@@ -184,3 +184,20 @@ fn padding_is_zeros_and_hides_what_a_packet_carries() {
         assert!(peer.forge.keys.open(envelope) == Some(expected));
     }
 }
+
+#[test]
+fn senders_draw_their_first_sequence_from_all_of_six_bytes() {
+    let firsts = (0..64).map(|seed| {
+        let greeting = payment(Order::send(1), seed).poll_prepare(start()).unwrap();
+        Forge::issued(&CredentialOptions::new()).receive(greeting).packet.sequence()
+    });
+    let (least, most) = (firsts.clone().min().unwrap(), firsts.max().unwrap());
+    assert!((1 << 32..1 << 46).contains(&least) && (3 << 46..1 << 48).contains(&most));
+}
+
+#[test]
+fn the_largest_delivery_that_a_path_can_carry_is_no_overflow() {
+    let order = Order::deliver(u64::MAX).rate_floor(RateFloor::Exact(Ratio::ONE));
+    let report = pay_honestly(payment(order, 1)).report();
+    assert_eq!((report.error(), report.totals().delivered), (None, u64::MAX));
+}

@@ -305,3 +305,12 @@ fn a_ticket_names_its_credentials_whatever_the_sender_adds_to_the_address() {
     assert_ne!(other.connection_id(), first.connection_id());
     assert_eq!((other.asset(), other.credentials_asset()), (&usd(), &euro));
 }
+
+#[test]
+fn a_pay_gives_up_on_a_stated_room_that_no_amount_fills() {
+    let mut peer = Peer::of_client(Config::new(), &[]);
+    let call = peer.ours.pay(ONE, 500).unwrap();
+    peer.run(100 * SECOND, |peer, sent| peer.answer(sent, &[max_money(0, 0, 0)]));
+    let report = peer.report(call).unwrap();
+    assert!(matches!(report.error(), Some(Error::ReceiverLimit { room: 0, .. })), "{report:?}");
+}

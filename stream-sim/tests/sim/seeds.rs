@@ -59,6 +59,7 @@ fn seeds_that_once_failed_pass() {
         31_000_209_587,
         71_000_046_229,
         71_001_042_893,
+        72_001_053_326,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

@@ -39,6 +39,9 @@ const LIMIT_LIFETIME: Duration = Duration::from_secs(20);
 const LIMIT_WITNESSES: u8 = 3;
 /// Money that the limit stands in the way of searches for it to within one part in this many.
 const LIMIT_PRECISION: u64 = 4096;
+/// A search for packets starts over once they could be this many times as large. Less would
+/// restart it whenever one of its own probes passes.
+const OUTGROWN_BY: u64 = 4;
 /// How often the path is looked at afresh for the same money before a refusal stands.
 const MAX_FRESH_LOOKS: u8 = 3;
 
@@ -333,6 +336,12 @@ impl Path {
     /// The size that both the limit and liquidity allow.
     pub(crate) fn preferred_size(&self) -> u64 {
         self.size.preferred().min(self.packet_limit())
+    }
+
+    /// Whether a search that began at `size` should start over, since packets must now be smaller
+    /// or could be far larger.
+    pub(crate) fn has_left_size(&self, size: u64) -> bool {
+        !(size..=size.saturating_mul(OUTGROWN_BY)).contains(&self.preferred_size())
     }
 
     /// The packet sizes to try for `amount`, from the preferred one up to the limit. Packets that

@@ -103,10 +103,9 @@ impl Planner {
         self.split.get().ok_or(Obstacle::AwaitingReplies)
     }
 
-    /// Goes on with the search, or starts over if the amount has changed or liquidity has shrunk.
+    /// Goes on with the search, or starts over if the amount or the packet size has changed.
     fn search(&mut self, path: &mut Path, terms: Terms, demand: Demand) -> Result<Split, Obstacle> {
-        self.search
-            .take_if(|it| it.total != demand.amount || it.began_at_size > path.preferred_size());
+        self.search.take_if(|it| it.total != demand.amount || path.has_left_size(it.began_at_size));
         let search = self
             .search
             .get_or_insert_with(|| Search::new(path, terms, demand.amount, demand.rounding));

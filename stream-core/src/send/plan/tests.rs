@@ -118,3 +118,55 @@ fn a_split_is_dropped_once_its_next_packet_is_known_to_fall_short() {
     let refusal = plan(&mut chain, &mut path);
     assert!(matches!(refusal, Err(Obstacle::Impossible(Error::RateTooLow { .. }))), "{refusal:?}");
 }
+
+#[test]
+fn a_path_that_delivers_nothing_is_blamed_on_its_limit_only_if_it_has_one() {
+    let refusal = |limit| plan(&mut Chain::new(&["0"], limit), "0.99", 1000);
+    assert!(matches!(refusal(u64::MAX), Err(Obstacle::Impossible(Error::RateTooLow { .. }))));
+    assert!(matches!(refusal(50), Err(Obstacle::Impossible(Error::PacketLimitTooLow { .. }))));
+}
+
+#[test]
+fn a_search_that_finds_nothing_ends_within_its_rounds() {
+    let mut longest = 0;
+    for amount in (9_300..40_000).step_by(997) {
+        let mut chain = Chain::new(&["0.00998", "0.999", "10000"], 9218);
+        if plan(&mut chain, "99.1", amount).is_err() {
+            longest = longest.max(chain.rounds);
+        }
+    }
+    assert!((1..=MAX_ROUNDS + 4).contains(&longest), "{longest} rounds");
+}
+
+#[test]
+fn a_search_starts_over_when_far_larger_packets_turn_out_to_pass() {
+    let mut chain = Chain::new(&["1/7", "5/4", "1/38"], 999);
+    chain.states_limit = false;
+    let (mut planner, floor) = (Planner::default(), Ratio::of(495, 106_400));
+    let demand =
+        Demand { amount: 88_759_058, rounding: Rounding::LastPacket, is_awaiting_replies: false };
+    let mut path = Path::default();
+    let mut plan = |path: &mut Path, rate| {
+        let terms = Terms { rate, floor, patience: Duration::MAX };
+        planner.split(path, terms, demand).map(Split::packet_count)
+    };
+    let first = chain.run(&mut path, Instant::START, |path, rate| Ok(plan(path, rate))).unwrap();
+    assert!(matches!(first, Err(Obstacle::Probing)), "{first:?}");
+    chain.limit = u64::MAX;
+    path.probe(vec![859, 837, 100_000_000]);
+    assert_eq!(chain.run(&mut path, Instant::START, plan).unwrap(), 1);
+}
+
+#[test]
+fn a_guess_follows_the_rate_as_it_is_now() {
+    let (mut planner, floor) = (Planner::default(), Ratio::ZERO);
+    let demand = Demand { amount: 1000, rounding: Rounding::Never, is_awaiting_replies: false };
+    let guesses = ["1/30", "1/40"].map(|rate| {
+        let guess =
+            Chain::new(&[rate], 100).run(&mut Path::default(), Instant::START, |path, rate| {
+                Ok(planner.guess(path, Terms { rate, floor, patience: Duration::MAX }, demand))
+            });
+        guess.unwrap().map(|portion| portion.amount)
+    });
+    assert_eq!(guesses, [Some(90), Some(80)]);
+}

@@ -70,3 +70,11 @@ fn prefers_the_size_that_wastes_nothing() {
     let portions = split(Ratio::of(3, 4), Ratio::ZERO, 4000, 10).unwrap();
     assert_eq!(portions[0].amount, 8);
 }
+
+#[test]
+fn only_money_with_no_end_sends_a_part_of_what_does_not_convert_whole() {
+    let mut model = Model::new(Ratio::of(1, 10), Ratio::of(1, 8));
+    assert_eq!(model.next(25, 100, Rounding::LastPacket), None);
+    let mut model = Model::new(Ratio::of(1, 10), Ratio::of(99, 1000));
+    assert_eq!(model.next(25, 100, Rounding::Never).map(|portion| portion.amount), Some(20));
+}
