@@ -157,7 +157,7 @@ impl ExactSearch {
         amounts.extend(explore(path, terms, cost, size));
         // Rounding can put the true cost above the limit where the estimate is within it.
         if (cost..target.budget).contains(&path.passed()) {
-            amounts.extend(path.doubts_on_limit());
+            amounts.extend(path.doubts_on_limit(cost));
         }
         let most_rounds = if is_futile { ROUNDS_FOR_NEAREST } else { 2 * MAX_ROUNDS };
         if !amounts.is_empty() && rounds < most_rounds && !must_stop(path, terms) {
@@ -167,7 +167,7 @@ impl ExactSearch {
             return Ok(diluted);
         }
         if size < limit && !must_stop(path, terms) {
-            self.size = limit;
+            self.size = path.size_after(size);
             return self.advance(path, terms, target);
         }
         let nearest = nearest(path, terms, target, u64::MAX);

@@ -60,6 +60,8 @@ fn seeds_that_once_failed_pass() {
         71_000_046_229,
         71_001_042_893,
         72_001_053_326,
+        73_000_046_925,
+        73_000_077_251,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

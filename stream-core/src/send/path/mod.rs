@@ -344,6 +344,13 @@ impl Path {
         !(size..=size.saturating_mul(OUTGROWN_BY)).contains(&self.preferred_size())
     }
 
+    /// The size for a search to go on with, when nothing works at `size`. What has passed comes
+    /// before the limit, which liquidity may never allow.
+    pub(crate) fn size_after(&self, size: u64) -> u64 {
+        let limit = self.packet_limit();
+        Some(self.passed().min(limit)).filter(|&passed| passed > size).unwrap_or(limit)
+    }
+
     /// The packet sizes to try for `amount`, from the preferred one up to the limit. Packets that
     /// are too small to meet the floor must grow, whatever liquidity there is.
     pub(super) fn sizes_for(&self, amount: u64) -> impl Iterator<Item = u64> {
@@ -397,7 +404,7 @@ impl Path {
 
     fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
         if self.size.top() == 0 {
-            let doubts = self.doubts_on_limit();
+            let doubts = self.doubts_on_limit(1);
             if doubts.is_empty() {
                 self.forget();
                 return Err(Obstacle::Impossible(Error::PacketLimitTooLow {
@@ -443,12 +450,14 @@ impl Path {
         Err(self.probe(vec![self.size.top() + 1]))
     }
 
-    /// The probes that could still show that larger packets pass, for money that needs them.
-    pub(crate) fn doubts_on_limit(&self) -> Vec<u64> {
+    /// The probes that could still show that larger packets pass, for money that needs them. However
+    /// little is in doubt, `wanted` is among them if it may pass.
+    pub(crate) fn doubts_on_limit(&self, wanted: u64) -> Vec<u64> {
         let (passed, top) = (self.size.passed, self.size.top());
         let Some(ceiling) = self.size.ceiling else { return Vec::new() };
         let mut amounts =
             if top - passed > passed / LIMIT_PRECISION { spread(passed, top) } else { Vec::new() };
+        amounts.extend((passed < wanted && wanted <= top).then_some(wanted));
         amounts.extend((ceiling.witnesses < LIMIT_WITNESSES).then_some(top + 1));
         amounts
     }

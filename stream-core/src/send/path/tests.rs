@@ -189,3 +189,44 @@ fn a_limit_that_is_known_to_a_sixteenth_is_not_searched_for() {
     });
     assert_eq!(amounts, [None, Some(18)]);
 }
+
+/// A path that has carried these amounts, with these arrivals.
+pub(crate) fn sampled(samples: &[(u64, u64)]) -> Path {
+    let mut path = Path::default();
+    samples.iter().for_each(|&(sent, arrived)| path.on_arrival(Sample { sent, arrived }, 1, false));
+    path
+}
+
+#[test]
+fn an_amount_just_above_what_has_passed_is_tried_if_the_limit_may_allow_it() {
+    let mut path = sampled(&[(1_000_000, 1)]);
+    path.on_too_large(1_000_100, None, 2);
+    let is_tried = [1_000_000, 1_000_001, 1_000_099, 1_000_101]
+        .map(|wanted| path.doubts_on_limit(wanted).contains(&wanted));
+    assert_eq!(is_tried, [false, true, true, false]);
+}
+
+#[test]
+fn a_search_keeps_its_size_unless_packets_shrink_or_grow_more_than_fourfold() {
+    let mut path = sampled(&[(1000, 1000)]);
+    path.on_too_large(1001, None, 2);
+    assert_eq!([1001, 1000, 250, 249].map(|it| path.has_left_size(it)), [true, false, false, true]);
+}
+
+#[test]
+fn a_refusal_holds_for_the_other_money_that_was_waiting_until_it_is_old() {
+    let is_refused = [19, 20].map(|seconds| {
+        let (mut chain, mut path) = surveyed();
+        path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks::default());
+        survey(&mut chain, &mut path, seconds).unwrap();
+        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks::default());
+        matches!(obstacle, Obstacle::Impossible(_))
+    });
+    assert_eq!(is_refused, [true, false]);
+}
+
+#[test]
+fn a_search_tries_the_size_that_has_passed_before_the_limit() {
+    let path = sampled(&[(1000, 1000)]);
+    assert_eq!([3, 1000].map(|size| path.size_after(size)), [1000, u64::MAX]);
+}

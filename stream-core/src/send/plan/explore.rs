@@ -110,7 +110,7 @@ pub(crate) fn explore(path: &Path, terms: Terms, total: u64, size: u64) -> Vec<u
     let passes = |it: &&Sample| terms.passes(**it, Rounding::Never);
     let first = curve.samples().iter().find(passes).map_or(u64::MAX, |sample| sample.sent);
     let mut amounts =
-        if total.max(first) > path.passed() { path.doubts_on_limit() } else { Vec::new() };
+        if total.max(first) > path.passed() { path.doubts_on_limit(total) } else { Vec::new() };
     let larger = |most: u64| {
         let is_open = first == u64::MAX && path.passed() < most / 2;
         is_open.then(|| spread(path.passed(), path.passed().saturating_mul(LARGER_BY).min(most)))

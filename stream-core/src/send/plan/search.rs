@@ -109,7 +109,7 @@ impl Search {
                 && !must_stop(path, terms)
                 && !is_late =>
             {
-                self.size = path.packet_limit();
+                self.size = path.size_after(size);
                 self.advance(path, terms)
             }
             _ if is_over => {

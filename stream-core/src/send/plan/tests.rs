@@ -1,7 +1,10 @@
 use alloc::vec;
 
 use super::{fit::Fit, terms::Span, *};
-use crate::{Instant, Ratio, send::path::tests::Chain};
+use crate::{
+    Instant, Ratio,
+    send::path::tests::{Chain, sampled},
+};
 
 fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, Obstacle> {
     let (mut planner, floor) = (Planner::default(), floor.parse::<Ratio>().unwrap());
@@ -169,4 +172,19 @@ fn a_guess_follows_the_rate_as_it_is_now() {
         guess.unwrap().map(|portion| portion.amount)
     });
     assert_eq!(guesses, [Some(90), Some(80)]);
+}
+
+#[test]
+fn the_ceiling_on_a_rate_allows_for_a_whole_step_where_samples_share_one() {
+    let path = sampled(&[(150, 1000), (199, 1000), (299, 2000)]);
+    assert!(rate_ceiling(&path) >= Some(10.into()));
+}
+
+#[test]
+fn the_most_that_fits_a_room_need_not_be_made_of_sampled_packets() {
+    let path = sampled(&[(10, 9), (1000, 900)]);
+    let (rate, floor) = (path.curve().rate().unwrap(), Ratio::percent(85));
+    let terms = Terms { rate, floor, patience: Duration::MAX };
+    let search = Search::new(&path, terms, 1000, Rounding::Never);
+    assert_eq!(search.explain_room(&path, terms, 256).nearest_amount(), Some(95));
 }
