@@ -69,6 +69,9 @@ pub(crate) struct Turn {
     /// What became of earlier Prepares since the last turn.
     outcomes: Vec<(PrepareId, Outcome)>,
     link_has_room: bool,
+    /// The machine has had no turn yet, through no fault of the link's. It sends before its timers
+    /// run, so that the wait is no stall.
+    is_late_start: bool,
     prepares: Vec<(PrepareId, Prepare)>,
     deadline: Option<Instant>,
 }
@@ -79,7 +82,8 @@ impl Turn {
             machine.handle_reply(now, *id, outcome);
         }
         // The clock decides, so that a busy task cannot hide an overdue timer.
-        if machine.next_deadline().is_some_and(|deadline| deadline <= now.instant()) {
+        let is_due = machine.next_deadline().is_some_and(|deadline| deadline <= now.instant());
+        if is_due && !self.is_late_start {
             machine.handle_timeout(now);
         }
         if self.link_has_room {
@@ -143,18 +147,14 @@ pub(crate) fn span_for(destination: &Address) -> tracing::Span {
 }
 
 /// Starts the task of a sender to `receiver`, which first lets an earlier payment finish its goodbye
-/// there. That wait counts towards the stall timeout, so it may take only half.
+/// there.
 pub(crate) fn spawn_sender<D: Driven>(
     driven: Arc<D>,
     config: &Config,
     receiver: &Address,
     span: tracing::Span,
 ) {
-    let (node, patience) = (driven.node(), config.get_stall_timeout() / 2);
-    let start = node.partings.with(receiver).map(|parted| {
-        let runtime = node.runtime.clone();
-        async move { _ = runtime.timeout(patience, parted).await }.boxed()
-    });
+    let start = driven.node().partings.with(receiver).map(FutureExt::boxed);
     spawn_after(start, driven, config.get_packet_expiry(), span);
 }
 
@@ -172,6 +172,7 @@ fn spawn_after<D: Driven>(
     let runtime = driven.node().runtime.clone();
     let guard = AbandonOnDrop(driven);
     let task = async move {
+        let has_waited = start.is_some();
         if let Some(start) = start {
             start.await;
         }
@@ -185,6 +186,7 @@ fn spawn_after<D: Driven>(
             timer: None,
             timer_slack: Duration::ZERO,
             gives_up_at: None,
+            has_waited,
         };
         poll_fn(|cx| driver.poll(cx, driven, send)).await;
     };
@@ -215,6 +217,8 @@ struct Driver<'a, F> {
     /// What the next timer adds to its deadline, after one that fired early.
     timer_slack: Duration,
     gives_up_at: Option<Instant>,
+    /// Whether the first turn is still to come, and late.
+    has_waited: bool,
 }
 
 impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
@@ -232,6 +236,7 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         let mut turn = Turn {
             outcomes: std::mem::take(&mut self.outcomes),
             link_has_room: self.link_ready.is_none(),
+            is_late_start: std::mem::take(&mut self.has_waited),
             ..Turn::default()
         };
         let status = driven.take_turn(&mut turn, cx.waker());

@@ -34,10 +34,17 @@ impl Outcome {
         let ending = payment.finished().await;
         let report = ending.as_ref().map_or_else(Error::report, Some);
         let doubts = report.iter().flat_map(|report| report.doubts());
+        // Money that left without probes arrived in the asset that was found, whichever was expected.
+        let receiver_asset = match report.and_then(|report| report.error()) {
+            Some(StreamError::AssetConflict { found, .. }) if payment.totals().sent > 0 => {
+                Some(found.clone())
+            }
+            _ => payment.receiver_asset(),
+        };
         Self {
             totals: report.map_or_else(|| payment.totals(), |report| report.totals()),
             sender_asset: ours.clone(),
-            receiver_asset: payment.receiver_asset(),
+            receiver_asset,
             doubts: doubts.map(|doubt| (doubt.condition, doubt.amount)).collect(),
             receipt: report.and_then(|report| report.receipt().copied()),
             receiver_total: report.and_then(|report| report.receiver_total()),
@@ -96,7 +103,7 @@ impl Outcome {
             if let Some(total) = self.receiver_total {
                 output.row(
                     "evidence",
-                    format_args!("the receiver reported {}", units_of(total, theirs)),
+                    format_args!("the receiver reported {} in this run", units_of(total, theirs)),
                 );
             }
         }

@@ -50,7 +50,9 @@ fn no_probe_needs_a_floor_without_an_answer_and_probes_only_when_the_path_refuse
     let done = pay("--send 1USD --min-rate 0.0079").last("done", 0);
     assert_eq!(totals(&done), [1_000_000, 8000, 0]);
     assert_eq!(totals(&pay("--send 1000 --min-rate 0.02").last("error", 1)), [0, 0, 0]);
-    assert_eq!(bob.received(), 8008);
+    let wrong = pay("--send 1000 --any-rate --receiver-asset JPY:0").last("error", 1);
+    assert_eq!((totals(&wrong), text(&wrong["asset"])), ([1000, 8, 0], "EUR"));
+    assert_eq!(bob.received(), 8016);
 }
 
 #[test]

@@ -11,8 +11,8 @@ use std::{
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use ilp_stream_conformance::on_every_runtime;
-use ilp_stream_tokio::{Link, Order, Server, link::MemoryLink};
+use ilp_stream_conformance::{on_every_runtime, on_runtimes};
+use ilp_stream_tokio::{Config, Link, Order, Server, link::MemoryLink};
 
 use crate::{
     Rt,
@@ -24,6 +24,8 @@ on_every_runtime!(
     the_next_sender_to_the_same_credentials_waits_for_the_goodbye,
     closing_the_client_waits_for_the_goodbye,
 );
+// So short a stall timeout holds only in virtual time.
+on_runtimes!([simulated on_simulator] waiting_for_a_goodbye_is_no_stall);
 
 /// A greeting, a probe and the money come before it.
 const GOODBYE: usize = 3;
@@ -72,6 +74,18 @@ async fn the_next_sender_to_the_same_credentials_waits_for_the_goodbye(runtime: 
     release.send(()).unwrap();
     connecting.await.unwrap().open_stream().await.unwrap().pay(4000).await.unwrap();
     assert_eq!(server.totals().received, 4103);
+}
+
+async fn waiting_for_a_goodbye_is_no_stall(runtime: Rt) {
+    let Held { ends, server, prepares, release } = held(&runtime).await;
+    let to = credentials(&server);
+    ends.alice.pay(&to, Order::send(100)).await.unwrap();
+    let hasty = ends.alice.with_config(Config::new().stall_timeout(2 * MOMENT));
+    let second = hasty.pay(&to, Order::send(20));
+    runtime.sleep(4 * MOMENT).await;
+    assert!(prepares.load(Ordering::SeqCst) <= GOODBYE + 1);
+    release.send(()).unwrap();
+    assert_eq!(second.await.unwrap().totals().sent, 20);
 }
 
 async fn closing_the_client_waits_for_the_goodbye(runtime: Rt) {

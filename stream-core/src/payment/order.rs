@@ -50,7 +50,8 @@ impl Order {
         self
     }
 
-    /// The asset that the receiver is known to have. If it names another, no money moves.
+    /// The asset that the receiver is known to have. If it names another, no money moves,
+    /// unless it has left already with [`no_probe`](Self::no_probe).
     #[must_use]
     pub fn receiver_asset(mut self, asset: Asset) -> Self {
         self.receiver_asset = Some(asset);
@@ -91,8 +92,8 @@ impl Order {
     ///
     /// The floor must need no answer: that of a [`Quote`], [`Exact`](RateFloor::Exact),
     /// [`Any`](RateFloor::Any), or par or a price with a
-    /// [`receiver_asset`](Self::receiver_asset), which is then taken on trust. With any other
-    /// floor, and for a fixed delivery or a resumed payment, this changes nothing.
+    /// [`receiver_asset`](Self::receiver_asset), which is then taken on trust: if it is wrong,
+    /// the money may leave all the same. With any other floor, and for a fixed delivery or a resumed payment, this changes nothing.
     #[must_use]
     pub fn no_probe(mut self) -> Self {
         self.skips_probes = true;
@@ -167,7 +168,8 @@ impl Order {
             && self.earlier.committed() == 0
             && self.floor(config) != RateFloor::Probed
             && (1..=path.1.min(config.max_amount_in_flight)).contains(&amount);
-        is_possible.then(|| self.draw_up(config, asset, None, path).ok())?
+        let quote = is_possible.then(|| self.draw_up(config, asset, None, path).ok())?;
+        quote.filter(|quote| !quote.rate_floor.mul_overflows(amount))
     }
 
     /// Refuses what is wrong before any packet, for a link in `asset`.

@@ -470,12 +470,15 @@ impl<P: Clone> Session<P> {
         let is_unread = matches!(failure.as_deref(), Some(Error::WrongSecret(_)));
         if is_greeting && is_unread && self.return_address == ReturnAddress::Empty {
             (self.return_address, *failure) = (ReturnAddress::Placeholder, None);
-            return self.greeting.on_failed();
+            // As after a move, what earlier greetings still bring no longer counts.
+            return self.on_new_address();
         }
         let is_done = match self.policy {
             GreetingPolicy::MustBeAnswered => response.is_authentic() && self.is_current(sequence),
             GreetingPolicy::BestEffort => {
-                is_greeting && (failure.is_some() || !response.may_pass_later())
+                is_greeting
+                    && self.is_current(sequence)
+                    && (failure.is_some() || !response.may_pass_later())
             }
         };
         if is_done {

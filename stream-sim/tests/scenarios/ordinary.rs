@@ -103,6 +103,16 @@ fn an_unprobed_packet_that_is_refused_leaves_the_payment_all_or_nothing() {
 }
 
 #[test]
+fn a_floor_whose_minimum_would_not_fit_in_64_bits_is_not_cut_down() {
+    let order = Order::send(u64::MAX).rate_floor(RateFloor::Exact(ratio("2")));
+    for order in [order.clone(), order.no_probe()] {
+        let mut story = Story::new(hop(), takes_anything());
+        assert!(story.order(Config::new(), order).error().is_some());
+        assert_eq!(story.delivered(), 0);
+    }
+}
+
+#[test]
 fn an_unprobed_packet_that_gets_no_reply_is_in_doubt_and_never_sent_again() {
     let mut story = Story::new(hop(), takes_anything());
     story.intercept(|_| Action::LoseReply);
@@ -191,5 +201,27 @@ fn only_a_receiver_that_refuses_an_empty_address_is_greeted_with_a_placeholder()
         assert_eq!(placeholders.get(), if is_picky { 2 } else { 0 });
         // Our own receiver knows that nobody is at that address.
         assert!(story.seen().iter().all(|seen| seen.direction == Direction::Forward));
+    }
+}
+
+#[test]
+fn a_late_refusal_of_an_earlier_empty_address_does_not_undo_the_placeholder() {
+    for way in WAYS {
+        let mut story = Story::new(hop().delay(secs(2)), takes_anything());
+        story.intercept(|it| {
+            match carries(it, |frame| matches!(frame, Frame::ConnectionNewAddress { address: "" }))
+            {
+                true => reject(ErrorCode::F06_UNEXPECTED_PAYMENT),
+                false => Action::Pass,
+            }
+        });
+        let report = match way {
+            Way::OneShot => story.order(Config::new(), Order::send(1000)),
+            Way::Stream => {
+                let client = story.client(Config::new(), Reach::SendOnly);
+                story.pay(client, 1000)
+            }
+        };
+        assert_paid(&report, 1000, 1000);
     }
 }

@@ -27,6 +27,10 @@ impl Portion {
         rounding: Rounding,
     ) -> Option<Self> {
         let strict = Self::strict(amount, floor);
+        // A minimum that does not fit in 64 bits would be cut down to one below the floor.
+        if strict.minimum == u64::MAX && floor.mul_overflows(amount) {
+            return None;
+        }
         if arrives >= strict.minimum {
             return Some(strict);
         }
