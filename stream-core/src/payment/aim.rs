@@ -35,7 +35,7 @@ pub(super) fn aim(
     Aim::new(cost.min(config.max_amount_in_flight), wants_rate)
 }
 
-/// Once anything has been probed this is a guess from below, and more than any amount that fell short.
+/// Once anything has been probed this is a guess from below, above any amount that fell short.
 fn cost_of_delivery(
     order: &Order,
     (config, asset): (&Settings, &Asset),

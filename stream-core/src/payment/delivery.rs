@@ -67,8 +67,10 @@ impl Delivery {
                 let last = self.plan.get().and_then(|exact| exact.arrivals.last());
                 let step = last
                     .map_or(0, |it| it.arrived.saturating_sub(path.curve().at_least(it.sent - 1)));
-                let nearest =
-                    nearest_within(path, terms, target, room, step.max(terms.rate.low.mul_ceil(1)));
+                // Behind several connectors, a step elsewhere can be a unit higher than this one.
+                let step = step.max(terms.rate.low.mul_ceil(1));
+                let step = step.saturating_add((!path.curve().is_linear()).into());
+                let nearest = nearest_within(path, terms, target, room, step);
                 Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest }))
             }
             _ => Ok(()),

@@ -9,7 +9,8 @@ use crate::{Quote, Report, Totals};
 #[non_exhaustive]
 pub enum PaymentEvent {
     /// The path has been probed, and the payment is possible on these terms. With
-    /// [`Order::no_probe`](crate::Order::no_probe) it comes at once, and again if the path has to be probed after all.
+    /// [`Order::no_probe`](crate::Order::no_probe) it comes at once, and again if the path has to
+    /// be probed after all.
     Quoted(Box<Quote>),
     /// The totals have changed since the last such event.
     Progress(Totals),

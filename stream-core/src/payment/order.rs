@@ -93,7 +93,8 @@ impl Order {
     /// The floor must need no answer: that of a [`Quote`], [`Exact`](RateFloor::Exact),
     /// [`Any`](RateFloor::Any), or par or a price with a
     /// [`receiver_asset`](Self::receiver_asset), which is then taken on trust: if it is wrong,
-    /// the money may leave all the same. With any other floor, and for a fixed delivery or a resumed payment, this changes nothing.
+    /// the money may leave all the same. With any other floor, and for a fixed delivery or a
+    /// resumed payment, this changes nothing.
     #[must_use]
     pub fn no_probe(mut self) -> Self {
         self.skips_probes = true;

@@ -62,6 +62,8 @@ fn seeds_that_once_failed_pass() {
         72_001_053_326,
         73_000_046_925,
         73_000_077_251,
+        74_000_198_151,
+        74_001_037_598,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

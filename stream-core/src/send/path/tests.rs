@@ -227,6 +227,7 @@ fn a_refusal_holds_for_the_other_money_that_was_waiting_until_it_is_old() {
 
 #[test]
 fn a_search_tries_the_size_that_has_passed_before_the_limit() {
-    let path = sampled(&[(1000, 1000)]);
-    assert_eq!([3, 1000].map(|size| path.size_after(size)), [1000, u64::MAX]);
+    let mut path = sampled(&[(1000, 1000)]);
+    path.on_too_large(9000, Some(AmountTooLarge { received: 9000, maximum: 5000 }), 2);
+    assert_eq!([3, 1000].map(|size| path.size_after(size)), [1000, 5000]);
 }

@@ -212,7 +212,10 @@ pub(crate) fn explain(
         {
             Error::AmountTooSmall { amount, minimum }
         }
-        _ if is_capped => Error::PacketLimitTooLow { max_packet, nearest },
+        // A connector's figures can be a little high, so the limit that is named is one that passed.
+        _ if is_capped => {
+            Error::PacketLimitTooLow { max_packet: max_packet.min(path.passed()), nearest }
+        }
         _ => Error::LostToRounding { amount, nearest },
     }
 }
