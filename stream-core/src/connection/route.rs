@@ -13,7 +13,13 @@ pub(super) struct Local {
 
 impl Local {
     pub(super) fn address_frame(&self) -> Frame<'_> {
-        Frame::ConnectionNewAddress { address: self.address.as_ref().map_or("", Address::as_str) }
+        self.address_frame_or("")
+    }
+
+    /// An end with no address gives `stand_in`.
+    pub(super) fn address_frame_or(&self, stand_in: &'static str) -> Frame<'_> {
+        let address = self.address.as_ref().map_or(stand_in, Address::as_str);
+        Frame::ConnectionNewAddress { address }
     }
 }
 

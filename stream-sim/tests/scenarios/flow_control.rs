@@ -152,3 +152,21 @@ fn a_released_stream_gives_back_the_credit_of_bytes_that_were_never_readable() {
     story.at(server).release_stream(STREAM);
     assert_eq!(story.at(server).buffered_bytes().0, 0);
 }
+
+/// Each poll is due again before the last is answered, so frames always have something to say.
+#[test]
+fn polls_for_a_stream_id_leave_money_its_turn() {
+    for stall in (40..80).step_by(3).map(millis) {
+        let mut story = Story::new(hop(), takes_anything().max_streams(1));
+        let config = Config::new().max_in_flight(1).stall_timeout(stall);
+        let (client, _) = story.connected(config, Reach::Addressed);
+        assert!(story.at(client).open_stream().is_pending());
+        story.run(millis(100));
+        story.at(client).pay(STREAM, 1000).unwrap();
+        for _ in 0..200 {
+            assert!(story.at(client).open_stream().is_pending());
+            story.run(millis(5));
+        }
+        assert_eq!(story.delivered(), 1000, "{stall:?}");
+    }
+}

@@ -64,6 +64,7 @@ fn seeds_that_once_failed_pass() {
         73_000_077_251,
         74_000_198_151,
         74_001_037_598,
+        75_000_117_809,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

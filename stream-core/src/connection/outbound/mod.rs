@@ -58,13 +58,18 @@ impl Outbound {
         if !endpoint.session.is_greeted() {
             return next_greeting(now, endpoint);
         }
-        // The lanes take turns at going first.
-        self.money_went_last = !self.money_went_last;
-        let frames_first = if self.money_went_last { None } else { next_frames(now, endpoint) };
+        // The lanes take turns. Only a packet uses one up, or a lane that always has something to
+        // say could take every slot that comes free.
+        if self.money_went_last
+            && let Some(frames) = next_frames(now, endpoint)
+        {
+            self.money_went_last = false;
+            return Some(frames);
+        }
+        let money = self.next_money(now, endpoint);
+        self.money_went_last |= money.is_some();
         // Planning money can end a pay and so start a close, so frames always get the last look.
-        frames_first
-            .or_else(|| self.next_money(now, endpoint))
-            .or_else(|| next_frames(now, endpoint))
+        money.or_else(|| next_frames(now, endpoint))
     }
 
     fn next_money(&mut self, now: Now, endpoint: &mut Endpoint) -> Option<(PrepareId, Prepare)> {
@@ -132,9 +137,7 @@ fn next_greeting(now: Now, endpoint: &mut Endpoint) -> Option<(PrepareId, Prepar
     let mut draft = endpoint.session.draft(PacketKind::Greeting, endpoint.peer.address.as_ref()?);
     if endpoint.side == Side::Client && !endpoint.is_connected {
         let asset = &endpoint.local.asset;
-        let own = endpoint.local.address.as_ref().map(|address| address.as_str());
-        let address = own.unwrap_or(endpoint.session.stand_in_address());
-        draft.push(Frame::ConnectionNewAddress { address });
+        draft.push(endpoint.local.address_frame_or(endpoint.session.stand_in_address()));
         draft.push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
         endpoint.streams.shared.owed.on_greeting_sent();
     }
