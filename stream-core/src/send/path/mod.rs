@@ -83,6 +83,8 @@ pub(crate) struct Path {
     round: Option<Box<Round>>,
     /// Numbers the rounds, so that a straggler is not taken for part of a later one.
     round_number: u32,
+    /// The number of a payment's first round, if that asked only about the whole amount.
+    opening: Option<u32>,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
     lessons: u32,
     /// How long those rounds have taken for the money that is waiting, its first survey aside.
@@ -105,8 +107,8 @@ pub(crate) struct Path {
     /// time while it is in doubt.
     limit_expiry: Option<Instant>,
     freshness: Freshness,
-    /// Whether a probe has failed to show what it would have on a path without faults.
-    was_disturbed: bool,
+    /// Whether a full survey of a path without faults might have shown more.
+    is_partial: bool,
     /// The time of the latest call of [`survey`](Self::survey).
     now: Instant,
 }
@@ -129,9 +131,8 @@ impl Path {
         self.is_probing() && number == self.round_number
     }
 
-    /// Whether that round was a payment's first, which asks only about the whole amount.
     pub(super) fn is_opening(&self, number: u32) -> bool {
-        self.aim.is_some() && number == 1
+        self.opening == Some(number)
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
@@ -175,7 +176,7 @@ impl Path {
 
     fn end_round(&mut self, now: Instant) -> Option<Box<Round>> {
         let round = self.round.take()?;
-        self.was_disturbed |= round.had_setback();
+        self.is_partial |= round.had_setback();
         self.pace = round.next_pace();
         // During the survey, silence about larger amounts is a lesson too.
         if self.has_carried_anything() && !(round.had_setback() && self.is_surveyed) {
@@ -204,7 +205,7 @@ impl Path {
         self.silent_for = None;
         if self.size.on_arrival(sample.sent, sequence) {
             self.limit_expiry = None;
-            self.was_disturbed |= self.size.ceiling.is_none();
+            self.is_partial |= self.size.ceiling.is_none();
             self.restart_survey();
         }
         if !self.curve.add(sample, was_paid) {
@@ -234,8 +235,7 @@ impl Path {
     ) {
         let passed = self.size.passed;
         self.silent_for = None;
-        self.was_disturbed |=
-            amount <= passed || details.is_some_and(|it| it.received <= it.maximum);
+        self.is_partial |= amount <= passed || details.is_some_and(|it| it.received <= it.maximum);
         if !self.size.on_too_large(amount, details, sequence) {
             return;
         }
@@ -255,7 +255,7 @@ impl Path {
     }
 
     pub(super) fn on_probe_refused(&mut self, amount: u64) {
-        self.was_disturbed = true;
+        self.is_partial = true;
         let is_untried = |&amount: &u64| amount > self.size.passed;
         self.refused = self.refused.into_iter().chain([amount]).filter(is_untried).min();
     }
@@ -383,7 +383,7 @@ impl Path {
 
     /// What is known is enough for the money. A refusal would still look afresh first.
     pub(crate) fn cut_survey_short(&mut self) {
-        (self.is_surveyed, self.was_disturbed) = (true, true);
+        (self.is_surveyed, self.is_partial) = (true, true);
     }
 
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
@@ -404,20 +404,19 @@ impl Path {
 
     fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
         if self.size.top() == 0 {
-            let doubts = self.doubts_on_limit(1);
-            if doubts.is_empty() {
-                self.forget();
-                return Err(Obstacle::Impossible(Error::PacketLimitTooLow {
-                    max_packet: 0,
-                    nearest: None,
-                }));
+            if let Some(amount) = self.unconfirmed_refusal() {
+                return Err(self.probe(vec![amount]));
             }
-            return Err(self.probe(doubts));
+            self.forget();
+            let error = Error::PacketLimitTooLow { max_packet: 0, nearest: None };
+            return Err(Obstacle::Impossible(error));
         }
         if let Some(aim) =
             self.aim.filter(|_| self.round_number == 0 && self.size.ceiling.is_none())
         {
-            return Err(self.probe(aim.opening()));
+            let probing = self.probe(aim.opening());
+            self.opening = Some(self.round_number);
+            return Err(probing);
         }
         let mut amounts = probe::next_amounts(&self.size, &self.curve, self.refused, self.bound());
         // Where a connector's figures have proved wrong, the limit may have been lifted altogether.
@@ -454,12 +453,19 @@ impl Path {
     /// little is in doubt, `wanted` is among them if it may pass.
     pub(crate) fn doubts_on_limit(&self, wanted: u64) -> Vec<u64> {
         let (passed, top) = (self.size.passed, self.size.top());
-        let Some(ceiling) = self.size.ceiling else { return Vec::new() };
+        if self.size.ceiling.is_none() {
+            return Vec::new();
+        }
         let mut amounts =
             if top - passed > passed / LIMIT_PRECISION { spread(passed, top) } else { Vec::new() };
         amounts.extend((passed < wanted && wanted <= top).then_some(wanted));
-        amounts.extend((ceiling.witnesses < LIMIT_WITNESSES).then_some(top + 1));
+        amounts.extend(self.unconfirmed_refusal());
         amounts
+    }
+
+    /// The least amount above the limit, while too few F08s agree that it is too large.
+    fn unconfirmed_refusal(&self) -> Option<u64> {
+        self.size.ceiling.filter(|it| it.witnesses < LIMIT_WITNESSES).map(|_| self.size.top() + 1)
     }
 
     /// Money has been planned on what is known, which starts to age.
@@ -489,7 +495,7 @@ impl Path {
             _ => looks.0 == 0 && !self.is_fresh_within(Duration::ZERO),
         };
         let is_settled = matches!(self.freshness, Freshness::RefusedAt(_));
-        let is_doubtful = self.was_disturbed && !is_settled && self.search_time < patience;
+        let is_doubtful = self.is_partial && !is_settled && self.search_time < patience;
         if looks.0 < MAX_FRESH_LOOKS && (is_stale || is_doubtful) {
             // A search on stale knowledge must leave the fresh one some time.
             let spent =
@@ -533,10 +539,13 @@ impl Path {
     }
 
     fn forget(&mut self) {
-        let Self { own_limit, round_number, lessons, rate_changes, aim, pace, now, .. } = *self;
+        let Self {
+            own_limit, round_number, opening, lessons, rate_changes, aim, pace, now, ..
+        } = *self;
         *self = Self {
             own_limit,
             round_number,
+            opening,
             lessons,
             survey_from: lessons,
             rate_changes,
