@@ -166,3 +166,6 @@ impl Streak {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -90,3 +90,6 @@ fn detach(reject: &Reject) -> Arc<Reject> {
         None => copy,
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -42,3 +42,6 @@ impl Epoch {
         (self.0 << COUNTER_BITS) + FIRST_SEQUENCE
     }
 }
+
+#[cfg(test)]
+mod tests;

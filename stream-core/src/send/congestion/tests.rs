@@ -1,3 +1,6 @@
+mod pacing;
+mod window;
+
 use super::*;
 
 const ROUND_TRIP: Duration = Duration::from_millis(100);

@@ -57,3 +57,6 @@ impl Aim {
         curve.at_or_above(self.amount).is_some_and(|sample| sample.arrived == 0)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -276,3 +276,6 @@ fn rounding_steps(curve: &Curve, rate: RateBounds, passed: u64) -> Vec<u64> {
     };
     if best == 0 { Vec::new() } else { (0..PROBES_A_ROUND).filter_map(point).collect() }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,12 @@
 //! Drives a [`Path`] over a chain of connectors, with no packets and no clock.
 
+mod fixtures;
+mod learning;
+mod refusing;
+mod rounds;
+mod sizes;
+mod surveying;
+
 use super::*;
 use crate::Ratio;
 
