@@ -221,4 +221,17 @@ mod tests {
         let tag = |byte| read_options(&[HAS_TAG, 1, byte]).unwrap().tag.unwrap();
         assert_eq!([&*tag(0xe8), &*tag(0xe9)], ["è", "é"]);
     }
+
+    #[test]
+    fn every_known_flag_is_read_at_once_and_an_unknown_one_is_refused() {
+        let (asset, expiry) = (Asset::new("EUR", 2), Timestamp::from_unix_millis(77));
+        let key = ReceiptKey::new([1; 16], [2; 32]);
+        let options = CredentialOptions::new().tag("a").receipts(key).asset(asset.clone());
+        let mut token = Vec::new();
+        write_options(&options.expires_at(expiry), &mut token);
+        let read = read_options(&token).unwrap();
+        assert_eq!((read.tag.as_deref(), read.receipts.unwrap().nonce()), (Some("a"), &[1; 16]));
+        assert_eq!((read.asset, read.expires_at), (Some(asset), Some(expiry)));
+        assert!([16, 32, 64, 128].iter().all(|&flags| read_options(&[flags]).is_none()));
+    }
 }

@@ -64,3 +64,6 @@ impl ReplayMemory {
         (slots(&self.newer) + slots(&self.older)) * SLOT_COST
     }
 }
+
+#[cfg(test)]
+mod tests;

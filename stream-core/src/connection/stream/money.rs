@@ -367,3 +367,6 @@ impl Money {
         self.payee.trim();
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -141,3 +141,6 @@ impl Payee {
         self.charges.shrink_to_fit();
     }
 }
+
+#[cfg(test)]
+mod tests;

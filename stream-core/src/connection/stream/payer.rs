@@ -245,3 +245,6 @@ fn find(pays: &mut VecDeque<Pay>, serial: u64) -> Option<&mut Pay> {
     };
     pays.get_mut(index)
 }
+
+#[cfg(test)]
+mod tests;
