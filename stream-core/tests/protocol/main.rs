@@ -2,19 +2,23 @@
 //! each rule of RFC 29 and each limit. `docs/conformance.md` maps the rules to these tests.
 
 mod addresses;
+mod calls;
 mod capacity;
 mod closing;
 mod credentials;
 mod data;
 mod doubts;
+mod identity;
 mod journal;
 mod limits;
 mod money;
+mod outbound;
 mod packets;
 mod peer;
 mod quote;
 mod ratio;
 mod reject_holds;
+mod replies;
 mod rooms;
 mod sender;
 mod shop;

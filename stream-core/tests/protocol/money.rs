@@ -177,3 +177,26 @@ fn a_limit_of_zero_is_stated_once_its_stream_is_no_longer_new() {
     let is_stated = [(); 2].map(|()| peer.send(0, &frames).frames().contains(&max_money(1, 0, 0)));
     assert_eq!(is_stated, [false, true]);
 }
+
+#[test]
+fn a_remainder_that_no_stream_has_room_for_rejects_the_packet() {
+    let mut peer = with_limit(50);
+    assert_eq!(peer.send(101, &[money(1, 1), money(3, 1)]).status(), "F99");
+    assert_eq!(peer.ours.totals().received, 0);
+}
+
+#[test]
+fn a_stream_that_the_application_has_left_at_zero_is_refused_for_good() {
+    let mut peer = with_limit(0);
+    assert_eq!(peer.pay(40), "T99");
+    assert_eq!(peer.send(40, &[money(1, 1), max_data(3, 0)]).status(), "F99");
+}
+
+#[test]
+fn an_overshoot_can_be_set_for_one_stream() {
+    let mut peer = with_limit(100);
+    peer.pay(1);
+    peer.ours.set_receive_overshoot(ONE, 5).unwrap();
+    assert_eq!(peer.send(101, &[money(3, 1)]).status(), "F99");
+    assert_eq!([105, 104].map(|amount| peer.pay(amount)), ["F99", FULFILLED]);
+}

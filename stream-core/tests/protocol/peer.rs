@@ -12,6 +12,8 @@ use ilp_stream_core::{
 use crate::world::*;
 
 pub(crate) const FULFILLED: &str = "fulfilled";
+/// A sequence after which a sender of this library could start. Other senders start at 1.
+pub(crate) const KIN: u64 = 2 << 31;
 
 /// Makes and reads the packets of one set of credentials.
 pub(crate) struct Forge {
@@ -182,13 +184,18 @@ impl Peer {
     ) -> (Self, Answer) {
         let mut forge = Forge::issued(options);
         let prepare = forge.prepare(0, frames);
-        let Route::New(_, ours) = Server::new(config, issuer()).route(start(), &prepare, || rng(2))
-        else {
-            panic!("the greeting opened no connection");
-        };
-        let mut peer = Self::new(*ours, forge);
+        let mut peer = Self::opened_by(config, forge, &prepare);
         let answer = peer.exchange(&prepare);
         (peer, answer)
+    }
+
+    /// A client whose `first` Prepare has made our server's connection, and is yet to be offered.
+    pub(crate) fn opened_by(config: Config, forge: Forge, first: &Prepare) -> Self {
+        let Route::New(_, ours) = Server::new(config, issuer()).route(start(), first, || rng(2))
+        else {
+            panic!("the Prepare opened no connection");
+        };
+        Self::new(*ours, forge)
     }
 
     /// A server that our client has not yet greeted.

@@ -188,14 +188,13 @@ fn queries(peer: &mut Peer) -> usize {
 
 /// A connection with no hook, whose first packet waits for the room.
 fn looking_up() -> Peer {
+    looking_up_under(Config::new().receive_max(5_000))
+}
+
+fn looking_up_under(config: Config) -> Peer {
     let mut forge = Forge::issued(&CredentialOptions::new());
-    let (config, first) =
-        (Config::new().receive_max(5_000).room_lookup(true), probe(&mut forge, &[]));
-    let Route::New(_, ours) = Server::new(config, issuer()).route(start(), &first, || rng(2))
-    else {
-        panic!("the probe opened no connection");
-    };
-    let mut peer = Peer::new(*ours, forge);
+    let first = probe(&mut forge, &[]);
+    let mut peer = Peer::opened_by(config.room_lookup(true), forge, &first);
     peer.offer(&first);
     assert_eq!((peer.replies().len(), queries(&mut peer)), (0, 1));
     peer
@@ -313,4 +312,61 @@ fn a_pay_gives_up_on_a_stated_room_that_no_amount_fills() {
     peer.run(100 * SECOND, |peer, sent| peer.answer(sent, &[max_money(0, 0, 0)]));
     let report = peer.report(call).unwrap();
     assert!(matches!(report.error(), Some(Error::ReceiverLimit { room: 0, .. })), "{report:?}");
+}
+
+/// A connection with no hook, which has been told that it has room for 100.
+fn with_known_room() -> Peer {
+    let mut peer = looking_up();
+    peer.ours.set_room(start(), Some(Room::new(100, 0)));
+    peer.reply();
+    peer
+}
+
+#[test]
+fn a_known_room_is_looked_up_again_for_a_greeting_or_a_block_with_no_payload() {
+    for (amount, frames, waits) in [
+        (0, &[USD][..], true),
+        (0, &[BLOCKED], true),
+        (0, &[max_data(1, 0)], false),
+        (5, &[BLOCKED, money(1, 1)], false),
+        (0, &[BLOCKED, data(1, 0, b"bytes")], false),
+    ] {
+        let mut peer = with_known_room();
+        let prepare = peer.forge.prepare(amount, frames);
+        peer.offer(&prepare);
+        assert_eq!((queries(&mut peer) == 1, peer.replies().is_empty()), (waits, waits));
+        assert_eq!(peer.ours.totals().received, amount);
+    }
+}
+
+#[test]
+fn each_reply_waits_for_the_room_until_its_own_deadline() {
+    let mut peer = looking_up_under(Config::new().ticket_timeout(2 * SECOND));
+    peer.wait(SECOND);
+    let second = probe(&mut peer.forge, &[]);
+    peer.offer(&second);
+    for seconds in [2, 3] {
+        assert_eq!(peer.ours.next_deadline(), Some(after(seconds * SECOND).instant()));
+        peer.wait(SECOND);
+        assert_eq!(peer.reply().packet.unwrap().amount(), 1_000);
+    }
+}
+
+#[test]
+fn replies_that_waited_keep_within_max_packets() {
+    let mut peer = looking_up_under(Config::new().max_packets(16));
+    for _ in 0..17 {
+        let greeting = peer.forge.prepare(0, &[USD]);
+        peer.offer(&greeting);
+    }
+    peer.ours.set_room(start(), Some(Room::UNLIMITED));
+    let is_sealed: Vec<_> = peer.replies().iter().map(|(_, it)| it.packet.is_some()).collect();
+    assert_eq!(is_sealed, [[true; 16].as_slice(), &[false; 2]].concat());
+}
+
+#[test]
+fn a_probe_is_told_no_limit_while_the_application_has_yet_to_give_streams_one() {
+    let mut peer = looking_up_under(Config::new());
+    peer.ours.set_room(start(), Some(Room::new(100, 0)));
+    assert_eq!(limits(&peer.reply()), []);
 }

@@ -127,3 +127,62 @@ fn threads_share_one_receiver_and_hand_money_to_each_other() {
         }
     });
 }
+
+fn question<'a>(receiver: &'a StatelessReceiver, prepare: &Prepare) -> PendingRoom<'a> {
+    match receiver.examine(start(), prepare, &mut rng(1)) {
+        Examined::Question(question) => question,
+        other => panic!("it drew no question: {other:?}"),
+    }
+}
+
+#[test]
+fn a_query_names_the_credentials_as_their_tickets_do() {
+    let (_, ticket) = decide(&forge().prepare(1, &[money(1, 1)]), SECOND, &Verdict::Accept);
+    let (receiver, ticket) = (receiver(), ticket.unwrap());
+    let question = question(&receiver, &forge().prepare(0, &[USD]));
+    let query = question.query();
+    assert_eq!((query.tag(), query.connection_id()), (Some("invoice"), ticket.connection_id()));
+    assert!(format!("{question:?}").contains("invoice"));
+}
+
+#[test]
+fn debug_output_names_the_receiver_and_the_packet() {
+    assert!(format!("{:?}", receiver()).contains("test.bob"));
+    let id = PacketId::derive(forge().credentials.secret(), 1);
+    assert_eq!(format!("{id:?}"), format!("PacketId({})", hex::encode(id.as_bytes())));
+}
+
+#[test]
+fn a_question_is_answered_for_the_first_stream_that_it_pays() {
+    let prepare = forge().prepare(0, &[money(5, 1), money(3, 1)]);
+    let reply = question(&receiver(), &prepare).answer(Some(Room::new(100, 40)), &mut rng(1));
+    assert_eq!(forge().read(reply).frames(), [max_money(5, 100, 40)]);
+}
+
+#[test]
+fn a_closed_room_does_not_turn_away_a_greeting() {
+    let (prepare, room) = (forge().prepare(0, &[USD]), Room::closed(Decline::Paid));
+    let answer = forge().read(question(&receiver(), &prepare).answer(Some(room), &mut rng(1)));
+    assert_eq!((&*answer.status(), answer.close()), (FULFILLED, None));
+}
+
+#[test]
+fn a_verdicts_room_is_told_in_the_form_that_its_sender_reads_unless_it_counts_a_lapsed_packet() {
+    let room = Room::new(1_000, 940).tolerance(5);
+    let (accept, limit) = (Verdict::AcceptWithRoom(room, Vec::new()), Verdict::LimitTo(room));
+    let (own_stream, every_stream) = ([max_money(1, 1_000, 940)], [max_money(0, 65, 60)]);
+    for (sequence, delay, verdict, status, frames) in [
+        (1, 1, &accept, FULFILLED, &own_stream[..]),
+        (KIN + 1, 1, &accept, FULFILLED, &every_stream),
+        (1, 20, &accept, "T99", &[]),
+        (3, 1, &limit, "F99", &own_stream),
+        // Every fourth packet slows down a sender that would resend at once.
+        (4, 1, &limit, "T99", &own_stream),
+        (KIN + 4, 1, &limit, "F99", &every_stream),
+    ] {
+        let mut forge = forge();
+        forge.sequence = sequence - 1;
+        let (answer, _) = decide(&forge.prepare(100, &[money(1, 1)]), delay * SECOND, verdict);
+        assert_eq!((&*answer.status(), answer.frames()), (status, frames), "{sequence}");
+    }
+}

@@ -176,3 +176,82 @@ fn terminating_answers_every_open_ticket() {
     peer.ours.terminate(start(), Error::Cancelled);
     assert_eq!((&*peer.reply().status(), peer.ours.open_tickets()), ("T99", 0));
 }
+
+#[test]
+fn a_deferred_packet_holds_nothing_any_longer() {
+    let mut peer = Peer::of_server(approving(u64::MAX));
+    let ticket = peer.hold(100, &[money(1, 1)]);
+    peer.decide(&ticket, &Verdict::Defer);
+    peer.hold(u64::MAX, &[money(1, 1)]);
+}
+
+#[test]
+fn a_closed_stream_finishes_with_its_last_ticket() {
+    let mut peer = Peer::of_server(approving(100));
+    let tickets = [10, 20].map(|amount| peer.hold(amount, &[money(1, 1)]));
+    peer.send(0, &[stream_close(1)]);
+    let has_finished = tickets.map(|ticket| {
+        peer.decide(&ticket, &Verdict::Accept);
+        peer.ours.stream_outcome(ONE).is_ready()
+    });
+    assert_eq!((has_finished, peer.received(1)), ([false, true], 30));
+}
+
+#[test]
+fn a_refusal_repeats_its_reason_as_data_and_a_later_fulfill_has_no_close() {
+    for (verdict, reason) in [
+        (Verdict::Refuse("sold out".into()), "sold out"),
+        (Verdict::LimitTo(Room::closed(Decline::Paid)), "the invoice is paid"),
+    ] {
+        let mut peer = Peer::of_server(approving(100));
+        let [refused, accepted] = [10, 20].map(|amount| peer.hold(amount, &[money(1, 1)]));
+        let close = Frame::ConnectionClose { code: CloseCode::APPLICATION_ERROR, message: reason };
+        let answer = peer.decide(&refused, &verdict);
+        assert_eq!(answer.frames(), [close, data(1, 0, reason.as_bytes())]);
+        assert_eq!(peer.decide(&accepted, &Verdict::Accept).close(), None);
+    }
+}
+
+#[test]
+fn copies_count_as_open_tickets_until_their_original_is_decided() {
+    let mut peer = Peer::of_server(approving(100));
+    let prepare = peer.forge.prepare(10, &[money(1, 1)]);
+    let ticket = peer.hold_prepare(&prepare);
+    peer.offer(&prepare);
+    assert_eq!(peer.ours.open_tickets(), 2);
+    peer.ours.decide(start(), ticket.id(), &Verdict::Accept).unwrap();
+    assert_eq!(peer.ours.open_tickets(), 0);
+}
+
+#[test]
+fn no_more_than_1024_copies_wait() {
+    let mut peer = Peer::of_server(approving(100));
+    let prepare = peer.forge.prepare(10, &[money(1, 1)]);
+    for _ in 0..=1024 {
+        peer.offer(&prepare);
+    }
+    assert_eq!((&*peer.exchange(&prepare).status(), peer.ours.open_tickets()), ("T99", 1 + 1024));
+}
+
+#[test]
+fn a_ticket_takes_128_bytes_of_the_budget_for_each_frame_beyond_eight() {
+    for (frames, memory) in [(8, 0), (9, 128), (11, 384)] {
+        let mut peer = Peer::of_server(approving(100));
+        let ticket = peer.hold(100, &vec![money(1, 1); frames]);
+        assert_eq!(peer.ours.memory_used(), memory);
+        peer.decide(&ticket, &Verdict::Accept);
+        assert_eq!(peer.ours.memory_used(), 0);
+    }
+}
+
+#[test]
+fn further_tickets_with_data_stay_out_of_the_servers_reserve() {
+    // Buffers get half of the budget, and half of that is the reserve. Each ticket takes 60,000.
+    let mut peer = Peer::of_server(approving(100).max_memory(1 << 20));
+    let frames = [money(1, 1), data(1, 0, &[7; 30_000])];
+    for _ in 0..4 {
+        peer.hold(1, &frames);
+    }
+    assert_eq!(peer.send(1, &frames).status(), "T99");
+    peer.hold(1, &[money(1, 1)]);
+}
