@@ -67,3 +67,6 @@ fn cost_of_delivery(
     };
     guess.max(above_short)
 }
+
+#[cfg(test)]
+mod tests;

@@ -399,3 +399,6 @@ fn nearest(path: &Path, terms: Terms, target: Target, ceiling: u64) -> Option<u6
         .map(|(total, _)| total)
         .min_by_key(|&total| (total.abs_diff(wanted), total))
 }
+
+#[cfg(test)]
+mod tests;

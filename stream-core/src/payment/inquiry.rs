@@ -68,3 +68,6 @@ impl Inquiry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

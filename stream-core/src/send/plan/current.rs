@@ -83,3 +83,6 @@ impl<P: AsRef<Split> + AsMut<Split>> Current<P> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -224,3 +224,6 @@ pub(crate) fn explain(
 fn is_below_any(path: &Path, terms: Terms, cost: u64) -> bool {
     terms.spans(path, cost, Rounding::LastPacket).is_empty()
 }
+
+#[cfg(test)]
+mod tests;

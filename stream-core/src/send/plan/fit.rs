@@ -97,3 +97,6 @@ pub(crate) fn ends<T: Copy>(all: &[T]) -> Vec<T> {
     let is_at_an_end = |at: &usize| *at < SPANS_AT_EACH_END || all.len() - at <= SPANS_AT_EACH_END;
     (0..all.len()).filter(is_at_an_end).map(|at| all[at]).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -237,3 +237,6 @@ fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
 
 #[cfg(test)]
 mod tests;
+
+#[cfg(test)]
+pub(crate) mod fixtures;

@@ -205,3 +205,6 @@ impl Search {
         if unknown.is_empty() { Finding::Passes(split) } else { Finding::Unknown(unknown) }
     }
 }
+
+#[cfg(test)]
+mod tests;

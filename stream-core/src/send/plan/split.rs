@@ -129,3 +129,6 @@ impl AsMut<Self> for Split {
         self
     }
 }
+
+#[cfg(test)]
+mod tests;

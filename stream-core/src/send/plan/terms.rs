@@ -121,3 +121,6 @@ impl Terms {
         spans
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,3 +1,5 @@
+mod planner;
+
 use alloc::vec;
 
 use super::{fit::Fit, terms::Span, *};
@@ -12,14 +14,7 @@ fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, 
     let split = chain.run(&mut Path::default(), Instant::START, |path, rate| {
         planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).cloned()
     })?;
-    let mut runs: Vec<(u64, u64)> = Vec::new();
-    for Run { amount, count } in split.runs() {
-        match runs.last_mut() {
-            Some((last, sum)) if *last == amount => *sum += count,
-            _ => runs.push((amount, count)),
-        }
-    }
-    Ok(runs)
+    Ok(fixtures::runs(&split))
 }
 
 #[test]
