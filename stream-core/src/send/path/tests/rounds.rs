@@ -16,8 +16,16 @@ fn only_the_latest_round_is_current_and_only_while_it_runs() {
 
 #[test]
 fn only_the_first_round_of_a_payment_is_an_opening() {
-    assert_eq!([1, 2].map(|number| aimed(10).is_opening(number)), [true, false]);
-    assert!(!Path::default().is_opening(1));
+    let (mut payment, mut unprobed, mut stream) = (aimed(10), aimed(10), Path::default());
+    unprobed.on_too_large(10, None, 1);
+    let openings = [&mut payment, &mut unprobed, &mut stream].map(|path| {
+        [1, 2].map(|number| {
+            assert!(matches!(path.survey(at(0)), Err(Obstacle::Probing)));
+            path.stop_probing();
+            path.is_opening(number)
+        })
+    });
+    assert_eq!(openings, [[true, false], [false; 2], [false; 2]]);
 }
 
 #[test]
@@ -81,5 +89,9 @@ fn a_final_reject_is_not_conclusive_where_smaller_amounts_may_pass() {
     assert_eq!(check(&mut limited(50)), Err(Error::Closed));
     assert_eq!(check(&mut sampled(&[(1, 1)])), Ok(()));
     let mut payment = aimed(10);
-    assert_eq!([(); 2].map(|()| check(&mut payment)), [Ok(()), Err(Error::Closed)]);
+    assert!(matches!(payment.survey(at(0)), Err(Obstacle::Probing)));
+    let (amount, _) = payment.next_probe(at(0), Duration::ZERO).unwrap();
+    let refused = ProbeResult::Refused(Error::Closed);
+    let opening = payment.on_probe_result(at(0), amount, refused, Duration::ZERO).unwrap();
+    assert_eq!([payment.check_round(*opening), check(&mut payment)], [Ok(()), Err(Error::Closed)]);
 }
