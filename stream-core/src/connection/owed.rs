@@ -28,8 +28,11 @@ pub(super) enum Update {
 /// Whether the peer knows our address. Replies repeat it until that is certain.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Announcement {
-    Due,
+    /// The address that we started with, which every greeting so far has carried.
+    First,
     InGreeting,
+    /// It needs a Prepare of its own, since an answer may be to a greeting with an older one.
+    Due,
     InPrepare,
     Done,
 }
@@ -44,7 +47,7 @@ pub(super) struct Owed {
 impl Owed {
     /// A client has its server's address from the credentials, so only a client owes its own.
     pub(super) fn new(side: Side) -> Self {
-        let address = if side == Side::Client { Announcement::Due } else { Announcement::Done };
+        let address = if side == Side::Client { Announcement::First } else { Announcement::Done };
         Self {
             connection_limits: false,
             id_blocked: false,
@@ -58,7 +61,7 @@ impl Owed {
             Update::ConnectionLimits => self.connection_limits,
             Update::StreamLimits(stream) => self.stream_limits.contains(&stream),
             Update::IdBlocked => self.id_blocked,
-            Update::Address => self.address == Announcement::Due,
+            Update::Address => matches!(self.address, Announcement::First | Announcement::Due),
         }
     }
 
@@ -87,22 +90,26 @@ impl Owed {
     /// The Prepare that carried `update` has been answered by the peer, or has failed.
     pub(super) fn on_resolved(&mut self, update: Update, was_heard: bool) {
         match update {
-            // The address may have changed again since.
-            Update::Address if self.address != Announcement::InPrepare => {}
-            Update::Address if was_heard => self.address = Announcement::Done,
+            // The address may have changed again since. If this one was not the latest, the failure
+            // of that still makes it due.
+            Update::Address if was_heard && self.address == Announcement::InPrepare => {
+                self.address = Announcement::Done
+            }
             _ if was_heard => {}
             _ => self.add(update),
         }
     }
 
     pub(super) fn on_greeting_sent(&mut self) {
-        self.address = Announcement::InGreeting;
+        if self.address == Announcement::First {
+            self.address = Announcement::InGreeting;
+        }
     }
 
     /// A greeting has ended, or another has been answered for the first time.
     pub(super) fn on_greeting_resolved(&mut self, was_heard: bool) {
         if self.address == Announcement::InGreeting {
-            self.address = if was_heard { Announcement::Done } else { Announcement::Due };
+            self.address = if was_heard { Announcement::Done } else { Announcement::First };
         }
     }
 

@@ -32,7 +32,7 @@ fn money_and_bytes_take_turns() {
         peer.ours.pay(ONE, 100).unwrap();
     }
     let is_money = [(); 6].map(|()| {
-        let sent = peer.forge.receive(peer.ours.poll_prepare(peer.now()).unwrap());
+        let [sent] = peer.poll().try_into().unwrap();
         peer.answer(&sent, &[]);
         sent.prepare.amount > 0
     });
@@ -94,6 +94,25 @@ fn a_move_is_announced_again_if_the_greeting_that_told_of_it_failed() {
     peer.answer(&first, &[USD]);
     let later = peer.run(10 * SECOND, |peer, sent| peer.answer(sent, &[]));
     assert!(frames_of(&later).contains(&new_address("test.away")));
+}
+
+#[test]
+fn an_answer_to_an_older_address_does_not_stand_for_a_later_one() {
+    let in_greeting = || Peer::unmet(Config::new());
+    let in_prepare = || {
+        let mut peer = Peer::of_client(Config::new(), &[]);
+        peer.ours.set_address(address("test.between"));
+        peer
+    };
+    for mut peer in [in_greeting(), in_prepare()] {
+        let [older] = peer.poll().try_into().unwrap();
+        peer.ours.set_address(address("test.away"));
+        let lost = peer.wait(4 * SECOND);
+        assert!(frames_of(&lost).contains(&new_address("test.away")));
+        peer.answer(&older, &[USD]);
+        lost.iter().for_each(|sent| peer.reject(sent, ErrorCode::T01_PEER_UNREACHABLE));
+        assert!(frames_of(&peer.converse(&[])).contains(&new_address("test.away")));
+    }
 }
 
 #[test]
