@@ -199,8 +199,8 @@ impl Payer {
 
     /// Returns whether there was any.
     pub(super) fn withdraw_allowance(&mut self) -> bool {
-        let had_any =
-            self.has_allowance() || self.allowance_out() > self.revoked.max(self.totals.in_doubt);
+        let lost = self.revoked.max(self.allowance.totals().in_doubt);
+        let had_any = self.has_allowance() || self.allowance_out() > lost;
         self.replace_allowance(0, self.allowance_out());
         had_any
     }

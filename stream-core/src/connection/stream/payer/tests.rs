@@ -171,6 +171,15 @@ fn withdrawing_is_news_only_while_some_of_the_allowance_could_still_be_sent() {
 }
 
 #[test]
+fn a_pay_in_doubt_does_not_hide_an_allowance_in_flight() {
+    let mut payer = Payer::of_pays(&[100]);
+    payer.allow(10);
+    let [lost, _] = [100, 10].map(|amount| payer.send(amount));
+    payer.resolve(lost, Fate::InDoubt);
+    assert!(payer.withdraw_allowance());
+}
+
+#[test]
 fn an_allowance_is_news_again_if_a_lowered_limit_left_part_of_it_in_flight() {
     for (limit, is_news) in [(40, false), (41, true)] {
         let (mut payer, [paid, _]) = Payer::of_allowance(100, [40, 60]);
