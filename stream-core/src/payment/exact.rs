@@ -170,6 +170,10 @@ impl ExactSearch {
             self.size = path.size_after(size);
             return self.advance(path, terms, target);
         }
+        // With no time left to probe larger packets, those that are known may still do.
+        if let Some(exact) = (size < limit).then(|| known(path, terms, target, limit)).flatten() {
+            return Ok(Some(exact));
+        }
         let nearest = nearest(path, terms, target, u64::MAX);
         Err(Obstacle::Impossible(match explain(path, terms, (target.missing, cost), nearest) {
             Error::AmountTooSmall { amount, minimum } => {
@@ -263,6 +267,16 @@ fn leads(path: &Path, terms: Terms, missing: u64, size: u64) -> Vec<Lead> {
         }
     }
     leads
+}
+
+/// Packets of at most `size` that complete the delivery, and need no probe.
+fn known(path: &Path, terms: Terms, target: Target, size: u64) -> Option<Exact> {
+    leads(path, terms, target.missing, size).into_iter().find_map(|lead| {
+        match complete(path, terms, target, lead, size) {
+            Finding::Passes(exact) => Some(exact),
+            _ => None,
+        }
+    })
 }
 
 /// Finds the last packet, of at most `size`, that completes `lead`.

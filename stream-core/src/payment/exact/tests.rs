@@ -96,6 +96,14 @@ fn larger_packets_than_liquidity_prefers_wait_ten_rounds_unless_nothing_is_left_
 }
 
 #[test]
+fn a_search_that_is_out_of_time_takes_larger_packets_that_are_known() {
+    let mut path = poor_at_the_preferred_size(20);
+    let terms = Terms { patience: core::time::Duration::ZERO, ..terms(&path, "0.9") };
+    let exact = ExactSearch::new(&path, terms, 900).advance(&mut path, terms, target(900));
+    assert_eq!(runs(&exact.unwrap().unwrap().split), [(100, 10)]);
+}
+
+#[test]
 fn later_rounds_try_ever_more_equal_parts_four_counts_at_a_time() {
     let (_, rounds) = search(poor_at_the_preferred_size(20), "0.9", target(900));
     for (round, counts) in [(1, 20..24), (2, 24..28), (3, 28..32)] {

@@ -138,7 +138,7 @@ impl Planner {
         if sum(&|amount| curve.at_most(amount)) <= room {
             return Ok(());
         }
-        if sum(&|amount| curve.at_least(amount)) <= room && !unknown.is_empty() {
+        if sum(&|amount| curve.at_least(amount)) <= room {
             // A rate that keeps moving never lets all sizes be known at once.
             if self.rounds.taken(path) < REFINING_ROUNDS {
                 return Err(self.rounds.probe(path, unknown));
