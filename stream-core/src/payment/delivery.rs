@@ -189,3 +189,6 @@ impl Delivery {
         Target { missing, budget: unsent, rounding: budget.rounding() }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -225,3 +225,6 @@ impl From<Quote> for Order {
         .resume(quote.earlier)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -238,3 +238,6 @@ impl Plan {
         self.delivery.on_resolved(movement);
     }
 }
+
+#[cfg(test)]
+mod tests;

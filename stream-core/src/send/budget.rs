@@ -241,3 +241,6 @@ pub(crate) fn receiver_room(
     let slack = terms.rate.low.mul_ceil(1).saturating_sub(1);
     Some(evidence.room_with(delivered, slack)?.saturating_sub(terms.rate.low.mul_floor(in_flight)))
 }
+
+#[cfg(test)]
+mod tests;

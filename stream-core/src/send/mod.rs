@@ -39,3 +39,8 @@ pub use response::Outcome;
 pub(crate) use response::{Resolved, Response};
 pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE};
 pub(crate) use session::Session;
+
+#[cfg(test)]
+pub(crate) use path::tests::{Chain, sampled};
+#[cfg(test)]
+mod rig;

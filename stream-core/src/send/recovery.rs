@@ -318,3 +318,6 @@ fn arrived(response: &Response<'_>) -> Option<u64> {
     );
     response.arrived().or(is_rounded_away.then_some(0))
 }
+
+#[cfg(test)]
+mod tests;

@@ -207,3 +207,6 @@ impl<'a> Response<'a> {
         if let Witness::Peer(packet) = &self.witness { packet.frames() } else { &[] }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -626,3 +626,6 @@ impl<P: Clone> Session<P> {
         if self.was_answered() { self.in_flight() } else { 0 }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -55,3 +55,6 @@ impl Trust {
         Err(self.breach.get_or_insert(breach).clone())
     }
 }
+
+#[cfg(test)]
+mod tests;

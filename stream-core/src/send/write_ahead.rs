@@ -182,3 +182,6 @@ impl WriteAhead {
         ])
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -14,6 +14,7 @@ mod limits;
 mod money;
 mod outbound;
 mod packets;
+mod payments;
 mod peer;
 mod quote;
 mod ratio;

@@ -277,6 +277,36 @@ fn an_open_record_that_rounded_down_is_the_only_packet_that_may() {
 }
 
 #[test]
+fn an_open_record_that_rounded_down_and_was_not_paid_may_be_sent_again_as_it_was() {
+    let mut bench = Bench::new();
+    bench.rate = Ratio::percent(50);
+    bench.durable = History::default().terms(bench.rate, bench.rate, None);
+    bench.durable.apply(&Entry::Opened(record(1, 99, 49))).unwrap();
+    bench.start_payment(Order::send(99).rate_floor(RateFloor::Exact(bench.rate)));
+    let (now, doubt) = (bench.now(), bench.payment().doubts().next().unwrap());
+    bench.payment().settle(now, doubt.id, Settlement::Unpaid).unwrap();
+    bench.run();
+    assert_eq!(bench.books(), (99, 49));
+}
+
+#[test]
+fn settling_an_open_record_is_announced_as_progress_until_the_payment_has_ended() {
+    let mut bench = Bench::new();
+    (1..=2).for_each(|name| bench.durable.apply(&Entry::Opened(record(name, 100, 99))).unwrap());
+    bench.start_payment(Order::send(200));
+    for has_ended in [false, true] {
+        let (now, doubt) = (bench.now(), bench.payment().doubts().next().unwrap());
+        bench.payment().settle(now, doubt.id, Settlement::Paid).unwrap();
+        match bench.payment().poll_event() {
+            Some(PaymentEvent::Progress(totals)) => assert!(!has_ended && totals.sent == 100),
+            other => assert!(has_ended && other.is_none(), "{other:?}"),
+        }
+        bench.run();
+        assert_eq!(bench.report().is_none(), has_ended);
+    }
+}
+
+#[test]
 fn a_history_refuses_what_no_sender_wrote_and_stays_as_it_was() {
     let mut history = History::new(Totals::new(u64::MAX - 100, 0, 0));
     let opened = Entry::Opened(record(1, 100, 99));
