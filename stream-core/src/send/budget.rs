@@ -22,6 +22,9 @@ pub(crate) struct Budget {
     /// A payment may round down in one packet, its last (money rule 6). This is `Never` while
     /// that packet is out or paid.
     rounding: Rounding,
+    /// What `rounding` goes back to if that packet is not paid. It may be an earlier attempt's,
+    /// which left under other settings.
+    allowed_rounding: Rounding,
     /// A budget that is never spent from needs none.
     planner: Option<Box<Planner>>,
 }
@@ -29,12 +32,12 @@ pub(crate) struct Budget {
 impl Budget {
     /// For a pay or a payment. `totals` may come from an earlier attempt.
     pub(crate) fn of_payment(totals: Totals, rounding: Rounding) -> Self {
-        Self { totals, has_end: true, rounding, planner: None }
+        Self { totals, has_end: true, rounding, allowed_rounding: rounding, planner: None }
     }
 
     /// For an allowance, which can always grow and so never rounds down.
     pub(crate) fn of_allowance() -> Self {
-        Self { totals: Totals::default(), has_end: false, rounding: Rounding::Never, planner: None }
+        Self { has_end: false, ..Self::of_payment(Totals::default(), Rounding::Never) }
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -148,7 +151,6 @@ impl Budget {
         }
         let portion = match terms.judge(path, unsent, self.rounding) {
             Finding::Passes(portion) if !portion.rounds_down => portion,
-            Finding::Fails => return None,
             _ if !path.curve().is_linear() => return None,
             _ => Portion::within(
                 unsent,
@@ -183,7 +185,7 @@ impl Budget {
         let fitting = room.map_or(u64::MAX, |room| {
             terms.rate.low.div_ceil(room.saturating_add(1)).saturating_sub(1)
         });
-        if room == Some(0) || terms.rate.low.mul_floor(fitting) == 0 {
+        if terms.rate.low.mul_floor(fitting) == 0 {
             return Err(Obstacle::NoRoom);
         }
         match self.part(
@@ -223,7 +225,7 @@ impl Budget {
             .iter_mut()
             .for_each(|it| it.on_unpaid(Portion { amount, minimum, rounds_down }));
         if rounds_down {
-            self.rounding = Rounding::LastPacket;
+            self.rounding = self.allowed_rounding;
         }
         amount
     }

@@ -145,3 +145,20 @@ fn a_part_that_is_too_small_is_put_down_to_the_tighter_of_the_room_and_the_total
         }
     }
 }
+
+#[test]
+fn an_earlier_attempts_unpaid_packet_does_not_allow_rounding_that_is_turned_off() {
+    for rounding in [Rounding::Never, Rounding::LastPacket] {
+        let mut budget = Budget::of_payment(Totals { in_doubt: 99, ..Totals::default() }, rounding);
+        budget.forbid_rounding();
+        let (amount, minimum, fate) = (99, 49, Fate::Unpaid);
+        budget.on_resolved(Movement {
+            amount,
+            minimum,
+            rounds_down: true,
+            was_in_doubt: true,
+            fate,
+        });
+        assert_eq!(budget.rounding(), rounding);
+    }
+}
