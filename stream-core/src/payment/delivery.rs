@@ -118,7 +118,6 @@ impl Delivery {
                 Err(Obstacle::Impossible(Error::BudgetSpent))
             }
             Some((next, _)) => Ok(Some(next)),
-            None if in_flight > 0 && safe < size => Err(Obstacle::AwaitingReplies),
             // The last two packets share evenly.
             None => budget
                 .part(
@@ -163,15 +162,14 @@ impl Delivery {
         if let Fate::Paid { .. } = movement.fate {
             self.plan.on_paid();
         }
+        // There is no plan while money is in doubt, so this packet was in flight.
         let Some(exact) = self.plan.get() else { return };
-        let Movement { amount, minimum, rounds_down, was_in_doubt, fate } = movement;
+        let Movement { amount, minimum, rounds_down, fate, .. } = movement;
         let is_planned =
             |arrived| exact.arrivals.iter().any(|it| (it.sent, it.arrived) == (amount, arrived));
         match fate {
-            Fate::Unpaid if !was_in_doubt => {
-                self.plan.on_unpaid(Portion { amount, minimum, rounds_down })
-            }
-            Fate::Paid { delivered, .. } if !was_in_doubt && is_planned(delivered) => {}
+            Fate::Unpaid => self.plan.on_unpaid(Portion { amount, minimum, rounds_down }),
+            Fate::Paid { delivered, .. } if is_planned(delivered) => {}
             _ => {
                 self.plan.forget();
                 self.is_unsteady = true;

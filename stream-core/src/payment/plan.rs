@@ -48,6 +48,10 @@ impl Plan {
         self.budget.totals()
     }
 
+    fn terms(&self, quote: &Quote, rate: RateBounds) -> Terms {
+        Terms { rate, floor: quote.rate_floor, patience: self.patience }
+    }
+
     /// Opens the budget that `quote` allows, and gives what is left of it.
     fn open(&mut self, quote: &Quote) -> u64 {
         let unsent = quote.max_send().saturating_sub(self.totals().committed());
@@ -65,7 +69,7 @@ impl Plan {
     /// Whether one packet that has been probed completes the payment, and none would do better.
     pub(super) fn is_one_packet(&mut self, quote: &Quote, path: &Path, rate: RateBounds) -> bool {
         let (unsent, rounding) = (self.open(quote), self.budget.rounding());
-        let terms = Terms { rate, floor: quote.rate_floor, patience: self.patience };
+        let terms = self.terms(quote, rate);
         let Totals { delivered, in_doubt, .. } = self.totals();
         let amount = match quote.goal {
             Goal::Send(_) => Some(unsent),
@@ -93,7 +97,7 @@ impl Plan {
         rate: RateBounds,
     ) -> Result<(), Obstacle> {
         let unsent = self.open(quote);
-        let terms = Terms { rate, floor: quote.rate_floor, patience: self.patience };
+        let terms = self.terms(quote, rate);
         let room = self.room(quote, path, terms);
         let checked = match quote.goal {
             Goal::Send(_) if unsent == 0 => Ok(()),
@@ -175,8 +179,7 @@ impl Plan {
         quote: &Quote,
         path: &mut Path,
     ) -> Result<Option<Portion>, Obstacle> {
-        let terms =
-            Terms { rate: path.survey(now)?, floor: quote.rate_floor, patience: self.patience };
+        let terms = self.terms(quote, path.survey(now)?);
         let Totals { delivered, in_flight, unsent, .. } = self.totals();
         let room = self.room(quote, path, terms);
         let to_fill =
