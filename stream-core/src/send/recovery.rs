@@ -58,7 +58,7 @@ impl Recovery {
         let mut stats = self.stats.clone();
         stats.round_trip = self.round_trip.map(Duration::from_nanos);
         stats.window = self.throttles[Lane::Money as usize].congestion.window();
-        stats.packet_size = Some(self.path.preferred_size()).filter(|&size| size < u64::MAX);
+        stats.packet_size = self.path.is_bounded().then(|| self.path.preferred_size());
         stats
     }
 

@@ -266,3 +266,26 @@ fn another_asset_in_the_last_reply_is_an_error_only_if_the_money_left_on_trust()
     let Some(Error::AssetConflict { found, .. }) = report.error() else { panic!("{report:?}") };
     assert_eq!((found, report.totals().sent), (&Asset::new("CAD", 2), 100));
 }
+
+#[test]
+fn a_packet_size_is_stated_only_where_the_path_has_a_limit() {
+    for (max_packet, stated) in [(u64::MAX, None), (60, Some(60))] {
+        let mut trip = Trip { max_packet, ..Trip::new(Order::send(100)) };
+        assert_eq!(trip.finish().error(), None);
+        assert_eq!(trip.payment.stats().packet_size(), stated);
+    }
+}
+
+#[test]
+fn a_rate_that_falls_during_the_search_is_named_as_the_cause() {
+    let orders = || [Order::send(2500).rate_floor(RateFloor::Probed), Order::deliver(2500)];
+    let rates = [50, 90, 97].map(Ratio::percent).into_iter();
+    for (rate, order) in rates.flat_map(|rate| orders().map(|order| (rate, order))) {
+        let mut trip = Trip::with(Config::new().max_amount_in_flight(1000), order);
+        trip.round(&[USD]);
+        trip.rate = rate;
+        let report = trip.finish();
+        let is_rate = matches!(report.error(), Some(Error::RateTooLow { .. }));
+        assert!(is_rate && report.totals().sent == 0, "{rate}: {report:?}");
+    }
+}

@@ -338,6 +338,11 @@ impl Path {
         self.size.preferred().min(self.packet_limit())
     }
 
+    /// Whether a limit or liquidity holds packets down, and not only the range of 64 bits.
+    pub(super) fn is_bounded(&self) -> bool {
+        self.capped(self.size.preferred()) < u64::MAX
+    }
+
     /// Whether a search that began at `size` should start over, since packets must now be smaller
     /// or could be far larger.
     pub(crate) fn has_left_size(&self, size: u64) -> bool {

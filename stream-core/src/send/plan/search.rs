@@ -116,7 +116,14 @@ impl Search {
                 let (total, nearest) = (self.total, fit.map(|fit| fit.total));
                 Err(Obstacle::Impossible(explain(path, terms, (total, total), nearest)))
             }
-            _ => Err(self.rounds.probe(path, amounts)),
+            _ => {
+                // Smaller amounts cannot show that the rate has fallen since the survey, and would
+                // put the blame on the packet limit.
+                let surveyed = terms.passing(path, size.min(self.total), Rounding::Never).next();
+                let is_due = rounds == 1 && !is_futile && !self.rounds.was_cut_short(path);
+                amounts.extend(surveyed.filter(|_| is_due).map(|sample| sample.sent));
+                Err(self.rounds.probe(path, amounts))
+            }
         }
     }
 

@@ -152,6 +152,7 @@ fn a_failed_probe_starts_the_stall_clock_unless_it_was_only_too_large() {
     let opening: fn() -> Rig = || {
         let mut rig = Rig::new(Config::new());
         rig.session.path().aim_at(Aim::new(5000, false));
+        assert!(rig.session.path().survey(rig.now).is_err());
         rig
     };
     for (row, (rig, code, stalls)) in [
@@ -167,7 +168,11 @@ fn a_failed_probe_starts_the_stall_clock_unless_it_was_only_too_large() {
     .enumerate()
     {
         let mut rig = rig();
-        reject_round(&mut rig, &[5000], code);
+        if !rig.session.path().is_probing() {
+            rig.session.path().probe(vec![5000]);
+        }
+        let [probe] = &rig.send_probes()[..] else { panic!("row {row}") };
+        assert_eq!(rig.reject(probe, code), None);
         assert_eq!(rig.stall(Lane::Money).is_some(), stalls, "row {row}");
     }
 }
