@@ -17,9 +17,9 @@ pub enum Error {
         "the receiver cannot read our packets, so the shared secret or the address is wrong: {0}"
     )]
     WrongSecret(Arc<Reject>),
-    /// Packets keep expiring before they arrive.
+    /// Packets keep expiring, and the peer has never answered one.
     #[error(
-        "packets expire before they arrive; check this machine's clock, or raise the packet expiry: {0}"
+        "packets expire with no answer; check that the peer is running and this machine's clock is right, or raise the packet expiry: {0}"
     )]
     Expired(Arc<Reject>),
     /// The link failed to carry a packet.

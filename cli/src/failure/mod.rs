@@ -159,7 +159,7 @@ impl From<Error> for Failure {
             _ => error.stream_error().and_then(hints::for_stream),
         };
         let mut failure = match error.stream_error() {
-            // The library blames the clock, but a receiver that has stopped is the likelier cause.
+            // A receiver that has stopped is the likeliest cause, and it may be back for a retry.
             Some(StreamError::Expired(reject))
                 if reject.code() == ErrorCode::R00_TRANSFER_TIMED_OUT =>
             {
