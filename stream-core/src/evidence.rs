@@ -136,3 +136,6 @@ impl Evidence {
         self.limit.map(|limit| limit.max.saturating_sub(limit.total.max(delivered)))
     }
 }
+
+#[cfg(test)]
+mod tests;

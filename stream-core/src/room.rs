@@ -154,3 +154,6 @@ impl fmt::Display for Decline {
         f.pad(self.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests;

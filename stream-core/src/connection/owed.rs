@@ -122,3 +122,6 @@ impl Owed {
         (self.connection_limits, self.address) = (false, Announcement::Done);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -96,3 +96,6 @@ impl Timers {
         earliest([self.poll_at, trim_at, self.idle_at(config), self.ping_at(config)])
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -167,3 +167,42 @@ fn a_server_that_gave_up_on_a_silent_client_greets_it_again_for_the_next_write()
     peer.write(stream, b"again");
     assert_eq!(peer.wait(SECOND / 2).len(), 1);
 }
+
+#[test]
+fn a_reply_moves_the_peer_only_if_it_comes_from_the_present_address() {
+    let mut peer = Peer::of_client(Config::new(), &[]);
+    peer.write(ONE, b"hello");
+    let [old] = peer.poll().try_into().unwrap();
+    peer.send(0, &[new_address("test.second")]);
+    peer.answer(&old, &[new_address("test.stale")]);
+    assert_eq!(peer.ours.peer_address(), Some(&address("test.second")));
+    peer.write(ONE, b"again");
+    let [challenge] = peer.poll().try_into().unwrap();
+    peer.answer(&challenge, &[new_address("test.third")]);
+    assert_eq!(peer.ours.peer_address(), Some(&address("test.third")));
+}
+
+#[test]
+fn what_waited_for_an_address_leaves_once_the_client_names_a_real_one() {
+    let mut peer = Peer::of_server(Config::new());
+    let stream = peer.open();
+    peer.write(stream, b"hello");
+    peer.send(0, &[new_address("")]);
+    assert!(peer.wait(SECOND).is_empty());
+    peer.send(0, &[new_address("test.alice")]);
+    assert_eq!(bytes_in(&peer.converse(&[])), 5);
+}
+
+#[test]
+fn a_token_that_differs_anywhere_in_its_first_16_characters_reaches_no_connection() {
+    let mut server = Server::new(Config::new(), issuer());
+    let mut prepare = Forge::issued(&CredentialOptions::new()).prepare(0, &[]);
+    assert!(matches!(server.route(start(), &prepare, || rng(1)), Route::New(..)));
+    let genuine = prepare.destination.to_string();
+    for index in ("test.bob.".len()..).take(16) {
+        let (before, rest) = genuine.split_at(index);
+        let other = if rest.starts_with('A') { 'B' } else { 'A' };
+        prepare.destination = address(&format!("{before}{other}{}", &rest[1..]));
+        assert!(matches!(server.route(start(), &prepare, || rng(2)), Route::Refused(_)), "{index}");
+    }
+}

@@ -133,3 +133,14 @@ fn a_resumed_payment_leaves_out_what_is_in_doubt() {
     let report = pay_honestly(payment(Order::send(1000).resume(earlier), 1)).report();
     assert_eq!((report.error(), books(report.totals())), (Some(&Error::InDoubt), [700, 0, 300]));
 }
+
+#[test]
+fn a_report_lists_only_the_doubts_of_its_own_pay() {
+    let (mut peer, _) = in_doubt();
+    let call = peer.ours.pay(ONE, 70).unwrap();
+    let [sent] = peer.withhold_money().try_into().unwrap();
+    peer.land(&sent, Outcome::Lost("the socket closed".into()));
+    let report = peer.report(call).unwrap();
+    let [doubt] = report.doubts() else { panic!("{report:?}") };
+    assert_eq!((doubt.id, doubt.amount, peer.ours.doubts().count()), (sent.id, 70, 2));
+}

@@ -10,7 +10,7 @@ use ilp_stream_core::{
 };
 use proptest::prelude::*;
 
-use crate::world::*;
+use crate::{peer::Peer, world::*};
 
 /// A payment whose first records are being written.
 fn at_first_write(config: Config, order: Order) -> Bench {
@@ -480,4 +480,16 @@ proptest! {
         prop_assert_eq!(bench.report().unwrap().error().cloned(), None);
         prop_assert_eq!((bench.books(), bench.durable.totals()), ((amount, amount), Totals::new(amount, amount, 0)));
     }
+}
+
+#[test]
+fn money_that_waits_for_the_journal_comes_back_as_soon_as_that_fails() {
+    let mut peer = Peer::of_client(Config::new(), &[]);
+    peer.ours.start_journal();
+    let call = peer.ours.pay(ONE, 100).unwrap();
+    assert!(peer.withhold_money().is_empty() && peer.ours.poll_journal(peer.now()).is_some());
+    peer.ours.handle_journal(peer.now(), Err("the disk is full"));
+    let report = peer.report(call).unwrap();
+    assert_eq!(report.error(), Some(&Error::JournalFailed("the disk is full".into())));
+    assert_eq!((report.totals().unsent, peer.ours.totals().in_flight), (100, 0));
 }
