@@ -191,16 +191,7 @@ impl Connection {
 
     /// Money that was withdrawn must not go on drawing probes, or keep the stall clock running.
     fn drop_idle_payers(&mut self) {
-        let is_idle = |stream: &Stream| !stream.can_send() || !stream.money.wants_to_send();
-        while self
-            .endpoint
-            .streams
-            .shared
-            .first_in(Queue::Money)
-            .is_some_and(|id| self.endpoint.streams.get(id).is_none_or(is_idle))
-        {
-            self.endpoint.streams.with_next(Queue::Money, |_, _, _| None::<()>);
-        }
+        self.endpoint.streams.drop_idle(Queue::Money);
         self.endpoint.rest_idle_lanes();
     }
 }

@@ -76,6 +76,9 @@ impl Endpoint {
         if !self.session.is_troubled() {
             return;
         }
+        // A stream that has closed keeps its place until its turn, which a pause may put off until
+        // after the stall timeout.
+        Queue::SENDING.into_iter().for_each(|queue| self.streams.drop_idle(queue));
         let [has_money, has_frames] = Lane::BOTH.map(|lane| self.has_work(lane));
         if !has_money && self.streams.shared.totals.in_flight == 0 {
             self.session.rest(Lane::Money);

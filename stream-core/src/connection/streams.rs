@@ -99,6 +99,15 @@ impl Streams {
         }
     }
 
+    /// Leaves `queue` empty, or with a stream at its front that has something to do there.
+    pub(super) fn drop_idle(&mut self, queue: Queue) {
+        while self.shared.first_in(queue).is_some_and(|id| {
+            !self.get(id).is_some_and(|stream| stream.has_work_in(queue, &self.shared))
+        }) {
+            self.with_next(queue, |_, _, _| None::<()>);
+        }
+    }
+
     fn dispose(&mut self, id: StreamId) {
         if let Some(stream) = self.table.remove(id) {
             stream.end_lease(&mut self.shared.lease);

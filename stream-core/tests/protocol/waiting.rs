@@ -19,7 +19,7 @@ fn money_that_is_withdrawn_leaves_the_next_pay_a_whole_stall_timeout() {
         let other = peer.open();
         peer.converse(&[]);
         let first = peer.ours.pay(ONE, 100).unwrap();
-        peer.run(3 * SECOND, |peer, sent| peer.reject(sent, ErrorCode::T01_PEER_UNREACHABLE));
+        refuse_for(&mut peer, 3 * SECOND);
         withdraw(&mut peer, first);
         let second = peer.ours.pay(other, 100).unwrap();
         peer.run(3 * SECOND, |peer, sent| match sent.prepare.amount {
@@ -28,6 +28,45 @@ fn money_that_is_withdrawn_leaves_the_next_pay_a_whole_stall_timeout() {
         });
         assert_eq!(peer.report(second), None);
     }
+}
+
+fn refuse_for(peer: &mut Peer, span: std::time::Duration) {
+    peer.run(span, |peer, sent| peer.reject(sent, ErrorCode::T01_PEER_UNREACHABLE));
+}
+
+#[test]
+fn a_stream_that_the_peer_closes_takes_its_stall_clocks_with_it() {
+    let starts: [fn(&mut Peer); 3] = [
+        |peer| peer.write(ONE, b"hello"),
+        |peer| peer.ours.charge_up_to(ONE, 100).unwrap(),
+        |peer| assert!(peer.ours.pay(ONE, 100).is_ok()),
+    ];
+    for start in starts {
+        let mut peer = impatient();
+        let other = peer.open();
+        peer.converse(&[]);
+        start(&mut peer);
+        refuse_for(&mut peer, 3 * SECOND);
+        peer.send(0, &[stream_close(1)]);
+        peer.wait(SECOND / 2);
+        let call = peer.ours.pay(other, 100).unwrap();
+        peer.run(10 * SECOND, |peer, sent| peer.answer(sent, &[]));
+        assert_eq!(peer.report(call).unwrap().error(), None);
+        assert!(peer.ours.outcome().is_pending());
+    }
+}
+
+#[test]
+fn bytes_that_waited_for_an_address_take_their_clock_with_them_when_they_are_aborted() {
+    let mut peer = Peer::of_server(Config::new().stall_timeout(4 * SECOND));
+    let [first, second] = [peer.open(), peer.open()];
+    peer.write(first, b"a");
+    peer.wait(SECOND);
+    peer.ours.abort_stream(first, "stop");
+    peer.wait(2 * SECOND);
+    peer.write(second, b"b");
+    peer.wait(2 * SECOND);
+    assert!(peer.ours.flush(second).is_pending());
 }
 
 #[test]

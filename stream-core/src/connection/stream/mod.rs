@@ -424,6 +424,19 @@ impl Stream {
         }
     }
 
+    /// Whether it still has a reason to be in `queue`. It is true wherever a review would join it.
+    pub(super) fn has_work_in(&self, queue: Queue, shared: &Shared) -> bool {
+        match queue {
+            Queue::Money => self.can_send() && self.money.wants_to_send(),
+            Queue::Data | Queue::Credit => {
+                self.can_send()
+                    && self.data.as_ref().is_some_and(|it| it.has_lost() || it.has_new())
+            }
+            Queue::Control => self.owes_control(shared),
+            Queue::Waiting => true,
+        }
+    }
+
     pub(super) fn leave(&mut self, queue: Queue) {
         self.queued &= !queue.bit();
     }
