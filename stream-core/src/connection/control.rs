@@ -106,6 +106,10 @@ impl Endpoint {
     }
 
     fn on_address(&mut self, address: &str, named_at: Option<u64>) {
+        // No greeting can prove the address any more.
+        if self.has_ended() {
+            return;
+        }
         if self.peer.on_address(address, named_at, self.session.is_greeted()) {
             self.session.on_new_address();
         }

@@ -25,7 +25,7 @@ pub(super) enum Update {
     Address,
 }
 
-/// Whether the peer knows our address. Replies repeat it until that is certain.
+/// Whether the peer knows our address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Announcement {
     /// The address that we started with, which every greeting so far has carried.
@@ -34,6 +34,8 @@ enum Announcement {
     /// It needs a Prepare of its own, since an answer may be to a greeting with an older one.
     Due,
     InPrepare,
+    /// No Prepare got through, so replies carry it until one does.
+    InReplies,
     Done,
 }
 
@@ -113,13 +115,24 @@ impl Owed {
         }
     }
 
-    pub(super) fn is_address_known(&self) -> bool {
-        self.address == Announcement::Done
+    /// Whether a reply must give our address, because no Prepare can.
+    pub(super) fn needs_address_in_reply(&self, has_route: bool) -> bool {
+        self.address == Announcement::InReplies || !has_route && self.address != Announcement::Done
     }
 
     /// The peer cannot be reached, and will hear from us only in replies.
     pub(super) fn give_up(&mut self) {
-        (self.connection_limits, self.address) = (false, Announcement::Done);
+        self.connection_limits = false;
+        if self.address != Announcement::Done {
+            self.address = Announcement::InReplies;
+        }
+    }
+
+    /// The peer has answered one of our Prepares.
+    pub(super) fn on_reached(&mut self) {
+        if self.address == Announcement::InReplies {
+            self.address = Announcement::Due;
+        }
     }
 }
 

@@ -14,8 +14,8 @@ use crate::Instant;
 /// What it takes for a greeting to be done with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GreetingPolicy {
-    /// The peer's own reply. Nothing else goes to an address before that, so that a peer cannot
-    /// aim a connection's packets at somebody else.
+    /// The peer's own reply. Nothing but a goodbye goes to an address before that, so that a peer
+    /// cannot aim a connection's packets at somebody else.
     MustBeAnswered,
     /// Any ending that a repeat would not change. A payment's probes reach the receiver by
     /// themselves, and interledger-rs cannot parse a greeting with an empty address.

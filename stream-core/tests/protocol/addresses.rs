@@ -206,3 +206,29 @@ fn a_token_that_differs_anywhere_in_its_first_16_characters_reaches_no_connectio
         assert!(matches!(server.route(start(), &prepare, || rng(2)), Route::Refused(_)), "{index}");
     }
 }
+
+#[test]
+fn a_move_that_no_prepare_could_tell_of_goes_in_replies_until_one_can() {
+    let config = Config::new().stall_timeout(2 * SECOND);
+    let frames = [new_address("test.alice")];
+    let (mut peer, _) = Peer::greeting(config, &CredentialOptions::new(), &frames);
+    let news = new_address("test.away");
+    peer.ours.set_address(address("test.away"));
+    peer.run(10 * SECOND, |peer, sent| peer.reject(sent, ErrorCode::T01_PEER_UNREACHABLE));
+    assert!(peer.send(0, &[]).frames().contains(&news));
+    let stream = peer.open();
+    peer.write(stream, b"hello");
+    assert!(frames_of(&peer.converse(&[])).contains(&news));
+    assert!(!peer.send(0, &[]).frames().contains(&news));
+}
+
+#[test]
+fn a_connection_that_has_ended_says_goodbye_at_the_address_that_it_had() {
+    let mut peer = Peer::of_client(Config::new(), &[]);
+    peer.ours.pay(ONE, 100).unwrap();
+    let [sent] = peer.withhold_money().try_into().unwrap();
+    peer.ours.abort(peer.now(), "stop");
+    peer.answer(&sent, &[new_address("test.other")]);
+    let [goodbye] = peer.converse(&[]).try_into().unwrap();
+    assert_eq!(goodbye.prepare.destination, sent.prepare.destination);
+}

@@ -106,7 +106,7 @@ impl Inbound {
             reply.push_asset(self.grant.options.asset.as_ref().unwrap_or(&endpoint.local.asset));
         }
         let shared = &endpoint.streams.shared;
-        if !shared.has_route && !shared.owed.is_address_known() {
+        if shared.owed.needs_address_in_reply(shared.has_route) {
             reply.draft.push(endpoint.local.address_frame());
         }
         if !endpoint.has_ended() || decision.is_ok() {

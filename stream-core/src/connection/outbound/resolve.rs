@@ -79,6 +79,7 @@ fn on_answer(
     carrier: Carrier,
 ) -> Result<(), Error> {
     endpoint.timers.on_heard(now);
+    endpoint.streams.shared.owed.on_reached();
     if !endpoint.is_connected && !endpoint.has_ended() {
         endpoint.is_connected = true;
         endpoint.streams.shared.emit(Event::Connected);

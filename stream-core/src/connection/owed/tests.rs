@@ -12,14 +12,14 @@ const UPDATES: [Update; 5] = [
 
 /// Whether the address is owed, and whether it is known.
 fn address(owed: &Owed) -> (bool, bool) {
-    (owed.has(Update::Address), owed.is_address_known())
+    (owed.has(Update::Address), !owed.needs_address_in_reply(false))
 }
 
 #[test]
 fn each_update_is_owed_by_itself_until_a_prepare_with_it_is_heard() {
     for update in UPDATES {
         let mut owed = Owed::new(Side::Server);
-        assert!(!owed.take(update) && owed.is_address_known());
+        assert!(!owed.take(update) && !owed.needs_address_in_reply(false));
         owed.add(update);
         for was_heard in [false, true] {
             assert_eq!(UPDATES.map(|it| owed.has(it)), UPDATES.map(|it| it == update));
@@ -27,7 +27,7 @@ fn each_update_is_owed_by_itself_until_a_prepare_with_it_is_heard() {
             owed.on_resolved(update, was_heard);
         }
         assert_eq!(UPDATES.map(|it| owed.has(it)), [false; 5]);
-        assert!(owed.is_address_known());
+        assert!(!owed.needs_address_in_reply(false));
     }
 }
 
