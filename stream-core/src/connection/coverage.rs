@@ -41,3 +41,6 @@ impl Coverage {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -142,3 +142,6 @@ impl ReceiveCredit {
         self.advertised
     }
 }
+
+#[cfg(test)]
+mod tests;

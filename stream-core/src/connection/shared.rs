@@ -127,3 +127,6 @@ impl Shared {
         self.queues.take_if(|queues| queues.iter().all(VecDeque::is_empty));
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -97,3 +97,6 @@ impl StreamIds {
         id.get() % 2 == self.next_local % 2
     }
 }
+
+#[cfg(test)]
+mod tests;

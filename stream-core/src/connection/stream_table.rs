@@ -68,3 +68,6 @@ impl StreamTable {
         self.others.shrink_to_fit(|stream| hash(stream.id));
     }
 }
+
+#[cfg(test)]
+mod tests;

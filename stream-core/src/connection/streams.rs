@@ -229,3 +229,6 @@ impl Streams {
         self.shared.trim();
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -567,3 +567,6 @@ impl Stream {
 /// The close for a stream whose ending is no longer known.
 pub(super) const CLOSED_BEFORE: (CloseCode, &str) =
     (CloseCode::STREAM_STATE_ERROR, "the stream is closed");
+
+#[cfg(test)]
+mod tests;

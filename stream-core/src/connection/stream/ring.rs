@@ -66,3 +66,6 @@ impl Ring {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

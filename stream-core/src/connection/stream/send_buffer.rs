@@ -115,3 +115,6 @@ impl SendBuffer {
         self.ring.trim();
     }
 }
+
+#[cfg(test)]
+mod tests;
