@@ -9,6 +9,9 @@ use crate::Ratio;
 const GROWTH_BACKOFF: u64 = 4;
 /// No wait is longer than this many windows, or new liquidity would go unused for too long.
 const MAX_WINDOWS_BETWEEN_GROWTHS: u64 = 16;
+/// So many paid packets of half the size or less count for one of the full size. They prove little,
+/// but rounding may allow none between them and a size that only growth can reach.
+const SMALL_FULFILLS_PER_FULL: u64 = 32;
 
 /// What F08s have shown of the path's limit. They are not authentic, so later packets overrule them.
 #[derive(Clone, Copy)]
@@ -47,6 +50,7 @@ pub(super) struct PacketSize {
     /// The largest amount that has found liquidity lately.
     funded: u64,
     fulfills_until_growth: u64,
+    small_fulfills: u64,
     failed_growths: u32,
 }
 
@@ -58,6 +62,7 @@ impl Default for PacketSize {
             liquid: u64::MAX,
             funded: 0,
             fulfills_until_growth: 0,
+            small_fulfills: 0,
             failed_growths: 0,
         }
     }
@@ -97,11 +102,18 @@ impl PacketSize {
 
     /// Packets that liquidity has shrunk grow again by half, once enough of them have been paid.
     pub(super) fn on_fulfill(&mut self, amount: u64) {
-        if self.liquid < self.limit() && amount > self.liquid / 2 {
-            self.fulfills_until_growth = self.fulfills_until_growth.saturating_sub(1);
-            if self.fulfills_until_growth == 0 {
-                self.liquid = amount.max(self.liquid).saturating_add(amount.div_ceil(2));
+        if self.liquid >= self.limit() {
+            return;
+        }
+        if amount <= self.liquid / 2 {
+            self.small_fulfills = (self.small_fulfills + 1) % SMALL_FULFILLS_PER_FULL;
+            if self.small_fulfills > 0 {
+                return;
             }
+        }
+        self.fulfills_until_growth = self.fulfills_until_growth.saturating_sub(1);
+        if self.fulfills_until_growth == 0 {
+            self.liquid = amount.max(self.liquid).saturating_add(amount.div_ceil(2));
         }
     }
 

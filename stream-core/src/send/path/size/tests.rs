@@ -159,6 +159,19 @@ fn a_shrunken_size_grows_by_half_of_a_paid_packet_that_was_over_half_of_it() {
 }
 
 #[test]
+fn a_shrunken_size_grows_in_the_end_on_small_packets_too() {
+    let mut size = PacketSize::default();
+    size.on_no_liquidity(200, 3, false);
+    let waits = [125, 150].map(|grown| {
+        (1..100).find(|_| {
+            size.on_fulfill(50);
+            size.preferred() == grown
+        })
+    });
+    assert_eq!(waits, [Some(32); 2]);
+}
+
+#[test]
 fn packets_that_the_limit_holds_down_prove_no_more_liquidity() {
     let mut size = limited();
     size.on_no_liquidity(200, 3, false);
