@@ -48,6 +48,13 @@ impl Peer {
         let prepare = self.forge.prepare(amount, frames);
         self.whose_is(&prepare)
     }
+
+    /// The next packet, which expires `seconds` after the start.
+    fn whose_until(&mut self, seconds: u32, amount: u64, frames: &[Frame<'_>]) -> Whose {
+        let expires_at = after(seconds * SECOND).wall();
+        let prepare = Prepare { expires_at, ..self.forge.prepare(amount, frames) };
+        self.whose_is(&prepare)
+    }
 }
 
 #[test]
@@ -88,12 +95,21 @@ fn a_newcomer_takes_over_a_connection_that_has_only_received_money() {
 fn a_greeting_older_than_the_clients_displaces_it_only_if_it_is_tried_again() {
     let (mut peer, _) = Peer::starting_at(KIN + 1, &[MOVE, USD]);
     peer.forge.sequence = OTHER_KIN;
-    let tries = [20, 20, 19, 21].map(|seconds| {
-        let expires_at = after(seconds * SECOND).wall();
-        let greeting = Prepare { expires_at, ..peer.forge.prepare(0, &[USD]) };
-        peer.whose_is(&greeting)
-    });
+    let tries = [20, 20, 19, 21].map(|seconds| peer.whose_until(seconds, 0, &[USD]));
     assert_eq!(tries, [Unclear, Unclear, Unclear, Newcomer]);
+}
+
+#[test]
+fn a_memo_older_than_the_clients_greeting_displaces_it_only_if_it_is_tried_again() {
+    let memo = [money(1, 1), data(1, 0, b"memo")];
+    for (retry, whose) in [(KIN + 2, Stranger), (OTHER_KIN + 3, Client)] {
+        let (mut peer, _) = Peer::starting_at(KIN + 1, &[USD]);
+        peer.forge.sequence = OTHER_KIN + 1;
+        assert_eq!((peer.whose_until(20, 5, &memo), peer.ours.totals().received), (Unclear, 0));
+        peer.forge.sequence = retry - 1;
+        assert_eq!((peer.whose_until(21, 5, &memo), peer.received(1)), (Client, 5));
+        assert_eq!(peer.whose(OTHER_KIN + 4, 0, &[data(1, 4, b"more")]), whose);
+    }
 }
 
 #[test]

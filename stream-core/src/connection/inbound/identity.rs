@@ -20,8 +20,8 @@ pub(super) enum Sender {
     Newcomer,
     /// Another client, which has been replaced.
     Stranger,
-    /// It is either a newcomer's greeting, or a late one of the client's or of one before it. A
-    /// newcomer that is told to try again does so, which settles it.
+    /// It is either a newcomer's greeting or memo, or a late one of the client's or of one before
+    /// it. A newcomer that is told to try again does so, which settles it.
     Unclear,
 }
 
@@ -31,9 +31,9 @@ pub(super) struct Identity {
     greeting: Option<(u64, u64)>,
     /// The lowest sequence that the client has used after its greetings.
     greeted_by: u64,
-    /// The expiry of the client's first packet. A greeting that expires sooner was likely sent sooner.
+    /// The expiry of the client's first packet. One that expires sooner was likely sent sooner.
     began: Timestamp,
-    /// The expiry of the first such greeting that was told to try again.
+    /// The expiry of the first such packet that was told to try again.
     challenged: Option<Timestamp>,
     /// Whether the client's first packets went to an earlier connection.
     is_continuing: bool,
@@ -93,8 +93,8 @@ impl Identity {
         }
     }
 
-    /// A dead client's greeting that was held up on its way must not displace its successor.
-    fn challenge(&mut self, expires_at: Timestamp) -> Sender {
+    /// A dead client's packet that was held up on its way must not displace its successor.
+    pub(super) fn challenge(&mut self, expires_at: Timestamp) -> Sender {
         if expires_at >= self.began || self.challenged.is_some_and(|first| expires_at > first) {
             return Sender::Newcomer;
         }

@@ -241,10 +241,16 @@ impl Inbound {
                 *client = Identity::new(prepare, packet);
                 client.identify(prepare, packet, has_carried_data)
             }
-            // A late greeting may have passed for a newcomer's. Whoever writes first is the client.
+            // A late greeting may have passed for a newcomer's, so whoever writes first is the
+            // client. But the memo may be the late one.
             Sender::Stranger if !has_history && is_memo(prepare, packet) => {
-                *client = Identity::new(prepare, packet);
-                Sender::Client
+                match client.challenge(prepare.expires_at) {
+                    Sender::Newcomer => {
+                        *client = Identity::new(prepare, packet);
+                        Sender::Client
+                    }
+                    unclear => unclear,
+                }
             }
             Sender::Stranger => {
                 let is_harmless = |frame: &Frame<'_>| match frame {
