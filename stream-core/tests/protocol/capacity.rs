@@ -171,6 +171,8 @@ fn writes_stay_within_the_budget_and_a_writer_is_woken_when_memory_is_back() {
     assert!((MIB / 4..=MIB / 2).contains(&written) && host.server.memory_used() == written);
     let mut waiting = host.connections.pop_last().unwrap().1;
     host.connections.clear();
+    // An empty write in between must not make it forget the writer.
+    assert_eq!(waiting.write(ONE, b""), Poll::Ready(Ok(0)));
     assert!(waiting.poll_prepare(start()).is_none());
     waiting.handle_timeout(after(waiting.next_deadline().unwrap().since_start()));
     assert!(std::iter::from_fn(|| waiting.poll_event()).any(|it| matches!(it, Event::Writable(_))));

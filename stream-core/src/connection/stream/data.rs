@@ -81,7 +81,10 @@ impl Data {
             .min(essential)
             .max(lease.room(Purpose::Buffers, Need::Optional));
         let taken = self.outgoing.write(bytes, config.send_buffer, memory);
-        self.awaits_memory = self.outgoing.len() == 0 && !bytes.is_empty();
+        // An empty write says nothing of memory, and another writer may be waiting for some.
+        if !bytes.is_empty() {
+            self.awaits_memory = self.outgoing.len() == 0;
+        }
         taken
     }
 
