@@ -199,8 +199,8 @@ impl<'a> Payer<'a> {
                 .saturating_sub(self.earlier.delivered),
             false => 0,
         };
-        let is_kept =
-            totals.sent <= quote.max_send() && totals.delivered + cheated >= quote.min_delivery();
+        let is_kept = totals.sent <= quote.max_send()
+            && totals.delivered.saturating_add(cheated) >= quote.min_delivery();
         ensure!(is_kept && totals.in_doubt == 0, "quotes: {totals:?} breaks {quote:?}");
         match self.purchase.goal {
             Goal::Send(amount) => {

@@ -65,6 +65,9 @@ fn seeds_that_once_failed_pass() {
         74_000_198_151,
         74_001_037_598,
         75_000_117_809,
+        81_000_362_698,
+        81_000_423_444,
+        81_001_232_747,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();
