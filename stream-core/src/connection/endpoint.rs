@@ -121,13 +121,13 @@ impl Endpoint {
         if self.has_ended() {
             return;
         }
+        // A close that has waited out one stall must not wait out another.
+        if let Error::Stalled(cause) = &error
+            && self.streams.iter().any(|stream| stream.is_closing_behind(lane))
+        {
+            self.session.hurry_frames(now, Error::clone(cause));
+        }
         if lane == Lane::Money {
-            // A close that has waited out one stall must not wait out another.
-            if let Error::Stalled(cause) = &error
-                && self.streams.iter().any(|stream| stream.is_closing_after_money())
-            {
-                self.session.hurry_frames(now, Error::clone(cause));
-            }
             self.streams.with_all(|stream, shared| {
                 if stream.can_send() {
                     stream.money.fail_sending(&error, shared);

@@ -515,7 +515,7 @@ impl<P: Clone> Session<P> {
         self.traffic().recovery.backoff(lane).note(now, cause);
     }
 
-    /// Gives frames only a short while to get through, since money has just failed to for the
+    /// Gives frames only a short while to get through, since packets have just failed to for the
     /// whole stall timeout.
     pub(crate) fn hurry_frames(&mut self, now: Instant, cause: Error) {
         let spent = self.config.0.stall_timeout.saturating_sub(LAST_CHANCE);

@@ -116,6 +116,29 @@ fn a_close_that_has_waited_out_a_stall_of_money_waits_only_three_seconds_more() 
 }
 
 #[test]
+fn a_servers_close_waits_out_one_stall_of_its_bytes_and_three_seconds_for_each_try_after_it() {
+    // It tries the client's earlier address, if it has moved, and then its close without the bytes.
+    for (has_moved, seconds) in [(false, 13), (true, 16)] {
+        let config = Config::new().stall_timeout(10 * SECOND);
+        let greeting = [new_address("test.alice")];
+        let (mut peer, _) = Peer::greeting(config, &CredentialOptions::new(), &greeting);
+        let stream = peer.open();
+        peer.write(stream, b"heard");
+        peer.converse(&[]);
+        if has_moved {
+            peer.send(0, &[new_address("test.moved")]);
+        }
+        peer.write(stream, b"unheard");
+        peer.ours.close(peer.now());
+        let ended_at = (1..=40).find(|_| {
+            peer.run(SECOND, |peer, sent| peer.reject(sent, ErrorCode::T01_PEER_UNREACHABLE));
+            peer.ours.outcome().is_ready()
+        });
+        assert_eq!(ended_at, Some(seconds));
+    }
+}
+
+#[test]
 fn a_close_in_a_prepare_or_to_a_client_with_no_address_has_overtaken_nothing() {
     let mut peer = Peer::of_client(Config::new(), &[]);
     peer.send(0, &[stream_close(1)]);

@@ -35,6 +35,7 @@ use crate::{
     config::Settings,
     error::MAX_REASON_LEN,
     receive::Objection,
+    send::Lane,
     wire::{Draft, Frame},
 };
 
@@ -66,6 +67,12 @@ enum CloseFrame {
     Due,
     Sent,
     Delivered,
+}
+
+impl CloseFrame {
+    fn is_pending(self) -> bool {
+        matches!(self, Self::Due | Self::Sent)
+    }
 }
 
 pub(super) struct Stream {
@@ -115,8 +122,12 @@ impl Stream {
         !matches!(self.phase, Phase::Closed | Phase::Finished)
     }
 
-    pub(super) fn is_closing_after_money(&self) -> bool {
-        self.phase == Phase::Draining && self.money.wants_to_send()
+    /// Whether its close waits for packets of `lane`.
+    pub(super) fn is_closing_behind(&self, lane: Lane) -> bool {
+        match lane {
+            Lane::Money => self.phase == Phase::Draining && self.money.wants_to_send(),
+            Lane::Frames => self.phase == Phase::Draining || self.own_close.is_pending(),
+        }
     }
 
     /// Fails unless the application may still queue money or data.
@@ -519,7 +530,7 @@ impl Stream {
                 Some(None) => {}
             }
         }
-        if !shared.has_route && matches!(self.own_close, CloseFrame::Due | CloseFrame::Sent) {
+        if !shared.has_route && self.own_close.is_pending() {
             self.give_up_close(shared);
         }
         if let Phase::Lingering(_) = self.phase {
@@ -541,9 +552,7 @@ impl Stream {
     }
 
     pub(super) fn is_disposable(&self) -> bool {
-        self.released
-            && self.phase == Phase::Finished
-            && matches!(self.own_close, CloseFrame::None | CloseFrame::Delivered)
+        self.released && self.phase == Phase::Finished && !self.own_close.is_pending()
     }
 
     /// The bytes that it holds in either direction.

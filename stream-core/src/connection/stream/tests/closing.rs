@@ -198,13 +198,13 @@ fn a_close_gives_up_on_bytes_that_stay_blocked_for_the_stall_timeout() {
 fn a_close_waits_for_pays_until_the_path_fails() {
     let mut rig = Rig::new();
     rig.with(|stream, _, _| stream.money.pay(1, 100, Rounding::Never)).unwrap();
-    assert!(!rig.stream.is_closing_after_money());
+    assert_eq!(Lane::BOTH.map(|lane| rig.stream.is_closing_behind(lane)), [false; 2]);
     rig.close();
-    assert!(rig.stream.is_closing_after_money() && rig.queues() == [Queue::Money]);
+    assert!(rig.stream.is_closing_behind(Lane::Money) && rig.queues() == [Queue::Money]);
     rig.give_up(Error::NoReply);
-    assert_eq!(rig.queues(), [Queue::Control]);
+    assert!(rig.stream.is_closing_behind(Lane::Frames) && rig.queues() == [Queue::Control]);
 
     let (mut with_bytes, _) = Rig::sending(1);
     with_bytes.close();
-    assert!(!with_bytes.stream.is_closing_after_money());
+    assert_eq!(Lane::BOTH.map(|lane| with_bytes.stream.is_closing_behind(lane)), [false, true]);
 }
