@@ -10,10 +10,13 @@
 //!
 //! The last packet always leaves alone, when what the others delivered is known.
 
-use super::exact::{Exact, ExactSearch, Target, nearest_within};
+use super::exact::{Exact, ExactSearch, Target, in_one_packet, nearest_within};
 use crate::{
     Error, Ratio, Totals,
-    send::{Budget, Obstacle, Path, Portion, Terms, plan::Current},
+    send::{
+        Budget, Obstacle, Path, Portion, Terms,
+        plan::{Current, Finding, MAX_ROUNDS, Rounds, must_stop},
+    },
     totals::{Fate, Movement},
 };
 
@@ -27,6 +30,8 @@ const LAST_PACKETS: u64 = 2;
 pub(super) struct Delivery {
     plan: Current<Exact>,
     search: Option<ExactSearch>,
+    /// Those that were spent on a single packet, in place of a plan that overshoots the room.
+    rounds_for_room: Rounds,
     /// Whether packets have delivered otherwise than planned, so that a long plan would not last.
     is_unsteady: bool,
     /// The best rate of the attempts whose doubts this one has taken over.
@@ -62,6 +67,7 @@ impl Delivery {
             let Terms { rate, floor, .. } = terms;
             return Err(Obstacle::Impossible(Error::RateTooLow { rate: rate.low, floor }));
         }
+        room.map_or(Ok(()), |room| self.fit_in(room, path, terms, target))?;
         match room {
             Some(room) if room < self.plan.get().map_or(target.missing, |exact| exact.total) => {
                 let last = self.plan.get().and_then(|exact| exact.arrivals.last());
@@ -72,6 +78,32 @@ impl Delivery {
                 let step = step.saturating_add((!path.curve().is_linear()).into());
                 let nearest = nearest_within(path, terms, target, room, step);
                 Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Replaces a plan that would overshoot `room`, if a single packet would not. Each packet of a
+    /// split rounds for itself, and the search does not try sizes that may be above the limit.
+    fn fit_in(
+        &mut self,
+        room: u64,
+        path: &mut Path,
+        terms: Terms,
+        target: Target,
+    ) -> Result<(), Obstacle> {
+        let overshoots = |exact: &Exact| (target.missing..exact.total).contains(&room);
+        if !self.plan.get().is_some_and(overshoots) {
+            return Ok(());
+        }
+        match in_one_packet(path, terms, target, path.size_to_hope_for()) {
+            Finding::Passes(exact) if !overshoots(&exact) => {
+                self.plan.replace(path, terms, Ok(Some(exact)))
+            }
+            Finding::Unknown(amounts)
+                if self.rounds_for_room.taken(path) < MAX_ROUNDS && !must_stop(path, terms) =>
+            {
+                Err(self.rounds_for_room.probe(path, amounts))
             }
             _ => Ok(()),
         }

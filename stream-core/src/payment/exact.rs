@@ -62,6 +62,7 @@ impl AsMut<Split> for Exact {
 
 /// The packets before the last: of each size, so many.
 type Lead = [(Sample, u64); 2];
+const NONE: (Sample, u64) = (Sample { sent: 1, arrived: 0 }, 0);
 
 pub(super) struct ExactSearch {
     pub(super) missing: u64,
@@ -204,10 +205,9 @@ impl ExactSearch {
 
     /// One packet if that will do, and else the model's sizes.
     fn judge_first_choice(&self, path: &Path, terms: Terms, target: Target) -> Finding<Exact> {
-        const NONE: (Sample, u64) = (Sample { sent: 1, arrived: 0 }, 0);
         let size = self.size.min(path.packet_limit());
         if terms.rate.low.div_ceil(target.missing) <= size {
-            match complete(path, terms, target, [NONE; 2], size) {
+            match in_one_packet(path, terms, target, size) {
                 Finding::Fails => {}
                 found => return found,
             }
@@ -277,6 +277,16 @@ fn known(path: &Path, terms: Terms, target: Target, size: u64) -> Option<Exact> 
             _ => None,
         }
     })
+}
+
+/// The one packet, of at most `size`, that makes the whole delivery.
+pub(super) fn in_one_packet(
+    path: &Path,
+    terms: Terms,
+    target: Target,
+    size: u64,
+) -> Finding<Exact> {
+    complete(path, terms, target, [NONE; 2], size)
 }
 
 /// Finds the last packet, of at most `size`, that completes `lead`.
@@ -382,10 +392,10 @@ pub(super) fn nearest_within(
     step: u64,
 ) -> Option<u64> {
     let arrivals = terms.passing(path, u64::MAX, Rounding::Never).map(|sample| sample.arrived);
-    let in_one_packet = arrivals.filter(|&arrived| arrived <= room).max();
+    let at_once = arrivals.filter(|&arrived| arrived <= room).max();
     // Another payment may split it otherwise, and steps differ in height.
     let ceiling = room.saturating_sub(step.saturating_sub(1).saturating_mul(2));
-    in_one_packet.max(nearest(path, terms, target, ceiling))
+    at_once.max(nearest(path, terms, target, ceiling))
 }
 
 /// The delivery nearest to what is missing, and at most `ceiling`, that sampled amounts make up.

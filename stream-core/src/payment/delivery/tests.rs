@@ -6,7 +6,7 @@ use core::{iter, time::Duration};
 use super::*;
 use crate::{
     Instant,
-    send::{Chain, RateBounds, Rounding, sampled},
+    send::{Chain, RateBounds, Rounding, plan::fixtures::refuse_without_figures, sampled},
 };
 
 /// A delivery at a rate of exactly 1, in packets of at most 100.
@@ -180,5 +180,27 @@ fn a_delivery_that_misses_the_room_names_one_that_the_steps_of_the_path_cannot_t
             panic!("it was not refused");
         };
         assert_eq!(error, Error::ReceiverLimit { room: 999, nearest: Some(nearest) });
+    }
+}
+
+#[test]
+fn a_split_that_overshoots_the_room_gives_way_to_a_single_packet_if_the_limit_lets_one_pass() {
+    // The survey leaves the limit unsure, with the cost of the delivery just above what has passed.
+    let (total, cost) = (2_562_643, 134_340_000);
+    for (limit, room, packets) in
+        [(136_408_652, total, Some(1)), (136_408_652, 2 * total, Some(2)), (cost - 1, total, None)]
+    {
+        let mut chain = Chain::new(&["1/10000", "999000/5237"], limit);
+        chain.states_limit = false;
+        let mut path = sampled(&[(134_338_592, 2_562_453)]);
+        refuse_without_figures(&mut path, 136_437_633);
+        path.cut_survey_short();
+        let (mut delivery, mut budget) = (Delivery::default(), ample(0));
+        let checked = chain.run(&mut path, Instant::START, |path, rate| {
+            let terms = Terms { rate, floor: Ratio::of(1, 100), ..PAR };
+            delivery.check(total, &mut budget, path, terms, Some(room))
+        });
+        let found = checked.ok().and(delivery.plan.get()).map(|it| it.split.packet_count());
+        assert_eq!(found, packets, "{limit} and {room}");
     }
 }

@@ -338,6 +338,11 @@ impl Path {
         self.size.preferred().min(self.packet_limit())
     }
 
+    /// The most that liquidity allows, and that the limit may yet turn out to.
+    pub(crate) fn size_to_hope_for(&self) -> u64 {
+        self.capped(self.size.hoped_for())
+    }
+
     /// Whether a limit or liquidity holds packets down, and not only the range of 64 bits.
     pub(super) fn is_bounded(&self) -> bool {
         self.capped(self.size.preferred()) < u64::MAX

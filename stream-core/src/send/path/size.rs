@@ -84,6 +84,10 @@ impl PacketSize {
         self.liquid.min(self.limit())
     }
 
+    pub(super) fn hoped_for(&self) -> u64 {
+        self.liquid.min(self.top())
+    }
+
     /// Returns whether that lifts the limit.
     pub(super) fn on_arrival(&mut self, amount: u64, sequence: u64) -> bool {
         // A packet from before the F08 may have passed a limit that has shrunk since.

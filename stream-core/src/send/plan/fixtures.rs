@@ -33,6 +33,10 @@ pub(crate) fn state_limit(path: &mut Path, limit: u64) {
     path.on_too_large(limit + 1, Some(AmountTooLarge { received: limit + 1, maximum: limit }), 2);
 }
 
+pub(crate) fn refuse_without_figures(path: &mut Path, amount: u64) {
+    path.on_too_large(amount, None, 2);
+}
+
 /// Makes liquidity prefer packets of `size`, which is less than it did.
 pub(crate) fn drain_to(path: &mut Path, size: u64) {
     path.on_no_liquidity(2 * size, 0, true);
