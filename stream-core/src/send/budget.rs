@@ -182,9 +182,8 @@ impl Budget {
         most: u64,
         room: Option<u64>,
     ) -> Result<Portion, Obstacle> {
-        let fitting = room.map_or(u64::MAX, |room| {
-            terms.rate.low.div_ceil(room.saturating_add(1)).saturating_sub(1)
-        });
+        let planner = self.planner.get_or_insert_default();
+        let fitting = room.map_or(u64::MAX, |room| planner.cut_for(path, terms, room));
         if terms.rate.low.mul_floor(fitting) == 0 {
             return Err(Obstacle::NoRoom);
         }

@@ -144,14 +144,13 @@ impl Money {
         // Filling the room could leave a rest that no packet carries, so the receiver is asked first
         // whether more is coming.
         let is_confirmed = self.blocked.is_some_and(|blocked| blocked.stage == Stage::Confirmed);
-        let planned = planned.and_then(|portion| {
-            let should_ask =
-                room.is_some() && !is_confirmed && budget.may_strand(path, terms, portion);
-            if should_ask { Err(Obstacle::NoRoom) } else { Ok(portion) }
-        });
-        match planned {
+        let may_strand =
+            room.is_some() && planned.as_ref().is_ok_and(|&it| budget.may_strand(path, terms, it));
+        match if may_strand && !is_confirmed { Err(Obstacle::NoRoom) } else { planned } {
             Ok(portion) => {
-                self.blocked = None;
+                // The answer holds for retries too. To ask before each would keep restarting the
+                // stall clock.
+                self.blocked.take_if(|_| !may_strand);
                 shared.totals.in_flight += portion.amount;
                 self.payer.on_sent(source, portion);
                 return Some((portion, source));
@@ -184,6 +183,7 @@ impl Money {
 
     pub(super) fn on_poll(&mut self, now: Instant, config: &Settings) {
         if self.payer.has_pays()
+            && self.totals().in_flight == 0
             && self.blocked.is_some_and(|blocked| blocked.since + config.stall_timeout <= now)
         {
             let room = self.payer.evidence.room(self.totals().delivered).unwrap_or(0);
@@ -274,6 +274,7 @@ impl Money {
         shared: &mut Shared,
     ) {
         self.awaits_change = false;
+        self.blocked.take_if(|_| movement.fate != Fate::Unpaid && !movement.was_in_doubt);
         self.payer.on_resolved(source, movement);
         // Whoever owned the packet must hear of a breach, even with nothing left to send.
         match (breach, source) {

@@ -162,3 +162,31 @@ fn an_earlier_attempts_unpaid_packet_does_not_allow_rounding_that_is_turned_off(
         assert_eq!(budget.rounding(), rounding);
     }
 }
+
+#[test]
+fn a_packet_that_is_cut_to_the_room_soon_fits_however_coarsely_the_path_rounds() {
+    for (rates, room) in [(&["1/1000000"][..], 11_066), (&["1/1000000", "10000"], 110_669_998)] {
+        let (mut chain, probed) = (Chain::new(rates, u64::MAX), 41_474_748_327);
+        let (mut path, terms) = known(&[(probed, chain.convert(probed))], u64::MAX, "1/2000000");
+        let mut budget = budget(1 << 40, Rounding::Never);
+        path.cut_survey_short();
+        let fitting = (0..8).find_map(|_| {
+            let cut = chain.run(&mut path, Instant::START, |path, rate| {
+                budget.part_within(path, Terms { rate, ..terms }, u64::MAX, Some(room))
+            });
+            let portion @ Portion { amount, minimum, rounds_down } = cut.unwrap();
+            let (arrived, fate) = (chain.convert(amount), Fate::Unpaid);
+            budget.on_sent(portion);
+            path.on_arrival(Sample { sent: amount, arrived }, 2, false);
+            budget.on_resolved(Movement {
+                amount,
+                minimum,
+                rounds_down,
+                was_in_doubt: false,
+                fate,
+            });
+            (arrived <= room).then_some(arrived)
+        });
+        assert!(fitting.is_some_and(|it| it > room - room / 1000), "{fitting:?} of {room}");
+    }
+}

@@ -16,6 +16,7 @@ mod current;
 mod explore;
 mod fit;
 mod model;
+mod overshoot;
 mod search;
 mod split;
 mod terms;
@@ -27,6 +28,7 @@ pub(crate) use current::Current;
 pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop, rate_ceiling};
 pub(crate) use fit::ends;
 pub(crate) use model::Model;
+use overshoot::Overshoot;
 use search::Search;
 pub(crate) use split::{Portion, Rounding, Run, Split};
 pub(crate) use terms::{Finding, Terms};
@@ -60,6 +62,7 @@ pub(super) struct Planner {
     model: Option<Model>,
     /// Those that were spent outside a search.
     rounds: Rounds,
+    overshoot: Overshoot,
 }
 
 impl Planner {
@@ -83,10 +86,18 @@ impl Planner {
 
     pub(super) fn on_paid(&mut self) {
         self.split.on_paid();
+        self.overshoot = Overshoot::default();
     }
 
     pub(super) fn on_unpaid(&mut self, portion: Portion) {
         self.split.on_unpaid(portion);
+        self.overshoot.on_unpaid(portion.amount);
+    }
+
+    /// The most that is thought to deliver no more than `room`.
+    pub(super) fn cut_for(&self, path: &Path, terms: Terms, room: u64) -> u64 {
+        let by_rate = terms.rate.low.div_ceil(room.saturating_add(1)).saturating_sub(1);
+        self.overshoot.next_cut(path.curve(), room).map_or(by_rate, |cut| cut.min(by_rate))
     }
 
     /// The split of all of `demand`, which is made or remade if need be.

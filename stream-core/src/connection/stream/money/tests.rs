@@ -1,7 +1,11 @@
 //! What a stream that has found no room makes of the receiver's statements.
 
 use super::*;
-use crate::{Config, Ratio, connection::side::Side};
+use crate::{
+    Config, Ratio,
+    connection::side::Side,
+    send::{plan::fixtures::terms, sampled},
+};
 
 const ID: StreamId = StreamId::new(1);
 const PAY: Source = Source::Pay { serial: 1 };
@@ -65,4 +69,30 @@ fn two_packets_that_breach_fail_their_allowance_once() {
         money.on_resolved(source, paid, Some(&Error::UnreadableReplies), &mut shared);
         assert_eq!((shared.events.len(), money.totals().unsent), (1, 0));
     }
+}
+
+#[test]
+fn a_receiver_is_asked_for_more_room_once_however_often_the_packet_that_fills_it_is_retried() {
+    let (config, mut shared) = (Config::new(), Shared::new(Side::Client));
+    let mut path = sampled(&[(9, 0), (10, 1), (1000, 100)]);
+    let (mut money, terms) = (Money::new(ID, &config.0), terms(&path, "1/20"));
+    let mut take =
+        |money: &mut Money| money.take_portion(Instant::START, &mut path, terms, &mut shared);
+    let resolve = |money: &mut Money, (portion, source): (Portion, Source), fate| {
+        let Portion { amount, minimum, rounds_down } = portion;
+        let movement = Movement { amount, minimum, rounds_down, was_in_doubt: false, fate };
+        money.on_resolved(source, movement, None, &mut Shared::new(Side::Client));
+    };
+    // What would be left is too small to arrive.
+    money.pay(1, 105, Rounding::Never).unwrap();
+    money.on_frame(&limit(9));
+    assert!(take(&mut money).is_none() && money.blocked_frame().is_some());
+    money.on_frame(&limit(9));
+    for fate in [Fate::Unpaid, Fate::Unpaid, Fate::Paid { delivered: 9, is_assumed: false }] {
+        let sent = take(&mut money).unwrap();
+        // Waiting for a packet that has not expired is no stall.
+        money.on_poll(Instant::START + config.0.stall_timeout, &config.0);
+        resolve(&mut money, sent, fate);
+    }
+    assert!(!money.awaits_limit() && money.wants_to_send());
 }
