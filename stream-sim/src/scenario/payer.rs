@@ -192,13 +192,10 @@ impl<'a> Payer<'a> {
     fn check_promises(&self, stage: &Stage<'_>, totals: Totals) -> Check {
         let quote = self.quote.as_ref().ok_or("quotes: a payment completed without one")?;
         // What a crashed attempt was cheated of is only in the totals that it was resumed from.
-        let cheated = match self.was_cheated {
-            true => quote
-                .rate_floor()
-                .mul_ceil(self.earlier.sent)
-                .saturating_sub(self.earlier.delivered),
-            false => 0,
-        };
+        // No packet's minimum is 0, even with no floor.
+        let Totals { sent, delivered, .. } = self.earlier;
+        let owed = quote.rate_floor().mul_ceil(sent).max(sent.min(1));
+        let cheated = if self.was_cheated { owed.saturating_sub(delivered) } else { 0 };
         let is_kept = totals.sent <= quote.max_send()
             && totals.delivered.saturating_add(cheated) >= quote.min_delivery();
         ensure!(is_kept && totals.in_doubt == 0, "quotes: {totals:?} breaks {quote:?}");
