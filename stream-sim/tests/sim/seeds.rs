@@ -72,6 +72,7 @@ fn seeds_that_once_failed_pass() {
         83_000_139_512,
         83_000_148_986,
         83_000_576_499,
+        84_000_107_664,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

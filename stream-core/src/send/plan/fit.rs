@@ -6,14 +6,17 @@
 use alloc::vec::Vec;
 
 use super::{
+    model::COMFORTABLE,
     split::{Run, evenly},
-    terms::Span,
+    terms::{Span, Terms},
 };
 
 /// Of many spans, only so many of the largest and of the smallest are combined.
 const SPANS_AT_EACH_END: usize = 10;
 /// The most packets of the second size.
 const MAX_SECONDS: u64 = 12;
+/// A crumb is less than one part in this many of the largest packet.
+const CRUMB_SHARE: u64 = 16;
 
 /// So many packets from a span.
 type Group = (Span, u64);
@@ -69,6 +72,15 @@ impl Fit {
 
     pub(super) fn packet_count(&self) -> u64 {
         self.groups.iter().fold(0, |sum, &(_, count)| sum.saturating_add(count))
+    }
+
+    /// Whether it has a packet that is far smaller than the others, and that rounding matters to.
+    /// The least change of rate can leave that one unsendable, once the others are paid.
+    pub(super) fn has_crumb(&self, terms: Terms) -> bool {
+        let amounts = self.runs().into_iter().map(|run| run.amount);
+        amounts.clone().min().zip(amounts.max()).is_some_and(|(least, most)| {
+            least < most / CRUMB_SHARE && terms.rate.low.mul_floor(least) < COMFORTABLE
+        })
     }
 
     /// What the packets need beyond their least goes to the last ones first.

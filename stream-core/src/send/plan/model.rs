@@ -11,7 +11,7 @@ use crate::Ratio;
 /// How far down from a limit the search for a valid amount goes.
 const SEARCH_STEPS: u32 = 4096;
 /// Rounding costs a packet that delivers this much under 0.1%.
-const COMFORTABLE: u64 = 1000;
+pub(super) const COMFORTABLE: u64 = 1000;
 
 /// How many steps below the highest are compared for thrift.
 const THRIFT_STEPS: u32 = 16;

@@ -26,6 +26,8 @@ const EVEN_COUNTS: u64 = 64;
 const REMAINDERS: usize = 8;
 /// The rounds spent on the nearest amount that works, once it is certain that this one does not.
 const ROUNDS_FOR_NEAREST: u32 = 6;
+/// For so many rounds, a guess that may yet pass comes before a fit with a crumb in it.
+const ROUNDS_AGAINST_CRUMBS: u32 = 4;
 
 pub(super) struct Search {
     pub(super) total: u64,
@@ -99,7 +101,11 @@ impl Search {
             || rounds >= if is_futile { ROUNDS_FOR_NEAREST } else { MAX_ROUNDS };
         let fit = self.nearest(path, terms, if is_over { u64::MAX } else { size }, u64::MAX);
         let fewest = self.total.div_ceil(size);
-        let is_good = |fit: &&Fit| is_over || self.rounds.settles_for(fit.packet_count(), fewest);
+        let is_good = |fit: &&Fit| {
+            let may_be_bettered =
+                rounds < ROUNDS_AGAINST_CRUMBS && !self.guesses.is_empty() && fit.has_crumb(terms);
+            is_over || self.rounds.settles_for(fit.packet_count(), fewest) && !may_be_bettered
+        };
         let exact = fit.as_ref().filter(|fit| fit.total == self.total).filter(is_good);
         match exact.map(|fit| self.judge(path, terms, &fit.runs())) {
             Some(Finding::Passes(split)) => Ok(split),

@@ -69,3 +69,15 @@ fn an_amount_that_fails_as_a_whole_is_not_cut_up_and_gets_six_rounds_for_its_nea
     assert_eq!(refusal(result), Error::LostToRounding { amount: 140, nearest: Some(101) });
     assert_eq!(rounds, vec![exploring; 6]);
 }
+
+#[test]
+fn a_fit_with_a_crumb_waits_a_few_rounds_for_a_guess_whose_probes_went_astray() {
+    // Each total is the limit and the smaller sample. The guess is for two halves.
+    for (limit, small, asks) in [(1_000_000, 999, 4), (1_000_100, 1000, 1), (1610, 100, 1)] {
+        let mut path = limited(&[(small, small), (limit, limit)], limit);
+        let terms = terms(&path, "1");
+        let mut search = Search::new(&path, terms, limit + small, Rounding::Never);
+        let (found, rounds) = in_vain(&mut path, |path| search.advance(path, terms));
+        assert_eq!((runs(&found.unwrap()), rounds.len()), (vec![(limit, 1), (small, 1)], asks));
+    }
+}
