@@ -6,7 +6,11 @@ use core::{iter, time::Duration};
 use super::*;
 use crate::{
     Instant,
-    send::{Chain, RateBounds, Rounding, plan::fixtures::refuse_without_figures, sampled},
+    send::{
+        Chain, RateBounds, Rounding,
+        plan::fixtures::{asked, drain_to, limited, refuse_without_figures},
+        sampled,
+    },
 };
 
 /// A delivery at a rate of exactly 1, in packets of at most 100.
@@ -203,4 +207,17 @@ fn a_split_that_overshoots_the_room_gives_way_to_a_single_packet_if_the_limit_le
         let found = checked.ok().and(delivery.plan.get()).map(|it| it.split.packet_count());
         assert_eq!(found, packets, "{limit} and {room}");
     }
+}
+
+#[test]
+fn a_search_starts_over_when_another_amount_is_missing_or_packets_must_be_smaller() {
+    let (mut path, mut delivery) = (limited(&[(1000, 1000)], 1000), Delivery::default());
+    let mut search_for = |total, path: &mut Path| {
+        asked(delivery.check(total, &mut ample(0), path, PAR, None), path);
+        delivery.search.as_ref().map(|it| (it.missing, it.began_at_size))
+    };
+    assert_eq!(search_for(1700, &mut path), Some((1700, 1000)));
+    assert_eq!(search_for(1600, &mut path), Some((1600, 1000)));
+    drain_to(&mut path, 300);
+    assert_eq!(search_for(1600, &mut path), Some((1600, 300)));
 }
