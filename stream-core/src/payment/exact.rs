@@ -81,11 +81,10 @@ pub(super) struct ExactSearch {
 impl ExactSearch {
     pub(super) fn new(path: &Path, terms: Terms, missing: u64) -> Self {
         let (size, low) = (path.preferred_size(), terms.rate.low);
-        let mut model = Model::new(low, terms.floor);
-        let first_choice = model.part(size).map(|main| {
+        let first_choice = Model::new(low, terms.floor).part(size).map(|main| {
             let each = low.mul_floor(main.amount).max(1);
-            let half = low.div_ceil(each.midpoint((missing - 1) % each + 1));
-            [main.amount, model.part(half.min(size)).unwrap_or(main).amount]
+            let second = half_of_last_two(terms, each, (missing - 1) % each + 1, size);
+            [main.amount, second.unwrap_or(main.amount)]
         });
         let seen = (path.rate_changes(), low);
         Self {
@@ -213,15 +212,23 @@ impl ExactSearch {
             }
         }
         let Some(sizes) = self.first_choice else { return Finding::Fails };
-        let [main, second] = sizes.map(|sent| {
+        let expect = |sent| {
             let known = path.curve().exactly(sent).filter(|_| sent <= path.passed());
             Sample { sent, arrived: known.unwrap_or(terms.likely(path, sent)) }
-        });
+        };
+        let [main, mut second] = sizes.map(expect);
         let Some(count) = (target.missing - 1).checked_div(main.arrived) else {
             return Finding::Fails;
         };
         // A small last packet would leave no margin for a rate that rises under the one before it.
-        let is_last_small = count > 0 && target.missing - count * main.arrived < main.arrived / 2;
+        let rest = target.missing - count * main.arrived;
+        let is_last_small = count > 0 && rest < main.arrived / 2;
+        // Where the main size delivers less than the model said, it takes one packet more, and the
+        // model's second size leaves next to nothing for that one.
+        let last = rest.saturating_add(main.arrived).saturating_sub(second.arrived);
+        if is_last_small && last < main.arrived / 4 {
+            second = half_of_last_two(terms, main.arrived, rest, size).map_or(second, expect);
+        }
         let lead =
             if is_last_small { [(main, count - 1), (second, 1)] } else { [(main, count), NONE] };
         let mut unknown = Vec::new();
@@ -239,6 +246,12 @@ impl ExactSearch {
             _ => Finding::Unknown(unknown),
         }
     }
+}
+
+/// The model's packet, of at most `size`, for half of what a main packet and the `rest` deliver.
+fn half_of_last_two(terms: Terms, main: u64, rest: u64, size: u64) -> Option<u64> {
+    let half = terms.rate.low.div_ceil(main.midpoint(rest));
+    Some(Model::new(terms.rate.low, terms.floor).part(half.min(size))?.amount)
 }
 
 /// The sampled amounts up to `size` that pass, the largest first, and each the cheapest of its step.

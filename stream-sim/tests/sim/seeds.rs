@@ -73,6 +73,7 @@ fn seeds_that_once_failed_pass() {
         83_000_148_986,
         83_000_576_499,
         84_000_107_664,
+        85_001_800_529,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

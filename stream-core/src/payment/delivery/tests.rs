@@ -221,3 +221,18 @@ fn a_search_starts_over_when_another_amount_is_missing_or_packets_must_be_smalle
     drain_to(&mut path, 300);
     assert_eq!(search_for(1600, &mut path), Some((1600, 300)));
 }
+
+#[test]
+fn the_last_two_packets_share_evenly_where_rounding_leaves_the_limit_just_short() {
+    // By the best rate one packet would do, but an odd amount loses a unit at the first connector.
+    let (limit, total) = (186_941, 934_705);
+    let mut path = limited(&[(1000, 5000), (limit, 934_700)], limit);
+    path.cut_survey_short();
+    let (mut delivery, mut budget) = (Delivery::default(), ample(0));
+    let checked = Chain::new(&["1/2", "10"], limit).run(&mut path, Instant::START, |path, rate| {
+        delivery.check(total, &mut budget, path, Terms { rate, ..PAR }, None)
+    });
+    checked.unwrap();
+    let sizes: Vec<_> = delivery.plan.get().unwrap().split.runs().map(|run| run.amount).collect();
+    assert!(sizes.len() == 2 && sizes.iter().all(|it| it.abs_diff(limit / 2) < 5), "{sizes:?}");
+}
