@@ -70,17 +70,22 @@ impl Delivery {
         room.map_or(Ok(()), |room| self.fit_in(room, path, terms, target))?;
         match room {
             Some(room) if room < self.plan.get().map_or(target.missing, |exact| exact.total) => {
-                let last = self.plan.get().and_then(|exact| exact.arrivals.last());
-                let step = last
-                    .map_or(0, |it| it.arrived.saturating_sub(path.curve().at_least(it.sent - 1)));
-                // Behind several connectors, a step elsewhere can be a unit higher than this one.
-                let step = step.max(terms.rate.low.mul_ceil(1));
-                let step = step.saturating_add((!path.curve().is_linear()).into());
-                let nearest = nearest_within(path, terms, target, room, step);
+                let nearest = nearest_within(path, terms, target, room, self.step(path, terms));
                 Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest }))
             }
             _ => Ok(()),
         }
+    }
+
+    /// The most that one more unit in a packet is known to add to what arrives.
+    fn step(&self, path: &Path, terms: Terms) -> u64 {
+        let curve = path.curve();
+        let last = self.plan.get().and_then(|exact| exact.arrivals.last());
+        let at_last = last.map_or(0, |it| it.arrived.saturating_sub(curve.at_least(it.sent - 1)));
+        // The last packet need not sit at the edge of a step, but what others lost shows one too.
+        let step = at_last.max(curve.worst_loss()).max(terms.rate.low.mul_ceil(1));
+        // Behind several connectors, a step elsewhere can be a unit higher than this one.
+        step.saturating_add((!curve.is_linear()).into())
     }
 
     /// Replaces a plan that would overshoot `room`, if a single packet would not. Each packet of a

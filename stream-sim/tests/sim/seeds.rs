@@ -74,6 +74,8 @@ fn seeds_that_once_failed_pass() {
         83_000_576_499,
         84_000_107_664,
         85_001_800_529,
+        87_000_152_956,
+        87_000_228_986,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

@@ -188,6 +188,17 @@ fn a_delivery_that_misses_the_room_names_one_that_the_steps_of_the_path_cannot_t
 }
 
 #[test]
+fn the_amount_that_is_named_stays_a_step_below_the_room_wherever_the_last_packet_lands() {
+    // Steps are 52 or 53 high. Two halves of the last packet deliver 312, which hides its step.
+    let mut path = sampled(&[(10_029, 52), (18_904, 52), (30_088, 156), (60_370, 313)]);
+    let terms = Terms { rate: path.curve().rate().unwrap(), floor: Ratio::of(1, 200), ..PAR };
+    let Err(Obstacle::Impossible(error)) = check(313, &mut path, terms, Some(270)) else {
+        panic!("it was not refused");
+    };
+    assert_eq!(error, Error::ReceiverLimit { room: 270, nearest: Some(156) });
+}
+
+#[test]
 fn a_split_that_overshoots_the_room_gives_way_to_a_single_packet_if_the_limit_lets_one_pass() {
     // The survey leaves the limit unsure, with the cost of the delivery just above what has passed.
     let (total, cost) = (2_562_643, 134_340_000);
