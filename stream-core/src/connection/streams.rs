@@ -164,7 +164,12 @@ impl Streams {
                 None::<()>
             });
         }
-        if self.has_waiting_opener || self.shared.queue_len(Queue::Credit) > 0 {
+        self.drop_idle(Queue::Credit);
+        let awaits_credit = self.shared.queue_len(Queue::Credit) > 0;
+        if awaits_credit && self.shared.send_credit.room() == 0 {
+            self.with_all(Stream::free_stranded_credit);
+        }
+        if self.has_waiting_opener || awaits_credit {
             self.shared.owed.add(Update::ConnectionLimits);
         }
         if self.has_waiting_opener {

@@ -188,3 +188,23 @@ fn a_connection_limit_that_falls_on_a_close_counts_open_streams_only() {
         peer.converse(&[window]);
     }
 }
+
+#[test]
+fn a_server_aborts_a_stream_whose_bytes_failed_once_another_needs_their_credit() {
+    let window = connection_max_data(5000);
+    let greeting = [new_address("test.client"), USD, window];
+    let (mut peer, _) = Peer::greeting(Config::new(), &CredentialOptions::new(), &greeting);
+    let [failed, other] = [peer.open(), peer.open()];
+    peer.converse(&[window]);
+    peer.write(failed, &numbered(3000));
+    peer.run(SECOND, |peer, sent| peer.reject(sent, ErrorCode::F02_UNREACHABLE));
+    let error = ready(peer.ours.flush(failed)).unwrap_err();
+
+    peer.write(other, &numbered(2000));
+    assert_eq!(bytes_in(&peer.converse(&[window])), 2000);
+    assert!(peer.ours.stream_outcome(failed).is_pending());
+
+    peer.write(other, &numbered(3000));
+    assert_eq!(bytes_in(&peer.converse(&[window])), 3000);
+    assert_eq!(ready(peer.ours.stream_outcome(failed)), Err(error));
+}

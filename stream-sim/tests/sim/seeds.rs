@@ -76,6 +76,7 @@ fn seeds_that_once_failed_pass() {
         85_001_800_529,
         87_000_152_956,
         87_000_228_986,
+        88_000_133_404,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

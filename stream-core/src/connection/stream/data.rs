@@ -200,6 +200,11 @@ impl Data {
         }
     }
 
+    /// Why bytes that have used up the connection's credit will never be read, if there are any.
+    pub(super) fn stranded_by(&self) -> Option<&Error> {
+        self.send_error().filter(|_| self.outgoing.has_lost() && !self.was_forgotten())
+    }
+
     pub(super) fn on_peer_forgot(&mut self) {
         self.send_error = Some(Box::new(Error::PeerRestarted));
         (self.became_readable, self.became_writable) = (true, true);

@@ -258,6 +258,14 @@ impl Stream {
         }
     }
 
+    /// Aborts it if its bytes have failed and left a gap. The peer can read nothing from there on,
+    /// so only a close gives their share of the connection's window back.
+    pub(super) fn free_stranded_credit(&mut self, shared: &mut Shared) {
+        if let Some(error) = self.data.as_ref().and_then(|data| data.stranded_by()).cloned() {
+            self.abort(error, shared);
+        }
+    }
+
     /// The peer has lost its state. Money can go on, but bytes in either direction cannot.
     pub(super) fn on_peer_forgot(&mut self) {
         self.money.on_peer_forgot();
