@@ -115,6 +115,9 @@ impl Budget {
             Some(portion) if portion.rounds_down && demand.is_awaiting_replies => {
                 Err(Obstacle::AwaitingReplies)
             }
+            Some(portion) if self.must_await_crumb(portion, terms) => {
+                Err(Obstacle::AwaitingReplies)
+            }
             Some(portion) => Ok(portion),
             // The room is only an estimate while packets are out, and no reason to leave the split.
             None if demand.is_awaiting_replies
@@ -124,6 +127,13 @@ impl Budget {
             }
             None => self.part_within(path, terms, most, room),
         }
+    }
+
+    /// A small packet that comes back unpaid may not pass alone, so the last one waits to take it along.
+    fn must_await_crumb(&self, portion: Portion, terms: Terms) -> bool {
+        self.has_end
+            && portion.amount == self.totals.unsent
+            && self.planner.as_ref().is_some_and(|it| it.may_get_crumb_back(portion, terms))
     }
 
     /// Whether `portion` was cut to fit the receiver's room, and may leave a rest that is too small
@@ -212,6 +222,9 @@ impl Budget {
     /// Books a packet's end. Money that was not paid may be sent again, and that much is returned.
     pub(crate) fn on_resolved(&mut self, movement: Movement) -> u64 {
         self.totals.apply(movement);
+        if self.totals.in_flight == 0 {
+            self.planner.iter_mut().for_each(|planner| planner.on_all_resolved());
+        }
         if let (Fate::Paid { .. }, Some(planner)) = (movement.fate, &mut self.planner) {
             planner.on_paid();
         }

@@ -158,3 +158,17 @@ fn a_limit_that_rises_is_used_without_waiting_for_the_money_in_flight() {
     });
     assert_eq!(amounts, [100, 50]);
 }
+
+#[test]
+fn the_last_packet_of_a_pay_waits_for_a_small_one_that_may_come_back() {
+    for (first, early) in [(1, None), (600, Some(1200)), (599, None)] {
+        let mut peer = Peer::of_client(Config::new(), &[max_money(1, first, 0)]);
+        peer.ours.pay(ONE, first + 1200).unwrap();
+        let cut = peer.withhold_money().remove(0);
+        peer.send(0, &[max_money(1, 5000, 0)]);
+        let amount = |peer: &mut Peer| peer.withhold_money().pop().map(|sent| sent.prepare.amount);
+        assert_eq!((cut.prepare.amount, amount(&mut peer)), (first, early));
+        peer.answer(&cut, &[]);
+        assert_eq!(amount(&mut peer), early.xor(Some(1200)));
+    }
+}

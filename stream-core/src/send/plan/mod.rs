@@ -27,6 +27,7 @@ use core::time::Duration;
 pub(crate) use current::Current;
 pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop, rate_ceiling};
 pub(crate) use fit::ends;
+use model::COMFORTABLE;
 pub(crate) use model::Model;
 use overshoot::Overshoot;
 use search::Search;
@@ -63,6 +64,8 @@ pub(super) struct Planner {
     /// Those that were spent outside a search.
     rounds: Rounds,
     overshoot: Overshoot,
+    /// The least amount that has left since no packet was in flight.
+    least_out: Option<u64>,
 }
 
 impl Planner {
@@ -82,6 +85,18 @@ impl Planner {
     pub(super) fn on_sent(&mut self, portion: Portion) {
         self.split.on_sent(portion);
         self.rounds = Rounds::default();
+        self.least_out = Some(portion.amount.min(self.least_out.unwrap_or(u64::MAX)));
+    }
+
+    pub(super) fn on_all_resolved(&mut self) {
+        self.least_out = None;
+    }
+
+    /// Whether a packet may be out that is small beside `portion`, and that rounding matters to.
+    pub(super) fn may_get_crumb_back(&self, portion: Portion, terms: Terms) -> bool {
+        self.least_out.is_some_and(|least| {
+            least < portion.amount / 2 && terms.rate.low.mul_floor(least) < COMFORTABLE
+        })
     }
 
     pub(super) fn on_paid(&mut self) {
