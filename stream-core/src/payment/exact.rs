@@ -4,14 +4,18 @@
 //! packet that is the least to deliver the rest. What each delivers must be known to the unit, so
 //! every size is probed as it is.
 
+mod last_packet;
+
 use alloc::vec::Vec;
+
+use last_packet::{Remainder, chase, complete};
+pub(super) use last_packet::{in_one_packet, thrifty_packet};
 
 use crate::{
     Error, Ratio,
     send::{
         Obstacle, Path, Portion, Rounding, Sample, Terms,
         plan::{Finding, MAX_ROUNDS, Model, Rounds, Split, ends, explain, explore, must_stop},
-        spread,
     },
 };
 
@@ -21,10 +25,6 @@ const EVEN_SIZES: u64 = 4;
 const MAX_SECONDS: u64 = 4;
 /// The rate counts as drifting once it has moved in this many rounds in a row.
 const DRIFTING_ROUNDS: u32 = 2;
-/// The last packet may cost one part in this many more than it need, to save rounds of probes.
-const THRIFT: u64 = 1000;
-/// A rise this many times what the rate accounts for is one step of a coarse connector.
-const STEEPNESS: u64 = 8;
 /// The rounds spent on the nearest amount that works, once it is certain that this one does not.
 const ROUNDS_FOR_NEAREST: u32 = 8;
 
@@ -130,6 +130,7 @@ impl ExactSearch {
         let is_futile = path.curve().at_most(target.budget) < target.missing;
         let leads = if is_futile { Vec::new() } else { leads(path, terms, target.missing, size) };
         let (fewest, mut diluted) = (cost.div_ceil(size).max(1), None);
+        let mut has_covered_lead = false;
         for lead in leads {
             match complete(path, terms, target, lead, size) {
                 Finding::Passes(exact)
@@ -141,7 +142,13 @@ impl ExactSearch {
                     diluted = Some(exact);
                     break;
                 }
-                Finding::Unknown(more) if amounts.is_empty() => amounts = more,
+                // The first lead is probed, and so is the first that is all but sure to work.
+                Finding::Unknown(more) if !has_covered_lead => {
+                    has_covered_lead = Remainder::after(lead, path, terms, target, size).is_covered;
+                    if amounts.is_empty() || has_covered_lead {
+                        amounts.extend(more);
+                    }
+                }
                 _ => {}
             }
         }
@@ -289,109 +296,6 @@ fn known(path: &Path, terms: Terms, target: Target, size: u64) -> Option<Exact> 
             Finding::Passes(exact) => Some(exact),
             _ => None,
         }
-    })
-}
-
-/// The one packet, of at most `size`, that makes the whole delivery.
-pub(super) fn in_one_packet(
-    path: &Path,
-    terms: Terms,
-    target: Target,
-    size: u64,
-) -> Finding<Exact> {
-    complete(path, terms, target, [NONE; 2], size)
-}
-
-/// Finds the last packet, of at most `size`, that completes `lead`.
-fn complete(path: &Path, terms: Terms, target: Target, lead: Lead, size: u64) -> Finding<Exact> {
-    let sum = |part: fn(Sample) -> u64| {
-        lead.iter()
-            .fold(0u64, |sum, &(it, count)| sum.saturating_add(part(it).saturating_mul(count)))
-    };
-    let rest = target.missing.saturating_sub(sum(|it| it.arrived));
-    let most = target.budget.saturating_sub(sum(|it| it.sent)).min(size);
-    let last = match least_delivering(path, terms, rest, most) {
-        Finding::Passes(last) => last,
-        Finding::Fails => return Finding::Fails,
-        Finding::Unknown(amounts) => return Finding::Unknown(amounts),
-    };
-    let Some(portion) = Portion::within(last.sent, terms.floor, last.arrived, target.rounding)
-    else {
-        return Finding::Fails;
-    };
-    let mut split = Split::default();
-    lead.iter().for_each(|&(it, count)| split.push(Portion::strict(it.sent, terms.floor), count));
-    split.push(Portion { minimum: portion.minimum.max(rest), ..portion }, 1);
-    let arrivals =
-        lead.iter().filter(|&&(_, count)| count > 0).map(|&(it, _)| it).chain([last]).collect();
-    Finding::Passes(Exact {
-        split,
-        arrivals,
-        total: sum(|it| it.arrived).saturating_add(last.arrived),
-    })
-}
-
-/// The least amount, up to `most`, that delivers `wanted`.
-fn least_delivering(path: &Path, terms: Terms, wanted: u64, most: u64) -> Finding<Sample> {
-    let (curve, low) = (path.curve(), terms.rate.low);
-    if wanted == 0 || curve.at_most(most) < wanted {
-        return Finding::Fails;
-    }
-    let guess = low.div_ceil(wanted);
-    if let Some(arrived) = curve.exactly(guess).filter(|_| guess <= most.min(path.passed()))
-        && (arrived == wanted || arrived > wanted && curve.at_most(guess - 1) < wanted)
-    {
-        return Finding::Passes(Sample { sent: guess, arrived });
-    }
-    // The answer lies between the last sample that falls short and the first that is enough.
-    let at = curve.samples().partition_point(|sample| sample.arrived < wanted);
-    let short = at.checked_sub(1).map_or(Sample { sent: 0, arrived: 0 }, |at| curve.samples()[at]);
-    let enough = curve.samples().get(at).copied().filter(|it| it.sent <= most.min(path.passed()));
-    if let Some(enough) = enough {
-        let width = enough.sent - short.sent;
-        let is_one_step =
-            low.mul_ceil(width).saturating_mul(STEEPNESS) < enough.arrived - short.arrived;
-        let is_cheap = enough.sent.saturating_sub(short.sent.max(guess)) <= enough.sent / THRIFT;
-        let passes = terms.passes(enough, Rounding::Never);
-        if width == 1 || is_cheap && passes && (enough.arrived == wanted || is_one_step) {
-            return Finding::Passes(enough);
-        }
-    }
-    let top = enough.map_or(most, |enough| enough.sent - 1);
-    // Until the guess has been tried, it and its neighbour are the likeliest by far.
-    let mut amounts: Vec<_> =
-        [guess, guess - 1].into_iter().filter(|it| (short.sent + 1..=top).contains(it)).collect();
-    if amounts.is_empty() || !curve.is_linear() {
-        // Rounding can move it from the guess by about what the worst sample has lost.
-        let loss = low.div_ceil(curve.worst_loss().saturating_add(1)).saturating_mul(2);
-        let from =
-            if guess <= top { short.sent.max(guess.saturating_sub(loss)) } else { short.sent };
-        let to = top.min(guess.max(short.sent).saturating_add(loss));
-        amounts.extend(spread(from, if to > from { to } else { top }));
-    }
-    if amounts.is_empty() { Finding::Fails } else { Finding::Unknown(amounts) }
-}
-
-/// A probed amount that delivers exactly `wanted`, if a smaller one could save next to nothing:
-/// less than one of our units, or a negligible part of it.
-pub(super) fn thrifty_packet(path: &Path, wanted: u64) -> Option<u64> {
-    let exact = path.curve().samples().iter().find(|sample| sample.arrived == wanted)?;
-    (exact.sent <= wanted || wanted >= THRIFT).then_some(exact.sent)
-}
-
-/// The last packet at a rate that keeps moving: the latest rate gives its amount, less as much
-/// again as the rate has just fallen. It ends over by at most what the rate moves in a round trip.
-fn chase(path: &Path, terms: Terms, target: Target, earlier: Ratio) -> Option<Exact> {
-    let [now, before] = [terms.rate.low, earlier].map(|rate| rate.div_ceil(target.missing));
-    let amount = now.saturating_add(now.saturating_sub(before)).min(target.budget);
-    let portion =
-        Portion::within(amount, terms.floor, terms.rate.low.mul_floor(amount), target.rounding)?;
-    let mut split = Split::default();
-    split.push(Portion { minimum: portion.minimum.max(target.missing), ..portion }, 1);
-    (now <= amount && amount <= path.preferred_size()).then(|| Exact {
-        split,
-        arrivals: Vec::new(),
-        total: target.missing,
     })
 }
 

@@ -78,6 +78,7 @@ fn seeds_that_once_failed_pass() {
         87_000_228_986,
         88_000_133_404,
         89_000_218_910,
+        90_000_007_257,
     ];
     for seed in seeds {
         run_seed(seed).unwrap();

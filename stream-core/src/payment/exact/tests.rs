@@ -2,8 +2,8 @@
 
 use alloc::vec;
 
-use super::*;
-use crate::send::plan::fixtures::*;
+use super::{last_packet::least_delivering, *};
+use crate::send::{plan::fixtures::*, spread};
 
 fn target(missing: u64) -> Target {
     Target { missing, budget: u64::MAX, rounding: Rounding::LastPacket }
@@ -84,6 +84,24 @@ fn a_first_choice_gets_twenty_rounds_and_then_one_lead_at_a_time_gets_twenty_mor
     assert!(rounds[20].len() > 3 && rounds.len() == 40);
     let nearest = Some(90 + 63);
     assert_eq!(refusal(result), Error::PacketLimitTooLow { max_packet: 100, nearest });
+}
+
+#[test]
+fn no_last_packet_is_looked_for_where_the_most_that_could_arrive_is_below_the_floor() {
+    let path = sampled(&[(100, 70), (110, 80), (1000, 900)]);
+    let last = |floor| in_one_packet(&path, terms(&path, floor), target(75), u64::MAX);
+    assert!(matches!(last("0.9"), Finding::Fails));
+    // An arrival of 80 pays for 103 at the most.
+    assert_eq!(last("0.78").outcome().err().unwrap().into_iter().max(), Some(103));
+}
+
+#[test]
+fn a_lead_that_a_sample_would_complete_is_probed_beside_the_first() {
+    // After 1000 no sample is within the budget. After 600 another 600 is, and 594 may be enough.
+    let path = limited(&[(580, 510), (600, 540), (1000, 900)], 1000);
+    let (_, rounds) = search(path, "0.9", Target { budget: 1200, ..target(1075) });
+    let has_any = |range: core::ops::Range<u64>| rounds[20].iter().any(|it| range.contains(it));
+    assert!(has_any(195..196) && has_any(594..595), "{:?}", rounds[20]);
 }
 
 #[test]

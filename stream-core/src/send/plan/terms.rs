@@ -75,7 +75,7 @@ impl Terms {
     }
 
     /// The largest amount that may be paid for `arrived`.
-    pub(super) fn most_for(self, arrived: u64, rounding: Rounding) -> u64 {
+    pub(crate) fn most_for(self, arrived: u64, rounding: Rounding) -> u64 {
         match rounding {
             _ if arrived == 0 => 0,
             Rounding::Never => self.floor.div_floor(arrived),
