@@ -40,10 +40,12 @@ pub fn spawn<T: Send + 'static>(
 
 /// Two ends of one BTP socket.
 pub async fn btp_pair(runtime: &Arc<dyn Runtime>) -> (BtpLink, BtpLink) {
-    let listener =
-        BtpListener::bind(runtime.clone(), BtpListenerConfig::new(([127, 0, 0, 1], 0).into()))
-            .await
-            .expect("a port");
+    let listener = BtpListener::bind(
+        runtime.clone(),
+        BtpListenerConfig::new(([127, 0, 0, 1], 0).into()).any_token(),
+    )
+    .await
+    .expect("a port");
     let config = BtpConfig::new(&format!("btp+ws://{}", listener.local_addr())).expect("a URL");
     let near = BtpLink::connect(runtime.clone(), config).await.expect("a login");
     (near, listener.accept().await.expect("a client").0)

@@ -125,7 +125,7 @@ fn bare_receiver(mut on_money: impl FnMut(Fulfill) -> Reply + Send + 'static) ->
                 .into()
         }
     };
-    let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into());
+    let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into()).any_token();
     let address = block_on(async {
         let listener = BtpListener::bind(runtime(), config).await.unwrap();
         let address = listener.local_addr();

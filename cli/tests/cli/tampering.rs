@@ -28,7 +28,7 @@ impl Tampering {
         let address = block_on(async {
             let upstream = LinkConfig::new(&net.url).unwrap().token("alice").open(runtime());
             let upstream = upstream.await.unwrap();
-            let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into());
+            let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into()).any_token();
             let listener = BtpListener::bind(runtime(), config).await.unwrap();
             let address = listener.local_addr();
             tokio::spawn(async move {

@@ -25,8 +25,9 @@ on_every_adapter!(it_talks_to_every_other_runtime);
 
 /// A client on the runtime `near`, and its listener's end on `far`.
 pub(crate) async fn btp(near: &Rt, far: &Rt) -> (SharedLink, SharedLink) {
-    let listener =
-        BtpListener::bind(far.clone(), BtpListenerConfig::new(any_port())).await.unwrap();
+    let listener = BtpListener::bind(far.clone(), BtpListenerConfig::new(any_port()).any_token())
+        .await
+        .unwrap();
     let config = BtpConfig::new(&format!("btp+ws://{}", listener.local_addr())).unwrap();
     let link = BtpLink::connect(near.clone(), config).await.unwrap();
     (SharedLink::new(link), SharedLink::new(listener.accept().await.unwrap().0))

@@ -106,7 +106,8 @@ async fn an_expired_or_wrongly_signed_jwt_gets_401_at_either_end(runtime: Rt) {
 /// We decode a URL's token, and `ilp-plugin-btp` sends it as the URL parser has encoded it.
 async fn a_btp_url_gives_another_token_than_theirs_only_where_the_manual_says(runtime: Rt) {
     let network = Network::start(runtime.clone());
-    let listener = BtpListener::bind(runtime.clone(), BtpListenerConfig::new(any_port()));
+    let listener =
+        BtpListener::bind(runtime.clone(), BtpListenerConfig::new(any_port()).any_token());
     let listener = listener.await.unwrap();
     // A client whose link is dropped logs in again.
     let mut links = Vec::new();

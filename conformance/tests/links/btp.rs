@@ -25,6 +25,7 @@ use crate::{
 
 on_every_runtime!(
     a_ping_before_the_login_is_answered_and_ildcp_follows,
+    a_listener_must_be_told_whom_to_let_in,
     any_token_gets_its_own_link,
     bad_logins_get_an_error_and_leave_others_alone,
     silent_clients_block_nobody_and_are_cut_off,
@@ -65,8 +66,14 @@ async fn a_ping_before_the_login_is_answered_and_ildcp_follows(runtime: Rt) {
     assert_eq!(peer.read_ilp().await, (2, account.to_fulfill().to_bytes()));
 }
 
+async fn a_listener_must_be_told_whom_to_let_in(runtime: Rt) {
+    let error = BtpListener::bind(runtime, BtpListenerConfig::new(any_port())).await.unwrap_err();
+    assert_eq!(error.kind(), LinkErrorKind::InvalidConfig);
+    assert!(error.to_string().contains("any_token"), "{error}");
+}
+
 async fn any_token_gets_its_own_link(runtime: Rt) {
-    let config = BtpListenerConfig::new(any_port());
+    let config = BtpListenerConfig::new(any_port()).any_token();
     let listener = BtpListener::bind(runtime.clone(), config).await.unwrap();
     let address = listener.local_addr();
     let connect = |login: &str| {

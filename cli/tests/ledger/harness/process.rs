@@ -56,7 +56,7 @@ impl Receiver {
     }
 
     pub(crate) async fn start_from(mut command: Command, arguments: &[&str]) -> Self {
-        let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into());
+        let config = BtpListenerConfig::new(([127, 0, 0, 1], 0).into()).any_token();
         let listener = BtpListener::bind(runtime(), config).await.unwrap();
         let folder = TempDir::new().unwrap();
         let log = folder.path().join("log");

@@ -33,19 +33,27 @@ const MAX_UNACCEPTED: usize = 128;
 #[must_use]
 pub struct BtpListenerConfig {
     address: SocketAddr,
-    token: Option<Token>,
+    admits: Admits,
     tls: Option<TlsServerConfig>,
     login_timeout: Duration,
     max_pending_logins: usize,
     ping_interval: Duration,
 }
 
+#[derive(Clone, Debug)]
+enum Admits {
+    Nobody,
+    Only(Token),
+    AnyToken,
+}
+
 impl BtpListenerConfig {
-    /// Listens on `address`, at any path, and lets in any token, the empty one too.
+    /// Listens on `address`, at any path. It needs [`token`](Self::token) or
+    /// [`any_token`](Self::any_token) to say who gets in.
     pub fn new(address: SocketAddr) -> Self {
         Self {
             address,
-            token: None,
+            admits: Admits::Nobody,
             tls: None,
             login_timeout: CONNECT_TIMEOUT,
             max_pending_logins: MAX_STRANGERS,
@@ -55,7 +63,13 @@ impl BtpListenerConfig {
 
     /// Lets in this token alone. It is compared in constant time.
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(Token::new(token)), ..self }
+        Self { admits: Admits::Only(Token::new(token)), ..self }
+    }
+
+    /// Lets in any token, the empty one too, for a program that judges each [`BtpLogin`] itself.
+    /// Whoever gets in can claim to pay.
+    pub fn any_token(self) -> Self {
+        Self { admits: Admits::AnyToken, ..self }
     }
 
     /// Serves `btp+wss`.
@@ -120,14 +134,23 @@ impl BtpListener {
     ///
     /// # Errors
     ///
-    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the token is empty, and
-    /// [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
+    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the token is missing or
+    /// empty, and [`Listen`](crate::link::LinkErrorKind::Listen) if the address cannot be bound.
     pub async fn bind(
         runtime: Arc<dyn Runtime>,
         config: BtpListenerConfig,
     ) -> Result<Self, LinkError> {
-        if config.token.as_ref().is_some_and(|token| token.expose().is_empty()) {
-            return Err(LinkError::invalid("the listener's token is empty"));
+        match &config.admits {
+            Admits::Nobody => {
+                return Err(LinkError::invalid(
+                    "a BTP listener needs a token, or anyone could claim to pay: call \
+                     `BtpListenerConfig::token`, or `any_token` to let in everybody",
+                ));
+            }
+            Admits::Only(token) if token.expose().is_empty() => {
+                return Err(LinkError::invalid("the listener's token is empty"));
+            }
+            Admits::Only(_) | Admits::AnyToken => {}
         }
         let acceptor = Acceptor::bind(runtime.clone(), config.address, config.tls.clone()).await?;
         let (sender, links) = async_channel::bounded(MAX_UNACCEPTED);
@@ -213,9 +236,12 @@ impl Door {
             str::from_utf8(data).map_err(|_| "the login is not UTF-8")
         };
         let (username, token) = (text("auth_username")?, text("auth_token")?);
-        let required = self.config.token.as_ref();
-        let has_token = packet.entry("auth_token").is_some();
-        if !has_token || required.is_some_and(|wanted| !wanted.matches(token.as_bytes())) {
+        let is_admitted = match &self.config.admits {
+            Admits::Nobody => false,
+            Admits::Only(wanted) => wanted.matches(token.as_bytes()),
+            Admits::AnyToken => true,
+        };
+        if packet.entry("auth_token").is_none() || !is_admitted {
             return Err("invalid auth_token");
         }
         Ok(BtpLogin { username: username.to_owned(), token: Token::new(token), peer_addr })

@@ -76,7 +76,7 @@ impl Connector {
     ///
     /// [`Listen`](ilp_stream_io::link::LinkErrorKind::Listen) if `address` cannot be bound.
     pub async fn listen_btp(&self, address: SocketAddr) -> Result<SocketAddr, LinkError> {
-        let config = BtpListenerConfig::new(address);
+        let config = BtpListenerConfig::new(address).any_token();
         let listener = BtpListener::bind(self.gateway(Protocol::Btp), config).await?;
         let (local_addr, switch, dropped) =
             (listener.local_addr(), self.switch.clone(), self.dropped.clone());
