@@ -147,9 +147,12 @@ settings! {
     /// Has a server's connection ask the application for its [`Room`](crate::Room) before it
     /// answers a greeting, a probe or a blocked sender. Default: off.
     room_lookup, get_room_lookup: bool = false;
-    /// The longest that a ticket stays open, or that a reply waits for a lookup of its room, if its
-    /// packet's expiry allows. Default: 20 s.
-    ticket_timeout, get_ticket_timeout: Duration = Duration::from_secs(20), within TIMER;
+    /// The longest that a ticket stays open, if its packet's expiry allows. Default: 4 s, since
+    /// Rafiki holds a packet's funds for 5 s and credits no later Fulfill.
+    ticket_timeout, get_ticket_timeout: Duration = Duration::from_secs(4), within TIMER;
+    /// The longest that a reply waits for a lookup of its room, if its packet's expiry allows.
+    /// Default: 20 s.
+    lookup_timeout, get_lookup_timeout: Duration = Duration::from_secs(20), within TIMER;
     /// The most tickets that a connection has open. Default: 1,024.
     max_tickets, get_max_tickets: usize = 1024, within 1..=usize::MAX;
     /// How many fulfilled conditions a connection remembers at least, in order to reject

@@ -3,7 +3,7 @@ use core::fmt;
 
 use ilpv4_packet::{Asset, Printable, Reject};
 
-use crate::{CloseCode, Decline, Ratio};
+use crate::{CloseCode, Decline, Ratio, journal::Breach};
 
 /// Why something failed. Its text is safe to print: whatever came from a peer is escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +55,10 @@ pub enum Error {
     /// sent on the connection.
     #[error("the receiver's replies keep arriving unreadable, so what was delivered is unknown")]
     UnreadableReplies,
+    /// The [`journal`](crate::journal) shows that the path kept money in an earlier attempt, and
+    /// another would lose more.
+    #[error("no more is sent under this journal, since in an earlier attempt {0}")]
+    BreachedEarlier(Breach),
     /// The peer gave no address, so nothing can be sent to it.
     #[error("the peer gave no address to send to")]
     NoAddress,

@@ -8,6 +8,7 @@
 //! and says so through `handle_journal`. After a crash, the entries add up to a [`History`].
 
 use alloc::{boxed::Box, collections::BTreeMap};
+use core::fmt;
 
 use ilpv4_packet::{Asset, Condition, Timestamp};
 
@@ -49,6 +50,26 @@ pub enum Entry {
     Opened(Record),
     /// This became of it.
     Closed(Record, Settlement),
+    /// The path was paid and did not deliver, so no later attempt may send money.
+    Breached(Breach),
+}
+
+/// How a path showed that it keeps money (money rule 9).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breach {
+    /// Less than a packet's minimum arrived.
+    Underdelivered,
+    /// Too many Fulfills came back without the receiver's word on what had arrived.
+    UnreadableReplies,
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Underdelivered => "a packet was paid and delivered less than its minimum",
+            Self::UnreadableReplies => "the receiver's replies kept arriving unreadable",
+        })
+    }
 }
 
 /// What a journal's entries add up to: the totals, and the records that are still open.
@@ -72,6 +93,7 @@ pub struct History {
     rate_floor: Option<Ratio>,
     high_rate: Option<Ratio>,
     receiver_asset: Option<Asset>,
+    breach: Option<Breach>,
 }
 
 impl History {
@@ -92,6 +114,13 @@ impl History {
     ) -> Self {
         (self.rate_floor, self.high_rate) = (Some(rate_floor), Some(high_rate));
         self.receiver_asset = receiver_asset;
+        self
+    }
+
+    /// Sets what a journal has kept of [`breach`](Self::breach).
+    #[must_use]
+    pub fn breached(mut self, breach: Breach) -> Self {
+        self.breach = Some(breach);
         self
     }
 
@@ -117,7 +146,12 @@ impl History {
             Entry::Closed(record, settlement) => {
                 let record = self.open.remove(&record.condition).ok_or(Error::NotInDoubt)?;
                 self.totals.apply(settlement.movement(record.amount, record.min_delivery));
+                // A doubt that is settled between attempts has no sender to judge it.
+                if matches!(*settlement, Settlement::Delivered(it) if it < record.min_delivery) {
+                    self.breach.get_or_insert(Breach::Underdelivered);
+                }
             }
+            Entry::Breached(breach) => self.breach = self.breach.or(Some(*breach)),
         }
         Ok(())
     }
@@ -150,5 +184,10 @@ impl History {
     /// The receiver's asset, if the latest attempt learnt it.
     pub fn receiver_asset(&self) -> Option<&Asset> {
         self.receiver_asset.as_ref()
+    }
+
+    /// Why no attempt may send any more, if the path has been paid and has not delivered.
+    pub fn breach(&self) -> Option<Breach> {
+        self.breach
     }
 }

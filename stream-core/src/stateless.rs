@@ -11,7 +11,7 @@ use crate::{
     receive::{
         Refusal, ReplyDraft, Request,
         check::{self, MAX_RECEIPT_STREAM_ID},
-        plain_reject, ticket_deadline,
+        plain_reject, reply_deadline,
     },
     wire::{Frame, Keys, Scratch, StreamPacket},
 };
@@ -51,7 +51,7 @@ pub enum Examined<'a> {
 }
 
 impl StatelessReceiver {
-    /// Of `config`, only padding, the packet size and the ticket timeout apply.
+    /// Of `config`, only padding, the packet size and the timeouts of tickets and lookups apply.
     pub fn new(config: Config, issuer: Issuer) -> Self {
         Self { issuer, config }
     }
@@ -113,7 +113,7 @@ impl StatelessReceiver {
                 Ok((mut shares, left)) => {
                     shares.0[0].amount += left;
                     let id = TicketId {
-                        deadline: ticket_deadline(now, prepare, &self.config.0),
+                        deadline: reply_deadline(now, prepare, self.config.0.ticket_timeout),
                         serial: 0,
                     };
                     let ticket =
@@ -135,7 +135,7 @@ impl StatelessReceiver {
             return Examined::Question(PendingRoom {
                 receiver: self,
                 query: RoomQuery::new(&grant, account.asset()),
-                deadline: ticket_deadline(now, prepare, &self.config.0),
+                deadline: reply_deadline(now, prepare, self.config.0.lookup_timeout),
                 keys,
                 request,
                 decision,

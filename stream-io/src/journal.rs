@@ -6,7 +6,7 @@
 
 use std::{fmt::Display, pin::Pin, sync::Arc, time::Duration};
 
-pub use ilp_stream_core::journal::{Entry, History, Record};
+pub use ilp_stream_core::journal::{Breach, Entry, History, Record};
 
 use crate::Runtime;
 

@@ -97,7 +97,7 @@ async fn a_stuck_lookup_is_called_once_and_fails_no_payment(runtime: Rt) {
     for stateless in [false, true] {
         let (ends, calls) = (Ends::new(&runtime).await, Arc::new(AtomicUsize::new(0)));
         let config = ilp_stream_tokio::Config::new().receive_max(u64::MAX);
-        let config = config.ticket_timeout(Duration::from_millis(300));
+        let config = config.lookup_timeout(Duration::from_millis(300));
         let counter = calls.clone();
         let builder = both_kinds(&ends, stateless).config(config).room(move |_| {
             counter.fetch_add(1, SeqCst);

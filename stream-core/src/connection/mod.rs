@@ -47,7 +47,7 @@ use crate::{
     Config, CredentialOptions, Credentials, Doubt, Error, Instant, Now, Outcome, PrepareId, Ratio,
     Room, Settlement, Stats, TicketId, Totals, Verdict,
     capacity::Lease,
-    journal::Entry,
+    journal::{Entry, History},
     receive::{Grant, ReceiptTotals, TokenName},
     send::Lane,
     time::earliest,
@@ -259,6 +259,12 @@ impl Connection {
     /// record. If the journal fails, so does every pay, while data still flows.
     pub fn start_journal(&mut self) {
         self.endpoint.session.start_journal();
+    }
+
+    /// Takes in what the journal holds from earlier connections. If their path kept money, every
+    /// pay fails with [`Error::BreachedEarlier`].
+    pub fn resume_from(&mut self, history: &History) {
+        history.breach().into_iter().for_each(|it| self.endpoint.session.inherit_breach(it));
     }
 
     /// The next group of entries to make durable, all or none of them. Poll it after

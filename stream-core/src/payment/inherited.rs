@@ -6,7 +6,7 @@ use ilpv4_packet::{Asset, Timestamp};
 
 use crate::{
     Doubt, Error, PrepareId, Ratio, Settlement,
-    journal::{History, Record},
+    journal::{Breach, History, Record},
     totals::Movement,
 };
 
@@ -18,6 +18,7 @@ pub(super) struct Inherited {
     pub(super) rate_floor: Option<Ratio>,
     pub(super) high_rate: Option<Ratio>,
     pub(super) receiver_asset: Option<Asset>,
+    pub(super) breach: Option<Breach>,
 }
 
 impl Inherited {
@@ -29,6 +30,7 @@ impl Inherited {
             rate_floor: history.rate_floor().filter(|_| has_begun),
             high_rate: history.high_rate().filter(|_| history.open_records().len() > 0),
             receiver_asset: history.receiver_asset().filter(|_| has_begun).cloned(),
+            breach: history.breach(),
         }
     }
 

@@ -114,7 +114,9 @@ impl Payment {
         };
         if let Some(inherited) = &payment.order.inherited {
             payment.plan.inherit(inherited);
+            inherited.breach.into_iter().for_each(|breach| payment.session.inherit_breach(breach));
         }
+        let refusal = payment.session.check_trust().err().or(refusal);
         // A payment always has something to send, so time without a poll means a full link.
         payment.session.on_link_full(now.instant);
         if refusal.is_some() {

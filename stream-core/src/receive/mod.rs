@@ -17,5 +17,5 @@ pub(crate) use reply::{ReplyDraft, Request};
 pub use room_query::RoomQuery;
 pub use shares::Share;
 pub(crate) use shares::Shares;
-pub(crate) use ticket::ticket_deadline;
+pub(crate) use ticket::reply_deadline;
 pub use ticket::{PacketId, Ticket, TicketId, Verdict};

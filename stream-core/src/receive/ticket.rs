@@ -11,16 +11,16 @@ use super::{
 };
 use crate::{
     Instant, Now, Room, SharedSecret, StreamId,
-    config::Settings,
     wire::{Frame, StreamPacket, hmac},
 };
 
 /// What a ticket's deadline leaves for the Fulfill to travel, where the expiry allows.
 const RETURN_TIME: Duration = Duration::from_secs(1);
 
-pub(crate) fn ticket_deadline(now: Now, prepare: &Prepare, config: &Settings) -> Instant {
+/// When to stop waiting for the application, which gets `timeout` if the expiry allows.
+pub(crate) fn reply_deadline(now: Now, prepare: &Prepare, timeout: Duration) -> Instant {
     let left = prepare.expires_at.saturating_duration_since(now.wall);
-    now.instant + (left - RETURN_TIME.min(left / 2)).min(config.ticket_timeout)
+    now.instant + (left - RETURN_TIME.min(left / 2)).min(timeout)
 }
 
 /// Names a [`Ticket`] within its connection.

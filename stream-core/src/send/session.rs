@@ -30,7 +30,7 @@ use super::{
 };
 use crate::{
     Config, Doubt, Error, Instant, Now, PrepareId, Settlement, Stats,
-    journal::Record,
+    journal::{Breach, Entry, Record},
     time::earliest,
     totals::{Fate, Movement},
     wire::{Draft, Keys, Scratch, Sealer, condition_of},
@@ -75,6 +75,18 @@ struct Traffic<P> {
     journal: Option<Box<WriteAhead>>,
     /// Since when the link has taken no Prepare although there may be one to send.
     link_full_since: Option<Instant>,
+}
+
+impl<P> Traffic<P> {
+    /// The breach, if this packet is a reason to stop. A journal is told in the group that has the
+    /// packet's outcome.
+    fn judge(&mut self, movement: Movement, response: &Response<'_>) -> Option<Error> {
+        let error = self.trust.judge(movement, response).err()?;
+        if let Some((journal, breach)) = self.journal.as_mut().zip(self.trust.breach()) {
+            journal.add(Entry::Breached(breach));
+        }
+        Some(error)
+    }
 }
 
 /// Setting up, and looking.
@@ -183,6 +195,11 @@ impl<P: Clone> Session<P> {
     pub(crate) fn start_journal(&mut self) {
         let journal = Box::new(WriteAhead::new(&self.config.0));
         self.traffic().journal.get_or_insert(journal);
+    }
+
+    /// Refuses all money, because the path did not deliver in an earlier attempt.
+    pub(crate) fn inherit_breach(&mut self, breach: Breach) {
+        self.traffic().trust.inherit(breach);
     }
 
     /// Nothing waits for the journal any longer.
@@ -398,7 +415,7 @@ impl<P: Clone> Session<P> {
     /// The breach, if a packet of an earlier session turns out to have delivered too little.
     pub(crate) fn judge_settlement(&mut self, movement: Movement) -> Option<Error> {
         let response = Response::from_settlement(movement.fate.settlement()?);
-        self.traffic().trust.judge(movement, &response).err()
+        self.traffic().judge(movement, &response)
     }
 
     /// Gives up on the next packet whose reply is overdue.
@@ -439,7 +456,7 @@ impl<P: Clone> Session<P> {
                 traffic.link_full_since = traffic.link_full_since.map(|_| now);
             }
             if let Some(movement @ Movement { fate, .. }) = movement {
-                breach = traffic.trust.judge(movement, &response).err().map(Box::new);
+                breach = traffic.judge(movement, &response).map(Box::new);
                 traffic.journal.iter_mut().for_each(|it| it.on_resolved(sent.sequence, fate));
                 if fate == Fate::InDoubt {
                     traffic.sent.put_in_doubt(sent.clone());

@@ -7,6 +7,7 @@
 use super::response::Response;
 use crate::{
     Error,
+    journal::Breach,
     totals::{Fate, Movement},
 };
 
@@ -29,6 +30,20 @@ pub(super) struct Trust {
 impl Trust {
     pub(super) fn check(&self) -> Result<(), Error> {
         self.breach.clone().map_or(Ok(()), Err)
+    }
+
+    /// Takes over the verdict of an earlier attempt.
+    pub(super) fn inherit(&mut self, breach: Breach) {
+        self.breach.get_or_insert(Error::BreachedEarlier(breach));
+    }
+
+    /// What a journal must remember of this attempt's verdict.
+    pub(super) fn breach(&self) -> Option<Breach> {
+        match self.breach.as_ref()? {
+            Error::Underdelivered { .. } => Some(Breach::Underdelivered),
+            Error::UnreadableReplies => Some(Breach::UnreadableReplies),
+            _ => None,
+        }
     }
 
     /// Judges what became of a packet, and fails if this packet is a reason to stop.

@@ -341,7 +341,7 @@ fn a_known_room_is_looked_up_again_for_a_greeting_or_a_block_with_no_payload() {
 
 #[test]
 fn each_reply_waits_for_the_room_until_its_own_deadline() {
-    let mut peer = looking_up_under(Config::new().ticket_timeout(2 * SECOND));
+    let mut peer = looking_up_under(Config::new().lookup_timeout(2 * SECOND));
     peer.wait(SECOND);
     let second = probe(&mut peer.forge, &[]);
     peer.offer(&second);

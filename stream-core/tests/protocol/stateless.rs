@@ -63,10 +63,10 @@ fn a_deferral_is_t99_and_a_refusal_closes() {
 }
 
 #[test]
-fn a_late_accept_is_t99_with_no_receipt() {
+fn an_accept_that_could_outlast_rafikis_hold_of_five_seconds_is_t99_with_no_receipt() {
     let verdict = Verdict::AcceptWithTotals(vec![(ONE, 100)]);
-    assert_eq!(pay(19 * SECOND, &verdict).status(), FULFILLED);
-    let late = pay(20 * SECOND, &verdict);
+    assert_eq!(pay(3 * SECOND, &verdict).status(), FULFILLED);
+    let late = pay(4 * SECOND, &verdict);
     assert_eq!((&*late.status(), late.receipts()), ("T99", vec![]));
 }
 

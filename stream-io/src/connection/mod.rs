@@ -151,12 +151,14 @@ impl Connection {
     /// [`TooMany`](StreamError::TooMany) if it has been given a journal before.
     pub fn set_journal(&self, journal: impl Journal) -> Result<(), Error> {
         let patience = self.shared().state.lock().core.config().get_stall_timeout();
+        let history = journal.history();
         let writer = Some(Writer::new(journal, patience));
         let refused = self.shared().update(|state, _| {
             if state.journal.is_some() {
                 return writer;
             }
             state.core.start_journal();
+            state.core.resume_from(&history);
             state.journal = Some(Box::new(Slot { writer, is_abandoned: false }));
             None
         });

@@ -35,7 +35,7 @@ use super::{
 use crate::{
     Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
     capacity::Purpose,
-    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, Shares, check, ticket_deadline},
+    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, Shares, check, reply_deadline},
     send::FIRST_SERVER_SEQUENCE,
     wire::{Frame, Scratch, StreamPacket},
 };
@@ -296,7 +296,7 @@ impl Inbound {
         };
         match admitted {
             _ if self.should_look_up(request, admitted.as_ref().err(), &asked) => {
-                let deadline = ticket_deadline(now, prepare, &endpoint.config.0);
+                let deadline = reply_deadline(now, prepare, endpoint.config.0.lookup_timeout);
                 let decision = admitted.map(|(fulfillment, _)| fulfillment);
                 self.await_room(endpoint, Waiting { token, request, decision, asked, deadline });
             }
@@ -352,7 +352,7 @@ impl Inbound {
             .map(|(stream, offset, bytes)| (stream, offset, bytes.to_vec()))
             .collect();
         let tickets = self.tickets.get_or_insert_default();
-        let id = tickets.next_id(ticket_deadline(now, prepare, &endpoint.config.0));
+        let id = tickets.next_id(reply_deadline(now, prepare, endpoint.config.0.ticket_timeout));
         let ticket = Ticket::new(
             id,
             prepare,

@@ -36,7 +36,7 @@ pub(super) struct Bench {
     /// What each packet that was paid cost and delivered.
     pub(super) paid: BTreeMap<Condition, (u64, u64)>,
     receiver: StatelessReceiver,
-    credentials: Credentials,
+    pub(super) credentials: Credentials,
     starts: u64,
 }
 
@@ -79,6 +79,7 @@ impl Bench {
         let mut client =
             Connection::client(now, config, &self.credentials, usd(), None, rng(self.starts));
         client.start_journal();
+        client.resume_from(&self.durable);
         assert_eq!(client.open_stream(), Poll::Ready(Ok(ONE)));
         self.sender = Some(Sender::Connection(Box::new(client)));
     }

@@ -1,6 +1,7 @@
 //! Money rule 1 across crashes: the journal, resuming from it, and the caps on what is sent.
 
 mod bench;
+mod breaches;
 
 use bench::{Bench, MAX_PACKET};
 use ilp_stream_core::{
