@@ -35,7 +35,8 @@ async fn main() {
 
     let mut is_fast = true;
     for (store, location) in stores {
-        let (ledger, mut times) = (Ledger::open(location).await.unwrap(), [Vec::new(), Vec::new()]);
+        let (ledger, mut times) =
+            (Ledger::create(location).await.unwrap(), [Vec::new(), Vec::new()]);
         for run in 0..runs {
             times[0].push(pay(None).await);
             times[1].push(pay(Some((&ledger, &run.to_string()))).await);

@@ -21,7 +21,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 ended with money in doubt.";
 const RECEIVE_EXAMPLES: &str = "\
 Examples:
   ilp-stream receive --spsp 8080 --echo
-  ilp-stream receive --spsp 8080 --ledger books.db --token shop
+  ilp-stream receive --spsp 8080 --ledger books.db --token shop        (after `init`)
   ilp-stream receive --stateless --listen 7770 --address test.shop --asset USD:9 --token ...";
 
 const LEDGER_EXAMPLES: &str = "\
@@ -60,6 +60,9 @@ enum Command {
     /// Show what a payment would cost and deliver, moving no money
     #[command(after_help = pay::quote::EXAMPLES)]
     Quote(pay::TermsArgs),
+    /// Create a ledger, for `pay --id`, `receive` and `invoice`
+    #[command(after_help = ledger::init::EXAMPLES)]
+    Init(ledger::init::Args),
     /// Settle the doubts of a journalled payment, from a list of the packets that were paid
     #[command(after_help = settle::EXAMPLES)]
     Settle(settle::Args),
@@ -98,6 +101,7 @@ impl Command {
             Self::Demo(args) => demo::run(args, output).await,
             Self::Pay(args) => pay::run(args, output).await,
             Self::Quote(args) => pay::quote::run(args, output).await,
+            Self::Init(args) => ledger::init::run(args, output).await,
             Self::Settle(args) => settle::run(args, output).await,
             Self::Pipe(args) => pipe::run(args, output).await,
             Self::Net(args) => net::run(args, output).await,

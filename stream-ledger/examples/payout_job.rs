@@ -45,11 +45,13 @@ async fn settle_doubts(journal: &mut PaymentJournal, connector: &Connector) -> R
         last_expiry.saturating_duration_since(ilp::runtime().timestamp()) + Duration::from_secs(1),
     )
     .await;
+    // This connector runs in our own process, so our clock is its clock.
+    let connector_time = ilp::runtime().timestamp();
     let settlements = records.iter().map(|record| match connector.transfer(record.condition) {
         Some(paid) => (record.condition, Settlement::Delivered(paid.delivered)),
         None => (record.condition, Settlement::Unpaid),
     });
-    Ok(journal.settle(settlements).await?)
+    Ok(journal.settle_as_of(connector_time, settlements).await?)
 }
 
 fn main() -> Result {
@@ -65,6 +67,7 @@ fn main() -> Result {
     let payees = payees.into_iter().collect::<std::result::Result<Vec<_>, _>>()?;
     let folder = tempfile::tempdir()?;
     let books = folder.path().join("payouts.db");
+    world.block_on(Ledger::create(&books))?;
 
     // Dropping its runtime stops the job as a kill would: nothing more is written.
     let doomed = Runtime::new()?;

@@ -124,7 +124,7 @@ async fn main() -> Fallible {
     let builder = |address| Client::builder(runtime()).account(address, Asset::new("USD", 2));
     let (client, folder) = (builder("test.shop".parse()?).open(far).await?, tempfile::tempdir()?);
 
-    let ledger = Ledger::open(folder.path().join("shop.db")).await?;
+    let ledger = Ledger::create(folder.path().join("shop.db")).await?;
     let bookkeeper = ledger.bookkeeper().invoices_only().start().await?;
     let server = bookkeeper.attach(client.server().stateless()).listen()?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;

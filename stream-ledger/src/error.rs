@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Refused,
     /// An argument is malformed, or contradicts what the ledger holds.
     Invalid,
+    /// There is no ledger at the location. Only [`Ledger::create`](crate::Ledger::create) makes one.
+    Missing,
 }
 
 impl Error {
@@ -55,8 +57,25 @@ impl Error {
         Self::refused("it holds something other than a ledger, and was left untouched")
     }
 
-    pub(crate) fn missing() -> Self {
-        Self::refused("there is no ledger there; `ilp-stream receive --ledger` makes one")
+    pub(crate) fn missing(at: impl fmt::Display) -> Self {
+        let message = format!(
+            "there is no ledger at {at}; name the one that earlier runs used, or if there has never \
+             been one, create it once with `ilp-stream init --ledger` or `Ledger::create`"
+        );
+        Self { kind: ErrorKind::Missing, message }
+    }
+
+    pub(crate) fn exists(at: impl fmt::Display) -> Self {
+        Self::invalid(format_args!("there is a ledger at {at} already, and it was left untouched"))
+    }
+
+    /// A ledger that has to be migrated by somebody who may write to it.
+    pub(crate) fn unmigrated(version: i32, cause: &Self) -> Self {
+        let message = format!(
+            "it has schema {version} and could not be migrated ({cause}); open it once as its \
+             owner, with the right to write, as `ilp-stream ledger` does"
+        );
+        Self { kind: cause.kind, message }
     }
 
     pub(crate) fn damaged(what: &str) -> Self {

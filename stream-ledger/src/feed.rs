@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::{Cursor, Error, Event, Ledger, store::Access};
+use crate::{Cursor, Error, Event, Ledger};
 
 /// How often a feed that has caught up looks for more.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -57,9 +57,8 @@ impl Feed {
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::ErrorKind::Invalid) for a cursor that this ledger never gave, and
-    /// [`Refused`](crate::ErrorKind::Refused) while it has schema 1. After an error that
-    /// [is retryable](Error::is_retryable), call it again: no event is lost.
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a cursor that this ledger never gave. After an
+    /// error that [is retryable](Error::is_retryable), call it again: no event is lost.
     pub async fn try_next(&mut self) -> Result<Option<(Cursor, Event)>, Error> {
         loop {
             while let Some((cursor, event)) = self.ready.pop_front() {
@@ -68,7 +67,7 @@ impl Feed {
                 }
             }
             let after = self.read_to;
-            let mut lease = self.ledger.lease(Access::Read).await?;
+            let mut lease = self.ledger.lease().await?;
             let page = lease.store.events(after).await?;
             lease.release();
             if page.end == after {

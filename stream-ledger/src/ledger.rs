@@ -15,7 +15,7 @@ use tokio::{
 use crate::{
     BookingId, Error, Invoice, Location, Terms,
     books::now,
-    store::{Access, CALL_TIMEOUT, Schema, Store},
+    store::{CALL_TIMEOUT, Opening, Origin, Store},
 };
 
 /// The most connections for short calls. Bookkeepers and reports each have one more.
@@ -29,6 +29,7 @@ pub struct Ledger(Arc<Inner>);
 
 struct Inner {
     location: Location,
+    origin: Origin,
     idle: Mutex<Vec<Store>>,
     turns: Semaphore,
 }
@@ -43,30 +44,45 @@ pub(crate) struct Lease<'a> {
 
 impl Lease<'_> {
     pub(crate) fn release(self) {
-        self.ledger.keep(self.store);
+        self.ledger.idle().push(self.store);
     }
 }
 
 impl Ledger {
-    /// Opens the ledger at a file path or a `postgres://` URL, or makes a new one there. A ledger
-    /// of schema 1 is migrated, after which older releases refuse it.
+    /// Makes a new ledger at a file path, or in the empty schema of a `postgres://` URL. Only its
+    /// owner can read the file.
+    ///
+    /// This is a step of setting up, and nothing else makes a ledger. A payer that made one
+    /// whenever it found none would take a wrong path for a first run, and pay everything again.
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::ErrorKind::Invalid) for a malformed location, and
-    /// [`Refused`](crate::ErrorKind::Refused) if it holds anything else, or a newer ledger.
-    pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, Error> {
-        Self::open_for(location.as_ref(), Access::Create).await
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a malformed location, or if there is a ledger
+    /// already. [`Refused`](crate::ErrorKind::Refused) if it holds anything else.
+    pub async fn create(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::open_as(location.as_ref(), Opening::New).await
     }
 
-    /// Opens a ledger that is there, and changes nothing. One of schema 1 can be read as it is, and
-    /// is migrated by the first call that writes.
+    /// Opens the ledger at a file path or a `postgres://` URL. One of an older schema is migrated,
+    /// which takes the right to write, and after which older releases refuse it.
     ///
     /// # Errors
     ///
-    /// Those of [`open`](Self::open), and [`Refused`](crate::ErrorKind::Refused) if there is none.
+    /// [`Invalid`](crate::ErrorKind::Invalid) for a malformed location,
+    /// [`Missing`](crate::ErrorKind::Missing) if no ledger was [created](Self::create) there, and
+    /// [`Refused`](crate::ErrorKind::Refused) if it holds anything else, or a newer ledger.
+    pub async fn open(location: impl AsRef<OsStr>) -> Result<Self, Error> {
+        Self::open_as(location.as_ref(), Opening::Existing).await
+    }
+
+    /// Another name for [`open`](Self::open).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open).
+    #[deprecated = "use `Ledger::open`, which creates nothing"]
     pub async fn open_existing(location: impl AsRef<OsStr>) -> Result<Self, Error> {
-        Self::open_for(location.as_ref(), Access::Read).await
+        Self::open(location).await
     }
 
     /// Where it is.
@@ -83,7 +99,7 @@ impl Ledger {
     /// is longer than 256 bytes, or if the amount is zero.
     pub async fn create_invoice(&self, tag: &str, terms: &Terms) -> Result<Invoice, Error> {
         let wanted = Invoice::new(tag, terms, now())?;
-        let mut lease = self.lease(Access::Write).await?;
+        let mut lease = self.lease().await?;
         let mut invoice = lease.store.create_invoice(wanted).await?;
         lease.release();
         invoice.review(now());
@@ -96,7 +112,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        let mut lease = self.lease(Access::Read).await?;
+        let mut lease = self.lease().await?;
         let mut found = lease.store.invoice(tag).await?;
         lease.release();
         if let Some(invoice) = &mut found {
@@ -112,31 +128,25 @@ impl Ledger {
     ///
     /// If the ledger cannot be written.
     pub async fn void(&self, bookings: &[BookingId]) -> Result<Vec<Condition>, Error> {
-        let mut lease = self.lease(Access::Write).await?;
+        let mut lease = self.lease().await?;
         let marked = lease.store.void(bookings.to_vec()).await?;
         lease.release();
         Ok(marked)
     }
 
-    /// A further connection, which is the caller's alone. It has the current schema and full
-    /// durability.
-    pub(crate) async fn connect_to_write(&self) -> Result<Store, Error> {
-        Store::open(&self.0.location, Access::Write).await
-    }
-
     /// An idle connection or a new one, which is the caller's from now on.
-    pub(crate) async fn connect(&self, access: Access) -> Result<Store, Error> {
+    pub(crate) async fn connect(&self) -> Result<Store, Error> {
         let idle = self.idle().pop();
         match idle.filter(Store::is_connected) {
             Some(store) => Ok(store),
-            None => Store::open(&self.0.location, access).await,
+            None => self.0.origin.connect().await,
         }
     }
 
-    pub(crate) async fn lease(&self, access: Access) -> Result<Lease<'_>, Error> {
+    pub(crate) async fn lease(&self) -> Result<Lease<'_>, Error> {
         let turn = timeout(CALL_TIMEOUT, self.0.turns.acquire()).await;
         let turn = turn.ok().and_then(Result::ok).ok_or_else(Error::timed_out)?;
-        Ok(Lease { store: self.connect(access).await?, ledger: self, _turn: turn })
+        Ok(Lease { store: self.connect().await?, ledger: self, _turn: turn })
     }
 
     /// SQLite folds its log into the file when the last connection closes.
@@ -145,20 +155,11 @@ impl Ledger {
         drop(idle);
     }
 
-    async fn open_for(location: &OsStr, access: Access) -> Result<Self, Error> {
+    async fn open_as(location: &OsStr, opening: Opening) -> Result<Self, Error> {
         let location = Location::parse(location)?;
-        let store = Store::open(&location, access).await?;
-        let turns = Semaphore::new(MAX_SHARED_CONNECTIONS);
-        let ledger = Self(Arc::new(Inner { location, idle: Mutex::default(), turns }));
-        ledger.keep(store);
-        Ok(ledger)
-    }
-
-    /// A connection that found schema 1 is not kept, since another process may migrate the ledger.
-    fn keep(&self, store: Store) {
-        if store.schema() == Schema::Current {
-            self.idle().push(store);
-        }
+        let store = Store::open(&location, opening).await?;
+        let (origin, turns) = (store.origin(), Semaphore::new(MAX_SHARED_CONNECTIONS));
+        Ok(Self(Arc::new(Inner { location, origin, idle: Mutex::new(vec![store]), turns })))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Store>> {

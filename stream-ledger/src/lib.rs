@@ -20,7 +20,7 @@
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("books.db");
 //! # #[cfg(feature = "sqlite")] {
-//! let ledger = Ledger::open(path).await?;
+//! let ledger = Ledger::create(path).await?; // once; from then on, `Ledger::open`
 //! let bookkeeper = ledger.bookkeeper().start().await?;
 //! let server = bookkeeper.attach(bob.server().stateless()).listen()?;
 //!

@@ -3,10 +3,7 @@
 
 use std::{fmt, vec};
 
-use crate::{
-    Error, Ledger, Packet, Total,
-    store::{Access, Store},
-};
+use crate::{Error, Ledger, Packet, Total, store::Store};
 
 /// The packets that were booked before [`Ledger::packets`] was called, oldest first. Each is as it
 /// stands when it is read.
@@ -31,7 +28,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn packets(&self) -> Result<Packets, Error> {
-        let mut store = self.connect(Access::Read).await?;
+        let mut store = self.connect().await?;
         let last = store.last_packet().await?;
         Ok(Packets { store, page: vec::IntoIter::default(), read_to: 0, last })
     }
@@ -43,7 +40,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn totals(&self) -> Result<Totals, Error> {
-        let store = self.connect(Access::Read).await?;
+        let store = self.connect().await?;
         Ok(Totals { store, page: vec::IntoIter::default(), read_to: None })
     }
 }

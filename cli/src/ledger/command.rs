@@ -51,7 +51,7 @@ fn booking(text: &str) -> Result<BookingId, &'static str> {
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let ledger = args.ledger.open_existing().await?;
+    let ledger = args.ledger.open().await?;
     let reported = if !args.void.is_empty() {
         void(&ledger, &args.void, output).await
     } else if args.payments {

@@ -69,14 +69,11 @@ impl Args {
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let (ledger, found);
-    if let Some(terms) = args.terms()? {
-        ledger = args.ledger.open().await?;
-        found = ledger.create_invoice(&args.tag, &terms).await.map(Some);
-    } else {
-        ledger = args.ledger.open_existing().await?;
-        found = ledger.invoice(&args.tag).await;
-    }
+    let (terms, ledger) = (args.terms()?, args.ledger.open().await?);
+    let found = match terms {
+        Some(terms) => ledger.create_invoice(&args.tag, &terms).await.map(Some),
+        None => ledger.invoice(&args.tag).await,
+    };
     let invoice =
         found.map_err(|error| cannot_use(ledger.location(), &error))?.ok_or_else(|| {
             Failure::new(format_args!("the tag {} has no invoice", quoted(&args.tag)))

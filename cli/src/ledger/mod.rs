@@ -2,6 +2,7 @@
 
 pub(crate) mod command;
 mod follow;
+pub(crate) mod init;
 pub(crate) mod invoice;
 pub(crate) mod payments;
 mod report;
@@ -24,16 +25,15 @@ impl From<OsString> for LedgerArg {
 }
 
 impl LedgerArg {
-    /// Opens the ledger to write to it, and creates or migrates it if need be.
+    /// Opens a ledger that `init` has made, and migrates it if need be.
     pub(crate) async fn open(&self) -> Result<Ledger, Failure> {
         let location = self.locate()?;
         Ledger::open(&self.0).await.map_err(|error| cannot_use(&location, &error))
     }
 
-    /// Opens a ledger that is there, and changes nothing.
-    pub(crate) async fn open_existing(&self) -> Result<Ledger, Failure> {
+    async fn create(&self) -> Result<Ledger, Failure> {
         let location = self.locate()?;
-        Ledger::open_existing(&self.0).await.map_err(|error| cannot_use(&location, &error))
+        Ledger::create(&self.0).await.map_err(|error| cannot_use(&location, &error))
     }
 
     fn locate(&self) -> Result<Location, Failure> {
@@ -49,7 +49,7 @@ impl fmt::Debug for LedgerArg {
 
 pub(crate) fn cannot_use(location: &Location, error: &Error) -> Failure {
     match error.kind() {
-        ErrorKind::Invalid => Failure::usage(error),
+        ErrorKind::Invalid | ErrorKind::Missing => Failure::usage(error),
         _ => Failure::new(format_args!("cannot use the ledger {location}: {error}"))
             .retryable(error.is_retryable()),
     }

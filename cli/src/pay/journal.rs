@@ -19,7 +19,7 @@ pub(super) struct JournalArgs {
     #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = input::payment_id)]
     #[arg(help_heading = "Journal")]
     id: Option<String>,
-    /// A SQLite file or a postgres:// URL, made if it is new. With --id, ILP_STREAM_LEDGER will do
+    /// A SQLite file or a postgres:// URL, from `init`. With --id, ILP_STREAM_LEDGER will do
     #[arg(long, value_name = "PATH_OR_URL", requires = "id", help_heading = "Journal")]
     ledger: Option<LedgerArg>,
 }

@@ -54,7 +54,7 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         Failure::usage(format_args!("cannot use {path}, so nothing was settled: {why}"))
     };
     let text = read(&args.paid).map_err(refusal)?;
-    let ledger = args.ledger.open_existing().await?;
+    let ledger = args.ledger.open().await?;
     let cannot_use = |error| cannot_use(ledger.location(), &error);
     let mut journal = ledger.existing_journal(&args.id).await.map_err(cannot_use)?;
     let history = journal.payment().history().clone();

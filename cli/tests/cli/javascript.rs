@@ -58,6 +58,7 @@ fn net_carries_payments_between_the_javascript_peers() {
 fn their_senders_pay_an_invoice_once_through_the_real_connector() {
     let (mut node, folder) = (Node::start(), tempfile::tempdir().unwrap());
     let ledger = format!("--json --ledger {}", folder.path().join("books.db").display());
+    ilp_stream(&format!("init {ledger}")).run().exited(0);
     let invoice = |arguments: &str| {
         ilp_stream(&format!("invoice {arguments} {ledger}")).run().last("done", 0)
     };

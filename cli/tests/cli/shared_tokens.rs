@@ -93,7 +93,9 @@ struct Ledger(tempfile::TempDir);
 
 impl Ledger {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let ledger = Self(tempfile::tempdir().unwrap());
+        ilp_stream(&format!("init {}", ledger.flag())).run().exited(0);
+        ledger
     }
 
     fn flag(&self) -> String {

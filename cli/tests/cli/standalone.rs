@@ -2,8 +2,21 @@
 
 use crate::process::{Run, amount, assert_says, ilp_stream, text, totals};
 
-const COMMANDS: [&str; 10] =
-    ["demo", "pay", "quote", "receive", "pipe", "net", "decode", "sim", "ledger", "completions"];
+const COMMANDS: [&str; 13] = [
+    "demo",
+    "pay",
+    "quote",
+    "init",
+    "settle",
+    "receive",
+    "invoice",
+    "pipe",
+    "net",
+    "decode",
+    "sim",
+    "ledger",
+    "completions",
+];
 
 #[test]
 fn the_demo_pays_many_packets_across_a_rate() {

@@ -18,7 +18,7 @@ async fn interrupt(seed: u64, signal: Signal) -> usize {
     let mut random = chacha20::ChaCha12Rng::seed_from_u64(seed);
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("books.db");
-    let books = Books(path.to_str().unwrap());
+    let books = Books(path.to_str().unwrap()).init();
     let modes: [&[&str]; 2] = [&[], &["--stateless"]];
     let mut receiver =
         Receiver::start(&[&["--ledger", books.0], modes[seed as usize % 2]].concat()).await;

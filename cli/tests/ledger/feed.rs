@@ -118,7 +118,7 @@ async fn a_file_is_followed_through_kills() {
 async fn a_database_is_followed_through_kills_while_commits_overtake_each_other() {
     let cluster = Cluster::start();
     let url = cluster.url();
-    let writers = writers(Books(&url)).await;
+    let writers = writers(Books(&url).init()).await;
     // Each transaction dawdles after it has drawn an id, and after it has drawn its position.
     let dawdle = "
         CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql

@@ -28,14 +28,14 @@ fn a_foreign_or_newer_file_is_refused_and_left_untouched() {
     for (sql, words) in [
         ("CREATE TABLE packets (a)", "other than a ledger"),
         ("PRAGMA journal_mode = WAL; PRAGMA user_version = 1; CREATE TABLE t (a)", "other than"),
-        (&format!("{VERSION_1} PRAGMA user_version = 3"), "schema version 3"),
+        (&format!("{VERSION_1} PRAGMA user_version = 99"), "schema version 99"),
     ] {
-        let file = File::new();
+        let file = File::absent();
         file.run(sql);
         assert_refused(&file, words);
     }
     for content in ["x", "tag,amount\nalice,5\n", "SQLite format 3\0"] {
-        let file = File::new();
+        let file = File::absent();
         fs::write(&file.path, content).unwrap();
         assert_refused(&file, "other than a ledger");
     }
@@ -43,22 +43,22 @@ fn a_foreign_or_newer_file_is_refused_and_left_untouched() {
 
 #[test]
 fn a_newer_version_that_is_still_in_the_log_is_refused_too() {
-    let file = File::new();
+    let file = File::absent();
     file.run(VERSION_1);
-    let newer = file.run("PRAGMA user_version = 3");
+    let newer = file.run("PRAGMA user_version = 99");
     newer
         .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
         .unwrap();
     drop(newer);
     assert_eq!(fs::read(&file.path).unwrap()[63], 1);
-    assert_refused(&file, "schema version 3");
+    assert_refused(&file, "schema version 99");
 }
 
 #[test]
 fn a_report_makes_no_ledger_and_repeats_no_password() {
-    let file = File::new();
+    let file = File::absent();
     for (ledger, code) in
-        [(&*file.path, 1), ("mysql://me:hunter2@db/a", 2), ("password=hunter2", 2)]
+        [(&*file.path, 2), ("mysql://me:hunter2@db/a", 2), ("password=hunter2", 2)]
     {
         let mut command = command();
         let output = command
@@ -74,7 +74,7 @@ fn a_report_makes_no_ledger_and_repeats_no_password() {
 
 #[test]
 fn amounts_in_different_assets_are_not_added() {
-    let file = File::new();
+    let file = File::absent();
     file.run(&format!("{VERSION_1} UPDATE packets SET asset_scale = 9 WHERE id = 1"));
     let done = file.books().totals();
     assert!(done["received"].is_null());
@@ -85,7 +85,7 @@ fn amounts_in_different_assets_are_not_added() {
 
 #[test]
 fn a_void_names_what_it_passes_over() {
-    let (file, [known, unknown]) = (File::new(), ["a3", "ff"].map(|byte| byte.repeat(32)));
+    let (file, [known, unknown]) = (File::absent(), ["a3", "ff"].map(|byte| byte.repeat(32)));
     file.run(VERSION_1);
     let voids = ["ledger", "--ledger", &file.path, "--void", &known, &unknown];
     let warnings = String::from_utf8(command().args(voids).output().unwrap().stderr).unwrap();
@@ -98,7 +98,7 @@ fn a_void_names_what_it_passes_over() {
 #[cfg(target_os = "linux")]
 #[test]
 fn an_export_that_cannot_be_written_fails() {
-    let file = File::new();
+    let file = File::absent();
     file.run(VERSION_1);
     for flags in [&["--csv"][..], &["--csv", "--json"], &[]] {
         let full = fs::OpenOptions::new().write(true).open("/dev/full").unwrap();
@@ -137,7 +137,7 @@ async fn credentials_survive_a_restart_and_a_rotation() {
 
 #[test]
 fn a_damaged_secret_file_is_never_replaced_or_shown() {
-    let file = File::new();
+    let file = File::absent();
     let path = file.folder.path().join("secret");
     fs::write(&path, "hunter2 hunter2").unwrap();
     let flags = "receive --listen 0 --token t --address test.bob --asset USD:2 --secret-file";

@@ -207,9 +207,10 @@ fn twenty_payers_race_for_an_invoice_in_a_file() {
 async fn a_database_keeps_invoices_and_memos_and_twenty_payers_race_for_one() {
     let cluster = Cluster::start();
     let schema = async |name| cluster.new_schema(name).await.0;
-    the_limit_holds_packet_by_packet(Books(&schema("a").await)).await;
-    only_an_open_invoice_in_the_links_asset_takes_money(Books(&schema("b").await)).await;
-    rows_tell_payments_apart_and_memos_stay_text(Books(&schema("c").await)).await;
+    the_limit_holds_packet_by_packet(Books(&schema("a").await).init()).await;
+    only_an_open_invoice_in_the_links_asset_takes_money(Books(&schema("b").await).init()).await;
+    rows_tell_payments_apart_and_memos_stay_text(Books(&schema("c").await).init()).await;
+    Books(&cluster.url()).init();
     (1..=repeats(1)).for_each(|seed| twenty_payers_race(Books(&cluster.url()), seed));
     assert!(!cluster.log().contains("deadlock"), "{}", cluster.log());
 }
@@ -250,7 +251,7 @@ fn a_payer_pays_at_an_awkward_rate_and_is_told_why_not() {
 
 #[test]
 fn an_invoice_that_makes_no_sense_is_wrong_usage_and_makes_no_ledger() {
-    let file = File::new();
+    let file = File::absent();
     for (arguments, cause) in [
         ("a --amount 0 --asset USD:2", "above zero"),
         ("a --amount 5", "--asset"),
@@ -264,7 +265,7 @@ fn an_invoice_that_makes_no_sense_is_wrong_usage_and_makes_no_ledger() {
     ] {
         assert_says(text(&invoice(file.books(), arguments).last("error", 2)["message"]), &[cause]);
     }
-    assert_says(&invoice(file.books(), "a").exited(1).stderr, &["no ledger there"]);
+    assert_says(&invoice(file.books(), "a").exited(2).stderr, &["no ledger at"]);
 }
 
 #[tokio::test]

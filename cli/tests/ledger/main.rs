@@ -3,6 +3,7 @@
 
 mod contract;
 mod crash;
+mod creating;
 mod feed;
 mod files;
 mod harness;

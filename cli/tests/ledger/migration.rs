@@ -20,23 +20,11 @@ fn reports(books: Books<'_>) -> Value {
     json!({ "totals": books.text(&["--json"]), "csv": csv.replace(",\"\",\"\"\n", "\n") })
 }
 
-fn migrate(books: Books<'_>) -> std::process::Command {
-    let mut command = ilp_stream("invoice migrated --amount 1 --asset USD:2");
-    command.env("ILP_STREAM_LEDGER", books.0);
-    command
-}
-
 async fn it_opens_whole(books: Books<'_>, known: &str, version: impl AsyncFn() -> i32) {
     let known: Value = known.parse().unwrap();
-    assert_eq!(reports(books), known["reports"]);
-    for (read, words) in [("ledger --follow", "schema 1"), ("invoice a", "has no invoice")] {
-        let ended = ilp_stream(read).env("ILP_STREAM_LEDGER", books.0).run().exited(1);
-        assert!(ended.stderr.contains(words), "{ended:?}");
-    }
     assert_eq!(version().await, 1);
-
+    assert_eq!((&reports(books), version().await), (&known["reports"], 3));
     let receiver = Receiver::start(&["--ledger", books.0, "--stateless"]).await;
-    assert_eq!((version().await, &reports(books)), (2, &known["reports"]));
     let (rows, done) = books.events(&["--csv"]);
     let count = rows.len() + done["void_packets"].as_u64().unwrap() as usize;
     Follower::start(books, "").take(count).assert_equal_to(&rows);
@@ -72,21 +60,20 @@ async fn it_opens_whole(books: Books<'_>, known: &str, version: impl AsyncFn() -
     assert_eq!(books.text(&["--json"]), known["later_totals"]);
 }
 
-/// Kills migrations ever later, until one ends by itself.
-async fn kills_leave_it_whole(books: Books<'_>, version: impl AsyncFn() -> i32) {
-    let (before, mut kills) = (books.text(&["--json"]), 0);
-    let step = 1.0 + 4.0 / repeats(4) as f64;
+/// Kills migrations ever later, until one ends by itself. Its twin is migrated in peace.
+async fn kills_leave_it_whole(books: Books<'_>, twin: Books<'_>, version: impl AsyncFn() -> i32) {
+    let (step, mut kills) = (1.0 + 4.0 / repeats(4) as f64, 0);
     while version().await == 1 {
-        let process = migrate(books).start();
+        let process = ilp_stream("ledger").env("ILP_STREAM_LEDGER", books.0).start();
         process.wait_for_stderr_or_end("migrating");
         tokio::time::sleep(Duration::from_millis(8).mul_f64(step.powi(kills) - 1.0)).await;
         drop(process);
-        assert!(books.text(&["--json"]) == before, "after {kills} kills");
         kills += 1;
     }
     println!("{kills} migrations were started");
     assert!(kills > 1, "no kill came in time");
-    migrate(books).run().exited(0);
+    assert_eq!(version().await, 3);
+    assert!(books.text(&["--json"]) == twin.text(&["--json"]), "after {kills} kills");
 }
 
 fn file_version(file: &File) -> i32 {
@@ -99,7 +86,7 @@ async fn database_version(client: &tokio_postgres::Client) -> i32 {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_file_of_the_first_release_opens_whole() {
-    let file = File::new();
+    let file = File::absent();
     file.run(include_str!("frozen/release-0.1/sqlite.sql"));
     let known = include_str!("frozen/release-0.1/sqlite.json");
     it_opens_whole(file.books(), known, async || file_version(&file)).await;
@@ -107,7 +94,7 @@ async fn a_file_of_the_first_release_opens_whole() {
 
 #[tokio::test]
 async fn the_migration_of_a_file_is_atomic_and_stops_an_old_receiver() {
-    let file = File::new();
+    let file = File::absent();
     old::sqlite(&file.path, 6000);
     let old_receiver = file.run("");
     let mut insert = old_receiver
@@ -118,7 +105,9 @@ async fn the_migration_of_a_file_is_atomic_and_stops_an_old_receiver() {
         )
         .unwrap();
     insert.execute([]).unwrap();
-    kills_leave_it_whole(file.books(), async || file_version(&file)).await;
+    let twin = File::absent();
+    file.run(&format!("VACUUM INTO '{}'", twin.path));
+    kills_leave_it_whole(file.books(), twin.books(), async || file_version(&file)).await;
     assert!(insert.execute([]).unwrap_err().to_string().contains("connection_id"));
 }
 
@@ -145,7 +134,9 @@ async fn a_database_opens_whole_migrates_atomically_and_stops_an_old_receiver() 
     for statement in &statements {
         client.execute(statement, &[]).await.unwrap();
     }
-    kills_leave_it_whole(Books(&url), async || database_version(&client).await).await;
+    let twin = old::postgres(&cluster, "twin", 6000).await;
+    client.batch_execute(&insert.replace("INTO packets", "INTO twin.packets")).await.unwrap();
+    kills_leave_it_whole(Books(&url), Books(&twin), async || database_version(&client).await).await;
     for statement in &statements {
         client.execute(statement, &[]).await.unwrap_err();
     }

@@ -15,7 +15,15 @@ pub(crate) struct File {
 }
 
 impl File {
+    /// A new ledger.
     pub(crate) fn new() -> Self {
+        let file = Self::absent();
+        file.books().init();
+        file
+    }
+
+    /// A path with nothing there.
+    pub(crate) fn absent() -> Self {
         let folder = TempDir::new().unwrap();
         Self { path: folder.path().join("books.db").display().to_string(), folder }
     }
@@ -50,7 +58,7 @@ contract!(
 
 #[tokio::test]
 async fn version_1_still_opens() {
-    let file = File::new();
+    let file = File::absent();
     file.run(include_str!("frozen/sqlite-v1.sql"));
     contract::version_1_still_opens(file.books()).await;
 }
@@ -172,7 +180,7 @@ async fn a_ticket_lapses_at_its_timeout() {
 fn an_export_that_nobody_reads_keeps_no_snapshot() {
     use std::{io::Read, process::Stdio};
 
-    let file = File::new();
+    let file = File::absent();
     crate::harness::old::sqlite(&file.path, 3000);
     let mut command = crate::harness::command();
     command.args(["ledger", "--csv", "--ledger", &file.path]).stdout(Stdio::piped());

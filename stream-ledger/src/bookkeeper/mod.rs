@@ -57,7 +57,7 @@ impl BookkeeperBuilder {
     /// If the ledger cannot be opened for writing.
     pub async fn start(self) -> Result<Bookkeeper, Error> {
         let Self { ledger, max_batch, admission } = self;
-        let (store, shared) = (ledger.connect_to_write().await?, Shared::new());
+        let (store, shared) = (ledger.connect().await?, Shared::new());
         let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
         let writer = Writer::new(store, shared.clone(), inbox, max_batch, admission);
         let task = Mutex::new(Some(tokio::spawn(writer.run())));

@@ -12,7 +12,7 @@ mod sqlite;
 use std::{collections::BTreeMap, fmt, time::Duration, vec};
 
 use ilp_stream_tokio::{
-    Condition, Settlement,
+    Condition, Settlement, Timestamp,
     journal::{Entry, History, Journal},
     packet::Printable,
 };
@@ -20,11 +20,7 @@ use payment::Selection;
 pub use payment::{Intent, Payment, PaymentState};
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    Error, Ledger,
-    books::now,
-    store::{Access, Schema, Store},
-};
+use crate::{Error, Ledger, books::now, store::Store};
 
 /// The longest id, in bytes.
 const MAX_ID_LEN: usize = 256;
@@ -49,6 +45,7 @@ const LOCK_INTERVAL: Duration = Duration::from_millis(20);
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("books.db");
 /// # #[cfg(feature = "sqlite")] {
+/// # Ledger::create(&path).await?;
 /// let ledger = Ledger::open(path).await?;
 /// for _ in 0..2 {
 ///     let order = Order::send(1250);
@@ -87,8 +84,7 @@ macro_rules! on_link {
 
 /// The journalled payments in the order of their creation, from [`Ledger::payments`].
 pub struct Payments {
-    /// `None` for a ledger of schema 1, which has none.
-    link: Option<Link>,
+    link: Link,
     page: vec::IntoIter<Payment>,
     read_to: i64,
 }
@@ -107,7 +103,7 @@ impl Ledger {
                 "an id must have from 1 to {MAX_ID_LEN} bytes"
             )));
         }
-        let link = Link::of(self.connect_to_write().await?).await?;
+        let link = Link::of(self.connect().await?).await?;
         on_link!(&link, create(id, intent))?;
         let payment = link.find(id).await?;
         payment.check_intent(intent)?;
@@ -122,7 +118,7 @@ impl Ledger {
     /// no such payment.
     pub async fn existing_journal(&self, id: &str) -> Result<PaymentJournal, Error> {
         let payment = self.payment(id).await?.ok_or_else(|| unknown(id))?;
-        Link::of(self.connect_to_write().await?).await?.claim(&payment).await
+        Link::of(self.connect().await?).await?.claim(&payment).await
     }
 
     /// The payment `id` as it stands, if there is one. It takes no lock.
@@ -131,7 +127,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn payment(&self, id: &str) -> Result<Option<Payment>, Error> {
-        let Some(link) = self.link_to_read().await? else { return Ok(None) };
+        let link = Link::of(self.connect().await?).await?;
         Ok(on_link!(&link, read(&Selection::Id(id.into())))?.pop())
     }
 
@@ -142,17 +138,10 @@ impl Ledger {
     /// If the ledger cannot be read.
     pub async fn payments(&self) -> Result<Payments, Error> {
         Ok(Payments {
-            link: self.link_to_read().await?,
+            link: Link::of(self.connect().await?).await?,
             page: vec::IntoIter::default(),
             read_to: 0,
         })
-    }
-
-    async fn link_to_read(&self) -> Result<Option<Link>, Error> {
-        match self.connect(Access::Read).await? {
-            store if store.schema() == Schema::Version1 => Ok(None),
-            store => Link::of(store).await.map(Some),
-        }
     }
 }
 
@@ -207,6 +196,10 @@ fn unknown(id: &str) -> Error {
 }
 
 impl PaymentJournal {
+    /// How far our clock may be ahead of a connector's. A packet can be paid until it has expired
+    /// by the connector's clock, so [`settle`](Self::settle) waits this much longer.
+    pub const CLOCK_MARGIN: Duration = Duration::from_secs(300);
+
     /// The payment as it stands.
     pub fn payment(&self) -> &Payment {
         &self.payment
@@ -217,11 +210,27 @@ impl PaymentJournal {
     ///
     /// # Errors
     ///
-    /// [`Failed`](crate::ErrorKind::Failed) if a packet that has not expired is called unpaid,
-    /// since it could still be paid. [`Invalid`](crate::ErrorKind::Invalid) if one is settled in
-    /// two ways.
+    /// [`Failed`](crate::ErrorKind::Failed) if a packet is called unpaid that has not been expired
+    /// for the [`CLOCK_MARGIN`](Self::CLOCK_MARGIN), since it could still be paid.
+    /// [`Invalid`](crate::ErrorKind::Invalid) if one is settled in two ways.
     pub async fn settle(
         &mut self,
+        settlements: impl IntoIterator<Item = (Condition, Settlement)>,
+    ) -> Result<(), Error> {
+        let margin = Self::CLOCK_MARGIN.as_secs().cast_signed() * 1000;
+        let surely_past = Timestamp::from_unix_millis(now().unix_millis() - margin);
+        self.settle_as_of(surely_past, settlements).await
+    }
+
+    /// As [`settle`](Self::settle), from books that our connector drew up at `connector_time` by its
+    /// own clock. That clock decides when a packet expires, so it needs no margin.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`settle`](Self::settle), for packets that had not expired by then.
+    pub async fn settle_as_of(
+        &mut self,
+        connector_time: Timestamp,
         settlements: impl IntoIterator<Item = (Condition, Settlement)>,
     ) -> Result<(), Error> {
         let mut known = BTreeMap::new();
@@ -235,11 +244,12 @@ impl PaymentJournal {
             records.filter_map(|it| Some((it, *known.get(&it.condition)?))).collect();
         let unpaid = settled.iter().filter(|(_, settlement)| *settlement == Settlement::Unpaid);
         if let Some(expiry) =
-            unpaid.map(|(record, _)| record.expires_at).max().filter(|&at| at > now())
+            unpaid.map(|(record, _)| record.expires_at).max().filter(|&at| at > connector_time)
         {
-            let seconds = expiry.saturating_duration_since(now()).as_secs() + 1;
+            let seconds = expiry.saturating_duration_since(connector_time).as_secs() + 1;
             return Err(Error::failed(format_args!(
-                "a packet that has not expired cannot be called unpaid; the last expires in {seconds} s, so look them up again after that"
+                "a packet that has not expired by every clock on its path cannot be called unpaid; \
+                 look them up again in {seconds} s"
             )));
         }
         self.write(settled.into_iter().map(|(record, it)| Entry::Closed(record, it)).collect())
@@ -274,8 +284,8 @@ impl Payments {
     ///
     /// If the ledger cannot be read.
     pub async fn next(&mut self) -> Result<Option<Payment>, Error> {
-        if let (0, Some(link)) = (self.page.len(), &self.link) {
-            self.page = on_link!(link, read(&Selection::After(self.read_to)))?.into_iter();
+        if self.page.len() == 0 {
+            self.page = on_link!(&self.link, read(&Selection::After(self.read_to)))?.into_iter();
         }
         Ok(self.page.next().inspect(|payment| self.read_to = payment.number))
     }

@@ -14,7 +14,7 @@ use crate::{
     Error,
     books::now,
     store::{
-        sqlite::{Sqlite, begin, commit, execute, query},
+        sqlite::{Sqlite, begin, commit, execute, private_file, query},
         text::to_sql,
     },
 };
@@ -31,9 +31,10 @@ pub(super) async fn read(store: &Sqlite, selection: &Selection) -> Result<Vec<Pa
 /// It does nothing if the id is taken.
 pub(super) async fn create(store: &Sqlite, id: &str, intent: &Intent) -> Result<(), Error> {
     const INSERT: &str = "
-        INSERT INTO payments
-        VALUES (?, (SELECT coalesce(max(number), 0) + 1 FROM payments), ?, ?, ?, ?, ?, NULL, NULL,
-            NULL, NULL, '0', '0', '0', 0, ?)
+        INSERT INTO payments (id, number, destination, goal, amount, sent_code, sent_scale, sent,
+            delivered, assumed, attempt, updated_at)
+        VALUES (?, (SELECT coalesce(max(number), 0) + 1 FROM payments), ?, ?, ?, ?, ?, '0', '0', '0',
+            0, ?)
         ON CONFLICT (id) DO NOTHING";
     let ((goal, amount), asset) = (intent.goal_columns(), &intent.asset);
     let (destination, code) = (to_sql(&intent.destination), to_sql(asset.code()));
@@ -99,7 +100,7 @@ pub(super) struct Lock {
 impl Lock {
     /// `None` if another has it.
     pub(super) async fn try_take(store: &Sqlite, number: i64) -> Result<Option<Self>, Error> {
-        let ledger = store.path().to_owned();
+        let ledger = store.file().path().to_owned();
         let taking = move |_: &mut rusqlite::Connection| {
             Self::try_take_beside(&ledger, number).map_err(|error| {
                 Error::failed(format_args!("cannot lock a file beside it: {error}"))
@@ -112,7 +113,7 @@ impl Lock {
         // Every name of the ledger must lead to one lock.
         let mut path = fs::canonicalize(ledger)?.into_os_string();
         path.push(format!("-payment-{number}.lock"));
-        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        let file = private_file().create(true).truncate(false).open(&path)?;
         match file.try_lock() {
             // Its last holder may have removed it since it was opened.
             Ok(()) => {

@@ -21,55 +21,47 @@ use crate::{
 };
 
 /// The schema that this release writes, and the newest that it reads.
-const SCHEMA_VERSION: i32 = 2;
+/// Each store has one step of migration for every earlier schema.
+const SCHEMA_VERSION: i32 = 3;
 
 /// The longest wait for a connection or for one step of a call.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(8);
-/// The longest wait for a step that goes through a whole ledger of schema 1.
-const SCAN_TIMEOUT: Duration = Duration::from_secs(3600);
+/// The longest wait for a migration, which may go through a whole ledger.
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The most rows that one step reads, or that one step marks expired.
 const PAGE_LEN: usize = 1024;
 /// The most rows of `events` behind one page of the feed.
 const EVENTS_PER_PAGE: usize = 64;
 
-/// What a connection is opened for.
+/// What a connection expects to find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    /// It changes nothing in order to open.
-    Read,
-    /// It migrates an older ledger.
-    Write,
-    /// It also makes a ledger where there is none.
-    Create,
+pub(crate) enum Opening {
+    /// A ledger, which it migrates if that is older.
+    Existing,
+    /// Nothing, so that it can make a ledger.
+    New,
 }
 
-/// The schemas that this release knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Schema {
-    /// It has no kept totals, no invoices and no feed, and is only ever read.
-    Version1,
-    Current,
-}
-
-impl Schema {
-    fn of(version: i32) -> Result<Self, Error> {
-        match version {
-            ..1 => Err(Error::foreign()),
-            1 => Ok(Self::Version1),
-            SCHEMA_VERSION => Ok(Self::Current),
-            _ => Err(Error::refused(format_args!(
-                "it has schema version {version}, and this release knows up to {SCHEMA_VERSION}; \
-                 it was left untouched, so use a newer ilp-stream"
-            ))),
-        }
+/// Gives `version` back if this release can open it.
+fn known_schema(version: i32) -> Result<i32, Error> {
+    match version {
+        ..1 => Err(Error::foreign()),
+        1..=SCHEMA_VERSION => Ok(version),
+        _ => Err(Error::refused(format_args!(
+            "it has schema version {version}, and this release knows up to {SCHEMA_VERSION}; \
+             it was left untouched, so use a newer ilp-stream"
+        ))),
     }
 }
 
+/// Those of a store's `steps` that a ledger of a [known](known_schema) `version` has yet to take.
+fn steps_from<T>(version: i32, steps: &[T; SCHEMA_VERSION as usize - 1]) -> &[T] {
+    &steps[version as usize - 1..]
+}
+
 fn announce_migration() {
-    tracing::warn!(
-        "migrating the ledger to schema {SCHEMA_VERSION}; receivers of older releases stop booking"
-    );
+    tracing::warn!("migrating the ledger to schema {SCHEMA_VERSION}, which older releases refuse");
 }
 
 /// What became of a rehearsed booking, in a transaction that did commit.
@@ -86,6 +78,28 @@ pub(crate) enum Store {
     Postgres(Box<postgres::Postgres>),
 }
 
+/// A ledger that has been opened. Another file that later has its name is not the same ledger.
+pub(crate) enum Origin {
+    #[cfg(feature = "sqlite")]
+    File(sqlite::LedgerFile),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<postgres::Target>),
+}
+
+impl Origin {
+    pub(crate) async fn connect(&self) -> Result<Store, Error> {
+        Ok(match self {
+            #[cfg(feature = "sqlite")]
+            Self::File(file) => Store::Sqlite(sqlite::Sqlite::reopen(file).await?),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(target) => {
+                let store = postgres::Postgres::open(target, Opening::Existing).await?;
+                Store::Postgres(Box::new(store))
+            }
+        })
+    }
+}
+
 /// Both stores have the same methods, and no trait could make their futures `Send` more briefly.
 macro_rules! on_either {
     ($this:expr, $store:ident => $call:expr) => {
@@ -99,22 +113,27 @@ macro_rules! on_either {
 }
 
 impl Store {
-    pub(crate) async fn open(at: &Location, access: Access) -> Result<Self, Error> {
+    pub(crate) async fn open(at: &Location, opening: Opening) -> Result<Self, Error> {
         match &at.0 {
             #[cfg(feature = "sqlite")]
-            Place::File(path) => sqlite::Sqlite::open(path, access).await.map(Self::Sqlite),
+            Place::File(path) => sqlite::Sqlite::open(path, opening).await.map(Self::Sqlite),
             #[cfg(not(feature = "sqlite"))]
-            Place::File(_) => Err(Error::missing()),
+            Place::File(_) => Err(Error::missing(at)),
             #[cfg(feature = "postgres")]
             Place::Postgres(target) => {
-                Ok(Self::Postgres(Box::new(postgres::Postgres::open(target, access).await?)))
+                Ok(Self::Postgres(Box::new(postgres::Postgres::open(target, opening).await?)))
             }
         }
     }
 
-    /// The schema that it had when it was opened.
-    pub(crate) fn schema(&self) -> Schema {
-        on_either!(self, store => store.schema)
+    /// The way to more connections to this very ledger.
+    pub(crate) fn origin(&self) -> Origin {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(store) => Origin::File(store.file().clone()),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => Origin::Postgres(Box::new(store.target.clone())),
+        }
     }
 
     /// False once the connection is known to be lost.
@@ -149,10 +168,7 @@ impl Store {
     }
 
     pub(crate) async fn invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
-        match self.schema() {
-            Schema::Version1 => Ok(None),
-            Schema::Current => on_either!(self, store => store.invoice(tag).await),
-        }
+        on_either!(self, store => store.invoice(tag).await)
     }
 
     /// The highest id of a packet, or zero.
@@ -182,11 +198,6 @@ impl Store {
 
     /// The next page of the feed.
     pub(crate) async fn events(&mut self, after: Option<Cursor>) -> Result<EventPage, Error> {
-        if self.schema() == Schema::Version1 {
-            return Err(Error::refused(
-                "it has schema 1, which has no feed; a receiver of this release migrates it",
-            ));
-        }
         on_either!(self, store => store.events(EventPage::after(after)).await?.checked())
     }
 }

@@ -161,6 +161,13 @@ impl Receiver {
 pub(crate) struct Books<'a>(pub(crate) &'a str);
 
 impl Books<'_> {
+    /// Creates it.
+    pub(crate) fn init(self) -> Self {
+        let output = command().args(["init", "--ledger", self.0]).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        self
+    }
+
     pub(crate) fn text(self, arguments: &[&str]) -> String {
         let output =
             command().args(["ledger", "--ledger", self.0]).args(arguments).output().unwrap();

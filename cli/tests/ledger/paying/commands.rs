@@ -82,6 +82,7 @@ pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(databas
     settle.args(["--ledger", town.ledger(), "--paid"]).arg(stale);
     assert_refused(Running::start(settle).finish().await, 2, "it was saved before");
 
+    town.skip_clock_margin().await;
     let table = format!("condition;amount;status\n{first};920;void\n{second};920;void\n");
     let (code, done) = town.settle(&table, "--id may").await;
     assert_eq!((code, amount(&done, "unpaid"), amount(&done, "sent")), (0, 1000, 1000));
@@ -102,7 +103,7 @@ async fn a_ledger_is_used_with_an_id_and_only_then() {
     assert_refused(Running::start(pay("--id may")).finish().await, 2, "--id needs a ledger");
     assert_refused(town.pay("--send 100").finish().await, 2, "--id");
     assert_eq!(with_variable("").await.0, 0);
-    assert!(!std::path::Path::new(town.ledger()).exists());
+    assert_eq!(Books(town.ledger()).events(&["--payments"]).1["payments"], 0);
     assert_eq!(
         [with_variable("--id may").await.0, with_variable("--id \u{feff}may").await.0],
         [0, 0]

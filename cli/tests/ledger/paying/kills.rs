@@ -32,7 +32,7 @@ async fn survive(database: Option<&str>, seed: u64, is_delivery: bool) -> (usize
     let mut kills = 0;
     while kills < KILLS_A_PAYMENT {
         let (mut payer, before) = (town.pay(&flags), town.connector.books().packets);
-        // One in four strikes early: in the ledger's creation, the lock, the query or the probes.
+        // One in four strikes early: in the journal's creation, the lock, the query or the probes.
         let (packets, longest) = match random.next_u32() % 4 {
             0 => (0, 80_000),
             _ => (1 + random.next_u64() % 50, 8000),
@@ -57,6 +57,7 @@ async fn survive(database: Option<&str>, seed: u64, is_delivery: bool) -> (usize
 
     // A file's time is coarser than a packet's.
     sleep(EXPIRY + Duration::from_millis(100)).await;
+    town.skip_clock_margin().await;
     let (code, settled) = town.settle(&town.export(), &format!("--id {id} --rest-unpaid")).await;
     assert_eq!((code, totals(&settled)), (0, town.books()), "seed {seed}: {settled}");
     let (code, done) = town.pay(&flags).finish().await;
@@ -85,7 +86,6 @@ pub(super) async fn a_payer_that_is_killed_at_random_never_pays_twice(database: 
 
 pub(super) async fn three_processes_start_one_id_and_it_is_paid_once(database: Option<&str>) {
     let town = Town::new(database).await;
-    // The first round races for the ledger's creation too.
     for round in 1..=3 {
         let flags = format!("--send 50000 --id race-{round}");
         let endings = join_all([(); 3].map(|()| town.pay(&flags).finish())).await;

@@ -14,7 +14,11 @@ use tempfile::TempDir;
 async fn open(database: Option<&str>) -> (Ledger, TempDir) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("payer.db").display().to_string();
-    (Ledger::open(database.unwrap_or(&path)).await.unwrap(), folder)
+    let ledger = match database {
+        Some(url) => Ledger::open(url).await,
+        None => Ledger::create(path).await,
+    };
+    (ledger.unwrap(), folder)
 }
 
 fn record(name: u8, amount: u64, lifetime: Duration) -> Record {
@@ -47,7 +51,10 @@ pub(super) async fn a_journal_keeps_every_field_and_pages_through_payments(datab
     let refusal = journal.settle(unpaid).await.unwrap_err();
     assert!(refusal.is_retryable() && refusal.to_string().contains("has not expired"), "{refusal}");
     assert_eq!(journal.history().open_records().len(), 2);
-    journal.settle([unpaid[0], (live.condition, Settlement::Paid)]).await.unwrap();
+    journal
+        .settle_as_of(runtime().timestamp(), [unpaid[0], (live.condition, Settlement::Paid)])
+        .await
+        .unwrap();
     assert_eq!(ledger.payment(id).await.unwrap().unwrap().state(), PaymentState::Incomplete);
 
     // More than one page of them.

@@ -7,7 +7,7 @@ mod town;
 
 use crate::harness::Cluster;
 
-/// Makes two tests of each check, which takes the URL of a database, or `None` for a new file.
+/// Makes two tests of each check, which takes the URL of a new ledger, or `None` for a new file.
 macro_rules! on_each_store {
     ($($module:ident::$check:ident,)*) => {
         mod sqlite {$(
@@ -22,6 +22,7 @@ macro_rules! on_each_store {
             #[ignore = "needs PostgreSQL"]
             async fn $check() {
                 let cluster = super::Cluster::start();
+                crate::harness::Books(&cluster.url()).init();
                 super::$module::$check(Some(&cluster.url())).await;
             }
         )*}

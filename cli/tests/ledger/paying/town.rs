@@ -71,6 +71,10 @@ impl Town {
             database.map_or(folder.path().join("payer.db").display().to_string(), String::from);
         let mut town =
             Self { connector, folder, pointer: String::new(), receiver: None, ledger, link };
+        if database.is_none() {
+            Books(&town.ledger).init();
+        }
+        Books(&town.receivers_ledger()).init();
 
         let mut receive = town.command("receive --stateless --spsp 0 --token shop");
         receive.args(["--ledger", &town.receivers_ledger()]);
@@ -117,6 +121,20 @@ impl Town {
         let mut settle = self.command(&format!("settle {flags}"));
         settle.args(["--ledger", &self.ledger, "--paid"]).arg(path);
         Running::start(settle).finish().await
+    }
+
+    /// Makes every doubt look as it will once the margin for clocks has passed too.
+    pub(super) async fn skip_clock_margin(&self) {
+        let margin = ilp_stream_ledger::PaymentJournal::CLOCK_MARGIN.as_millis();
+        let sql = format!("UPDATE open_records SET expires_at = expires_at - {margin}");
+        if self.ledger.starts_with("postgres://") {
+            let connecting = tokio_postgres::connect(&self.ledger, tokio_postgres::NoTls);
+            let (client, connection) = connecting.await.unwrap();
+            tokio::spawn(connection);
+            client.batch_execute(&sql).await.unwrap();
+        } else {
+            rusqlite::Connection::open(&self.ledger).unwrap().execute_batch(&sql).unwrap();
+        }
     }
 
     pub(super) fn export(&self) -> String {

@@ -16,6 +16,13 @@ use crate::{
     harness::{Books, Cluster, Connector, PASSWORD, Payer, Receiver, command, until},
 };
 
+/// A cluster with a new ledger at its URL.
+fn with_ledger() -> Cluster {
+    let cluster = Cluster::start();
+    Books(&cluster.url()).init();
+    cluster
+}
+
 async fn start(url: &str, flags: &[&str]) -> Receiver {
     Receiver::start(&[&["--ledger", url, "--stateless", "--metrics", "0"], flags].concat()).await
 }
@@ -28,7 +35,7 @@ async fn is_true(client: &tokio_postgres::Client, query: &str) -> bool {
 #[ignore = "needs PostgreSQL"]
 async fn two_receivers_share_a_payment_with_replays_through_a_database_crash() {
     const AMOUNT: u64 = 30_000;
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let url = format!("{}?sslmode=verify-full&sslrootcert={}", cluster.url(), cluster.authority());
     let (left, right) = tokio::join!(start(&url, &[]), start(&url, &[]));
     let connector = Connector::new(&[left.link.clone(), right.link.clone()], true);
@@ -61,7 +68,7 @@ async fn two_receivers_share_a_payment_with_replays_through_a_database_crash() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn batches_in_opposite_orders_neither_deadlock_nor_repeat_a_total() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let url = cluster.url();
     let (left, right) = tokio::join!(start(&url, &[]), start(&url, &[]));
     // Slow rows make the two receivers' batches overlap.
@@ -97,10 +104,11 @@ async fn batches_in_opposite_orders_neither_deadlock_nor_repeat_a_total() {
 async fn it_keeps_the_contract_of_every_store() {
     let cluster = Cluster::start();
     let schema = async |name| cluster.new_schema(name).await.0;
-    contract::a_condition_is_booked_once_and_a_packet_id_often(Books(&schema("a").await)).await;
-    contract::sums_pass_64_bits_and_receipts_stop_there(Books(&schema("b").await)).await;
-    contract::tags_stay_text(Books(&schema("c").await)).await;
-    contract::receipts_come_from_the_ledger_and_never_fall(Books(&schema("d").await)).await;
+    contract::a_condition_is_booked_once_and_a_packet_id_often(Books(&schema("a").await).init())
+        .await;
+    contract::sums_pass_64_bits_and_receipts_stop_there(Books(&schema("b").await).init()).await;
+    contract::tags_stay_text(Books(&schema("c").await).init()).await;
+    contract::receipts_come_from_the_ledger_and_never_fall(Books(&schema("d").await).init()).await;
 
     let (url, client) = cluster.new_schema("frozen").await;
     client.batch_execute(include_str!("../frozen/postgres-v1.sql")).await.unwrap();
@@ -111,13 +119,13 @@ async fn it_keeps_the_contract_of_every_store() {
         holder.batch_execute("BEGIN; LOCK e.packets IN EXCLUSIVE MODE").await.unwrap();
         holder
     };
-    contract::a_fulfill_that_never_left_is_void(Books(&schema("e").await), lock).await;
+    contract::a_fulfill_that_never_left_is_void(Books(&schema("e").await).init(), lock).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn a_commit_whose_outcome_is_unknown_is_resolved() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let (client, url, payer) = (cluster.connect().await, cluster.url(), Payer::tagged("alice"));
     let sums = || ["received", "void"].map(|field| Books(&url).totals()[field].clone());
     let mut proxy = Proxy::to(cluster.port).await;
@@ -172,7 +180,7 @@ async fn a_foreign_or_newer_database_is_refused_and_left_untouched() {
     let frozen = include_str!("../frozen/postgres-v1.sql");
     for (sql, words) in [
         ("CREATE TABLE orders (id int)", "other than a ledger"),
-        (&format!("{frozen} UPDATE ilp_stream_ledger SET version = 3"), "schema version 3"),
+        (&format!("{frozen} UPDATE ilp_stream_ledger SET version = 99"), "schema version 99"),
     ] {
         client.batch_execute(sql).await.unwrap();
         let (before, message) = (cluster.dump(), Books(&cluster.url()).refusal());
@@ -184,7 +192,7 @@ async fn a_foreign_or_newer_database_is_refused_and_left_untouched() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn tls_is_verified_and_commits_are_synchronous() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let (client, trust) = (cluster.connect().await, format!("sslrootcert={}", cluster.authority()));
     let stranger = tempfile::NamedTempFile::new().unwrap();
     let certificate = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert;

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use super::{is_true, start};
+use super::{is_true, start, with_ledger};
 use crate::harness::{Books, Cluster, PASSWORD, Payer, until};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn health_fails_until_a_real_write_works() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let (client, url, payer) = (cluster.connect().await, cluster.url(), Payer::tagged("alice"));
     // Neither of these may be what the receiver commits with, or what it hears of warnings.
     let weaken = "SET synchronous_commit = local; ALTER ROLE books SET synchronous_commit = local;
@@ -57,7 +57,7 @@ async fn health_fails_until_a_real_write_works() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn a_constraint_that_refuses_only_the_rehearsal_stops_no_money() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let (client, receiver) = (cluster.connect().await, start(&cluster.url(), &[]).await);
     client.batch_execute("ALTER TABLE packets ALTER tag SET NOT NULL").await.unwrap();
     assert!(!receiver.takes(&Payer::tagged("").packet(1)).await);
@@ -68,7 +68,7 @@ async fn a_constraint_that_refuses_only_the_rehearsal_stops_no_money() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn a_silent_host_is_passed_over_and_a_certificate_logs_in() {
-    let cluster = Cluster::start();
+    let cluster = with_ledger();
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let hosts = format!("{},127.0.0.1", silent.local_addr().unwrap());
     let receiver = start(&Cluster::url_at(&hosts, cluster.port), &[]).await;

@@ -14,7 +14,7 @@ use super::{LOCK_FEED, SHARE_GATE, Session, column, invoices, parse_all, within}
 use crate::{
     Error,
     books::{Batch, Counter, CounterKey, Decision, Entry, Loaded, Posting, now},
-    store::{CALL_TIMEOUT, Rehearsal, Schema, rows, text::to_sql},
+    store::{CALL_TIMEOUT, Rehearsal, known_schema, rows, text::to_sql},
 };
 
 const LOCK_COUNTERS: &str = "
@@ -123,7 +123,7 @@ pub(super) async fn rehearse(session: &mut Session) -> Result<Rehearsal, Error> 
     session.run("START TRANSACTION").await?;
     let rewrite = "UPDATE ilp_stream_ledger SET version = version RETURNING version::int8";
     for version in session.query(rewrite, &[], |row| row.integer()).await? {
-        Schema::of(version)?;
+        known_schema(version)?;
     }
     let posting = batch.post(Loaded::default(), now());
     let mark = format!("{SHARE_GATE}; SAVEPOINT rehearsal; SET CONSTRAINTS ALL IMMEDIATE");

@@ -23,11 +23,11 @@ use std::{error::Error as _, time::Duration};
 
 use ilp_stream_tokio::Condition;
 pub(crate) use session::Session;
-pub(super) use target::Target;
+pub(crate) use target::Target;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
-    Access, Rehearsal, Schema,
+    Opening, Rehearsal,
     rows::{Columns, EventPage, Row},
 };
 use crate::{
@@ -43,10 +43,9 @@ const LOCK_FEED: &str = "pg_advisory_xact_lock('events'::regclass::int4, 2)";
 /// A call that fails or is cancelled drops its session, which rolls back whatever it had begun, and
 /// the next call makes a new one.
 pub(crate) struct Postgres {
-    target: Target,
+    pub(super) target: Target,
     tls: MakeRustlsConnect,
     session: Option<Session>,
-    pub(super) schema: Schema,
 }
 
 /// Runs a call on the store's session, and keeps that only if the call works.
@@ -61,11 +60,11 @@ macro_rules! on_session {
 }
 
 impl Postgres {
-    pub(super) async fn open(target: &Target, access: Access) -> Result<Self, Error> {
+    pub(super) async fn open(target: &Target, opening: Opening) -> Result<Self, Error> {
         let tls = connect::tls(target)?;
         let session = Session::open(target, &tls).await?;
-        let schema = schema::check(&session, access).await?;
-        Ok(Self { target: target.clone(), tls, session: Some(session), schema })
+        schema::prepare(&session, target, opening).await?;
+        Ok(Self { target: target.clone(), tls, session: Some(session) })
     }
 
     pub(crate) async fn take_session(&mut self) -> Result<Session, Error> {
@@ -73,11 +72,7 @@ impl Postgres {
             return Ok(session);
         }
         let session = Session::open(&self.target, &self.tls).await?;
-        match (self.schema, schema::check(&session, Access::Read).await?) {
-            (Schema::Current, Schema::Current) => Ok(session),
-            // A report of schema 1 reads from a cursor, which has gone with its session.
-            _ => Err(Error::failed("the connection was lost, and the ledger had or has schema 1")),
-        }
+        schema::prepare(&session, &self.target, Opening::Existing).await.map(|()| session)
     }
 
     pub(crate) fn put_back(&mut self, session: Session) {
@@ -114,7 +109,7 @@ impl Postgres {
     }
 
     pub(super) async fn last_packet(&mut self) -> Result<i64, Error> {
-        on_session!(self, session => read::last_packet(&session, self.schema))
+        on_session!(self, session => read::last_packet(&session))
     }
 
     pub(super) async fn packets(
@@ -122,14 +117,14 @@ impl Postgres {
         after: i64,
         last: i64,
     ) -> Result<Vec<(i64, Packet)>, Error> {
-        on_session!(self, session => read::packets(&mut session, self.schema, after, last))
+        on_session!(self, session => read::packets(&session, after, last))
     }
 
     pub(super) async fn totals(
         &mut self,
         after: (String, String, i16),
     ) -> Result<Vec<Total>, Error> {
-        on_session!(self, session => read::totals(&mut session, self.schema, after))
+        on_session!(self, session => read::totals(&session, after))
     }
 
     pub(super) async fn events(&mut self, page: EventPage) -> Result<EventPage, Error> {

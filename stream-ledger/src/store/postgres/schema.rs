@@ -2,14 +2,23 @@
 
 use std::sync::Once;
 
-use super::{Session, read::VERSION_1_TOTALS, within};
+use super::{Session, Target, within};
 use crate::{
     Error,
-    store::{Access, CALL_TIMEOUT, SCAN_TIMEOUT, Schema, announce_migration},
+    store::{
+        CALL_TIMEOUT, MIGRATION_TIMEOUT, Opening, SCHEMA_VERSION, announce_migration, known_schema,
+        steps_from,
+    },
 };
 
-/// What both a new ledger and a migrated one get.
-const NEW_TABLES: &str =
+/// Each leads to the next schema, from schema 1 on.
+const STEPS: [&[&str]; SCHEMA_VERSION as usize - 1] = [
+    &[LOCK_VERSION_1_TABLES, VERSION_2_TABLES, include_str!("to_version_2.sql")],
+    &[include_str!("to_version_3.sql")],
+];
+
+/// The tables that came with schema 2.
+const VERSION_2_TABLES: &str =
     concat!(include_str!("schema.sql"), include_str!("../../journal/postgres.sql"));
 
 /// Those who would change the tables take turns, and one may take as long as a migration does.
@@ -18,11 +27,12 @@ const LOCK_SCHEMA: &str = "
     BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
     SELECT pg_advisory_xact_lock(1229738067, 0)";
 
-/// In the order in which release 0.1 uses them. A reader that keeps them makes the migration fail
-/// in time, since every receiver waits behind it.
-const LOCK_OLD_TABLES: &str = "
-    SET LOCAL lock_timeout = '6s';
-    LOCK receipt_counters, packets, receipts IN ACCESS EXCLUSIVE MODE";
+/// A reader that keeps a table makes the migration fail in time, since everybody waits behind it.
+const LIMIT_WAITS: &str = "SET LOCAL lock_timeout = '6s'";
+
+/// In the order in which the receivers of schema 1 use them.
+const LOCK_VERSION_1_TABLES: &str =
+    "LOCK receipt_counters, packets, receipts IN ACCESS EXCLUSIVE MODE";
 
 const SURVEY: &str = "
     SELECT count(*) FILTER (WHERE relname = 'ilp_stream_ledger') > 0, count(*) = 0,
@@ -31,43 +41,52 @@ const SURVEY: &str = "
     WHERE nspname = current_schema() AND relkind IN ('r', 'p')";
 
 enum Contents {
-    Ledger(Schema),
+    Ledger { schema: i32 },
     Nothing { encoding: String },
 }
 
-pub(super) async fn check(session: &Session, access: Access) -> Result<Schema, Error> {
-    match (within(CALL_TIMEOUT, survey(session)).await?, access) {
-        (Contents::Ledger(schema @ Schema::Current), _)
-        | (Contents::Ledger(schema), Access::Read) => Ok(schema),
-        (Contents::Nothing { .. }, Access::Read | Access::Write) => Err(Error::missing()),
-        _ => within(SCAN_TIMEOUT, upgrade(session)).await.map(|()| Schema::Current),
+/// Leaves a ledger of the current schema in the database, or fails.
+pub(super) async fn prepare(
+    session: &Session,
+    target: &Target,
+    opening: Opening,
+) -> Result<(), Error> {
+    let changing = within(MIGRATION_TIMEOUT, change(session, target, opening));
+    match (within(CALL_TIMEOUT, survey(session)).await?, opening) {
+        (Contents::Ledger { schema: SCHEMA_VERSION }, Opening::Existing) => Ok(()),
+        (Contents::Ledger { schema }, Opening::Existing) => {
+            changing.await.map_err(|error| Error::unmigrated(schema, &error))
+        }
+        (Contents::Nothing { .. }, Opening::Existing) => Err(Error::missing(target)),
+        (_, Opening::New) => changing.await,
     }
 }
 
 /// One transaction, so a kill leaves the database as it was, or wholly changed.
-async fn upgrade(session: &Session) -> Result<(), Error> {
+async fn change(session: &Session, target: &Target, opening: Opening) -> Result<(), Error> {
     let client = &session.client;
     client.batch_execute(LOCK_SCHEMA).await?;
-    let steps = match survey(session).await? {
-        Contents::Ledger(Schema::Current) => String::new(),
-        Contents::Ledger(Schema::Version1) => {
+    let (first, schema): (&[&str], _) = match (survey(session).await?, opening) {
+        (Contents::Ledger { .. }, Opening::New) => return Err(Error::exists(target)),
+        (Contents::Nothing { .. }, Opening::Existing) => return Err(Error::missing(target)),
+        (Contents::Ledger { schema: SCHEMA_VERSION }, _) => return session.commit().await,
+        (Contents::Ledger { schema }, _) => {
             announce_migration();
-            let changes = include_str!("from_version_1.sql");
-            format!(
-                "{LOCK_OLD_TABLES}; {NEW_TABLES}; INSERT INTO totals {VERSION_1_TOTALS}; {changes}"
-            )
+            (&[LIMIT_WAITS], schema)
         }
-        Contents::Nothing { encoding } if matches!(&*encoding, "UTF8" | "SQL_ASCII") => {
-            [include_str!("packets.sql"), NEW_TABLES].concat()
+        (Contents::Nothing { encoding }, _) if matches!(&*encoding, "UTF8" | "SQL_ASCII") => {
+            (&[include_str!("packets.sql"), VERSION_2_TABLES], 2)
         }
         // One tag that it cannot encode would fail a whole batch.
-        Contents::Nothing { encoding } => {
+        (Contents::Nothing { encoding }, _) => {
             return Err(Error::refused(format_args!(
                 "its encoding is {encoding}, and tags need UTF8"
             )));
         }
     };
-    client.batch_execute(&steps).await?;
+    let last = format!("UPDATE ilp_stream_ledger SET version = {SCHEMA_VERSION}");
+    let steps = [first, &steps_from(schema, &STEPS).concat(), &[&last]].concat();
+    client.batch_execute(&steps.join(";\n")).await?;
     session.commit().await
 }
 
@@ -83,7 +102,7 @@ async fn survey(session: &Session) -> Result<Contents, Error> {
     if is_ledger {
         let version = "SELECT coalesce(max(version), 0) FROM ilp_stream_ledger";
         let row = session.client.query_typed_one(version, &[]).await?;
-        Schema::of(row.try_get(0)?).map(Contents::Ledger)
+        known_schema(row.try_get(0)?).map(|schema| Contents::Ledger { schema })
     } else if is_empty {
         Ok(Contents::Nothing { encoding: survey.try_get(2)? })
     } else {

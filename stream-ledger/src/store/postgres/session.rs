@@ -43,8 +43,6 @@ pub(crate) struct Session {
     pub(crate) client: Client,
     /// Prepared by the first booking.
     pub(super) statements: Option<Statements>,
-    /// Whether it has the cursor of a report on schema 1.
-    pub(super) has_cursor: bool,
     was_unreplicated: Arc<AtomicBool>,
     driver: JoinHandle<()>,
 }
@@ -67,8 +65,7 @@ impl Session {
                 }
             }
         });
-        let session =
-            Self { client, statements: None, has_cursor: false, was_unreplicated, driver };
+        let session = Self { client, statements: None, was_unreplicated, driver };
         session.run(SETTINGS).await.map(|()| session)
     }
 

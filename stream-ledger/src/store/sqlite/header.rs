@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use crate::{Error, store::Schema};
+use crate::{Error, store::known_schema};
 
 pub(super) const APPLICATION_ID: [u8; 4] = *b"ILPS";
 
@@ -37,7 +37,7 @@ pub(super) fn check(path: &Path) -> Result<Header, Error> {
     match (field(60), field(68)) {
         _ if header.is_empty() => Ok(Header::Absent),
         (Some(version), Some(APPLICATION_ID)) if header.starts_with(b"SQLite format 3\0") => {
-            Schema::of(i32::from_be_bytes(version)).map(|_| Header::Ours)
+            known_schema(i32::from_be_bytes(version)).map(|_| Header::Ours)
         }
         _ => Err(Error::foreign()),
     }

@@ -1,26 +1,25 @@
 //! A ledger in one file: SQLite in WAL mode, with a sync at every commit.
 
 mod book;
+mod file;
 mod header;
 mod invoices;
+mod migrate;
 mod open;
 mod read;
 mod tables;
-mod version_1;
 mod void;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
+use file::Opened;
+pub(crate) use file::{LedgerFile, private_file};
 use ilp_stream_tokio::Condition;
 use rusqlite::{Connection, Params, Transaction, TransactionBehavior, ffi};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
 use super::{
-    Access, CALL_TIMEOUT, Rehearsal, SCAN_TIMEOUT, Schema,
+    CALL_TIMEOUT, MIGRATION_TIMEOUT, Opening, Rehearsal, SCHEMA_VERSION, known_schema,
     rows::{Columns, EventPage, Row},
 };
 use crate::{
@@ -30,28 +29,41 @@ use crate::{
 
 /// One connection, whose calls run on tokio's blocking threads.
 pub(crate) struct Sqlite {
-    connection: Arc<Mutex<Connection>>,
-    path: PathBuf,
-    identity: Option<header::Identity>,
-    pub(super) schema: Schema,
+    opened: Arc<Mutex<Opened>>,
+    file: LedgerFile,
 }
 
 impl Sqlite {
-    pub(super) async fn open(path: &Path, access: Access) -> Result<Self, Error> {
-        let (path, ours) = (path.to_owned(), path.to_owned());
-        let opening = move || Ok((open::open(&ours, access)?, header::identity(&ours)));
-        let ((connection, schema), identity) =
-            blocking(CALL_TIMEOUT, opening).await.ok_or_else(Error::timed_out)??;
-        let mut store = Self { connection: Arc::new(connection.into()), path, identity, schema };
-        if schema == Schema::Version1 && access != Access::Read {
-            store.run(SCAN_TIMEOUT, version_1::migrate).await?.ok_or_else(Error::timed_out)?;
-            store.schema = Schema::Current;
+    pub(super) async fn open(path: &Path, opening: Opening) -> Result<Self, Error> {
+        let path = path.to_owned();
+        Self::start(move || Ok((open::open(&path, opening)?, LedgerFile::at(&path)))).await
+    }
+
+    pub(super) async fn reopen(file: &LedgerFile) -> Result<Self, Error> {
+        let file = file.clone();
+        Self::start(move || {
+            file.check()?;
+            Ok((open::open(file.path(), Opening::Existing)?, file))
+        })
+        .await
+    }
+
+    async fn start(
+        open: impl FnOnce() -> Result<((Connection, i32), LedgerFile), Error> + Send + 'static,
+    ) -> Result<Self, Error> {
+        let ((connection, schema), file) =
+            blocking(CALL_TIMEOUT, open).await.ok_or_else(Error::timed_out)??;
+        let opened = Opened { connection, file: file.clone() };
+        let store = Self { opened: Arc::new(opened.into()), file };
+        if schema < SCHEMA_VERSION {
+            let migrated = store.run(MIGRATION_TIMEOUT, migrate::migrate).await;
+            migrated.map_err(|it| Error::unmigrated(schema, &it))?.ok_or_else(Error::timed_out)?;
         }
         Ok(store)
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    pub(crate) fn file(&self) -> &LedgerFile {
+        &self.file
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -88,18 +100,10 @@ impl Sqlite {
     }
 
     pub(super) async fn packets(&self, after: i64, last: i64) -> Result<Vec<(i64, Packet)>, Error> {
-        let columns = match self.schema {
-            Schema::Version1 => version_1::PACKET,
-            Schema::Current => read::PACKET,
-        };
-        self.read(move |connection| read::packets(connection, columns, after, last)).await
+        self.read(move |connection| read::packets(connection, after, last)).await
     }
 
     pub(super) async fn totals(&self, after: (String, String, i16)) -> Result<Vec<Total>, Error> {
-        if self.schema == Schema::Version1 {
-            let adding = self.run(SCAN_TIMEOUT, version_1::add_up_for_reading);
-            adding.await?.ok_or_else(Error::timed_out)?;
-        }
         self.read(move |connection| read::totals(connection, after)).await
     }
 
@@ -120,15 +124,7 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let (path, identity) = (self.path().to_owned(), self.identity);
-        let checked = move |connection: &mut Connection| {
-            // SQLite would go on committing to a file that nobody can open again.
-            if header::identity(&path) != identity {
-                return Err(Error::failed("its file was moved, replaced or deleted"));
-            }
-            work(connection)
-        };
-        self.run(CALL_TIMEOUT, checked).await?.ok_or_else(|| Error::timed_out().in_doubt())
+        self.run(CALL_TIMEOUT, work).await?.ok_or_else(|| Error::timed_out().in_doubt())
     }
 
     /// Gives `None` if `work` began and did not end within `limit`. A call on a stuck disk cannot
@@ -138,9 +134,10 @@ impl Sqlite {
         limit: Duration,
         work: impl FnOnce(&mut Connection) -> Result<T, Error> + Send + 'static,
     ) -> Result<Option<T>, Error> {
-        let locked = timeout(CALL_TIMEOUT, self.connection.clone().lock_owned()).await;
-        let mut connection = locked.map_err(|_| Error::timed_out())?;
-        blocking(limit, move || work(&mut connection)).await.transpose()
+        let locked = timeout(CALL_TIMEOUT, self.opened.clone().lock_owned()).await;
+        let mut opened = locked.map_err(|_| Error::timed_out())?;
+        let checked = move || opened.file.check().and_then(|()| work(&mut opened.connection));
+        blocking(limit, checked).await.transpose()
     }
 }
 
@@ -155,7 +152,7 @@ async fn blocking<T: Send + 'static>(
 pub(crate) fn begin(connection: &mut Connection) -> Result<Transaction<'_>, Error> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // A newer release may have migrated the file since it was opened.
-    Schema::of(open::version(&transaction)?)?;
+    known_schema(open::version(&transaction)?)?;
     Ok(transaction)
 }
 
@@ -208,6 +205,7 @@ impl From<rusqlite::Error> for Error {
             Some(ffi::SQLITE_IOERR_WRITE) => {
                 Self::failed(format_args!("{error} while writing: is the disk or a quota full?"))
             }
+            Some(code) if code & 0xff == ffi::SQLITE_READONLY => Self::refused(error),
             _ => Self::failed(error),
         }
     }

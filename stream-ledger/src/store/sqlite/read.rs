@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-pub(super) const PACKET: &str = "
+const PACKET: &str = "
     p.id, p.tag, p.asset_code, p.asset_scale, p.amount, p.void, p.booked_at, p.condition,
     p.packet_id, p.receipt_nonce, p.connection_id, p.memo,
     CASE WHEN p.void THEN
@@ -24,12 +24,11 @@ pub(super) fn last_packet(connection: &Connection) -> Result<i64, Error> {
 
 pub(super) fn packets(
     connection: &Connection,
-    columns: &str,
     after: i64,
     last: i64,
 ) -> Result<Vec<(i64, Packet)>, Error> {
     let sql = format!(
-        "SELECT {columns} FROM packets p WHERE id > ? AND id <= ? ORDER BY id LIMIT {PAGE_LEN}"
+        "SELECT {PACKET} FROM packets p WHERE id > ? AND id <= ? ORDER BY id LIMIT {PAGE_LEN}"
     );
     query(connection, &sql, [after, last], rows::packet)
 }

@@ -1,5 +1,18 @@
--- Runs after schema.sql, once the totals are filled in.
-UPDATE ilp_stream_ledger SET version = 2;
+-- Runs after schema.sql.
+
+-- A void share is covered if a packet that stands was booked while it still counted.
+INSERT INTO totals
+SELECT coalesce(tag, ''), asset_code, asset_scale,
+    coalesce(sum(amount) FILTER (WHERE NOT void), 0), count(*) FILTER (WHERE NOT void),
+    coalesce(sum(amount) FILTER (WHERE void), 0), count(*) FILTER (WHERE void),
+    coalesce(sum(CASE WHEN p.void THEN (
+        SELECT sum(r.amount) FROM receipts r
+        WHERE r.condition = p.condition AND EXISTS (
+            SELECT FROM receipts later
+            WHERE later.counter = r.counter AND later.voided_after IS NULL
+                AND later.serial BETWEEN r.serial AND r.voided_after))
+    END), 0)
+FROM packets p GROUP BY 1, 2, 3;
 
 -- A receiver of the old release gives no connection id, so its inserts fail from here on. Its voids
 -- fail for want of the table of receipts.
