@@ -87,7 +87,8 @@ pub(crate) async fn fetch_account(
             Err(error) => error,
         };
         let kind = link_error_kind(&error);
-        let may_pass = error.is_retryable() || kind == Some(LinkErrorKind::Unavailable);
+        let may_pass = error.is_retryable()
+            || matches!(kind, Some(LinkErrorKind::Unavailable | LinkErrorKind::Disconnected));
         match (delays.next().filter(|_| may_pass), error) {
             (Some(delay), _) => runtime.sleep(delay).await,
             (None, Error::Stream(StreamError::Rejected(reject)))

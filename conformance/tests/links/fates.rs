@@ -33,6 +33,7 @@ use crate::{
 
 on_every_runtime!(
     only_three_statuses_free_money,
+    a_proxys_own_401_frees_no_money,
     a_response_that_is_cut_anywhere_or_is_no_reply_leaves_doubt,
     a_callback_settles_what_its_status_left_in_doubt,
     only_an_ilp_reply_settles_a_btp_request,
@@ -83,6 +84,16 @@ async fn only_three_statuses_free_money(runtime: Rt) {
                 assert!(!error.to_string().contains(TOKEN));
             }
         }
+    }
+}
+
+async fn a_proxys_own_401_frees_no_money(runtime: Rt) {
+    let (link, port) = sender(&runtime, 1).await;
+    let headers = format!("{CLOSE}Content-Type: text/html\r\n");
+    for (amount, expected) in [(0, Fate::Refused), (1, Fate::Lost)] {
+        let serve = async { port.accept().await.answer(401, &headers, b"<html>").await };
+        let error = join(link.send(prepare(amount)), serve).await.0.unwrap_err();
+        assert_eq!(fate(&error), (expected, LinkErrorKind::TokenRefused));
     }
 }
 
@@ -225,21 +236,21 @@ async fn a_btp_reply_that_is_cut_anywhere_leaves_doubt(runtime: Rt) {
 }
 
 /// A receiver behind a path that carries 100 a packet, and loses the reply to the third with money.
-struct FarEnd {
+pub(crate) struct FarEnd {
     runtime: Rt,
     receiver: StatelessReceiver,
-    received: Mutex<u64>,
+    pub(crate) received: Mutex<u64>,
 }
 
 impl FarEnd {
-    fn new(runtime: &Rt) -> Self {
+    pub(crate) fn new(runtime: &Rt) -> Self {
         let account = Account::new("test.bob".parse().unwrap(), Asset::new("USD", 2));
         let issuer = Issuer::new(account, &ServerSecret::generate(&mut rng()));
         let receiver = StatelessReceiver::new(Config::new(), issuer);
         Self { runtime: runtime.clone(), receiver, received: Mutex::default() }
     }
 
-    fn answer(&self, packet: Bytes) -> Option<Reply> {
+    pub(crate) fn answer(&self, packet: Bytes) -> Option<Reply> {
         let prepare = Prepare::decode(packet).unwrap();
         if prepare.amount > 100 {
             let excess = AmountTooLarge { received: prepare.amount, maximum: 100 };
@@ -257,15 +268,19 @@ impl FarEnd {
     }
 
     /// Sends 1,000 over `link` while `serve` runs. No outcome of these tests is a success.
-    async fn pay(&self, link: impl Link, serve: impl Future) -> Error {
+    pub(crate) async fn pay(&self, link: impl Link, serve: impl Future) -> Error {
+        self.send(1000, link, serve).await
+    }
+
+    pub(crate) async fn send(&self, amount: u64, link: impl Link, serve: impl Future) -> Error {
         let builder = Client::builder(self.runtime.clone());
         let builder = builder.account("test.alice".parse().unwrap(), Asset::new("USD", 2));
         let to = self.receiver.issuer().issue(&CredentialOptions::new(), &mut rng()).unwrap();
-        let payment = builder.open(link).await.unwrap().pay(&to, Order::send(1000));
+        let payment = builder.open(link).await.unwrap().pay(&to, Order::send(amount));
         until_served(payment.into_future(), serve).await.unwrap_err()
     }
 
-    fn assert_one_packet_in_doubt(&self, error: &Error) {
+    pub(crate) fn assert_one_packet_in_doubt(&self, error: &Error) {
         let totals = error.totals().unwrap();
         assert_eq!(
             (totals.sent, totals.in_doubt, *self.received.lock().unwrap()),
@@ -274,7 +289,7 @@ impl FarEnd {
     }
 }
 
-async fn until_served<T>(work: impl Future<Output = T>, serve: impl Future) -> T {
+pub(crate) async fn until_served<T>(work: impl Future<Output = T>, serve: impl Future) -> T {
     match select(Box::pin(work), Box::pin(serve)).await {
         Either::Left((output, _)) => output,
         Either::Right(_) => panic!("the peer has ended"),

@@ -24,7 +24,7 @@ use crate::{
 };
 
 on_every_runtime!(
-    of_all_resets_only_refused_stream_frees_money,
+    no_reset_frees_money,
     a_goaway_frees_only_the_streams_past_its_last,
     a_prepare_past_the_last_stream_of_an_old_connection_takes_a_new_one,
     a_response_that_breaks_off_or_is_too_long_leaves_doubt,
@@ -59,7 +59,7 @@ async fn pay_on_a_new_connection(link: &HttpLink, port: &Port) -> Http2 {
     server
 }
 
-async fn of_all_resets_only_refused_stream_frees_money(runtime: Rt) {
+async fn no_reset_frees_money(runtime: Rt) {
     let (link, port) = sender(&Clock::stopped(&runtime).runtime()).await;
     let mut server = pay_on_a_new_connection(&link, &port).await;
     for code in (0..=14).chain([u32::MAX]) {
@@ -68,11 +68,7 @@ async fn of_all_resets_only_refused_stream_frees_money(runtime: Rt) {
             server.reset(stream, code).await;
         };
         let error = join(link.send(prepare(1)), script).await.0.unwrap_err();
-        let expected = match code {
-            REFUSED_STREAM => (Fate::NotSent, Unavailable),
-            _ => (Fate::Lost, Disconnected),
-        };
-        assert_eq!(fate(&error), expected, "code {code}");
+        assert_eq!(fate(&error), (Fate::Lost, Disconnected), "code {code}");
     }
 }
 

@@ -9,6 +9,7 @@ mod fates;
 mod http;
 mod http2_client;
 mod http2_listener;
+mod http2_payments;
 mod http_auth;
 mod http_callback;
 mod http_pacing;

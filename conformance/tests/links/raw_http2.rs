@@ -103,12 +103,18 @@ impl Http2 {
 
     /// The next whole body, of a request or a response, and its stream.
     pub(crate) async fn body(&mut self) -> (u32, Vec<u8>) {
+        self.try_body().await.expect("the socket has ended")
+    }
+
+    pub(crate) async fn try_body(&mut self) -> Option<(u32, Vec<u8>)> {
         let mut body = Vec::new();
         loop {
-            let frame = self.next(DATA).await;
-            body.extend(frame.payload);
-            if frame.flags & END_STREAM != 0 {
-                return (frame.stream, body);
+            let frame = self.read().await?;
+            if frame.kind == DATA {
+                body.extend(frame.payload);
+                if frame.flags & END_STREAM != 0 {
+                    return Some((frame.stream, body));
+                }
             }
         }
     }

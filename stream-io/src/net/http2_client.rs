@@ -1,17 +1,18 @@
 //! HTTP/2 client connections, each shared by many requests and driven by a task of its own.
 
 use std::{
-    future::poll_fn,
+    future::{pending, poll_fn},
     io,
+    pin::pin,
     sync::Arc,
     task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::select};
 use h2::{
-    Reason,
+    Ping, PingPong,
     client::{Builder, SendRequest},
 };
 use http::{
@@ -37,6 +38,14 @@ const CONNECTION_WINDOW: u32 = 1024 * 1024;
 
 /// The time that a connection gets to write its GOAWAY, once nobody uses it.
 const GOODBYE_TIME: Duration = Duration::from_secs(1);
+
+/// A connection that has owed an answer for this long, and given none, takes no more requests. It
+/// may be dead without our knowing, and then each would end in doubt. No payer gives a packet up
+/// sooner, so the packets that follow a lost one never share its fate.
+const MAX_SILENCE: Duration = Duration::from_secs(1);
+
+/// How often a silent connection is pinged, and the time that it has to answer.
+const PING_TIME: Duration = Duration::from_secs(3);
 
 /// The connections to one server that can take more requests.
 #[derive(Default)]
@@ -75,16 +84,25 @@ impl Connections {
 struct Connection {
     runtime: Arc<dyn Runtime>,
     sender: SendRequest<Bytes>,
-    usage: Mutex<Usage>,
+    usage: Arc<Mutex<Usage>>,
+    /// Set when a ping goes unanswered.
+    unresponsive: Latch,
     dropped: Latch,
 }
 
 struct Usage {
     slots: usize,
-    last_used: Instant,
-    /// A request was given up unanswered. The socket may be dead without our knowing, and then
-    /// every further request on it would end in doubt.
+    /// The end of the last request, or the start of one that found the connection idle.
+    quiet_since: Instant,
+    /// A request was given up unanswered.
     is_suspect: bool,
+}
+
+impl Usage {
+    fn has_been_quiet_too_long(&self, now: Instant) -> bool {
+        let limit = if self.slots == 0 { MAX_IDLE } else { MAX_SILENCE };
+        now.saturating_duration_since(self.quiet_since) >= limit
+    }
 }
 
 impl Connection {
@@ -110,15 +128,17 @@ impl Connection {
         })
         .await?;
 
-        let dropped = Latch::default();
+        let usage = Usage { slots: 0, quiet_since: runtime.now(), is_suspect: false };
+        let (usage, unresponsive, dropped) =
+            (Arc::new(Mutex::new(usage)), Latch::default(), Latch::default());
+        let watch = watch(runtime.clone(), driver.ping_pong(), usage.clone(), unresponsive.clone());
         let (unused, timers) = (dropped.clone(), runtime.clone());
         runtime.spawn(Box::pin(async move {
-            if unused.unless_set(&mut driver).await.is_none() {
+            if unused.unless_set(select(&mut driver, pin!(watch))).await.is_none() {
                 timers.timeout(GOODBYE_TIME, driver).await;
             }
         }));
-        let usage = Mutex::new(Usage { slots: 0, last_used: runtime.now(), is_suspect: false });
-        Ok(Self { runtime: runtime.clone(), sender, usage, dropped })
+        Ok(Self { runtime: runtime.clone(), sender, usage, unresponsive, dropped })
     }
 
     /// h2 would queue a request past the server's limit, and not say afterwards whether it left.
@@ -136,9 +156,37 @@ impl Connection {
     fn is_spent(&self, now: Instant) -> bool {
         let has_ended = self.has_ended();
         let usage = self.usage.lock();
-        let has_idled = usage.slots == 0 && now.duration_since(usage.last_used) > MAX_IDLE;
-        has_ended || has_idled || usage.is_suspect
+        has_ended
+            || usage.has_been_quiet_too_long(now)
+            || usage.is_suspect
+            || self.unresponsive.is_set()
     }
+}
+
+/// Tells a server that is slow from one that is gone. It never ends, since the connection is kept
+/// either way: a reply that comes late still settles its money.
+async fn watch(
+    runtime: Arc<dyn Runtime>,
+    mut pings: Option<PingPong>,
+    usage: Arc<Mutex<Usage>>,
+    unresponsive: Latch,
+) {
+    while let Some(pings) = &mut pings {
+        runtime.sleep(PING_TIME).await;
+        let now = runtime.now();
+        let (is_quiet, is_idle) = {
+            let usage = usage.lock();
+            (usage.has_been_quiet_too_long(now), usage.slots == 0)
+        };
+        if is_quiet && is_idle {
+            break;
+        }
+        if is_quiet && runtime.timeout(PING_TIME, pings.ping(Ping::opaque())).await.is_none() {
+            unresponsive.set();
+            break;
+        }
+    }
+    pending().await
 }
 
 impl Drop for Connection {
@@ -155,12 +203,23 @@ pub(crate) struct Slot {
 
 impl Slot {
     fn take(connection: Arc<Connection>) -> Self {
-        connection.usage.lock().slots += 1;
+        let now = connection.runtime.now();
+        let mut usage = connection.usage.lock();
+        if usage.slots == 0 {
+            usage.quiet_since = now;
+        }
+        usage.slots += 1;
+        drop(usage);
         Self { connection, awaits_answer: false }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
         self.connection.has_ended()
+    }
+
+    /// Set once the server has left a ping unanswered.
+    pub(crate) fn unresponsive(&self) -> Latch {
+        self.connection.unresponsive.clone()
     }
 
     /// Makes one request, which is given in the form for HTTP/1.1. The caller limits the time.
@@ -199,19 +258,20 @@ impl Drop for Slot {
         let now = self.connection.runtime.now();
         let mut usage = self.connection.usage.lock();
         usage.slots -= 1;
-        usage.last_used = now;
+        usage.quiet_since = now;
         usage.is_suspect |= self.awaits_answer;
     }
 }
 
-/// RFC 9113 §8.7 has two proofs: a reset with REFUSED_STREAM, and a GOAWAY whose last stream is
-/// below ours. h2 fails a response with the server's GOAWAY only in that case. A stream at or
-/// below the last one goes on, and fails with an I/O error if the socket ends first.
+/// The one proof is a GOAWAY whose last stream is below ours: HAProxy, nginx and Envoy all name a
+/// stream at or past the last that they have read. h2 fails a response with the server's GOAWAY only
+/// in that case. A stream at or below the last one goes on, and fails with an I/O error if the socket
+/// ends first. This holds only for a response's own error: h2 gives the same GOAWAY as the connection's.
 ///
-/// This holds only for a response's own error: h2 gives the same GOAWAY as the connection's.
+/// RFC 9113 §8.7 makes REFUSED_STREAM a proof too. But HAProxy sends that whenever it gives up a
+/// stream before the response's head, even if the server behind it has had the whole request.
 fn proves_not_taken(error: &h2::Error) -> bool {
-    let is_refused = error.is_reset() && error.reason() == Some(Reason::REFUSED_STREAM);
-    error.is_remote() && (is_refused || error.is_go_away())
+    error.is_remote() && error.is_go_away()
 }
 
 fn broken(target: &Target, error: h2::Error) -> LinkError {

@@ -9,7 +9,7 @@ use super::{
     http_client::{Answered, Unanswered},
     target::Target,
 };
-use crate::{Runtime, error::LinkError, runtime::Socket};
+use crate::{Runtime, error::LinkError, runtime::Socket, wait::Latch};
 
 #[derive(Default)]
 pub(crate) struct Connections(());
@@ -35,6 +35,10 @@ pub(crate) enum Slot {}
 
 impl Slot {
     pub(crate) fn has_ended(&self) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn unresponsive(&self) -> Latch {
         match *self {}
     }
 

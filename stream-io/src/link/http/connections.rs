@@ -24,6 +24,7 @@ use crate::{
         target::Target,
         tls::{Alpn, TlsClientConfig},
     },
+    wait::Latch,
 };
 
 pub(super) struct Connections {
@@ -166,6 +167,14 @@ impl Carrier {
             CarrierKind::Http2(slot) => {
                 slot.exchange(target, request, MAX_INCOMING_PACKET_LEN).await
             }
+        }
+    }
+
+    /// Set once the connection is known to carry nothing. HTTP/1.1 has no way to tell.
+    pub(super) fn unresponsive(&self) -> Option<Latch> {
+        match &self.kind {
+            CarrierKind::Http1(_) => None,
+            CarrierKind::Http2(slot) => Some(slot.unresponsive()),
         }
     }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, pin::pin, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
 use futures_util::future::{Either, select};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use ilpv4_packet::{Prepare, Reply};
 use parking_lot::Mutex;
 
@@ -21,12 +21,6 @@ const MAX_AWAITED: usize = 65_536;
 /// How long a callback that overtook its 202 waits for it, to keep the connection.
 const WAIT_FOR_ACCEPTED: Duration = Duration::from_millis(100);
 
-/// The statuses that prove that a Prepare was not taken, because they come before any processing.
-/// A proxy can give any other after it has forwarded the request: 408 or 5xx when it loses
-/// patience, and 3xx, 403 or 404 when it then looks for its own error page.
-const NOT_TAKEN: [StatusCode; 3] =
-    [StatusCode::UNAUTHORIZED, StatusCode::PAYLOAD_TOO_LARGE, StatusCode::TOO_MANY_REQUESTS];
-
 /// Sends a Prepare whose reply is the response's body.
 pub(super) async fn send(pool: &Pool, prepare: Prepare) -> Result<Reply, SendError> {
     interpret(pool, prepare.amount, pool.post(prepare.to_bytes(), None).await)?.ok_or_else(|| {
@@ -41,8 +35,8 @@ fn interpret(
     amount: u64,
     outcome: Result<Answered, Unanswered>,
 ) -> Result<Option<Reply>, SendError> {
-    let (status, body) = match outcome {
-        Ok(response) => (response.status(), response.into_body()),
+    let (status, is_not_taken, body) = match outcome {
+        Ok(response) => (response.status(), proves_not_taken(&response), response.into_body()),
         Err(Unanswered::NotSent(cause)) => return Err(cause.unsent()),
         Err(Unanswered::Lost(cause)) if cause.kind() == LinkErrorKind::Protocol => {
             return Err(cause.unproven(amount));
@@ -60,10 +54,23 @@ fn interpret(
         Reply::decode(body)
             .map(Some)
             .map_err(|error| SendError::lost(malformed(&error).caused_by(error)))
-    } else if NOT_TAKEN.contains(&status) {
+    } else if is_not_taken {
         Err(pool.target.answered(status.as_u16()).unsent())
     } else {
         Err(pool.target.answered(status.as_u16()).unproven(amount))
+    }
+}
+
+/// Three statuses come before any processing, and no stock proxy repeats a POST that it has sent,
+/// so none hides an earlier attempt. A proxy can give any other after it has forwarded the request:
+/// 408 or 5xx when it loses patience, and 3xx, 403 or 404 when it then looks for its own error page.
+fn proves_not_taken(response: &Answered) -> bool {
+    match response.status() {
+        StatusCode::PAYLOAD_TOO_LARGE | StatusCode::TOO_MANY_REQUESTS => true,
+        // nginx gives a 401 of its own, as a web page, if that error page needs a login.
+        StatusCode::UNAUTHORIZED => (response.headers().get(CONTENT_TYPE))
+            .is_none_or(|media_type| !media_type.as_bytes().starts_with(b"text/html")),
+        _ => false,
     }
 }
 

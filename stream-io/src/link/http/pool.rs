@@ -1,6 +1,6 @@
 //! POSTs to one URL, a bounded number at a time.
 
-use std::{sync::Arc, time::Instant};
+use std::{pin::pin, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use http::{
@@ -90,7 +90,7 @@ impl Pool {
         request_id: Option<&HeaderValue>,
     ) -> Result<Answered, Unanswered> {
         let closed = || Unanswered::NotSent(LinkError::closed());
-        let _permit = self.permits.acquire().await.map_err(|_| closed())?;
+        let mut permit = Some(self.permits.acquire().await.map_err(|_| closed())?);
         loop {
             self.check_pause()?;
             let mut carrier = match self.connections.existing() {
@@ -106,7 +106,19 @@ impl Pool {
             let headers = request.headers_mut();
             headers.extend(self.credential.header(&self.runtime).map(|it| (AUTHORIZATION, it)));
             headers.extend(request_id.map(|id| (REQUEST_ID, id.clone())));
-            match self.closed.unless_set(carrier.exchange(&self.target, request)).await {
+            let exchange = async {
+                let unresponsive = carrier.unresponsive();
+                let mut exchange = pin!(carrier.exchange(&self.target, request));
+                if let Some(unresponsive) = unresponsive {
+                    match unresponsive.unless_set(&mut exchange).await {
+                        Some(outcome) => return outcome,
+                        // Otherwise one dead connection could keep every permit from those that work.
+                        None => drop(permit.take()),
+                    }
+                }
+                exchange.await
+            };
+            match self.closed.unless_set(exchange).await {
                 None => return Err(Unanswered::Lost(LinkError::closed())),
                 Some(Err(Unanswered::NotSent(_))) if carrier.was_stale() => {}
                 Some(Err(unanswered)) => return Err(unanswered),
