@@ -14,8 +14,8 @@ pub(crate) const ASSUMED_MAX_STREAM_ID: u64 = 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RateFloor {
-    /// Par less the slippage, if both ends have the same asset code. Otherwise a stream takes
-    /// [`Probed`](Self::Probed), and a one-shot payment fails with [`Error::FloorNeeded`].
+    /// Par less the slippage, if both ends have the same asset code. Otherwise a pay or a
+    /// payment fails with [`Error::FloorNeeded`].
     #[default]
     Par,
     /// The worth of one whole unit of our asset in the receiver's, less the slippage. The
@@ -135,7 +135,8 @@ settings! {
     /// Pads packets to the largest size, to hide what they carry. Default: off.
     padding, get_padding: bool = false;
     /// The most packets that either end encrypts under one secret, replies included.
-    /// Default and upper bound: 2<sup>31</sup> (RFC 29 §5.1.3).
+    /// Default and upper bound: 2<sup>31</sup> (RFC 29 §5.1.3). An end also runs out of sequences,
+    /// after 400 million Prepares or more.
     max_packets, get_max_packets: u64 = 1 << 31, within 16..=1 << 31;
     /// The money that each new stream takes before any `charge`. Default: 0.
     receive_max, get_receive_max: u64 = 0;

@@ -3,7 +3,7 @@ use core::fmt;
 
 use ilpv4_packet::{Asset, Printable, Reject};
 
-use crate::{CloseCode, Decline, Ratio, journal::Breach};
+use crate::{CloseCode, Decline, Ratio};
 
 /// Why something failed. Its text is safe to print: whatever came from a peer is escaped.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -303,6 +303,24 @@ impl Error {
             }
             _ => (CloseCode::INTERNAL_ERROR, "the endpoint gave up"),
         }
+    }
+}
+
+/// How a path showed that it keeps money (money rule 9).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Breach {
+    /// Less than a packet's minimum arrived.
+    Underdelivered,
+    /// Too many Fulfills came back without the receiver's word on what had arrived.
+    UnreadableReplies,
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Underdelivered => "a packet was paid and delivered less than its minimum",
+            Self::UnreadableReplies => "the receiver's replies kept arriving unreadable",
+        })
     }
 }
 

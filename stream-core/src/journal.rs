@@ -8,10 +8,10 @@
 //! and says so through `handle_journal`. After a crash, the entries add up to a [`History`].
 
 use alloc::{boxed::Box, collections::BTreeMap};
-use core::fmt;
 
 use ilpv4_packet::{Asset, Condition, Timestamp};
 
+pub use crate::error::Breach;
 use crate::{Error, Quote, Ratio, Settlement, Totals};
 
 /// A Prepare with money.
@@ -52,24 +52,6 @@ pub enum Entry {
     Closed(Record, Settlement),
     /// The path was paid and did not deliver, so no later attempt may send money.
     Breached(Breach),
-}
-
-/// How a path showed that it keeps money (money rule 9).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Breach {
-    /// Less than a packet's minimum arrived.
-    Underdelivered,
-    /// Too many Fulfills came back without the receiver's word on what had arrived.
-    UnreadableReplies,
-}
-
-impl fmt::Display for Breach {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Underdelivered => "a packet was paid and delivered less than its minimum",
-            Self::UnreadableReplies => "the receiver's replies kept arriving unreadable",
-        })
-    }
 }
 
 /// What a journal's entries add up to: the totals, and the records that are still open.

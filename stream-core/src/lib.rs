@@ -59,6 +59,7 @@ mod quote;
 mod ratio;
 mod receipt;
 mod receive;
+mod refusal;
 mod reject_hold;
 mod report;
 mod room;

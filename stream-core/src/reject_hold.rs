@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use ilpv4_packet::{ErrorCode, Reject};
 
-use crate::receive::Refusal;
+use crate::refusal::Refusal;
 
 /// The time that another receiver gets to commit a packet and write its Fulfill. It is less than a
 /// sender's patience with its probes, so that one with a wrong secret still hears so.

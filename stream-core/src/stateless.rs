@@ -9,10 +9,11 @@ use crate::{
     CloseCode, Config, Error, Instant, Issuer, Now, ReceiptKey, Room, RoomQuery, StreamId, Ticket,
     TicketId, Verdict,
     receive::{
-        Refusal, ReplyDraft, Request,
+        ReplyDraft, Request,
         check::{self, MAX_RECEIPT_STREAM_ID},
-        plain_reject, reply_deadline,
+        reply_deadline,
     },
+    refusal::{Refusal, plain_reject},
     wire::{Frame, Keys, Scratch, StreamPacket},
 };
 

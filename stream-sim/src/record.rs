@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use ilp_stream_core::{
     Outcome, PrepareId,
-    packet::{Prepare, Reply},
+    packet::{Prepare, Reject, Reply},
     wire::{Frame, Keys, StreamPacket},
 };
 
@@ -93,4 +93,10 @@ fn frames(envelope: &[u8], keys: Option<&Keys>) -> String {
         };
     }
     text
+}
+
+/// Whether `reject` is a receiver's word that it has had the packet before, which proves nothing
+/// about its money.
+pub(crate) fn is_replay(reject: &Reject) -> bool {
+    reject.message() == "the packet was fulfilled before"
 }

@@ -85,6 +85,10 @@ impl Endpoint {
                 }
                 rose
             }
+            (Frame::ConnectionStreamIdBlocked { max_stream_id }, Carrier::Prepare(_)) => {
+                self.streams.ids.catch_up(max_stream_id, &self.config.0);
+                false
+            }
             _ => self.apply_to_stream(now, frame),
         };
         if gained {

@@ -19,6 +19,10 @@ impl Coverage {
         self.runs.last_key_value().map_or(self.prefix, |(_, &end)| end)
     }
 
+    pub(super) fn gap_count(&self) -> usize {
+        self.runs.len()
+    }
+
     pub(super) fn contains(&self, number: u64) -> bool {
         number < self.prefix
             || self.runs.range(..=number).next_back().is_some_and(|(_, &end)| number < end)

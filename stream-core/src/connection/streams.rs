@@ -181,8 +181,10 @@ impl Streams {
 
     /// Opens a stream that is not in the table, if the peer's frame is its first.
     pub(super) fn admit(&mut self, id: StreamId) -> Result<Absent, Error> {
-        let absent =
-            self.ids.admit(id).inspect_err(|_| self.shared.lease.count_refusal(Limit::Streams))?;
+        let absent = self
+            .ids
+            .admit(id, &self.config.0)
+            .inspect_err(|_| self.shared.lease.count_refusal(Limit::Streams))?;
         if let Absent::New = absent {
             self.insert(id);
             self.shared.emit(Event::StreamOpened(id));

@@ -2,9 +2,10 @@
 
 use ilpv4_packet::{Fulfillment, PacketType, Prepare};
 
-use super::{refusal::Refusal, shares::Shares};
+use super::shares::Shares;
 use crate::{
     CredentialOptions, Now,
+    refusal::Refusal,
     wire::{Frame, Keys, Scratch, StreamPacket, condition_of},
 };
 

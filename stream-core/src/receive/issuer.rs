@@ -15,9 +15,9 @@ use ilpv4_packet::{
 };
 use rand_core::CryptoRng;
 
-use super::Refusal;
 use crate::{
     CredentialOptions, Credentials, Error, ReceiptKey, ServerSecret, SharedSecret,
+    refusal::Refusal,
     wire::{Cipher, ENVELOPE_LEN, KeyedHmac, Scratch},
 };
 

@@ -3,7 +3,6 @@
 pub(crate) mod check;
 mod issuer;
 mod receipt_totals;
-mod refusal;
 mod reply;
 mod room_query;
 mod shares;
@@ -12,7 +11,6 @@ mod ticket;
 pub use issuer::Issuer;
 pub(crate) use issuer::{Grant, TokenName};
 pub(crate) use receipt_totals::ReceiptTotals;
-pub(crate) use refusal::{Objection, Refusal, plain_reject};
 pub(crate) use reply::{ReplyDraft, Request};
 pub use room_query::RoomQuery;
 pub use shares::Share;

@@ -3,15 +3,13 @@
 use bytes::Bytes;
 use ilpv4_packet::{Address, Asset, Fulfill, Fulfillment, PacketType, Prepare, Reply};
 
-use super::{
-    refusal::{Refusal, plain_reject},
-    shares::Share,
-};
+use super::shares::Share;
 use crate::{
     CloseCode, Limit, ReceiptKey, StreamId,
     config::Settings,
     error::clip,
-    send::Epoch,
+    refusal::{Refusal, plain_reject},
+    send::is_drawn,
     wire::{Draft, Frame, StreamPacket},
 };
 
@@ -32,7 +30,7 @@ impl Request {
 
     /// Whether it comes from a client or a payment of this library, which can hear room fall.
     pub(crate) fn is_from_kin(self) -> bool {
-        Epoch::of(self.sequence).is_drawn()
+        is_drawn(self.sequence)
     }
 
     /// The refusal of money that passes a room. `ilp-protocol-stream` reads a limit only in an F99,

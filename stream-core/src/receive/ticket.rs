@@ -6,11 +6,12 @@ use core::{fmt, time::Duration};
 use ilpv4_packet::{Asset, Condition, Prepare};
 
 use super::{
-    Grant, Refusal, Request, TokenName,
+    Grant, Request, TokenName,
     shares::{Share, Shares},
 };
 use crate::{
     Instant, Now, Room, SharedSecret, StreamId,
+    refusal::Refusal,
     wire::{Frame, StreamPacket, hmac},
 };
 

@@ -37,7 +37,7 @@ pub(crate) use path::{Aim, Obstacle, Path, RateBounds, Sample, spread};
 pub(crate) use plan::{Portion, Rounding, Terms};
 pub use response::Outcome;
 pub(crate) use response::{Resolved, Response};
-pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE};
+pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE, is_drawn};
 pub(crate) use session::Session;
 
 #[cfg(test)]

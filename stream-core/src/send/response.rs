@@ -8,6 +8,7 @@ use super::packet::{PacketKind, SentPacket};
 use crate::{
     Error, Settlement,
     error::clip,
+    refusal::Refusal,
     totals::{Fate, Movement},
     wire::{Frame, Keys, Scratch, StreamPacket},
 };
@@ -103,6 +104,14 @@ impl<'a> Response<'a> {
                     return Self::without_reply(Disposition::WrongFulfillment);
                 }
                 (Disposition::Fulfilled, PacketType::Fulfill, &fulfill.data)
+            }
+            // Something on the way sent the Prepare twice, and the other copy may have been paid.
+            Outcome::Reply(Reply::Reject(reject))
+                if matches!(sent.kind, PacketKind::Money(_)) && Refusal::REPLAYED.is(reject) =>
+            {
+                return Self::without_reply(Disposition::Lost(
+                    "the packet reached the receiver twice",
+                ));
             }
             // Some receivers put STREAM data under F04 and F05, so any code is tried.
             Outcome::Reply(Reply::Reject(reject)) => {

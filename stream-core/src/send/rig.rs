@@ -51,10 +51,14 @@ impl Rig {
     }
 
     pub(super) fn greeting_with(config: Config, policy: GreetingPolicy) -> Self {
+        Self::starting_at(FIRST_SEQUENCE, config, policy)
+    }
+
+    pub(super) fn starting_at(sequence: u64, config: Config, policy: GreetingPolicy) -> Self {
         let [ours, peer] = [1, 2].map(|seed| {
             Sealer::for_secret(&SharedSecret::new([7; 32]), ChaCha8Rng::seed_from_u64(seed))
         });
-        let session = Session::new(config, ours, FIRST_SEQUENCE, policy, ReturnAddress::Empty);
+        let session = Session::new(config, ours, sequence, policy, ReturnAddress::Empty);
         Self { session, now: Instant::START, peer }
     }
 

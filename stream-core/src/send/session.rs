@@ -25,6 +25,7 @@ use super::{
     path::Path,
     recovery::Recovery,
     response::{Disposition, Outcome, Resolved, Response},
+    sequence::sequences_left,
     trust::Trust,
     write_ahead::{Withheld, WriteAhead},
 };
@@ -157,9 +158,12 @@ impl<P: Clone> Session<P> {
         self.traffic.iter().flat_map(|traffic| traffic.sent.doubts())
     }
 
-    /// The encryptions that are left under the secret, after the replies that are `owed`.
+    /// The packets that the secret and our range of sequences still allow, after the replies that
+    /// are `owed`.
     pub(crate) fn packets_left(&self, owed: usize) -> u64 {
-        self.config.0.max_packets.saturating_sub(self.sealer.sealed() + owed as u64)
+        let encryptions =
+            self.config.0.max_packets.saturating_sub(self.sealer.sealed() + owed as u64);
+        encryptions.min(sequences_left(self.next_sequence))
     }
 
     /// Fails once only the reserve for closing is left (RFC 29 §5.1.3).

@@ -15,7 +15,8 @@ use table::{Table, TokenKey};
 use crate::{
     CloseCode, Config, Connection, Error, Instant, Issuer, Limit, Now,
     capacity::Capacity,
-    receive::{Refusal, Request, check::authenticate, plain_reject},
+    receive::{Request, check::authenticate},
+    refusal::{Refusal, plain_reject},
     wire::{Frame, Keys, Scratch, Sealer},
 };
 

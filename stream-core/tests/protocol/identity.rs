@@ -133,6 +133,34 @@ fn another_sender_is_served_only_where_that_cannot_harm_the_client() {
 }
 
 #[test]
+fn a_client_is_known_however_far_it_counts_and_bytes_from_far_behind_it_must_come_again() {
+    let (mut peer, greeting) = Peer::starting_at(KIN + 1, &[MOVE, USD]);
+    for step in 1..=100 {
+        assert_eq!(peer.whose(KIN + step * 8000, 0, &[data(1, step - 1, b"a")]), Client);
+    }
+    // A client that was replaced may have stopped at any sequence that its successor has passed.
+    assert_eq!(peer.whose(KIN + 400_000, 0, &[data(1, 100, b"b")]), Unclear);
+    assert_eq!(peer.whose(KIN + 400_001, 5, &[money(1, 1)]), Client);
+    assert_eq!(peer.whose(KIN + 900_000, 0, &[data(1, 100, b"b")]), Stranger);
+    assert_eq!((peer.whose_is(&greeting), peer.read(ONE)), (Client, vec![b'a'; 100]));
+    assert_eq!(peer.whose(KIN + 8193, 0, &[USD]), Newcomer);
+}
+
+#[test]
+fn no_end_uses_a_sequence_at_which_quilt_closes_the_connection() {
+    let mut server = Peer::greeting(Config::new(), &CredentialOptions::new(), &[MOVE, USD]).0;
+    let mut client = Peer::unmet(Config::new());
+    let mut firsts = Vec::from([&mut server, &mut client].map(|peer| {
+        peer.open();
+        peer.poll()[0].packet.sequence()
+    }));
+    for seed in 0..100 {
+        firsts.push(payment(Order::send(1), seed).poll_prepare(start()).unwrap().0.sequence());
+    }
+    assert!(firsts.iter().all(|first| first + 400_000_000 < 1 << 31), "{firsts:?}");
+}
+
+#[test]
 fn a_greeting_that_was_overtaken_clears_the_bytes_of_other_implementations_only() {
     // A sender of this library waits for its greeting's answer, so another connection gave that.
     for (base, status) in [(0, FULFILLED), (KIN, "F99")] {

@@ -1,6 +1,10 @@
 //! Incoming money: shares, limits and replays. And the peer's limit on ours.
 
-use ilp_stream_core::{packet::Prepare, wire::Frame, *};
+use ilp_stream_core::{
+    packet::{Prepare, Reply},
+    wire::Frame,
+    *,
+};
 
 use crate::{peer::*, world::*};
 
@@ -118,6 +122,16 @@ fn a_replay_of_a_fulfilled_prepare_is_rejected() {
     assert_eq!(peer.exchange(&prepare).status(), "F99");
     assert_eq!(peer.exchange(&Prepare { amount: 101, ..prepare }).status(), "F99");
     assert_eq!(peer.received(1), 100);
+}
+
+#[test]
+fn a_replay_is_called_one_whatever_else_stands_against_it() {
+    let mut peer = Peer::of_server(Config::new().receive_max(100));
+    let prepare = peer.forge.prepare(100, &[money(1, 1)]);
+    assert_eq!(peer.exchange(&prepare).status(), FULFILLED);
+    peer.ours.abort(peer.now(), "enough");
+    let Reply::Reject(reject) = peer.exchange(&prepare).reply else { panic!("it was fulfilled") };
+    assert_eq!(reject.message(), "the packet was fulfilled before");
 }
 
 #[test]

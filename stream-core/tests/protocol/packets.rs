@@ -186,13 +186,13 @@ fn padding_is_zeros_and_hides_what_a_packet_carries() {
 }
 
 #[test]
-fn senders_draw_their_first_sequence_from_all_of_six_bytes() {
+fn senders_draw_their_first_sequence_from_a_range_of_2_to_the_30() {
     let firsts = (0..64).map(|seed| {
         let greeting = payment(Order::send(1), seed).poll_prepare(start()).unwrap();
         Forge::issued(&CredentialOptions::new()).receive(greeting).packet.sequence()
     });
     let (least, most) = (firsts.clone().min().unwrap(), firsts.max().unwrap());
-    assert!((1 << 32..1 << 46).contains(&least) && (3 << 46..1 << 48).contains(&most));
+    assert!((1 << 27..1 << 28).contains(&least) && (1 << 30..9 << 27).contains(&most));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::world::*;
 
 pub(crate) const FULFILLED: &str = "fulfilled";
 /// A sequence after which a sender of this library could start. Other senders start at 1.
-pub(crate) const KIN: u64 = 2 << 31;
+pub(crate) const KIN: u64 = 1 << 28;
 
 /// Makes and reads the packets of one set of credentials.
 pub(crate) struct Forge {

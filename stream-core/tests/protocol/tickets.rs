@@ -230,7 +230,8 @@ fn no_more_than_1024_copies_wait() {
     for _ in 0..=1024 {
         peer.offer(&prepare);
     }
-    assert_eq!((&*peer.exchange(&prepare).status(), peer.ours.open_tickets()), ("T99", 1 + 1024));
+    // Its original may yet be paid, so it is told that it is a replay.
+    assert_eq!((&*peer.exchange(&prepare).status(), peer.ours.open_tickets()), ("F99", 1 + 1024));
 }
 
 #[test]

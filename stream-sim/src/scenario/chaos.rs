@@ -85,14 +85,11 @@ impl Chaos {
             Fault::Skim => sighting.prepare().amount > 0,
             Fault::FavourProbes | Fault::FulfillShort => sighting.is_money(),
             _ if !self.conditions.is_recoverable => true,
-            // A stream never resends money in doubt, so that its pay rightly falls short.
             Fault::Lose
             | Fault::LoseReply
             | Fault::BreakLink
             | Fault::LateReply
-            | Fault::WrongFulfillment => {
-                self.signals.resumers.borrow().contains(&sender) || !sighting.is_money()
-            }
+            | Fault::WrongFulfillment => self.may_cast_doubt(sighting),
             Fault::Expire | Fault::RelativeReject
                 if !self.signals.answered.borrow().contains(&sender) =>
             {
@@ -105,19 +102,28 @@ impl Chaos {
         }
     }
 
+    /// A stream never resends money in doubt, so its pay would rightly fall short.
+    fn may_cast_doubt(&self, sighting: &Sighting<'_>) -> bool {
+        !self.conditions.is_recoverable
+            || self.signals.resumers.borrow().contains(&sighting.sender())
+            || !sighting.is_money()
+    }
+
     fn action(
         &mut self,
         fault: Fault,
         sighting: &Sighting<'_>,
         earlier: Option<Prepare>,
     ) -> Action {
+        let may_cast_doubt = self.may_cast_doubt(sighting);
         let (dice, prepare) = (&mut self.dice, sighting.prepare());
         let longest = if self.conditions.is_recoverable { 1_000 } else { 40_000 };
         match fault {
             Fault::Delay => Action::Delay(dice.millis(1..=longest)),
             Fault::DelayReply => Action::DelayReply(dice.millis(1..=1_000)),
             Fault::LateReply => Action::DelayReply(dice.millis(6_000..=40_000)),
-            Fault::Duplicate if dice.chance(30) => Action::All(vec![
+            // The copy overtakes, and the receiver's Reject of a replay leaves a doubt.
+            Fault::Duplicate if dice.chance(30) && may_cast_doubt => Action::All(vec![
                 Action::Duplicate(Duration::ZERO),
                 Action::Delay(dice.millis(1..=50)),
             ]),

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use chacha20::ChaCha12Rng;
 use ilp_stream_sim::{
-    Direction, EndId, Event, Reach,
+    Action, Direction, EndId, Event, Reach,
     stream::{
-        self, Config, CredentialOptions, Credentials, ReceiptKey, StreamId, Verdict,
+        self, Config, CredentialOptions, Credentials, Error, ReceiptKey, StreamId, Verdict,
         packet::{ErrorCode, PacketType, Prepare, Reply},
         rand_core::SeedableRng,
         wire::{Frame, Keys, StreamPacket, condition_of},
@@ -81,7 +81,7 @@ fn codes(replies: &[Reply]) -> Vec<Option<ErrorCode>> {
 #[test]
 fn totals_are_up_to_date_when_the_event_comes() {
     let mut story = Story::across_assets(hop().rate(ratio("0.5")), takes_anything());
-    let client = story.client(Config::new(), Reach::Addressed);
+    let client = story.client(trusts_probes(), Reach::Addressed);
     story.at(client).pay(STREAM, 100).unwrap();
     let totals = story.network.run_until(HOUR, |network, event| {
         let Event::Connection(end, stream::Event::MoneySent(stream, 100)) = event else {
@@ -157,4 +157,33 @@ fn money_that_fills_a_cancelled_charges_room_leaves_none_for_the_next_charge() {
     let charge = story.at(server).charge(STREAM, 50).unwrap();
     assert_paid(&story.pay(client, 50), 50, 50);
     assert_eq!(story.finish(server, charge).totals().received, 50);
+}
+
+#[test]
+fn a_packet_whose_copy_was_paid_is_in_doubt_and_not_sent_again() {
+    for way in WAYS {
+        let mut story = Story::new(hop().max_packet(100), takes_anything());
+        let mut money = 0;
+        // The copy overtakes, so the sender gets the receiver's Reject of a replay.
+        story.intercept(move |seen| {
+            money += u32::from(seen.is_money());
+            match seen.is_money() && money == 3 {
+                true => Action::All(vec![Action::Delay(millis(5)), Action::Duplicate(millis(0))]),
+                false => Action::Pass,
+            }
+        });
+        let report = way.send(&mut story, Config::new(), 1000);
+        let totals = report.totals();
+        assert_eq!((totals.sent, totals.in_doubt, story.delivered()), (900, 100, 1000), "{way:?}");
+    }
+}
+
+#[test]
+fn no_money_leaves_for_another_asset_without_a_floor() {
+    for way in WAYS {
+        let mut story = Story::across_assets(hop().rate(ratio("0.5")), takes_anything());
+        let report = way.send(&mut story, Config::new(), 1000);
+        assert!(matches!(report.error(), Some(Error::FloorNeeded { .. })), "{way:?}: {report:?}");
+        assert_eq!(story.delivered(), 0);
+    }
 }

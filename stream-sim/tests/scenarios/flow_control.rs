@@ -61,7 +61,7 @@ fn a_late_smaller_limit_is_ignored() {
         let data = keys.seal(&reply.to_vec(), &mut ChaCha12Rng::seed_from_u64(packet.sequence()));
         Action::Reply(Fulfill { fulfillment: keys.fulfillment(&prepare.data), data }.into())
     });
-    let client = story.client(Config::new(), Reach::SendOnly);
+    let client = story.client(trusts_probes(), Reach::SendOnly);
     assert_paid(&story.pay(client, 1), 1, 1);
     story.at(client).pay_up_to(STREAM, 5000).unwrap();
     story.write(client, STREAM, &pattern(5000, 0));

@@ -135,7 +135,7 @@ fn a_path_that_stays_silent_puts_only_one_window_in_doubt() {
 #[test]
 fn a_limit_that_has_gone_no_longer_refuses_a_pay() {
     let mut story = Story::across_assets(hop().rate(ratio("0.01")), takes_anything());
-    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    let (client, _) = story.connected(trusts_probes(), Reach::Addressed);
     assert_paid(&story.pay(client, 1000), 1000, 10);
     story.network.change_connector(0, |connector| connector.max_packet(50));
     let report = story.pay(client, 1000);
@@ -185,7 +185,7 @@ fn an_f08_that_contradicts_packets_which_passed_is_put_to_the_test() {
 #[test]
 fn too_small_an_amount_is_tried_again_at_the_new_rate() {
     let mut story = Story::across_assets(hop().rate(ratio("0.009")), takes_anything());
-    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    let (client, _) = story.connected(trusts_probes(), Reach::Addressed);
     let report = story.pay(client, 100);
     assert!(
         matches!(report.error(), Some(Error::AmountTooSmall { minimum: 112, .. })),
@@ -199,7 +199,7 @@ fn too_small_an_amount_is_tried_again_at_the_new_rate() {
 #[test]
 fn an_allowance_that_grows_in_small_steps_does_not_probe_at_each() {
     let mut story = Story::across_assets(hop().rate(ratio("0.001")), takes_anything());
-    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    let (client, _) = story.connected(trusts_probes(), Reach::Addressed);
     for _ in 0..200 {
         story.at(client).pay_up_to(STREAM, 70).unwrap();
         story.run(millis(100));

@@ -189,6 +189,32 @@ fn a_client_that_returns_after_the_idle_timeout_pays_under_the_new_limit() {
 }
 
 #[test]
+fn a_client_that_went_through_many_streams_returns_after_the_idle_timeout_and_pays() {
+    for (reach, used) in REACHES.into_iter().flat_map(|reach| [10, 25].map(|used| (reach, used))) {
+        let mut story = Story::new(hop(), takes_anything());
+        let (client, _) = story.connected(Config::new().idle_timeout(None), reach);
+        let go_through = |story: &mut Story, count, at_once| {
+            for _ in 0..count / at_once {
+                for stream in (0..at_once).map(|_| open(story, client)).collect::<Vec<_>>() {
+                    let call = story.at(client).pay(stream, 10).unwrap();
+                    assert_paid(&story.finish(client, call), 10, 10);
+                    story.at(client).release_stream(stream);
+                    story.run(secs(1));
+                    let server = story.network.peer(client).unwrap();
+                    story.at(server).release_stream(stream);
+                }
+                // A client with no address hears of new credit only in a reply.
+                assert_paid(&story.pay(client, 1), 1, 1);
+            }
+        };
+        go_through(&mut story, used, 1);
+        story.run(secs(90));
+        go_through(&mut story, 3, 1);
+        go_through(&mut story, 24, 8);
+    }
+}
+
+#[test]
 fn replies_that_overtake_each_other_are_no_restart() {
     let mut story = Story::new(hop().max_packet(10), takes_anything());
     story.intercept(|it| Action::DelayReply(millis(it.number() * 37 % 100)));

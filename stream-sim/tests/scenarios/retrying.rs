@@ -107,7 +107,7 @@ fn a_link_error_during_a_probe_is_retried_or_reported_at_once() {
 #[test]
 fn the_floor_stays_tied_to_the_first_rate() {
     let mut story = Story::across_assets(hop().rate(ratio("0.5")), takes_anything());
-    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    let (client, _) = story.connected(trusts_probes(), Reach::Addressed);
     let mut pay_at = |rate: &str| {
         story.network.change_connector(0, |connector| connector.rate(ratio(rate)));
         story.pay(client, 100_000)

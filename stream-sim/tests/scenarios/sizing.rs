@@ -142,7 +142,7 @@ fn probing_copes_with_any_pair_of_scales() {
 #[test]
 fn a_gap_that_no_amount_fills_ends_a_pay_at_once() {
     let mut story = Story::across_assets(hop().rate(10.into()), Config::new().receive_max(105));
-    let (client, _) = story.connected(Config::new(), Reach::Addressed);
+    let (client, _) = story.connected(trusts_probes(), Reach::Addressed);
     let report = story.pay(client, 20);
     assert!(matches!(report.error(), Some(Error::ReceiverLimit { room: 5, .. })), "{report:?}");
     assert_eq!((report.totals().delivered, report.totals().unsent), (100, 10));
@@ -152,7 +152,7 @@ fn a_gap_that_no_amount_fills_ends_a_pay_at_once() {
 #[test]
 fn an_overshoot_lets_a_charge_cross_such_a_gap() {
     let mut story = Story::across_assets(hop().rate(10.into()), Config::new().receive_overshoot(9));
-    let (client, server) = story.connected(Config::new(), Reach::Addressed);
+    let (client, server) = story.connected(trusts_probes(), Reach::Addressed);
     story.at(client).pay_up_to(STREAM, 20).unwrap();
     let charge = story.at(server).charge(STREAM, 105).unwrap();
     assert_eq!(story.finish(server, charge).error(), None);

@@ -5,8 +5,8 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, task::Poll, time::Durati
 use ilp_stream_sim::{
     Action, Connector, Direction, EndId, Event, Network, Reach, Receiver, Sighting,
     stream::{
-        self, CallId, Config, Connection, CredentialOptions, Error, Order, Ratio, Report, StreamId,
-        Ticket,
+        self, CallId, Config, Connection, CredentialOptions, Error, Order, RateFloor, Ratio,
+        Report, StreamId, Ticket,
         packet::{Asset, ErrorCode, Reject},
         wire::{Frame, StreamPacket},
     },
@@ -34,6 +34,10 @@ pub(crate) fn hop() -> Connector {
 
 pub(crate) fn takes_anything() -> Config {
     Config::new().receive_max(u64::MAX)
+}
+
+pub(crate) fn trusts_probes() -> Config {
+    Config::new().rate_floor(RateFloor::Probed)
 }
 
 pub(crate) fn reject(code: ErrorCode) -> Action {

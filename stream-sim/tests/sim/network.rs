@@ -121,7 +121,7 @@ fn the_stateless_receiver_asks_and_signs_receipts() {
     let key = ReceiptKey::new([1; 16], [2; 32]);
     let credentials = network.issue(&CredentialOptions::new().receipts(key.clone())).unwrap();
     network.pay_with(Config::new(), &credentials, Order::send(100));
-    let mut verdicts = [Verdict::Defer, Verdict::Replayed].into_iter();
+    let mut verdicts = [Verdict::Replayed, Verdict::Defer].into_iter();
     let report = network.run_until(MINUTE, |network, event| match event {
         Event::Money(money, _) => {
             let verdict = verdicts.next().unwrap_or(Verdict::Accept);
@@ -131,7 +131,10 @@ fn the_stateless_receiver_asks_and_signs_receipts() {
         Event::Payment(_, PaymentEvent::Ended(report)) => Some(report),
         _ => None,
     });
-    assert_eq!(key.verify(report.unwrap().receipt().unwrap()), Ok(100));
+    // The packet that was called a replay is in doubt, and the deferred one is sent again.
+    let report = report.unwrap();
+    assert!(report.totals().in_doubt > 0);
+    assert_eq!(key.verify(report.receipt().unwrap()), Ok(100 - report.totals().in_doubt));
 }
 
 #[test]

@@ -5,7 +5,6 @@ use ilpv4_packet::{Fulfillment, Prepare};
 use super::{
     Inbound,
     accepted::{Asked, Mention, data_frames, is_memo},
-    replay::fingerprint,
     tickets::{TOO_MANY_TICKETS, memory_to_hold},
 };
 use crate::{
@@ -18,7 +17,8 @@ use crate::{
         stream::Pending,
         stream_ids::Absent,
     },
-    receive::{Objection, Refusal, Request, Shares, check},
+    receive::{Request, Shares, check},
+    refusal::{Objection, Refusal},
     wire::{Frame, StreamPacket},
 };
 
@@ -97,9 +97,6 @@ impl Inbound {
     ) -> Result<(Fulfillment, Shares), Objection> {
         let fulfillment = check::fulfillment(endpoint.session.keys(), prepare, packet)?;
         if prepare.amount > 0 {
-            if self.replays.contains(fingerprint(&prepare.condition)) {
-                return Err(Refusal::REPLAYED.into());
-            }
             if self.approval {
                 self.check_room_for_ticket(endpoint, packet)?;
             } else if self.lookup.is_some() {

@@ -8,7 +8,8 @@ use crate::{
     CloseCode, ReplyToken, Room, StreamId, Verdict,
     config::Settings,
     connection::{endpoint::Endpoint, lifecycle::Phase, stream::CLOSED_BEFORE, streams::Streams},
-    receive::{Refusal, Request, Shares, plain_reject},
+    receive::{Request, Shares},
+    refusal::{Refusal, plain_reject},
     wire::{Draft, Frame},
 };
 

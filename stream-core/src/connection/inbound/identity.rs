@@ -12,6 +12,12 @@ use crate::{
     wire::{Frame, StreamPacket},
 };
 
+/// How far past the client's latest packet its next may be: twice the most that it has in flight.
+/// With [`MAX_LATENESS`], another client falls this near by a chance of about 1 in 100,000.
+const MAX_GAP: u64 = 8192;
+/// A packet that is further behind the latest may be another client's.
+const MAX_LATENESS: u64 = 1024;
+
 /// Whose a Prepare is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sender {
@@ -20,13 +26,16 @@ pub(super) enum Sender {
     Newcomer,
     /// Another client, which has been replaced.
     Stranger,
-    /// It is either a newcomer's greeting or memo, or a late one of the client's or of one before
-    /// it. A newcomer that is told to try again does so, which settles it.
+    /// It is either another client's, or a late one of the client's or of one before it. Whoever is
+    /// told to try again does so, which settles it.
     Unclear,
 }
 
 pub(super) struct Identity {
+    /// That of the first packet to arrive.
     epoch: Epoch,
+    /// The client's highest sequence so far.
+    latest: u64,
     /// The sequence and fingerprint of the client's first greeting to arrive.
     greeting: Option<(u64, u64)>,
     /// The lowest sequence that the client has used after its greetings.
@@ -45,6 +54,7 @@ impl Identity {
         let is_continuing = !is_greeting(first) && first.sequence() > FIRST_SEQUENCE;
         Self {
             epoch: Epoch::of(first.sequence()),
+            latest: first.sequence(),
             greeting: None,
             greeted_by: u64::MAX,
             began: prepare.expires_at,
@@ -65,15 +75,19 @@ impl Identity {
         has_carried_data: bool,
     ) -> Sender {
         let sequence = packet.sequence();
-        match (is_greeting(packet), Epoch::of(sequence) == self.epoch) {
-            (true, false) if is_introduction(packet) => return self.challenge(prepare.expires_at),
-            (_, false) => return Sender::Stranger,
-            (false, true) if packet.frames().is_empty() => return Sender::Client,
-            (false, true) => {
-                self.greeted_by = self.greeted_by.min(sequence);
-                return Sender::Client;
+        if !is_introduction(packet) {
+            if let Some(sender) = self.judge_distance(packet) {
+                return sender;
             }
-            (true, true) => {}
+        } else if Epoch::of(sequence) != self.epoch {
+            return self.challenge(prepare.expires_at);
+        }
+        self.latest = self.latest.max(sequence);
+        if !is_greeting(packet) {
+            if !packet.frames().is_empty() {
+                self.greeted_by = self.greeted_by.min(sequence);
+            }
+            return Sender::Client;
         }
         // One sender never uses a sequence twice, and never introduces itself after it has gone on.
         let greeting = (sequence, fingerprint(&prepare.condition));
@@ -90,6 +104,27 @@ impl Identity {
             Sender::Unclear
         } else {
             Sender::Client
+        }
+    }
+
+    /// Whose a packet is that lies too far from the client's latest to be surely the client's.
+    fn judge_distance(&self, packet: &StreamPacket<'_>) -> Option<Sender> {
+        let sequence = packet.sequence();
+        // Other implementations all count from 1, so their sequences tell nothing.
+        if self.epoch == Epoch::NONE && Epoch::of(sequence) == Epoch::NONE {
+            return None;
+        }
+        let is_money = |frame: &Frame<'_>| matches!(frame, Frame::StreamMoney { .. });
+        if sequence.saturating_add(MAX_LATENESS) < self.epoch.first_sequence()
+            || sequence > self.latest.saturating_add(MAX_GAP)
+        {
+            Some(Sender::Stranger)
+        } else if sequence.saturating_add(MAX_LATENESS) >= self.latest {
+            None
+        } else if packet.frames().iter().all(is_money) {
+            Some(Sender::Client)
+        } else {
+            Some(Sender::Unclear)
         }
     }
 

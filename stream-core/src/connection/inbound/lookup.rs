@@ -16,7 +16,8 @@ use crate::{
     Error, Event, Instant, ReplyToken, Room, RoomQuery,
     capacity::{Need, Purpose},
     connection::{endpoint::Endpoint, lifecycle::ClosedBy},
-    receive::{Refusal, Request, Shares},
+    receive::{Request, Shares},
+    refusal::Refusal,
 };
 
 /// The most replies that wait on one connection: a sender's rounds of probes, for the longest wait.

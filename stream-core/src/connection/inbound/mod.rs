@@ -23,7 +23,7 @@ use identity::{Identity, Sender};
 use ilpv4_packet::{Condition, Prepare, Reply};
 use lookup::{Lookup, Waiting};
 use replay::{ReplayMemory, fingerprint, nonce_fingerprint};
-use tickets::{Held, TOO_MANY_TICKETS, Tickets, memory_to_hold};
+use tickets::{Held, Tickets, memory_to_hold};
 
 use super::{
     control::{Carrier, is_close, stream_of},
@@ -33,9 +33,10 @@ use super::{
     side::Side,
 };
 use crate::{
-    Error, Event, Instant, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
+    Error, Event, Instant, Limit, Now, ReplyToken, StreamId, Ticket, TicketId, Verdict,
     capacity::Purpose,
-    receive::{Grant, Objection, ReceiptTotals, Refusal, Request, Shares, check, reply_deadline},
+    receive::{Grant, ReceiptTotals, Request, Shares, check, reply_deadline},
+    refusal::{Objection, Refusal},
     send::FIRST_SERVER_SEQUENCE,
     wire::{Frame, Scratch, StreamPacket},
 };
@@ -134,6 +135,11 @@ impl Inbound {
         {
             Err(refusal) => refusal,
             Ok(packet) if self.is_echo(endpoint, prepare, &packet) => Refusal::UNREADABLE,
+            // No other refusal may hide that this packet was paid, or its money would be sent again.
+            Ok(packet) if self.replays.contains(fingerprint(&prepare.condition)) => {
+                self.refuse(endpoint, token, Request::of(prepare, &packet), Refusal::REPLAYED);
+                return Handling::Taken;
+            }
             Ok(packet) => {
                 match self.tickets.as_mut().filter(|it| it.is_pending(&prepare.condition)) {
                     // Whatever else is true of a copy, its Reject must not overtake the original's Fulfill.
@@ -142,7 +148,7 @@ impl Inbound {
                         {
                             return Handling::Taken;
                         }
-                        TOO_MANY_TICKETS
+                        Refusal::REPLAYED.at(Limit::Tickets)
                     }
                     None if endpoint.streams.shared.lease.is_server_closing() => {
                         Refusal::SHUTTING_DOWN
@@ -281,6 +287,9 @@ impl Inbound {
     ) -> Result<(), Error> {
         if self.grant.options.has_expired(now.wall) {
             return Err(Error::CredentialsExpired);
+        }
+        if self.client.as_ref().is_some_and(Identity::is_continuing) {
+            endpoint.streams.ids.on_continued();
         }
         let request = Request::of(prepare, packet);
         if !endpoint.streams.can_afford(packet.frames().iter().filter_map(stream_of)) {

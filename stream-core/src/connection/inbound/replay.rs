@@ -14,7 +14,7 @@ const SLOT_COST: usize = 11;
 /// The most recent conditions or nonces, in two generations of bounded size.
 ///
 /// Both are random already, so their first eight bytes serve as both key and hash. A false
-/// match only makes the sender resend under new ones.
+/// match rejects a packet, and so moves no money.
 #[derive(Default)]
 pub(super) struct ReplayMemory {
     newer: HashTable<u64>,

@@ -10,8 +10,7 @@ use ilpv4_packet::Condition;
 
 use super::accepted::{Accepted, data_frames};
 use crate::{
-    Instant, Limit, ReplyToken, StreamId, Ticket, TicketId,
-    receive::{Refusal, Request},
+    Instant, Limit, ReplyToken, StreamId, Ticket, TicketId, receive::Request, refusal::Refusal,
     wire::StreamPacket,
 };
 

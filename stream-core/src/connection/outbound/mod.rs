@@ -16,7 +16,7 @@ use super::{
     side::Side,
 };
 use crate::{
-    Error, Instant, Now, PrepareId, RateFloor, Ratio,
+    Error, Instant, Now, PrepareId, Ratio,
     send::{Lane, Obstacle, PacketKind, RateBounds, Terms},
     wire::{Draft, Frame},
 };
@@ -190,15 +190,8 @@ fn send(
     Some(endpoint.session.send(now, destination, draft, kind, payload))
 }
 
-/// A stream has nobody to ask for a price, so where par does not apply it trusts its first probe.
 fn first_floor(endpoint: &Endpoint, rate: RateBounds) -> Result<Ratio, Error> {
     let (config, ours, theirs) =
         (&endpoint.config.0, &endpoint.local.asset, endpoint.peer.asset.as_ref());
-    let resolve = |floor: RateFloor| floor.resolve(config.slippage, ours, theirs, rate.low);
-    match resolve(config.rate_floor) {
-        Err(Error::FloorNeeded { .. }) if config.rate_floor == RateFloor::Par => {
-            resolve(RateFloor::Probed)
-        }
-        other => other,
-    }
+    config.rate_floor.resolve(config.slippage, ours, theirs, rate.low)
 }

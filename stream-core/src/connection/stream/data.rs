@@ -11,7 +11,7 @@ use crate::{
     capacity::{Lease, Need, Purpose},
     config::Settings,
     connection::{owed::Update, shared::Shared},
-    receive::{Objection, Refusal},
+    refusal::{Objection, Refusal},
     wire::{Draft, Frame},
 };
 

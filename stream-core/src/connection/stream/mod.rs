@@ -34,7 +34,7 @@ use crate::{
     capacity::Lease,
     config::Settings,
     error::MAX_REASON_LEN,
-    receive::Objection,
+    refusal::Objection,
     send::Lane,
     wire::{Draft, Frame},
 };

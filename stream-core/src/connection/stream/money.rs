@@ -11,7 +11,7 @@ use crate::{
     config::Settings,
     connection::shared::Shared,
     evidence::Evidence,
-    receive::Refusal,
+    refusal::Refusal,
     send::{Obstacle, Path, Portion, Rounding, Terms, receiver_room},
     totals::{Fate, Movement},
     wire::Frame,

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use super::MAX_CALLS;
-use crate::{Error, Limit, config::Settings, receive::Refusal};
+use crate::{Error, Limit, config::Settings, refusal::Refusal};
 
 pub(super) struct Charge {
     pub(super) serial: u64,

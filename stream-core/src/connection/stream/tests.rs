@@ -14,7 +14,7 @@ use crate::{
     SharedSecret,
     capacity::{Capacity, Need, Purpose},
     connection::{shared::Queued, side::Side},
-    receive::Refusal,
+    refusal::Refusal,
     wire::{Sealer, StreamPacket},
 };
 

@@ -4,8 +4,12 @@ use alloc::vec::Vec;
 
 use super::*;
 
+fn config() -> Settings {
+    Settings { max_streams: 3, ..Settings::default() }
+}
+
 fn ids(side: Side) -> StreamIds {
-    StreamIds::new(side, &Settings { max_streams: 3, ..Settings::default() })
+    StreamIds::new(side, &config())
 }
 
 #[test]
@@ -26,7 +30,7 @@ fn an_id_is_new_if_it_is_the_peers_unused_and_within_its_credit() {
         let new_ids = |ids: &StreamIds| -> Vec<_> {
             (0..12).filter(|&id| ids.is_new(StreamId::new(id))).collect()
         };
-        assert!(matches!(ids.admit(used), Ok(Absent::New)));
+        assert!(matches!(ids.admit(used, &config()), Ok(Absent::New)));
         let ours = ids.open(true).unwrap();
         assert!(!ids.retire(ours));
         assert_eq!(new_ids(&ids), new[..2]);
@@ -39,11 +43,23 @@ fn an_id_is_new_if_it_is_the_peers_unused_and_within_its_credit() {
 fn an_absent_id_is_closed_only_if_it_was_once_opened() {
     let mut ids = ids(Side::Client);
     ids.open(true);
-    let admitted = [0, 1, 3, 6, 6, 4, 8].map(|id| match ids.admit(StreamId::new(id)) {
+    let admitted = [0, 1, 3, 6, 6, 4, 8].map(|id| match ids.admit(StreamId::new(id), &config()) {
         Ok(Absent::New) => "new",
         Ok(Absent::Closed) => "closed",
         Ok(Absent::Unopened) => "unopened",
         Err(_) => "refused",
     });
     assert_eq!(admitted, ["unopened", "closed", "unopened", "new", "closed", "new", "refused"]);
+}
+
+#[test]
+fn a_peer_that_continues_a_connection_can_hold_neither_streams_nor_gaps_without_bound() {
+    for is_retired in [false, true] {
+        let mut ids = ids(Side::Server);
+        ids.on_continued();
+        let admitted = (1..100)
+            .map(|it| StreamId::new(u64::MAX - 100 * it))
+            .take_while(|&id| ids.admit(id, &config()).is_ok() && (!is_retired || ids.retire(id)));
+        assert_eq!(admitted.count(), 6);
+    }
 }

@@ -5,10 +5,13 @@ use core::convert::Infallible;
 use rand_core::{TryCryptoRng, TryRng};
 
 use super::*;
-use crate::SharedSecret;
-
-/// The epochs of six-byte sequences, less those of other implementations and of servers.
-const DRAWABLE: u32 = (1 << 17) - 2;
+use crate::{
+    Config, SharedSecret,
+    send::{
+        GreetingPolicy,
+        rig::{Rig, money},
+    },
+};
 
 /// Always gives the same number.
 struct Constant(u32);
@@ -32,21 +35,30 @@ impl TryRng for Constant {
 impl TryCryptoRng for Constant {}
 
 #[test]
-fn other_implementations_and_servers_have_the_first_two_epochs() {
-    assert_eq!((Epoch::NONE.first_sequence(), FIRST_SERVER_SEQUENCE), (1, (1 << 31) + 1));
-    assert!(Epoch::of((1 << 31) - 1) == Epoch::NONE && Epoch::of(1 << 31) == Epoch::SERVER);
-}
-
-#[test]
-fn a_draw_gives_any_epoch_above_the_servers_that_fits_in_six_bytes() {
-    for (draw, epoch) in [(0, 2), (1, 3), (DRAWABLE - 1, (1 << 17) - 1), (DRAWABLE, 2)] {
+fn every_start_leaves_a_client_400_million_sequences_below_the_servers() {
+    for draw in [0, 1, (1 << 17) - 1, 1 << 17, u32::MAX] {
         let mut sealer = Sealer::for_secret(&SharedSecret::new([0; 32]), Constant(draw));
-        assert_eq!(Epoch::random(&mut sealer).first_sequence(), (epoch << 31) + 1, "{draw}");
+        let first = Epoch::random(&mut sealer).first_sequence();
+        let last = first + sequences_left(first) - 1;
+        assert!(last - first > 400_000_000 && is_drawn(first) && is_drawn(last), "{draw}");
+        assert!(Epoch::of(first) != Epoch::NONE && last < FIRST_SERVER_SEQUENCE);
+        assert_eq!(sequences_left(last + 1), 0);
     }
 }
 
 #[test]
-fn only_epochs_that_a_draw_can_give_count_as_drawn() {
-    let sequences = [1, (1 << 32) - 1, 1 << 32, (1 << 48) - 1, 1 << 48];
-    assert_eq!(sequences.map(|it| Epoch::of(it).is_drawn()), [false, false, true, true, false]);
+fn a_server_stops_below_2_to_the_31() {
+    assert_eq!(FIRST_SERVER_SEQUENCE + sequences_left(FIRST_SERVER_SEQUENCE), 1 << 31);
+    assert!(!is_drawn(FIRST_SERVER_SEQUENCE) && !is_drawn(FIRST_SEQUENCE));
+}
+
+#[test]
+fn a_session_closes_while_it_still_has_sequences_for_its_goodbye() {
+    for end in [CLIENTS_END, SERVERS_END] {
+        let mut rig = Rig::starting_at(end - 100, Config::new(), GreetingPolicy::BestEffort);
+        while rig.session.check_packets_left(0).is_ok() {
+            rig.pass(money(10));
+        }
+        assert!((end - 10..end - 3).contains(&rig.session.next_sequence()));
+    }
 }

@@ -10,6 +10,7 @@ use ilp_stream_core::{
 
 use crate::{
     PacketNumber,
+    record::is_replay,
     scenario::{Check, terms::Terms},
 };
 
@@ -189,7 +190,10 @@ impl Outbox {
         let Some(flight) = self.take(id) else { return false };
         let reply = if let Outcome::Reply(reply) = outcome { Some(reply) } else { None };
         let is_paid = matches!(reply, Some(Reply::Fulfill(it)) if condition_of(&it.fulfillment) == flight.condition);
-        if !is_paid && matches!(outcome, Outcome::Lost(_) | Outcome::Reply(Reply::Fulfill(_))) {
+        let is_replay =
+            flight.money.is_some() && matches!(reply, Some(Reply::Reject(it)) if is_replay(it));
+        let is_unclear = matches!(outcome, Outcome::Lost(_) | Outcome::Reply(Reply::Fulfill(_)));
+        if !is_paid && is_unclear || is_replay {
             self.doubt(id, flight);
             return false;
         }

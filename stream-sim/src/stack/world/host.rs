@@ -4,7 +4,7 @@ use std::{
     fmt,
     future::ready,
     io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -135,6 +135,10 @@ impl Runtime for HostRuntime {
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         Box::pin(socket::connect(self.world.clone(), self.life, host.to_owned(), port))
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        Box::pin(ready(socket::addresses_of(&self.world, self.life, name)))
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

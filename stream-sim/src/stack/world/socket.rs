@@ -3,7 +3,7 @@
 use std::{
     future::{pending, poll_fn},
     io::{self, ErrorKind},
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     pin::Pin,
     task::{Context, Poll},
 };
@@ -44,6 +44,13 @@ pub(super) async fn connect(
     let socket = end.map(|end| SimSocket { world: world.clone(), end });
     travel().await;
     Ok(Box::new(socket?))
+}
+
+pub(super) fn addresses_of(world: &World, life: Life, name: &str) -> io::Result<Vec<IpAddr>> {
+    if name == "localhost" {
+        return Ok(vec![Ipv4Addr::LOCALHOST.into()]);
+    }
+    world.with(|state| resolve(state, life.host, name)).map(|host| vec![ip_of(host)])
 }
 
 fn resolve(state: &State, own: HostId, name: &str) -> io::Result<HostId> {

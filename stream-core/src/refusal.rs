@@ -40,6 +40,7 @@ impl Refusal {
     pub(crate) const ROOM_UNKNOWN: Self =
         Self::for_now("the receiver does not know yet how much it takes");
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
+    /// Its message is part of the wire: it tells a sender that its packet has arrived before.
     pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");
     pub(crate) const DEFERRED: Self = Self::for_now("the receiver cannot take the money now");
@@ -55,6 +56,11 @@ impl Refusal {
 
     pub(crate) const fn for_now(message: &'static str) -> Self {
         Self::new(ErrorCode::T99_APPLICATION_ERROR, message)
+    }
+
+    /// Whether `reject` gives this reason.
+    pub(crate) fn is(self, reject: &Reject) -> bool {
+        reject.code() == self.code && reject.message() == self.message
     }
 
     pub(crate) const fn at(self, limit: Limit) -> Self {
