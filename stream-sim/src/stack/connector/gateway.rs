@@ -5,7 +5,7 @@
 
 use std::{
     fmt, io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -14,92 +14,15 @@ use std::{
 
 use futures_util::TryFutureExt;
 use ilp_stream_io::{
-    Bytes, ErrorCode, Timestamp,
-    packet::btp,
+    Bytes,
     runtime::{Accept, AsyncRead, AsyncWrite, BoxFuture, Listener, Runtime, Socket},
 };
 use parking_lot::Mutex;
 
-use super::faults::Faults;
-
-/// What proxies answer after they have forwarded a request.
-const STATUSES: [u16; 10] = [302, 400, 403, 404, 408, 409, 500, 502, 503, 504];
-const BTP_CODES: [ErrorCode; 2] = [ErrorCode::T00_INTERNAL_ERROR, ErrorCode::F00_BAD_REQUEST];
-
-/// The first byte of a whole binary WebSocket message (RFC 6455 §5.2).
-const BINARY_FRAME: u8 = 0x82;
-/// The second byte of a frame whose length follows in two bytes. A lower one is the length itself.
-const TWO_BYTE_LEN: u8 = 126;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Protocol {
-    Btp,
-    Http,
-}
-
-#[derive(Clone)]
-struct Rewriter {
-    protocol: Protocol,
-    faults: Arc<Mutex<Faults>>,
-}
-
-impl Rewriter {
-    /// What to write in place of `bytes`, if anything. A socket that takes each write whole is
-    /// given whole frames, and each response's head at the start of a write.
-    fn rewrite(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        let mut faults = self.faults.lock();
-        match self.protocol {
-            _ if !faults.has_errors() => None,
-            Protocol::Btp => rewrite_frames(bytes, &mut faults),
-            Protocol::Http => rewrite_status(bytes, &mut faults),
-        }
-    }
-}
-
-fn rewrite_status(bytes: &[u8], faults: &mut Faults) -> Option<Vec<u8>> {
-    let rest = bytes.strip_prefix(b"HTTP/1.1 2")?;
-    let headers = &rest[rest.iter().position(|&byte| byte == b'\r')?..];
-    let status = faults.draw_error(&STATUSES)?;
-    note!("FAULT an answer becomes the status {status}");
-    Some([format!("HTTP/1.1 {status} Fault").as_bytes(), headers].concat())
-}
-
-fn rewrite_frames(mut bytes: &[u8], faults: &mut Faults) -> Option<Vec<u8>> {
-    let mut rewritten = Vec::new();
-    // Anything but a binary frame, such as the handshake or a ping, ends the rewriting.
-    while let Some((frame, message)) = first_frame(bytes) {
-        bytes = &bytes[frame.len()..];
-        let reply = btp::split_ilp(message).filter(|(_, kind, _)| *kind == btp::Kind::Response);
-        match reply.and_then(|(id, ..)| Some((id, faults.draw_error(&BTP_CODES)?))) {
-            Some((request_id, code)) => {
-                note!("FAULT an answer becomes the BTP error {code}");
-                let error = error_message(request_id, code);
-                rewritten.extend([BINARY_FRAME, error.len() as u8]);
-                rewritten.extend(error);
-            }
-            None => rewritten.extend(frame),
-        }
-    }
-    (!rewritten.is_empty()).then(|| [&rewritten, bytes].concat())
-}
-
-/// A server's binary frame, which has no mask, and the message in it.
-fn first_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (head_len, len) = match *bytes {
-        [BINARY_FRAME, len @ ..TWO_BYTE_LEN, ..] => (2, len.into()),
-        [BINARY_FRAME, TWO_BYTE_LEN, high, low, ..] => (4, u16::from_be_bytes([high, low])),
-        _ => return None,
-    };
-    let frame = bytes.get(..head_len + usize::from(len))?;
-    Some((frame, &frame[head_len..]))
-}
-
-/// It is shorter than [`TWO_BYTE_LEN`].
-fn error_message(request_id: u32, code: ErrorCode) -> Bytes {
-    let (name, data) = ("Error".into(), "a test fault".into());
-    let error = btp::Error { code, name, triggered_at: Timestamp::default(), data };
-    btp::Packet { request_id, kind: btp::Kind::Error(error), entries: Vec::new() }.to_bytes()
-}
+use super::{
+    faults::Faults,
+    rewriter::{Protocol, Rewriter},
+};
 
 pub(super) struct Gateway {
     runtime: Arc<dyn Runtime>,
@@ -112,7 +35,7 @@ impl Gateway {
         protocol: Protocol,
         faults: Arc<Mutex<Faults>>,
     ) -> Self {
-        Self { runtime, rewriter: Rewriter { protocol, faults } }
+        Self { runtime, rewriter: Rewriter::new(protocol, faults) }
     }
 }
 
@@ -139,6 +62,10 @@ impl Runtime for Gateway {
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         self.runtime.connect(host, port)
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        self.runtime.resolve(name)
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {
@@ -208,12 +135,13 @@ impl AsyncWrite for GatewaySocket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_drain(cx))?;
-        self.unwritten = self.rewriter.rewrite(bytes).unwrap_or_else(|| bytes.to_vec()).into();
+        self.unwritten = self.rewriter.rewrite(bytes)?.unwrap_or_else(|| bytes.to_vec()).into();
         Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_drain(cx))?;
+        self.rewriter.check_open()?;
         Pin::new(&mut self.socket).poll_flush(cx)
     }
 

@@ -5,6 +5,7 @@ mod builder;
 mod faults;
 mod gateway;
 mod rates;
+mod rewriter;
 mod routes;
 mod switch;
 
@@ -18,7 +19,7 @@ use futures_util::{
     FutureExt,
     future::{Shared, select},
 };
-use gateway::{Gateway, Protocol};
+use gateway::Gateway;
 use ilp_stream_io::{
     Client, Condition, Error, Ratio, Runtime,
     link::{
@@ -26,6 +27,7 @@ use ilp_stream_io::{
     },
     packet::ildcp::Account,
 };
+use rewriter::Protocol;
 use routes::{Attachment, Kind};
 use switch::{Business, Switch};
 

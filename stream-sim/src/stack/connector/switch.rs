@@ -25,6 +25,7 @@ use super::{
     rates::{Denomination, Rates},
     routes::{Attachment, Kind, MAX_CLIENTS, Route, Routes, SocketId},
 };
+use crate::record::is_replay;
 
 /// The packets that may be under way. One more gets T03.
 const MAX_IN_FLIGHT: usize = 4096;
@@ -131,6 +132,7 @@ impl Switch {
             self.runtime.sleep(lifetime + LOSS_TIME).await;
         }
         self.travel().await;
+        self.business.faults.lock().has_paid = amount > 0 && matches!(reply, Reply::Fulfill(_));
         reply
     }
 
@@ -159,10 +161,13 @@ impl Switch {
         // A process that was held up finds the reply before its timer. By then the sender may have
         // looked in the books and found the packet unpaid.
         let reply = reply.filter(|_| self.runtime.timestamp() < sender_expiry);
-        let Prepare { condition, destination, .. } = onward;
+        let (condition, destination) = (onward.condition, onward.destination.clone());
         match reply.ok_or_else(|| self.timed_out())? {
             Some(Reply::Fulfill(fulfill)) if condition_of(&fulfill.fulfillment) == condition => {
                 ledger.lock().book(Transfer { condition, destination, sent, delivered: amount });
+                if fault == Some(Fault::Repeat) && sent > 0 {
+                    self.repeat(&route, &onward).await?;
+                }
                 Ok(fulfill.into())
             }
             Some(Reply::Fulfill(_)) => {
@@ -171,6 +176,18 @@ impl Switch {
             Some(Reply::Reject(reject)) => Err(reject),
             // No Fulfill can claim the money any more, so the connector has paid nobody.
             None => Err(self.receiver_left()),
+        }
+    }
+
+    /// Fails with the receiver's Reject, if it knows a copy of the paid `prepare` for a replay.
+    async fn repeat(&self, route: &Route, prepare: &Prepare) -> Result<(), Reject> {
+        let time = prepare.expires_at.saturating_duration_since(self.runtime.timestamp());
+        match self.runtime.timeout(time, route.send(prepare)).await.flatten() {
+            Some(Reply::Reject(reject)) if is_replay(&reject) => {
+                self.business.faults.lock().count(Fault::Repeat);
+                Err(reject)
+            }
+            _ => Ok(()),
         }
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use ilp_stream_io::{
     Client, Config, Error,
-    link::{BtpConfig, BtpLink, HttpConfig, HttpLink, LinkError},
+    link::{BtpConfig, BtpLink, HttpConfig, HttpLink, HttpVersion, LinkError},
 };
 
 use super::{process::Life, witness::Witness};
@@ -35,6 +35,7 @@ pub(super) struct Access {
     pub(super) token: String,
     pub(super) transport: Transport,
     http_port: u16,
+    http_version: HttpVersion,
     /// Of the client's pool and the connector's. A small one is soon full.
     max_connections: [usize; 2],
     uses_ildcp: bool,
@@ -50,6 +51,7 @@ impl Access {
             host,
             transport: dice.pick(&transports[..transports.len() - usize::from(must_receive)]),
             http_port: FIRST_HTTP_PORT + number,
+            http_version: dice.pick(&[HttpVersion::Http1, HttpVersion::Http2]),
             max_connections: [dice.pick(&[1, 2, 8, 128]), dice.pick(&[4, 128])],
             uses_ildcp: dice.chance(70),
         }
@@ -93,12 +95,15 @@ impl Access {
 
     fn http_end(&self, (host, port): (&str, u16), own_port: u16) -> Result<HttpConfig, LinkError> {
         let (url, own) = (format!("http://{host}:{port}/ilp"), any_interface(own_port));
-        match self.transport {
-            Transport::HttpWithCallbacks => HttpConfig::new(&url)?.listen(own).callback_url(&url),
-            Transport::HttpSendOnly if own_port == CLIENT_PORT => HttpConfig::new(&url),
-            Transport::HttpSendOnly => Ok(HttpConfig::receive_only(own)),
-            _ => Ok(HttpConfig::new(&url)?.listen(own)),
-        }
+        let config = match self.transport {
+            Transport::HttpWithCallbacks => {
+                HttpConfig::new(&url)?.listen(own).callback_url(&url)?
+            }
+            Transport::HttpSendOnly if own_port == CLIENT_PORT => HttpConfig::new(&url)?,
+            Transport::HttpSendOnly => HttpConfig::receive_only(own),
+            _ => HttpConfig::new(&url)?.listen(own),
+        };
+        Ok(config.http_version(self.http_version))
     }
 }
 

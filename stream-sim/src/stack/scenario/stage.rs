@@ -28,12 +28,14 @@ const PAUSES: Duration = Duration::from_secs(35);
 /// Fifty times what the largest job needs.
 const MAX_PACKETS: usize = 2000;
 
-const CONNECTOR_FAULTS: [(Fault, &str); 5] = [
+const CONNECTOR_FAULTS: [(Fault, &str); 7] = [
     (Fault::Reject, "connector: rejected with T00"),
     (Fault::Drop, "connector: dropped a Prepare"),
     (Fault::LoseFulfill, "connector: withheld a Fulfill"),
     (Fault::Skim, "connector: skimmed"),
     (Fault::ErrorAfterForwarding, "connector: gave an error after forwarding"),
+    (Fault::RefuseAfterForwarding, "proxy: refused a stream after forwarding"),
+    (Fault::Repeat, "proxy: repeated a request, and passed on a replay's Reject"),
 ];
 
 macro_rules! incidents {

@@ -12,6 +12,7 @@ use super::{
     access::Transport,
     stage::{Climate, Incident, Stage},
 };
+use crate::record::is_replay;
 
 /// The time that a healthy socket may take over all that a BTP link has queued.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -33,6 +34,7 @@ impl<L: Link> Link for Witness<L> {
                 let is_ours = condition_of(&fulfill.fulfillment) == condition;
                 check!(stage, is_ours, "replies: a Prepare of {amount} got another's Fulfill");
             }
+            Ok(Reply::Reject(reject)) if is_replay(reject) => note!("a Prepare is a replay"),
             Ok(Reply::Reject(_)) => stage.hold_unpaid(condition),
             Err(error) if error.is_in_doubt() => note!("a Prepare of {amount} is lost: {error}"),
             Err(error) => {
