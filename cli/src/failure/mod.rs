@@ -21,9 +21,19 @@ pub(crate) struct Failure {
     hint: Option<String>,
     exit: Exit,
     is_retryable: bool,
-    /// Whether a journal remembers what was sent, so that the same command would go on from there.
-    is_journalled: bool,
+    rerun: Rerun,
     fields: Map<String, Value>,
+}
+
+/// What the same command would do about the work of this run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Rerun {
+    /// It would start afresh, and repeat nothing that matters.
+    Harmless,
+    /// A journal remembers what was sent, so it would go on from there.
+    Resumes,
+    /// It would send money a second time.
+    RepeatsMoney,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +52,7 @@ impl Failure {
             hint: None,
             exit: Exit::Failed,
             is_retryable: false,
-            is_journalled: false,
+            rerun: Rerun::Harmless,
             fields: Map::new(),
         }
     }
@@ -66,13 +76,19 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Whether the same command could succeed later.
+    /// Whether the cause may pass. The event says `retryable` only if a rerun is also safe.
     pub(crate) fn retryable(self, is_retryable: bool) -> Self {
         Self { is_retryable, ..self }
     }
 
     pub(crate) fn journalled(self) -> Self {
-        Self { is_journalled: true, ..self }
+        Self { rerun: Rerun::Resumes, ..self }
+    }
+
+    /// Nothing remembers the money in this failure's [`totals`](Self::totals).
+    pub(crate) fn unjournalled(self) -> Self {
+        let has_sent = self.fields.get("sent").is_some_and(|sent| sent != "0");
+        if has_sent { Self { rerun: Rerun::RepeatsMoney, ..self } } else { self }
     }
 
     pub(crate) fn is_usage(&self) -> bool {
@@ -116,35 +132,44 @@ impl Failure {
 
     pub(crate) fn report(mut self, output: Output) -> ExitCode {
         output.note(format_args!("error: {}", self.message));
-        let may_pay_twice = |hint: &str| self.exit == Exit::InDoubt && hint == hints::TRY_LATER;
-        if let Some(hint) = self.hint.filter(|hint| !may_pay_twice(hint)) {
+        let is_safe_to_rerun =
+            self.exit != Exit::InDoubt && matches!(self.rerun, Rerun::Harmless | Rerun::Resumes);
+        if let Some(hint) = self.hint.take().filter(|it| is_safe_to_rerun || it != hints::TRY_LATER)
+        {
             output.note(format_args!("hint: {hint}"));
             self.fields.insert("hint".into(), hint.into());
         }
-        match (self.exit, self.is_retryable) {
-            (Exit::InDoubt, _) if self.is_journalled => output.note(
-                "note: money in doubt is never sent again; ask the receiver which packets arrived, \
-                 tell `ilp-stream settle`, and run this again",
-            ),
-            (Exit::Failed, true) if self.is_journalled => {
-                output.note("note: a retry could help; the same command goes on from here");
-            }
-            (Exit::InDoubt, _) => output.note(
-                "note: money in doubt may have arrived, so ask the receiver before sending it again",
-            ),
-            (Exit::Failed, true) if self.fields.get("sent").is_some_and(|sent| sent != "0") => {
-                output.note("note: a retry could help; leave out the part that was sent");
-            }
-            (Exit::Failed, true) => output.note("note: a retry could help"),
-            _ if self.fields.contains_key("code") => output.note("note: a retry will not help"),
-            _ => {}
+        if let Some(advice) = self.advice() {
+            output.note(format_args!("note: {advice}"));
         }
         self.fields.insert("message".into(), self.message.into());
-        // A script that retried by itself could pay the money in doubt twice.
-        let is_retryable = self.is_retryable && self.exit != Exit::InDoubt;
-        self.fields.insert("retryable".into(), is_retryable.into());
+        // A script reruns the command as it stands, with nobody to read the advice.
+        self.fields.insert("retryable".into(), (self.is_retryable && is_safe_to_rerun).into());
         output.event("error", self.fields.into());
         ExitCode::from(self.exit as u8)
+    }
+
+    /// What another run would do.
+    fn advice(&self) -> Option<&'static str> {
+        Some(match (self.exit, self.rerun) {
+            (Exit::InDoubt, Rerun::Resumes) => {
+                "money in doubt is never sent again; find out which of these packets arrived, \
+                 tell `ilp-stream settle`, and run this again"
+            }
+            (Exit::InDoubt, _) => {
+                "money in doubt may have arrived, so ask the receiver before sending it again"
+            }
+            (_, Rerun::RepeatsMoney) => {
+                "a part was paid, and the same command would pay it again; \
+                 only a payment with --id goes on from where it stopped"
+            }
+            (Exit::Failed, Rerun::Resumes) if self.is_retryable => {
+                "a retry could help; the same command goes on from here"
+            }
+            (Exit::Failed, Rerun::Harmless) if self.is_retryable => "a retry could help",
+            _ if self.fields.contains_key("code") => "a retry will not help",
+            _ => return None,
+        })
     }
 }
 

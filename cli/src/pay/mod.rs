@@ -34,8 +34,8 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 pub(crate) struct Args {
     #[command(flatten)]
     terms: TermsArgs,
-    /// Send at once, and probe only if the path refuses. Needs --min-rate, --any-rate or
-    /// --receiver-asset, which is then taken on trust
+    /// Send at once, and probe only if the path refuses. Needs --min-rate or --any-rate. With
+    /// --receiver-asset it probes all the same, since only an answer shows the asset
     #[arg(long, conflicts_with = "deliver")]
     no_probe: bool,
     #[command(flatten)]
@@ -46,11 +46,13 @@ pub(crate) async fn run(
     Args { terms, no_probe, journal }: Args,
     output: Output,
 ) -> Result<(), Failure> {
-    let terms = if no_probe { terms.without_probes()? } else { terms };
+    let terms = if no_probe { terms.without_probes(output)? } else { terms };
     let mut signals = Signals::catch()?;
     let mut attempt = signals.or_interrupted(journal.begin(&terms)).await?;
     let paid = pay(&terms, attempt.as_mut(), &mut signals, output).await;
-    paid.map_err(|failure| if attempt.is_some() { failure.journalled() } else { failure })
+    paid.map_err(
+        |failure| if attempt.is_some() { failure.journalled() } else { failure.unjournalled() },
+    )
 }
 
 async fn pay(

@@ -34,17 +34,10 @@ impl Outcome {
         let ending = payment.finished().await;
         let report = ending.as_ref().map_or_else(Error::report, Some);
         let doubts = report.iter().flat_map(|report| report.doubts());
-        // Money that left without probes arrived in the asset that was found, whichever was expected.
-        let receiver_asset = match report.and_then(|report| report.error()) {
-            Some(StreamError::AssetConflict { found, .. }) if payment.totals().sent > 0 => {
-                Some(found.clone())
-            }
-            _ => payment.receiver_asset(),
-        };
         Self {
             totals: report.map_or_else(|| payment.totals(), |report| report.totals()),
             sender_asset: ours.clone(),
-            receiver_asset,
+            receiver_asset: payment.receiver_asset(),
             doubts: doubts.map(|doubt| (doubt.condition, doubt.amount)).collect(),
             receipt: report.and_then(|report| report.receipt().copied()),
             receiver_total: report.and_then(|report| report.receiver_total()),

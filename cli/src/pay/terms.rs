@@ -8,6 +8,7 @@ use crate::{
     failure::Failure,
     input,
     link::LinkArgs,
+    output::Output,
 };
 
 #[derive(Debug, clap::Args)]
@@ -85,11 +86,17 @@ pub(super) struct Prepared {
 
 impl Args {
     /// Fails unless the floor is known before the receiver has answered.
-    pub(super) fn without_probes(self) -> Result<Self, Failure> {
-        let needs_asset = matches!(self.floor.floor(), RateFloor::Par | RateFloor::Price(_));
-        if needs_asset && self.receiver_asset.is_none() {
+    ///
+    /// A packet's minimum names no asset, so a receiver takes it in whichever it has. An asset that
+    /// was asked for can therefore be checked only by an answer that comes before the money.
+    pub(super) fn without_probes(self, output: Output) -> Result<Self, Failure> {
+        if self.receiver_asset.is_some() {
+            output.note("note: --receiver-asset is checked before money moves, so this probes despite --no-probe");
+            return Ok(self);
+        }
+        if matches!(self.floor.floor(), RateFloor::Par | RateFloor::Price(_)) {
             return Err(Failure::usage("--no-probe needs a floor that is known before any answer")
-                .hint("give --receiver-asset CODE:SCALE, --min-rate or --any-rate"));
+                .hint("give --min-rate or --any-rate, or leave out --no-probe"));
         }
         Ok(Self { skips_probes: true, ..self })
     }

@@ -1,5 +1,7 @@
 //! `pay` and `quote` that succeed, and the terms that they keep.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crate::{
     peer::Peer,
     process::{Net, Run, amount, assert_says, text, totals},
@@ -43,16 +45,14 @@ fn no_probe_needs_a_floor_without_an_answer_and_probes_only_when_the_path_refuse
     let bob = Peer::start(&net);
     let pay =
         |terms| net.command(&format!("pay {} --json --no-probe {terms}", bob.destination())).run();
-    assert_says(&pay("--send 1000 --price 0.8").exited(2).printed(), &["--receiver-asset"]);
+    assert_says(&pay("--send 1000 --price 0.8").exited(2).printed(), &["--min-rate"]);
     pay("--deliver 8 --any-rate").exited(2);
     let done = pay("--send 1000 --price 0.8 --receiver-asset EUR:4").last("done", 0);
     assert_eq!(totals(&done), [1000, 8, 0]);
     let done = pay("--send 1USD --min-rate 0.0079").last("done", 0);
     assert_eq!(totals(&done), [1_000_000, 8000, 0]);
     assert_eq!(totals(&pay("--send 1000 --min-rate 0.02").last("error", 1)), [0, 0, 0]);
-    let wrong = pay("--send 1000 --any-rate --receiver-asset JPY:0").last("error", 1);
-    assert_eq!((totals(&wrong), text(&wrong["asset"])), ([1000, 8, 0], "EUR"));
-    assert_eq!(bob.received(), 8016);
+    assert_eq!(bob.received(), 8008);
 }
 
 #[test]
@@ -84,7 +84,9 @@ fn a_receiver_with_another_asset_than_the_expected_one_gets_nothing() {
         let terms = format!("--any-rate --json --receiver-asset {asset}");
         net.command(&format!("{command} {} {terms}", bob.destination())).run()
     };
-    for command in ["pay --send 1USD", "pay --deliver 100", "quote --send 1USD"] {
+    for command in
+        ["pay --send 1USD", "pay --send 1000 --no-probe", "pay --deliver 100", "quote --send 1USD"]
+    {
         for asset in ["EUR:2", "GBP:4"] {
             assert_says(
                 text(&run(command, asset).last("error", 1)["message"]),
@@ -116,6 +118,32 @@ fn faults_that_can_be_retried_cost_nothing() {
     let ended = net.command(&format!("pay {} --json --send 30000", bob.destination())).run();
     assert_eq!(totals(&ended.last("done", 0)), [30_000, 30_000, 0]);
     assert_eq!((bob.received(), amount(&net.process.stop()["sent"])), (30_000, 30_000));
+}
+
+#[test]
+fn a_payment_that_stalls_is_retryable_only_if_it_has_paid_nothing() {
+    let net = Net::start("--max-packet 1000");
+    for paid in [0, 1000] {
+        let left = AtomicU64::new(paid);
+        let bob = Peer::start_with(&net, |server| {
+            server.should_fulfill(move |ticket| {
+                let is_taken = left.swap(0, Relaxed) > 0;
+                async move {
+                    // A ticket that is dropped is rejected with a temporary code.
+                    if is_taken {
+                        ticket.accept().await.unwrap();
+                    }
+                }
+            })
+        });
+        let pay = format!("pay {} --json --send 2000 --timeout 1.5", bob.destination());
+        let ended = net.command(&pay).run();
+        let error = ended.last("error", 1);
+        assert_eq!((totals(&error), &error["retryable"]), ([paid, paid, 0], &(paid == 0).into()));
+        for invitation in ["a retry could help", "try later"] {
+            assert_eq!(ended.printed().contains(invitation), paid == 0, "{ended:?}");
+        }
+    }
 }
 
 #[test]

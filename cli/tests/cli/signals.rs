@@ -4,9 +4,11 @@ use std::{
     net::TcpListener,
     process::{Command, Stdio},
     sync::mpsc::{self, Receiver},
+    time::Duration,
 };
 
 use ilp_stream_tokio::Ticket;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{
     peer::{Peer, block_on},
@@ -77,9 +79,27 @@ fn the_first_waits_for_the_packets_in_flight() {
         let ended = pay.finish();
         let error = ended.last("error", 1);
         let [sent, delivered, in_doubt] = totals(&error);
-        assert!((1000..100_000).contains(&sent) && error["retryable"] == true, "{ended:?}");
+        assert!((1000..100_000).contains(&sent) && error["retryable"] == false, "{ended:?}");
         assert_eq!([delivered, in_doubt], [bob.received(), 0]);
-        assert_says(&ended.stderr, &["interrupted"]);
+        assert_says(&ended.stderr, &["interrupted", "the same command would pay it again"]);
+    }
+}
+
+/// GNU `timeout` signals its child and then the child's group, and systemd may add another kind.
+#[test]
+fn two_within_milliseconds_are_one() {
+    let net = Net::start("--max-packet 1000");
+    for pair in [[Signal::TERM; 2], [Signal::INT; 2], [Signal::TERM, Signal::INT]] {
+        let (bob, mut pay, first, tickets) = paying(&net, None);
+        for signal in pair {
+            kill_process(Pid::from_raw(pay.id() as i32).unwrap(), signal).unwrap();
+            // The kernel would merge two that come before the process has taken the first.
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        pay.wait_for_stderr("waiting for the packets in flight");
+        accept_all(first, tickets);
+        let [_, delivered, in_doubt] = totals(&pay.finish().last("error", 1));
+        assert_eq!([delivered, in_doubt], [bob.received(), 0]);
     }
 }
 
@@ -142,6 +162,8 @@ fn each_stops_a_receiver_in_good_order() {
 fn the_second_exits_with_them_in_doubt() {
     let net = Net::start("--max-packet 1000");
     let (_bob, mut pay, first, _tickets) = interrupted(&net, "INT");
+    // One that came at once would count as a part of the first.
+    std::thread::sleep(Duration::from_millis(400));
     pay.signal("INT");
     let ended = pay.finish();
     let error = ended.last("error", 3);
