@@ -27,6 +27,7 @@ mod receive;
 mod settle;
 mod signals;
 mod sim;
+mod table;
 mod threads;
 
 #[doc(hidden)]

@@ -18,18 +18,22 @@ pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
     ledger: LedgerArg,
-    /// Export every packet as CSV; with --json, as `packet` events
+    /// Export every packet as CSV; with --json, as `packet` events. With --payments or --doubts,
+    /// export those
     #[arg(long)]
     csv: bool,
     /// List the payments of `pay --id`, with their state, totals and doubts
-    #[arg(long, conflicts_with_all = ["csv", "void"])]
+    #[arg(long, conflicts_with = "void")]
     payments: bool,
+    /// List the packets of those payments that are in doubt
+    #[arg(long, conflicts_with_all = ["void", "payments"])]
+    doubts: bool,
     /// Mark these packets void, once you know that they were never paid
     #[arg(long, value_name = "CONDITION", num_args = 1.., value_delimiter = ',')]
     #[arg(conflicts_with = "csv", value_parser = booking)]
     void: Vec<BookingId>,
     /// Print what has happened, and then what happens, until a signal comes
-    #[arg(long, conflicts_with_all = ["void", "payments"])]
+    #[arg(long, conflicts_with_all = ["void", "payments", "doubts"])]
     follow: bool,
     /// Follow from after the event with this cursor
     #[arg(long, value_name = "CURSOR", requires = "follow", value_parser = cursor)]
@@ -52,12 +56,19 @@ fn booking(text: &str) -> Result<BookingId, &'static str> {
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let ledger = args.ledger.open().await?;
+    let format = match (output.is_json(), args.csv) {
+        (true, _) => Format::Json,
+        (false, true) => Format::Csv,
+        (false, false) => Format::Lines,
+    };
     let reported = if !args.void.is_empty() {
         void(&ledger, &args.void, output).await
     } else if args.payments {
-        payments::list(&ledger, output).await
+        payments::list(&ledger, format).await
+    } else if args.doubts {
+        payments::list_doubts(&ledger, format).await
     } else if args.follow {
-        follow_until_signal(&ledger, &args, output, Signals::catch()?).await
+        follow_until_signal(&ledger, &args, format, Signals::catch()?).await
     } else if args.csv {
         report::packets(&ledger, output).await
     } else {
@@ -76,18 +87,13 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
 async fn follow_until_signal(
     ledger: &Ledger,
     args: &Args,
-    output: Output,
+    format: Format,
     mut signals: Signals,
 ) -> Result<(), ReadError> {
     let feed = args
         .tag
         .iter()
         .fold(ledger.feed().after(args.after), |feed, tag| feed.tag(input::trim(tag)));
-    let format = match (output.is_json(), args.csv) {
-        (true, _) => Format::Json,
-        (false, true) => Format::Csv,
-        (false, false) => Format::Lines,
-    };
     tokio::select! {
         () = signals.next() => Ok(()),
         ended = follow(feed, format) => ended,

@@ -1,42 +1,142 @@
-//! `ledger --payments`: the journalled payments, as a table and as JSON events.
+//! `ledger --payments` and `--doubts`: the payer's journals, as a table, as CSV and as JSON events.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Stdout, Write};
 
 use ilp_stream_ledger::{Ledger, Payment, PaymentState};
-use ilp_stream_tokio::{Asset, Goal};
+use ilp_stream_tokio::{Asset, Goal, journal::Record};
 use serde_json::{Value, json};
 
-use super::{report::ReadError, text::printable};
-use crate::{
-    amount::units_of,
-    doubts::Doubts,
-    output::{Output, json_line},
+use super::{
+    follow::Format,
+    report::{ReadError, csv_writer, unwrap_io},
+    text::{printable, quoted, to_cell},
 };
+use crate::{amount::units_of, doubts::Doubts, output::json_line};
 
-pub(super) async fn list(ledger: &Ledger, output: Output) -> Result<(), ReadError> {
-    let (mut payments, mut out) = (ledger.payments().await?, BufWriter::new(io::stdout()));
-    if !output.is_json() {
-        writeln!(
-            out,
-            "{:<10} {:>18} {:>18} {:>18}  ID AND ORDER",
-            "STATE", "SENT", "DELIVERED", "IN DOUBT"
-        )?;
+const PAYMENT_COLUMNS: &[&str] = &[
+    "id",
+    "state",
+    "destination",
+    "goal",
+    "amount",
+    "sent",
+    "delivered",
+    "assumed",
+    "in_doubt",
+    "asset",
+    "scale",
+    "sent_asset",
+    "sent_scale",
+    "time",
+];
+pub(crate) const DOUBT_COLUMNS: &[&str] =
+    &["id", "condition", "amount", "expires_at", "receiver_says", "sent_asset", "sent_scale"];
+/// The columns whose text comes from outside.
+const TEXT_COLUMNS: [&str; 4] = ["id", "destination", "asset", "sent_asset"];
+
+/// Stdout, in the form that was asked for. A row of CSV has the fields of its JSON event.
+enum Listing {
+    Lines(BufWriter<Stdout>),
+    Json(BufWriter<Stdout>),
+    Csv(Box<csv::Writer<Stdout>>, &'static [&'static str]),
+}
+
+impl Listing {
+    fn start(format: Format, heading: &str, columns: &'static [&'static str]) -> io::Result<Self> {
+        Ok(match format {
+            Format::Lines => {
+                let mut out = BufWriter::new(io::stdout());
+                writeln!(out, "{heading}")?;
+                Self::Lines(out)
+            }
+            Format::Json => Self::Json(BufWriter::new(io::stdout())),
+            Format::Csv => {
+                let mut csv = csv_writer(io::stdout());
+                csv.write_record(columns).map_err(unwrap_io)?;
+                Self::Csv(Box::new(csv), columns)
+            }
+        })
     }
+
+    fn add(
+        &mut self,
+        event: &str,
+        fields: &Value,
+        write_lines: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let cell = |column: &&str| match &fields[column] {
+            Value::Null => String::new(),
+            Value::String(text) if TEXT_COLUMNS.contains(column) => to_cell(text),
+            Value::String(text) => text.clone(),
+            number => number.to_string(),
+        };
+        match self {
+            Self::Lines(out) => write_lines(out),
+            Self::Json(out) => out.write_all(json_line(event, fields).as_bytes()),
+            Self::Csv(csv, columns) => {
+                csv.write_record(columns.iter().map(cell)).map_err(unwrap_io)
+            }
+        }
+    }
+
+    fn finish(self, counts: &Value) -> io::Result<()> {
+        match self {
+            Self::Lines(mut out) => out.flush(),
+            Self::Json(mut out) => {
+                out.write_all(json_line("done", counts).as_bytes())?;
+                out.flush()
+            }
+            Self::Csv(mut csv, _) => csv.flush(),
+        }
+    }
+}
+
+pub(super) async fn list(ledger: &Ledger, format: Format) -> Result<(), ReadError> {
+    let mut payments = ledger.payments().await?;
+    let heading = format!(
+        "{:<10} {:>18} {:>18} {:>18}  ID AND ORDER",
+        "STATE", "SENT", "DELIVERED", "IN DOUBT"
+    );
+    let mut listing = Listing::start(format, &heading, PAYMENT_COLUMNS)?;
     let (mut count, mut complete) = (0u64, 0u64);
     while let Some(payment) = payments.next().await? {
         count += 1;
         complete += u64::from(payment.state() == PaymentState::Complete);
-        match output.is_json() {
-            true => out.write_all(json_line("payment", &fields(&payment)).as_bytes())?,
-            false => write_rows(&mut out, &payment)?,
+        listing.add("payment", &fields(&payment), |out| write_rows(out, &payment))?;
+    }
+    Ok(listing.finish(&json!({ "payments": count, "complete": complete }))?)
+}
+
+pub(super) async fn list_doubts(ledger: &Ledger, format: Format) -> Result<(), ReadError> {
+    let mut payments = ledger.payments().await?;
+    let heading = format!("{:<64} {:>18}  {:<24}  ID", "CONDITION", "AMOUNT", "EXPIRY");
+    let mut listing = Listing::start(format, &heading, DOUBT_COLUMNS)?;
+    let (mut doubts, mut in_doubt) = (0u64, 0u64);
+    while let Some(payment) = payments.next().await? {
+        in_doubt += u64::from(payment.state() == PaymentState::InDoubt);
+        for record in payment.history().open_records() {
+            doubts += 1;
+            listing.add("doubt", &doubt_fields(&payment, record), |out| {
+                let amount = units_of(record.amount, Some(payment.intent().asset()));
+                let Record { condition, expires_at, .. } = record;
+                writeln!(out, "{condition} {amount:>18}  {expires_at}  {}", quoted(payment.id()))
+            })?;
         }
     }
-    if output.is_json() {
-        out.write_all(
-            json_line("done", &json!({ "payments": count, "complete": complete })).as_bytes(),
-        )?;
-    }
-    Ok(out.flush()?)
+    Ok(listing.finish(&json!({ "doubts": doubts, "payments": in_doubt }))?)
+}
+
+fn doubt_fields(payment: &Payment, record: Record) -> Value {
+    let ours = payment.intent().asset();
+    json!({
+        "id": payment.id(),
+        "condition": record.condition.to_string(),
+        "amount": record.amount.to_string(),
+        "expires_at": record.expires_at.to_string(),
+        "receiver_says": null,
+        "sent_asset": ours.code(),
+        "sent_scale": ours.scale(),
+    })
 }
 
 fn write_rows(out: &mut impl Write, payment: &Payment) -> io::Result<()> {

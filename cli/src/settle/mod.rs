@@ -1,106 +1,209 @@
-//! `settle`: what the receiver's books say of a journalled payment's doubts.
+//! `settle`: tells the journals what became of the packets that are in doubt.
 
+mod findings;
 mod statement;
-mod text;
+#[cfg(test)]
+mod tests;
 
 use std::{
+    fmt::Display,
     fs::File,
-    io,
+    io::{self, Read},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
-use ilp_stream_ledger::{Payment, PaymentState};
-use ilp_stream_tokio::{Settlement, Timestamp, journal::Record, packet::Printable, runtime};
+use clap::ArgGroup;
+use ilp_stream_ledger::{Error, Ledger, Payment, PaymentState};
+use ilp_stream_tokio::{Settlement, Timestamp, runtime};
+use serde_json::{Value, json};
 
-use self::statement::Statement;
+use self::findings::{Findings, Verdict};
 use crate::{
     amount::units_of,
     doubts::Doubts,
     failure::Failure,
     input,
-    ledger::{LedgerArg, cannot_use, payments},
+    ledger::{LedgerArg, cannot_use, payments, text::quoted},
     output::Output,
+    table::Table,
 };
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   ilp-stream ledger --ledger shop.db --csv > arrived.csv        (at the receiver)
-  ilp-stream settle --ledger payouts.db --id may-bob --paid arrived.csv --rest-unpaid
+  ilp-stream settle --ledger payouts.db --paid arrived.csv
+  ilp-stream settle --ledger payouts.db --id may-bob --unpaid rejected.txt
 
-Then run the same `pay` again, which sends what was not paid.";
+A FILE has a condition on each line, and perhaps after it what arrived, in the receiver's base
+units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A doubt that
+no FILE names stays one. Afterwards the same `pay` sends what was not paid.";
+
+const STDIN: &str = "-";
 
 #[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("files").required(true).multiple(true))]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
     ledger: LedgerArg,
-    /// The id that `pay` was given
+    /// Settle only the payment that `pay` was given this id for [default: every payment]
     #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = input::payment_id)]
-    id: String,
-    /// A list of conditions, or a table with a `condition` column, such as the receiver's
-    /// `ledger --csv`. Its `amount` and `status` columns then count too. `-` is stdin
-    #[arg(long, value_name = "FILE")]
-    paid: PathBuf,
-    /// Take every doubt that FILE does not name as unpaid. FILE must be complete, and from after
-    /// the packets expired, or their money is sent twice
-    #[arg(long)]
+    id: Option<String>,
+    /// The packets that were paid
+    #[arg(long, value_name = "FILE", group = "files")]
+    paid: Option<PathBuf>,
+    /// The packets that expired unpaid. Their money is sent again
+    #[arg(long, value_name = "FILE", group = "files")]
+    unpaid: Option<PathBuf>,
+    /// It is known only so that its error can give the upgrade step.
+    #[arg(long, hide = true, group = "files")]
     rest_unpaid: bool,
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let refusal = |why: String| {
-        let path = args.paid.display();
-        Failure::usage(format_args!("cannot use {path}, so nothing was settled: {why}"))
-    };
-    let text = read(&args.paid).map_err(refusal)?;
+    args.check()?;
     let ledger = args.ledger.open().await?;
-    let cannot_use = |error| cannot_use(ledger.location(), &error);
-    let mut journal = ledger.existing_journal(&args.id).await.map_err(cannot_use)?;
-    let history = journal.payment().history().clone();
-    let statement = Statement::read(&text, &history).map_err(refusal)?;
-
-    // The ledger refuses those that have yet to expire, and says how long that will take.
-    let left_out = history.open_records().filter(|it| statement.of(it.condition).is_none());
-    let last_expiry =
-        left_out.map(|it| it.expires_at).max().filter(|&at| at <= runtime().timestamp());
-    if args.rest_unpaid && last_expiry.is_some_and(|at| was_saved_before(&args.paid, at)) {
-        return Err(refusal("it was saved before the packets that it leaves out had expired, so they may have arrived since".into())
-        .hint("get the file from the receiver again"));
+    let payments = payments_to_settle(&ledger, args.id.as_deref()).await?;
+    let mut findings = Findings::new(payments.iter().map(Payment::history));
+    if let Some(path) = &args.paid {
+        read(path, Verdict::Paid, &mut findings)?;
     }
-    let rest = args.rest_unpaid.then_some(Settlement::Unpaid);
-    let settled: Vec<_> = history
-        .open_records()
-        .filter_map(|record| Some((record, statement.of(record.condition).or(rest)?)))
-        .collect();
-    let settlements = settled.iter().map(|(record, settlement)| (record.condition, *settlement));
-    journal.settle(settlements).await.map_err(|error| {
-        Failure::new(format_args!("cannot settle \"{}\": {error}", Printable(&args.id)))
-            .retryable(error.is_retryable())
-    })?;
-
-    let (unpaid, paid): (Vec<_>, Vec<_>) =
-        settled.into_iter().partition(|(_, it)| *it == Settlement::Unpaid);
-    report(journal.payment(), [("paid", &paid), ("unpaid", &unpaid)], output);
+    if let Some(path) = &args.unpaid {
+        read(path, Verdict::Unpaid { as_of: saved_at(path) }, &mut findings)?;
+    }
+    if let voids @ 1.. = findings.voids() {
+        output.note(format_args!(
+            "note: {voids} packets are void in that file, and stay in doubt until --unpaid names them"
+        ));
+    }
+    match (&args.id, &payments[..]) {
+        (Some(_), [payment]) => {
+            output.event("done", settle(&ledger, payment, &findings, output).await?)
+        }
+        _ => settle_all(&ledger, &payments, &findings, output).await?,
+    }
     Ok(())
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    if path == Path::new("-") {
-        return text::read(io::stdin());
+impl Args {
+    fn check(&self) -> Result<(), Failure> {
+        if self.rest_unpaid {
+            return Err(Failure::usage(
+                "--rest-unpaid is gone, since what a file leaves out may have been paid; \
+                 name the packets that were not paid with --unpaid FILE",
+            )
+            .hint("`ilp-stream ledger --doubts` lists the packets to look up"));
+        }
+        if [&self.paid, &self.unpaid].iter().all(|it| it.as_deref() == Some(Path::new(STDIN))) {
+            return Err(Failure::usage("only one of --paid and --unpaid can read stdin"));
+        }
+        Ok(())
     }
-    text::read(File::open(path).map_err(|error| error.to_string())?)
 }
 
-fn was_saved_before(path: &Path, time: Timestamp) -> bool {
-    let since_1970 = Duration::from_millis(time.unix_millis().try_into().unwrap_or(0));
+/// The payment `id`, or else all that are in doubt.
+async fn payments_to_settle(ledger: &Ledger, id: Option<&str>) -> Result<Vec<Payment>, Failure> {
+    let cannot_use = |error| cannot_use(ledger.location(), &error);
+    if let Some(id) = id {
+        let payment = ledger.payment(id).await.map_err(cannot_use)?.ok_or_else(|| {
+            Failure::usage(format_args!("the ledger has no payment with the id {}", quoted(id)))
+        })?;
+        return Ok(vec![payment]);
+    }
+    let (mut all, mut in_doubt) = (ledger.payments().await.map_err(cannot_use)?, Vec::new());
+    while let Some(payment) = all.next().await.map_err(cannot_use)? {
+        in_doubt.extend((payment.state() == PaymentState::InDoubt).then_some(payment));
+    }
+    Ok(in_doubt)
+}
+
+fn read(path: &Path, verdict: Verdict, findings: &mut Findings<'_>) -> Result<(), Failure> {
+    let refusal = |why: &dyn Display| {
+        Failure::usage(format_args!("cannot use {}, so nothing was settled: {why}", path.display()))
+    };
+    let file: Box<dyn Read> = match path == Path::new(STDIN) {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(path).map_err(|why| refusal(&why))?),
+    };
+    let table = Table::new(file).map_err(|why| refusal(&why))?;
+    statement::read(table, |claim| findings.add(claim, verdict)).map_err(|why| {
+        refusal(&why).hint(
+            "--paid and --unpaid each take a plain list of conditions, with perhaps what arrived, \
+             or rows of `ledger --csv` or `ledger --doubts --csv` under their header",
+        )
+    })
+}
+
+/// A file knows nothing of what happened after it was saved. A pipe is taken to be from now.
+fn saved_at(path: &Path) -> Timestamp {
     let saved = path.metadata().ok().filter(|it| it.is_file()).and_then(|it| it.modified().ok());
-    saved.is_some_and(|saved| saved < SystemTime::UNIX_EPOCH + since_1970)
+    let since_1970 = saved.and_then(|saved| saved.duration_since(SystemTime::UNIX_EPOCH).ok());
+    let now = runtime().timestamp();
+    since_1970.map_or(now, |it| Timestamp::from_unix_millis(0).saturating_add(it).min(now))
 }
 
-fn report(payment: &Payment, groups: [(&str, &[(Record, Settlement)]); 2], output: Output) {
-    let (ours, mut fields) = (payment.intent().asset(), payments::fields(payment));
-    for (name, group) in groups {
+/// A payment that cannot be settled, such as one that is running, holds up no other.
+async fn settle_all(
+    ledger: &Ledger,
+    payments: &[Payment],
+    findings: &Findings<'_>,
+    output: Output,
+) -> Result<(), Failure> {
+    let (mut settled, mut left, mut failure) = (0, 0, None);
+    for payment in payments {
+        let records = payment.history().open_records();
+        let (all, named) =
+            (records.len(), records.filter_map(|it| findings.of(it.condition)).count());
+        left += all;
+        if named == 0 {
+            continue;
+        }
+        output.row("payment", quoted(payment.id()));
+        match settle(ledger, payment, findings, output).await {
+            Ok(fields) => {
+                (settled, left) = (settled + 1, left - named);
+                output.event("payment", fields);
+            }
+            Err(next) => {
+                output.row("", "not settled");
+                failure.get_or_insert(next);
+            }
+        }
+        output.line("");
+    }
+    output
+        .line(format_args!("settled packets of {settled} payments; {left} packets stay in doubt"));
+    let counts = json!({ "payments": settled, "doubts": left });
+    match failure {
+        Some(failure) => return Err(failure.fields(counts)),
+        None => output.event("done", counts),
+    }
+    Ok(())
+}
+
+/// Settles one payment's doubts, all or none, prints it, and gives the fields of its event.
+async fn settle(
+    ledger: &Ledger,
+    payment: &Payment,
+    findings: &Findings<'_>,
+    output: Output,
+) -> Result<Value, Failure> {
+    let cannot_settle = |error: Error| {
+        Failure::new(format_args!("cannot settle {}: {error}", quoted(payment.id())))
+            .retryable(error.is_retryable())
+    };
+    let mut journal = ledger.existing_journal(payment.id()).await.map_err(cannot_settle)?;
+    let records = journal.payment().history().open_records();
+    let settled: Vec<_> = records.filter_map(|it| Some((it, findings.of(it.condition)?))).collect();
+    let settlements = settled.iter().map(|(record, settlement)| (record.condition, *settlement));
+    journal.settle(settlements).await.map_err(cannot_settle)?;
+
+    let (payment, ours) = (journal.payment(), payment.intent().asset());
+    let mut fields = payments::fields(payment);
+    let (unpaid, paid): (Vec<_>, Vec<_>) =
+        settled.into_iter().partition(|(_, it)| *it == Settlement::Unpaid);
+    for (name, group) in [("paid", paid), ("unpaid", unpaid)] {
         let amount: u64 = group.iter().map(|(record, _)| record.amount).sum();
         output
             .row(name, format_args!("{} in {} packets", units_of(amount, Some(ours)), group.len()));
@@ -109,12 +212,11 @@ fn report(payment: &Payment, groups: [(&str, &[(Record, Settlement)]); 2], outpu
     }
     output.row("in doubt", units_of(payment.history().totals().in_doubt, Some(ours)));
     Doubts::of(payment).print(ours, output);
-    output.note(match payment.state() {
-        PaymentState::Complete => "note: the payment is complete",
-        PaymentState::InDoubt => {
-            "note: the file does not name these packets; if it has all that arrived, add --rest-unpaid"
-        }
-        _ => "note: run the same `pay` again to send the rest",
-    });
-    output.event("done", fields);
+    let next = match payment.state() {
+        PaymentState::Complete => "nothing, since the payment is complete",
+        PaymentState::InDoubt => "look these packets up in your connector's log",
+        _ => "the same `pay`, which sends the rest",
+    };
+    output.row("next", next);
+    Ok(fields)
 }

@@ -9,7 +9,7 @@ use ilp_stream_tokio::{
 };
 use tokio::time::sleep;
 
-use super::town::{EXPIRY, MAX_PACKET, Town, amount, totals};
+use super::town::{MAX_PACKET, Town, amount, totals};
 use crate::harness::until;
 
 /// A number of kills, in place of 20.
@@ -55,11 +55,8 @@ async fn survive(database: Option<&str>, seed: u64, is_delivery: bool) -> (usize
     assert!(amount(&last, "in_doubt") <= cap * kills as u64, "seed {seed}: {last}");
     assert!(town.books()[0] <= most, "seed {seed}: {:?} is over {most}", town.books());
 
-    // A file's time is coarser than a packet's.
-    sleep(EXPIRY + Duration::from_millis(100)).await;
-    town.skip_clock_margin().await;
-    let (code, settled) = town.settle(&town.export(), &format!("--id {id} --rest-unpaid")).await;
-    assert_eq!((code, totals(&settled)), (0, town.books()), "seed {seed}: {settled}");
+    let settled = town.settle_from_the_books(&id).await;
+    assert_eq!(totals(&settled), town.books(), "seed {seed}: {settled}");
     let (code, done) = town.pay(&flags).finish().await;
     assert_eq!((code, totals(&done)), (0, town.books()), "seed {seed}: {done}");
     assert_eq!(town.books()[usize::from(is_delivery)], goal, "seed {seed}");

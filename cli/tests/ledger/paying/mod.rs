@@ -3,6 +3,7 @@
 mod commands;
 mod kills;
 mod library;
+mod settling;
 mod town;
 
 use crate::harness::Cluster;
@@ -33,7 +34,8 @@ on_each_store!(
     kills::a_payer_that_is_killed_at_random_never_pays_twice,
     kills::three_processes_start_one_id_and_it_is_paid_once,
     commands::a_complete_payment_needs_no_receiver_and_its_id_is_taken,
-    commands::doubts_are_listed_and_settled_only_as_far_as_is_safe,
+    settling::doubts_are_listed_and_settled_only_as_far_as_is_safe,
+    settling::one_file_settles_every_payment_or_none,
     library::a_journal_keeps_every_field_and_pages_through_payments,
     library::a_journal_has_one_holder_and_lets_nothing_but_its_intent_leave,
 );

@@ -10,8 +10,9 @@ use ilp_stream_sim::stack::Connector;
 use ilp_stream_tokio::{Asset, Ratio, runtime};
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::time::sleep;
 
-use crate::harness::{Books, command, until};
+use crate::harness::{Books, command, server_secret, until};
 
 pub(super) const MAX_PACKET: u64 = 1000;
 /// The receiver's units for each of the payer's.
@@ -26,7 +27,9 @@ pub(super) struct Town {
     pub(super) receiver: Option<Running>,
     /// The payer's ledger.
     ledger: String,
-    link: String,
+    receivers_ledger: String,
+    /// The link of every command that is started from now on.
+    pub(super) link: String,
 }
 
 /// Dropping it kills the process.
@@ -61,23 +64,29 @@ impl Running {
 impl Town {
     /// The payer's ledger is a new file, unless `database` is given.
     pub(super) async fn new(database: Option<&str>) -> Self {
+        Self::with_ledgers([database, None]).await
+    }
+
+    /// The payer's and the receiver's ledger, or `None` for a new file.
+    pub(super) async fn with_ledgers([payers, receivers]: [Option<&str>; 2]) -> Self {
         let builder = Connector::builder().asset(Asset::new("USD", 2)).max_packet(MAX_PACKET);
         let builder = builder.account("shop", Asset::new("EUR", 2), PRICE);
         let connector = builder.delay(Duration::from_millis(2)).start(runtime()).unwrap();
         let link =
             format!("btp+ws://{}", connector.listen_btp(([127, 0, 0, 1], 0).into()).await.unwrap());
         let folder = TempDir::new().unwrap();
-        let ledger =
-            database.map_or(folder.path().join("payer.db").display().to_string(), String::from);
+        let [ledger, receivers_ledger] =
+            [(payers, "payer.db"), (receivers, "shop.db")].map(|(url, name)| {
+                let path = folder.path().join(name).display().to_string();
+                url.unwrap_or_else(|| Books(&path).init().0).to_owned()
+            });
+        let pointer = String::new();
         let mut town =
-            Self { connector, folder, pointer: String::new(), receiver: None, ledger, link };
-        if database.is_none() {
-            Books(&town.ledger).init();
-        }
-        Books(&town.receivers_ledger()).init();
+            Self { connector, folder, pointer, receiver: None, ledger, receivers_ledger, link };
 
         let mut receive = town.command("receive --stateless --spsp 0 --token shop");
-        receive.args(["--ledger", &town.receivers_ledger()]);
+        receive.args(["--ledger", town.receivers_ledger()]);
+        receive.env("ILP_STREAM_SERVER_SECRET", server_secret().to_base64());
         let mut receiver = Running::start(receive);
         let mut lines = BufReader::new(receiver.0.stdout.take().unwrap()).lines();
         let reading = tokio::task::spawn_blocking(move || {
@@ -95,8 +104,8 @@ impl Town {
         &self.ledger
     }
 
-    pub(super) fn receivers_ledger(&self) -> String {
-        self.folder.path().join("shop.db").display().to_string()
+    pub(super) fn receivers_ledger(&self) -> &str {
+        &self.receivers_ledger
     }
 
     pub(super) fn command(&self, arguments: &str) -> Command {
@@ -114,13 +123,35 @@ impl Town {
         Running::start(pay)
     }
 
-    /// `settle`, from a file that holds `text`.
-    pub(super) async fn settle(&self, text: &str, flags: &str) -> (i32, Value) {
-        let path = self.folder.path().join("paid.csv");
-        std::fs::write(&path, text).unwrap();
+    /// `settle`, with each flag's text in a file.
+    pub(super) async fn settle(&self, files: &[(&str, &str)], flags: &str) -> (i32, Value) {
         let mut settle = self.command(&format!("settle {flags}"));
-        settle.args(["--ledger", &self.ledger, "--paid"]).arg(path);
+        settle.args(["--ledger", &self.ledger]);
+        for (flag, text) in files {
+            let path = self.folder.path().join(format!("file{flag}"));
+            std::fs::write(&path, text).unwrap();
+            settle.arg(flag).arg(path);
+        }
         Running::start(settle).finish().await
+    }
+
+    /// Waits out the doubts of `id`, and settles them all: those that were paid from the
+    /// receiver's export, and the rest from the connector's books. Gives the `done` event.
+    pub(super) async fn settle_from_the_books(&self, id: &str) -> Value {
+        // A file's time is coarser than a packet's.
+        sleep(EXPIRY + Duration::from_millis(100)).await;
+        self.skip_clock_margin().await;
+        let payment = self.listed(id).unwrap();
+        let doubts = payment["doubts"].as_array().unwrap().iter();
+        let mut unpaid: Vec<_> = doubts.map(|it| it["condition"].as_str().unwrap()).collect();
+        for transfer in self.connector.transfers() {
+            let paid = transfer.condition.to_string();
+            unpaid.retain(|condition| *condition != paid);
+        }
+        let files = [("--paid", &*self.export()), ("--unpaid", &unpaid.join("\n"))];
+        let (code, done) = self.settle(&files, &format!("--id {id}")).await;
+        assert_eq!((code, &done["in_doubt"]), (0, &"0".into()), "{done}");
+        done
     }
 
     /// Makes every doubt look as it will once the margin for clocks has passed too.
@@ -138,7 +169,7 @@ impl Town {
     }
 
     pub(super) fn export(&self) -> String {
-        Books(&self.receivers_ledger()).text(&["--csv"])
+        Books(&self.receivers_ledger).text(&["--csv"])
     }
 
     /// The `payment` event of `id`.
@@ -162,4 +193,10 @@ pub(super) fn amount(event: &Value, field: &str) -> u64 {
 #[track_caller]
 pub(super) fn totals(event: &Value) -> [u64; 2] {
     [amount(event, "sent"), amount(event, "delivered")]
+}
+
+#[track_caller]
+pub(super) fn assert_refused((code, last): (i32, Value), expected: i32, words: &str) {
+    let says = last["message"].as_str().is_some_and(|message| message.contains(words));
+    assert!(code == expected && says, "exit {code}: {last}");
 }
