@@ -3,6 +3,7 @@
 mod commands;
 mod kills;
 mod library;
+mod proxies;
 mod settling;
 mod town;
 
