@@ -82,6 +82,12 @@ impl Error {
         Self::refused(format_args!("the ledger holds a malformed {what}"))
     }
 
+    /// The same fault, with `secret` left out of its text.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn without(self, secret: &str) -> Self {
+        Self { message: self.message.replace(secret, "..."), ..self }
+    }
+
     /// The same fault, met during a commit.
     pub(crate) fn in_doubt(self) -> Self {
         let message = format!("{self} (during a commit, whose outcome is unknown)");

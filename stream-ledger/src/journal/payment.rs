@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ilp_stream_tokio::{
     Asset, Condition, Goal, Timestamp, Totals,
-    journal::{Entry, History, Record},
+    journal::{Breach, Entry, History, Record},
     packet::Printable,
 };
 
@@ -54,7 +54,7 @@ impl Intent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PaymentState {
-    /// Another attempt would send more.
+    /// Part of it is still to be sent.
     Incomplete,
     /// It has open records. So has one that is being paid at this moment.
     InDoubt,
@@ -175,7 +175,7 @@ impl Reader {
         p.id, p.number, p.attempt, p.destination, p.goal, CAST(p.amount AS text), p.sent_code,
         CAST(p.sent_scale AS bigint), CAST(p.sent AS text), CAST(p.delivered AS text),
         CAST(p.assumed AS text), p.delivered_code, CAST(p.delivered_scale AS bigint), p.rate_floor,
-        p.high_rate, p.updated_at, r.condition, CAST(r.amount AS text),
+        p.high_rate, p.breach, p.updated_at, r.condition, CAST(r.amount AS text),
         CAST(r.min_delivery AS text), r.expires_at";
 
     pub(super) fn push(&mut self, row: &mut Columns<'_>) -> Result<(), Error> {
@@ -211,14 +211,27 @@ impl Reader {
                 [floor, high].map(|it| it.parse().map_err(|_| Error::damaged("rate")));
             history = history.terms(floor?, high?, scale.map(|scale| Asset::new(&code, scale)));
         }
+        if let Some(name) = row.word()? {
+            let breach = BREACHES.into_iter().find(|&it| breach_name(it) == name);
+            history = history.breached(breach.ok_or_else(|| Error::damaged("breach"))?);
+        }
         Ok(Payment { id, number, attempt, intent, history, updated_at: row.time()? })
+    }
+}
+
+const BREACHES: [Breach; 2] = [Breach::Underdelivered, Breach::UnreadableReplies];
+
+fn breach_name(breach: Breach) -> &'static str {
+    match breach {
+        Breach::Underdelivered => "underdelivered",
+        Breach::UnreadableReplies => "unreadable_replies",
     }
 }
 
 impl Change {
     /// The columns that an update sets, in this order: `sent`, `delivered`, `assumed`,
-    /// `rate_floor`, `high_rate` and `delivered_code`; and then `delivered_scale`.
-    pub(super) fn columns(&self) -> ([Option<String>; 6], Option<i16>) {
+    /// `rate_floor`, `high_rate`, `breach` and `delivered_code`; and then `delivered_scale`.
+    pub(super) fn columns(&self) -> ([Option<String>; 7], Option<i16>) {
         let history = &self.after.history;
         let (totals, asset) = (history.totals(), history.receiver_asset());
         let [sent, delivered, assumed] =
@@ -226,14 +239,20 @@ impl Change {
         let [floor, high] = [history.rate_floor(), history.high_rate()]
             .map(|it| it.map(|rate| format!("{rate:#}")));
         let code = asset.map(|asset| crate::store::text::to_sql(asset.code()));
-        ([sent, delivered, assumed, floor, high, code], asset.map(|asset| asset.scale().into()))
+        let breach = history.breach().map(|breach| breach_name(breach).into());
+        (
+            [sent, delivered, assumed, floor, high, breach, code],
+            asset.map(|asset| asset.scale().into()),
+        )
     }
 }
 
-/// A write that was fenced off.
+/// A write that was fenced off. It is not retryable, since a ledger that was put back to an earlier
+/// state looks just the same.
 pub(super) fn taken_over() -> Error {
-    Error::failed(
-        "another process has taken this payment over, or a write failed before; open it again",
+    Error::refused(
+        "another process has taken this payment over, a write failed before, or the ledger is no \
+         longer the one that it began in",
     )
 }
 

@@ -1,5 +1,5 @@
 //! A journal in a PostgreSQL ledger. Its lock is an advisory lock of the very session that writes,
-//! so the two are lost together.
+//! so the two are lost together. That session is [held](Session::hold), so no pooler shares it.
 
 use futures_util::future::try_join;
 use tokio_postgres::types::{ToSql, Type};
@@ -26,15 +26,15 @@ const TRY_LOCK: &str = "
 const WRITE: &str = "
     WITH fence AS (
         UPDATE payments SET sent = $1::numeric, delivered = $2::numeric, assumed = $3::numeric,
-            rate_floor = $4, high_rate = $5, delivered_code = $6, delivered_scale = $7,
-            updated_at = $8
-        WHERE number = $9 AND attempt = $10 RETURNING number
+            rate_floor = $4, high_rate = $5, breach = $6, delivered_code = $7,
+            delivered_scale = $8, updated_at = $9
+        WHERE number = $10 AND attempt = $11 RETURNING number
     ), closed AS (
         DELETE FROM open_records
-        WHERE payment = (SELECT number FROM fence) AND condition = ANY($11)
+        WHERE payment = (SELECT number FROM fence) AND condition = ANY($12)
     ), opened AS (
         INSERT INTO open_records
-        SELECT number, new.* FROM fence, unnest($12, $13::numeric[], $14::numeric[], $15) AS new
+        SELECT number, new.* FROM fence, unnest($13, $14::numeric[], $15::numeric[], $16) AS new
     )
     SELECT number FROM fence";
 
@@ -42,7 +42,7 @@ type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 
 pub(super) async fn read(session: &Session, selection: &Selection) -> Result<Vec<Payment>, Error> {
     let ((sql, value), mut reader) = (selection.query(), Reader::default());
-    session.query(&sql, &[(&value, Type::TEXT)], |row| reader.push(row)).await?;
+    session.read(&sql, &[(&value, Type::TEXT)], |row| reader.push(row)).await?;
     Ok(reader.0)
 }
 
@@ -60,9 +60,9 @@ pub(super) async fn create(session: &Session, id: &str, intent: &Intent) -> Resu
     commit(session, INSERT, &values).await.map(drop)
 }
 
-pub(super) async fn try_lock(session: &Session, number: i64) -> Result<bool, Error> {
-    let taken =
-        session.query(TRY_LOCK, &[(&number, Type::INT8)], |row| row.integer::<u8>()).await?;
+pub(super) async fn try_lock(session: &mut Session, number: i64) -> Result<bool, Error> {
+    session.hold().await?;
+    let taken = session.read(TRY_LOCK, &[(&number, Type::INT8)], |row| row.integer::<u8>()).await?;
     Ok(taken == [1])
 }
 
@@ -102,9 +102,7 @@ async fn commit(
     sql: &str,
     values: &Parameters<'_>,
 ) -> Result<Option<i64>, Error> {
-    let client = &session.client;
-    let steps =
-        try_join(client.batch_execute("START TRANSACTION"), client.query_typed(sql, values));
+    let steps = try_join(session.begin(), session.client.query_typed(sql, values));
     let ((), rows) = session.commit_after(steps).await?;
     Ok(parse_all(&rows, |row| row.integer())?.pop())
 }

@@ -64,15 +64,16 @@ pub(super) async fn begin_attempt(store: &Sqlite, number: i64) -> Result<Option<
 pub(super) async fn write(store: &Sqlite, change: Change) -> Result<Payment, Error> {
     const UPDATE: &str = "
         UPDATE payments SET sent = ?, delivered = ?, assumed = ?, rate_floor = ?, high_rate = ?,
-            delivered_code = ?, delivered_scale = ?, updated_at = ?
+            breach = ?, delivered_code = ?, delivered_scale = ?, updated_at = ?
         WHERE number = ? AND attempt = ?";
     let writing = move |connection: &mut rusqlite::Connection| {
         let (transaction, Payment { number, attempt, updated_at, .. }) =
             (begin(connection)?, &change.after);
-        let (([sent, delivered, assumed, floor, high, code], scale), time) =
+        let (([sent, delivered, assumed, floor, high, breach, code], scale), time) =
             (change.columns(), updated_at.unix_millis());
-        let values =
-            params![sent, delivered, assumed, floor, high, code, scale, time, number, attempt];
+        let values = params![
+            sent, delivered, assumed, floor, high, breach, code, scale, time, number, attempt
+        ];
         if execute(&transaction, UPDATE, values)? == 0 {
             return Err(taken_over());
         }

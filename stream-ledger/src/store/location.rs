@@ -35,12 +35,33 @@ impl Location {
             {
                 database(rest)
             }
-            None if !["host=", "dbname=", "password="].iter().any(|key| lossy.contains(key)) => {
-                file(text.as_ref())
-            }
-            _ => Err(Error::invalid("it must be a file path or a postgres:// URL")),
+            None if !Self::may_hold_password(text.as_ref()) => file(text.as_ref()),
+            _ => Err(Error::invalid(
+                "it must be a postgres://USER:PASSWORD@HOST/DATABASE URL, or the path of a file \
+                 whose name does not look like a database's login",
+            )),
         };
         place.map(Self)
+    }
+
+    /// Whether `text` looks like a database's login, however mistyped, and so must not be shown.
+    ///
+    /// ```
+    /// use ilp_stream_ledger::Location;
+    ///
+    /// assert!(Location::may_hold_password("postgres:/ann:secret@db/books"));
+    /// assert!(Location::may_hold_password("user=ann password = secret"));
+    /// assert!(!Location::may_hold_password("backups/books-12:00.db"));
+    /// ```
+    pub fn may_hold_password(text: impl AsRef<OsStr>) -> bool {
+        // What is on the disk has its name for a reason, so only the rest is judged.
+        let path = Path::new(text.as_ref());
+        let there = path.ancestors().find(|it| it.exists()).unwrap_or(Path::new(""));
+        let rest = path.strip_prefix(there).unwrap_or(path).to_string_lossy().to_lowercase();
+        let is_before = |mark, later| rest.split_once(mark).is_some_and(|it| it.1.contains(later));
+        rest.contains('=')
+            || [(':', '@'), (':', '/'), ('@', '/')].into_iter().any(|(a, b)| is_before(a, b))
+            || (rest.contains("postgres") && rest.contains(':'))
     }
 
     /// The absolute path of a SQLite ledger.

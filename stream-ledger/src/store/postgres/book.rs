@@ -3,10 +3,13 @@
 //! The driver sends each request when its future is first polled, and the joins poll in order. So
 //! each join is one pipelined round trip, as long as no future waits before it has sent.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::LazyLock,
+};
 
 use tokio_postgres::{
-    Client, Row, Statement,
+    Client, Row,
     types::{ToSql, Type},
 };
 
@@ -39,7 +42,7 @@ const FIND_BOOKED: &str = "
 
 /// Each step reads all that the one before gives, which fixes their order: the feed is locked last.
 /// It gives the conditions that were there already.
-fn insert_packets() -> String {
+static INSERT_PACKETS: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH inserted AS (
              INSERT INTO packets (condition, packet_id, amount, asset_code, asset_scale, tag,
@@ -70,42 +73,12 @@ fn insert_packets() -> String {
          WHERE (SELECT count(*) FROM inserted) < cardinality($1)
              AND condition NOT IN (SELECT condition FROM inserted)"
     )
-}
+});
 
-#[derive(Clone)]
-pub(super) struct Statements {
-    lock_invoices: Statement,
-    lock_counters: Statement,
-    load_counters: Statement,
-    find_booked: Statement,
-    insert_packets: Statement,
-}
-
-impl Statements {
-    async fn of(session: &mut Session) -> Result<Self, Error> {
-        if let Some(statements) = &session.statements {
-            return Ok(statements.clone());
-        }
-        let select = invoices::SELECT;
-        let lock_invoices = format!("{select} WHERE tag = ANY($1::text[]) ORDER BY tag FOR UPDATE");
-        let prepare = async |sql: &str| within(CALL_TIMEOUT, session.client.prepare(sql)).await;
-        let statements = Self {
-            lock_invoices: prepare(&lock_invoices).await?,
-            lock_counters: prepare(LOCK_COUNTERS).await?,
-            load_counters: prepare(LOAD_COUNTERS).await?,
-            find_booked: prepare(FIND_BOOKED).await?,
-            insert_packets: prepare(&insert_packets()).await?,
-        };
-        Ok(session.statements.insert(statements).clone())
-    }
-}
-
-pub(super) async fn book(session: &mut Session, batch: &Batch) -> Result<Vec<Decision>, Error> {
-    let statements = Statements::of(session).await?;
-    let loaded = within(CALL_TIMEOUT, begin_and_load(&session.client, &statements, batch)).await?;
+pub(super) async fn book(session: &Session, batch: &Batch) -> Result<Vec<Decision>, Error> {
+    let loaded = within(CALL_TIMEOUT, begin_and_load(session, batch)).await?;
     let mut posting = batch.post(loaded, now());
-    let replays =
-        session.commit_after(write(&session.client, &statements, batch, &posting)).await?;
+    let replays = session.commit_after(write(&session.client, batch, &posting)).await?;
     let replays = parse_all(&replays, |row| row.condition()).map_err(Error::in_doubt)?;
     let replays: HashSet<_> = replays.into_iter().collect();
     for (entry, decision) in batch.entries.iter().zip(&mut posting.decisions) {
@@ -118,9 +91,9 @@ pub(super) async fn book(session: &mut Session, batch: &Batch) -> Result<Vec<Dec
 
 /// The row that it rewrites makes the commit wait for the disk and the standby, as a booking's
 /// does.
-pub(super) async fn rehearse(session: &mut Session) -> Result<Rehearsal, Error> {
-    let (statements, batch) = (Statements::of(session).await?, Batch::for_rehearsal());
-    session.run("START TRANSACTION").await?;
+pub(super) async fn rehearse(session: &Session) -> Result<Rehearsal, Error> {
+    let batch = Batch::for_rehearsal();
+    within(CALL_TIMEOUT, session.begin()).await?;
     let rewrite = "UPDATE ilp_stream_ledger SET version = version RETURNING version::int8";
     for version in session.query(rewrite, &[], |row| row.integer()).await? {
         known_schema(version)?;
@@ -130,35 +103,38 @@ pub(super) async fn rehearse(session: &mut Session) -> Result<Rehearsal, Error> 
     let booked = tokio::try_join!(
         biased;
         session.run(&mark),
-        within(CALL_TIMEOUT, write(&session.client, &statements, &batch, &posting)),
+        within(CALL_TIMEOUT, write(&session.client, &batch, &posting)),
     );
     session.commit_after(session.client.batch_execute("ROLLBACK TO rehearsal")).await?;
     Ok(booked.map_or_else(Rehearsal::Refused, |_| Rehearsal::Passed))
 }
 
-async fn begin_and_load<'a>(
-    client: &Client,
-    statements: &Statements,
-    batch: &'a Batch,
-) -> Result<Loaded<'a>, Error> {
-    let begin = format!("BEGIN; SELECT pg_advisory_xact_lock({}); {SHARE_GATE}", batch.id.0);
+async fn begin_and_load<'a>(session: &Session, batch: &'a Batch) -> Result<Loaded<'a>, Error> {
+    let lock = format!("SELECT pg_advisory_xact_lock({}); {SHARE_GATE}", batch.id.0);
+    let lock_invoices = format!("{} WHERE tag = ANY($1) ORDER BY tag FOR UPDATE", invoices::SELECT);
     let (tags, keys) = (column(batch.tags(), to_sql), batch.counter_keys());
     let counters = column(&keys, |key| key.as_bytes());
     let conditions = column(&batch.entries, |entry| &entry.condition.as_bytes()[..]);
     let needs_check = batch.entries.iter().any(|entry| batch.needs_check(entry, false));
-    let query = async |is_needed, statement, parameters: &[&(dyn ToSql + Sync)]| match is_needed {
-        true => client.query(statement, parameters).await,
+    let query = async |is_needed, sql, parameters: &[(&(dyn ToSql + Sync), Type)]| match is_needed {
+        true => session.client.query_typed(sql, parameters).await,
         false => Ok(Vec::new()),
     };
-    let (by_tag, by_key) = ([&tags as _], [&counters as _]);
-    let by_condition = [&conditions as _, &needs_check as _, &tags as _];
-    let ((), invoices, _, counters, booked) = tokio::try_join!(
+    let by_tag = [(&tags as _, Type::TEXT_ARRAY)];
+    let by_key = [(&counters as _, Type::BYTEA_ARRAY)];
+    let by_condition = [
+        (&conditions as _, Type::BYTEA_ARRAY),
+        (&needs_check as _, Type::BOOL),
+        (&tags as _, Type::TEXT_ARRAY),
+    ];
+    let ((), (), invoices, _, counters, booked) = tokio::try_join!(
         biased;
-        client.batch_execute(&begin),
-        query(!tags.is_empty(), &statements.lock_invoices, &by_tag),
-        query(!keys.is_empty(), &statements.lock_counters, &by_key),
-        query(!keys.is_empty(), &statements.load_counters, &by_key),
-        query(needs_check || !tags.is_empty(), &statements.find_booked, &by_condition),
+        session.begin(),
+        session.client.batch_execute(&lock),
+        query(!tags.is_empty(), &*lock_invoices, &by_tag),
+        query(!keys.is_empty(), LOCK_COUNTERS, &by_key),
+        query(!keys.is_empty(), LOAD_COUNTERS, &by_key),
+        query(needs_check || !tags.is_empty(), FIND_BOOKED, &by_condition),
     )?;
     if counters.len() != keys.len() {
         return Err(Error::damaged("receipt counter"));
@@ -174,31 +150,33 @@ async fn begin_and_load<'a>(
 /// Gives the conditions that the insert found to be replays.
 async fn write(
     client: &Client,
-    statements: &Statements,
     batch: &Batch,
     posting: &Posting<'_>,
 ) -> Result<Vec<Row>, tokio_postgres::Error> {
     let entries: Vec<&Entry> = column(&posting.rows, |(at, _)| &batch.entries[*at]);
-    let columns: [&(dyn ToSql + Sync); 13] = [
-        &column(&entries, |entry| &entry.condition.as_bytes()[..]),
-        &column(&entries, |entry| &entry.packet_id[..]),
-        &column(&entries, |entry| entry.amount.to_string()),
-        &column(&entries, |entry| to_sql(entry.asset.code())),
-        &column(&entries, |entry| i16::from(entry.asset.scale())),
-        &column(&entries, |entry| entry.tag.as_deref().map(to_sql)),
-        &column(&entries, |entry| entry.receipt_nonce.as_ref().map(|nonce| &nonce[..])),
-        &column(&entries, |entry| entry.time.unix_millis()),
-        &column(&entries, |entry| &entry.connection_id),
-        &column(&entries, |entry| entry.memo.as_deref().map(to_sql)),
-        &column(&posting.rows, |(_, shares)| shares.as_deref()),
-        &batch.id.0,
-        &now().unix_millis(),
+    let columns: [(&(dyn ToSql + Sync), _); 13] = [
+        (&column(&entries, |it| &it.condition.as_bytes()[..]), Type::BYTEA_ARRAY),
+        (&column(&entries, |it| &it.packet_id[..]), Type::BYTEA_ARRAY),
+        (&column(&entries, |it| it.amount.to_string()), Type::TEXT_ARRAY),
+        (&column(&entries, |it| to_sql(it.asset.code())), Type::TEXT_ARRAY),
+        (&column(&entries, |it| i16::from(it.asset.scale())), Type::INT2_ARRAY),
+        (&column(&entries, |it| it.tag.as_deref().map(to_sql)), Type::TEXT_ARRAY),
+        (
+            &column(&entries, |it| it.receipt_nonce.as_ref().map(|nonce| &nonce[..])),
+            Type::BYTEA_ARRAY,
+        ),
+        (&column(&entries, |it| it.time.unix_millis()), Type::INT8_ARRAY),
+        (&column(&entries, |it| &it.connection_id), Type::TEXT_ARRAY),
+        (&column(&entries, |it| it.memo.as_deref().map(to_sql)), Type::TEXT_ARRAY),
+        (&column(&posting.rows, |(_, shares)| shares.as_deref()), Type::TEXT_ARRAY),
+        (&batch.id.0, Type::INT8),
+        (&now().unix_millis(), Type::INT8),
     ];
     let ((), (), replays, ()) = tokio::try_join!(
         biased;
         invoices::save(client, &posting.invoices),
         save_counters(client, &posting.counters),
-        client.query(&statements.insert_packets, &columns),
+        client.query_typed(&INSERT_PACKETS, &columns),
         invoices::announce(client, &posting.announced),
     )?;
     Ok(replays)

@@ -1,8 +1,12 @@
-//! Reaches one of a URL's hosts. The driver times only the TCP handshake, so a host that accepts
-//! and then stays silent would keep the others from being tried. Here each address is timed by
-//! itself, up to the end of the login, as libpq does it.
+//! Reaches one of a URL's hosts. Each address is timed by itself, up to the end of the login, as
+//! libpq does it. So a host that accepts and then stays silent keeps no other from being tried.
 
-use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{
+    net::IpAddr,
+    path::Path,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use ilp_stream_tokio::{rng, sans_io::rand_core::Rng};
 use rustls::{
@@ -10,24 +14,29 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_postgres::{
-    Client, Connection, Socket,
-    config::{LoadBalanceHosts, SslMode},
+    config::{LoadBalanceHosts, SslMode, TargetSessionAttrs},
+    error::SqlState,
     tls::MakeTlsConnect,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Target, target::Host, within};
-use crate::{Error, store::CALL_TIMEOUT};
+use super::{Session, Target, socket::Socket, target::Host, within};
+use crate::{
+    Error, ErrorKind,
+    store::{CALL_TIMEOUT, Opening},
+};
 
 /// The time that an address gets while there are others to try, unless the URL gives one.
 const TURN: Duration = Duration::from_millis(2500);
 
-type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
+/// A user's name that is longer may be a name and a password with no colon between them.
+const MAX_SHOWN_USER_LEN: usize = 4;
 
 pub(super) async fn connect(
     target: &Target,
     tls: &MakeRustlsConnect,
-) -> Result<(Client, Connection<Socket, Stream>), Error> {
+    opening: Opening,
+) -> Result<Session, Error> {
     let mut hosts: Vec<_> = target.hosts.iter().collect();
     let is_random = target.config.get_load_balance_hosts() == LoadBalanceHosts::Random;
     shuffle_if(is_random, &mut hosts);
@@ -47,19 +56,55 @@ pub(super) async fn connect(
         };
         shuffle_if(is_random, &mut addresses);
         for (at, address) in addresses.iter().enumerate() {
-            let mut config = target.config.clone();
-            config.host(&host.name).port(host.port);
-            if let Some(address) = *address {
-                config.hostaddr(address);
-            }
             let is_last = is_last_host && at + 1 == addresses.len();
-            match within(limit(is_last), config.connect(tls.clone())).await {
+            match within(limit(is_last), log_in(target, host, *address, tls, opening)).await {
                 Ok(connected) => return Ok(connected),
                 Err(error) => failure = error,
             }
         }
     }
-    Err(failure)
+    let user = target.config.get_user().filter(|user| user.len() > MAX_SHOWN_USER_LEN);
+    Err(user
+        .filter(|_| failure.kind() != ErrorKind::Missing)
+        .into_iter()
+        .fold(failure, Error::without))
+}
+
+async fn log_in(
+    target: &Target,
+    host: &Host,
+    address: Option<IpAddr>,
+    tls: &MakeRustlsConnect,
+    opening: Opening,
+) -> Result<Session, Error> {
+    let config = &target.config;
+    let socket = Socket::connect(host, address, config).await;
+    let socket = socket.map_err(|error| Error::failed(format_args!("cannot connect: {error}")))?;
+    let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut tls.clone(), &host.name);
+    let is_logged_in = socket.is_logged_in.clone();
+    let (client, connection) = match config.connect_raw(socket, tls.map_err(Error::refused)?).await
+    {
+        Err(error)
+            if opening == Opening::Existing
+                && error.code() == Some(&SqlState::INVALID_CATALOG_NAME) =>
+        {
+            return Err(Error::missing(target));
+        }
+        other => other?,
+    };
+    is_logged_in.store(true, Relaxed);
+    let session = Session::start(client, connection);
+    let (read_only, otherwise) = match config.get_target_session_attrs() {
+        TargetSessionAttrs::ReadWrite => ("off", "the database does not allow writes"),
+        TargetSessionAttrs::ReadOnly => ("on", "the database is not read-only"),
+        _ => return Ok(session),
+    };
+    let row = session.client.query_typed_one("SHOW transaction_read_only", &[]).await?;
+    if row.try_get::<_, &str>(0)? == read_only {
+        Ok(session)
+    } else {
+        Err(Error::failed(otherwise))
+    }
 }
 
 /// `None` stands for a Unix socket.

@@ -3,11 +3,11 @@
 use futures_util::future::try_join;
 use tokio_postgres::{Client, types::Type};
 
-use super::{CLOSE_GATE, LOCK_FEED, Session, column};
+use super::{CLOSE_GATE, LOCK_FEED, Session, column, within};
 use crate::{
     Error, Invoice,
     books::now,
-    store::{PAGE_LEN, rows, text::to_sql},
+    store::{CALL_TIMEOUT, PAGE_LEN, rows, text::to_sql},
 };
 
 pub(super) const SELECT: &str = "
@@ -22,7 +22,7 @@ const SAVE: &str = "
 
 pub(super) async fn load(session: &Session, tag: &str) -> Result<Option<Invoice>, Error> {
     let sql = format!("{SELECT} WHERE tag = $1");
-    Ok(session.query(&sql, &[(&to_sql(tag), Type::TEXT)], rows::invoice).await?.pop())
+    Ok(session.read(&sql, &[(&to_sql(tag), Type::TEXT)], rows::invoice).await?.pop())
 }
 
 pub(super) async fn save(
@@ -64,13 +64,15 @@ pub(super) async fn create(session: &Session, mut invoice: Invoice) -> Result<In
     let account = [(&tag as _, Type::TEXT), (&code as _, Type::TEXT), (&scale as _, Type::INT2)];
     let total =
         "SELECT received::text FROM totals WHERE (tag, asset_code, asset_scale) = ($1, $2, $3)";
-    let ((), earlier, mut received) = tokio::try_join!(
+    let by_tag = format!("{SELECT} WHERE tag = $1");
+    let ((), (), mut earlier, mut received) = tokio::try_join!(
         biased;
-        async { session.run(&format!("START TRANSACTION; {CLOSE_GATE}")).await },
-        load(session, &invoice.tag),
+        within(CALL_TIMEOUT, session.begin()),
+        session.run(CLOSE_GATE),
+        session.query(&by_tag, &account[..1], rows::invoice),
         session.query(total, &account, |row| row.amount()),
     )?;
-    if let Some(earlier) = earlier {
+    if let Some(earlier) = earlier.pop() {
         return session.run("ROLLBACK").await.map(|()| earlier);
     }
     invoice.received = received.pop().unwrap_or(0);
@@ -103,10 +105,10 @@ pub(super) async fn expire(session: &Session) -> Result<(), Error> {
         "{SELECT} WHERE status = 'open' AND expires_at <= {} ORDER BY expires_at LIMIT {PAGE_LEN}",
         now.unix_millis()
     );
-    if session.query(&due, &[], |_| Ok(())).await?.is_empty() {
+    if session.read(&due, &[], |_| Ok(())).await?.is_empty() {
         return Ok(());
     }
-    session.run("START TRANSACTION").await?;
+    within(CALL_TIMEOUT, session.begin()).await?;
     let locking = format!("{due} FOR UPDATE SKIP LOCKED");
     let mut invoices = session.query(&locking, &[], rows::invoice).await?;
     invoices.retain_mut(|invoice| invoice.review(now));

@@ -16,6 +16,7 @@ mod invoices;
 mod read;
 mod schema;
 mod session;
+mod socket;
 mod target;
 mod void;
 
@@ -51,8 +52,7 @@ pub(crate) struct Postgres {
 /// Runs a call on the store's session, and keeps that only if the call works.
 macro_rules! on_session {
     ($store:ident, $session:ident => $call:expr) => {{
-        #[allow(unused_mut, reason = "some calls prepare statements")]
-        let mut $session = $store.take_session().await?;
+        let $session = $store.take_session().await?;
         let result = $call.await?;
         $store.put_back($session);
         Ok(result)
@@ -62,7 +62,7 @@ macro_rules! on_session {
 impl Postgres {
     pub(super) async fn open(target: &Target, opening: Opening) -> Result<Self, Error> {
         let tls = connect::tls(target)?;
-        let session = Session::open(target, &tls).await?;
+        let session = connect::connect(target, &tls, opening).await?;
         schema::prepare(&session, target, opening).await?;
         Ok(Self { target: target.clone(), tls, session: Some(session) })
     }
@@ -71,7 +71,7 @@ impl Postgres {
         if let Some(session) = self.session.take().filter(|session| !session.client.is_closed()) {
             return Ok(session);
         }
-        let session = Session::open(&self.target, &self.tls).await?;
+        let session = connect::connect(&self.target, &self.tls, Opening::Existing).await?;
         schema::prepare(&session, &self.target, Opening::Existing).await.map(|()| session)
     }
 
@@ -84,12 +84,12 @@ impl Postgres {
     }
 
     pub(super) async fn book(&mut self, batch: Batch) -> Result<Vec<Decision>, Error> {
-        on_session!(self, session => book::book(&mut session, &batch))
+        on_session!(self, session => book::book(&session, &batch))
     }
 
     /// The size of a batch makes no difference here.
     pub(super) async fn rehearse(&mut self, _packets: usize) -> Result<Rehearsal, Error> {
-        on_session!(self, session => book::rehearse(&mut session))
+        on_session!(self, session => book::rehearse(&session))
     }
 
     pub(super) async fn void(&mut self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {

@@ -26,7 +26,7 @@ const TOTAL: &str = "
 
 pub(super) async fn last_packet(session: &Session) -> Result<i64, Error> {
     let sql = "SELECT coalesce(max(id), 0) FROM packets";
-    Ok(session.query(sql, &[], |row| row.integer()).await?.pop().unwrap_or(0))
+    Ok(session.read(sql, &[], |row| row.integer()).await?.pop().unwrap_or(0))
 }
 
 pub(super) async fn packets(
@@ -38,7 +38,7 @@ pub(super) async fn packets(
         "SELECT {PACKET}, {REST_OF_PACKET} FROM packets p WHERE id > $1 AND id <= $2
          ORDER BY id LIMIT {PAGE_LEN}"
     );
-    session.query(&sql, &[(&after, Type::INT8), (&last, Type::INT8)], rows::packet).await
+    session.read(&sql, &[(&after, Type::INT8), (&last, Type::INT8)], rows::packet).await
 }
 
 pub(super) async fn totals(
@@ -50,7 +50,7 @@ pub(super) async fn totals(
         "SELECT {TOTAL} FROM totals t WHERE ({ORDER}) > ($1, $2, $3) ORDER BY {ORDER} LIMIT {PAGE_LEN}"
     );
     let after = [(&tag as _, Type::TEXT), (&code as _, Type::TEXT), (&scale as _, Type::INT2)];
-    session.query(&sql, &after, rows::total).await
+    session.read(&sql, &after, rows::total).await
 }
 
 /// `OFFSET 0` keeps the planner from joining in any other way than by each event's range of ids.
@@ -70,6 +70,6 @@ pub(super) async fn events(session: &Session, mut page: EventPage) -> Result<Eve
     );
     let (position, packet) = page.start();
     let start = [(&position as _, Type::INT8), (&packet as _, Type::INT8)];
-    session.query(&sql, &start, |row| page.push(row)).await?;
+    session.read(&sql, &start, |row| page.push(row)).await?;
     Ok(page)
 }

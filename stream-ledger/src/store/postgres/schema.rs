@@ -24,7 +24,7 @@ const VERSION_2_TABLES: &str =
 /// Those who would change the tables take turns, and one may take as long as a migration does.
 /// Release 0.1 takes the same lock to connect.
 const LOCK_SCHEMA: &str = "
-    BEGIN; SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
+    SET LOCAL statement_timeout = 0; SET LOCAL enable_seqscan = on;
     SELECT pg_advisory_xact_lock(1229738067, 0)";
 
 /// A reader that keeps a table makes the migration fail in time, since everybody waits behind it.
@@ -65,6 +65,7 @@ pub(super) async fn prepare(
 /// One transaction, so a kill leaves the database as it was, or wholly changed.
 async fn change(session: &Session, target: &Target, opening: Opening) -> Result<(), Error> {
     let client = &session.client;
+    session.begin().await?;
     client.batch_execute(LOCK_SCHEMA).await?;
     let (first, schema): (&[&str], _) = match (survey(session).await?, opening) {
         (Contents::Ledger { .. }, Opening::New) => return Err(Error::exists(target)),

@@ -1,4 +1,7 @@
-//! One connection, with its settings made.
+//! One connection, and the transactions that everything on it runs in.
+//!
+//! A pooler may give each transaction to another of the server's sessions. So nothing here outlives
+//! its transaction: every one makes its own settings, and no statement is prepared under a name.
 
 use std::{
     future::poll_fn,
@@ -8,32 +11,39 @@ use std::{
     },
 };
 
-use futures_util::future::join;
-use tokio::{task::JoinHandle, time::timeout};
+use futures_util::future::{join, try_join3};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::JoinHandle,
+    time::timeout,
+};
 use tokio_postgres::{
-    AsyncMessage, Client,
+    AsyncMessage, Client, Connection,
     types::{ToSql, Type},
 };
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Target, book::Statements, connect::connect, parse_all, within};
+use super::{parse_all, within};
 use crate::{
     Error,
     store::{CALL_TIMEOUT, rows::Columns},
 };
 
+const START: &str = "START TRANSACTION ISOLATION LEVEL read committed";
+
 /// The server gives up before the client does, and frees the locks of a receiver that has gone
-/// silent. `synchronous_commit` is only ever raised, and is pinned so that no reload lowers it.
-/// Every query has an index, and a plan that was made while a table was small must use it too.
+/// silent. `synchronous_commit` is only ever raised. Every query has an index, and must use it even
+/// if the statistics are from when its table was small.
 const SETTINGS: &str = "
-    SET statement_timeout = '6s';
-    SET idle_in_transaction_session_timeout = '4s';
-    SET default_transaction_isolation = 'read committed';
-    SET client_min_messages = warning;
-    SET enable_seqscan = off;
-    SET jit = off;
-    SELECT set_config('synchronous_commit', CASE current_setting('synchronous_commit')
-        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)";
+    SELECT set_config('statement_timeout', '6s', true),
+        set_config('idle_in_transaction_session_timeout', '4s', true),
+        set_config('client_min_messages', 'warning', true),
+        set_config('enable_seqscan', 'off', true),
+        set_config('jit', 'off', true),
+        set_config('synchronous_commit', CASE current_setting('synchronous_commit')
+            WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, true)";
+
+/// The transaction that a held session waits in. It has no snapshot and no lock on a table.
+const WAIT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0";
 
 /// The server's source file that warns of a commit which the standby never confirmed. The
 /// warning has no code of its own, and its text is translated.
@@ -41,15 +51,17 @@ const REPLICATION_SOURCE: &str = "syncrep.c";
 
 pub(crate) struct Session {
     pub(crate) client: Client,
-    /// Prepared by the first booking.
-    pub(super) statements: Option<Statements>,
+    is_held: bool,
     was_unreplicated: Arc<AtomicBool>,
     driver: JoinHandle<()>,
 }
 
 impl Session {
-    pub(super) async fn open(target: &Target, tls: &MakeRustlsConnect) -> Result<Self, Error> {
-        let (client, mut connection) = connect(target, tls).await?;
+    pub(super) fn start<S, T>(client: Client, mut connection: Connection<S, T>) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         let was_unreplicated = Arc::new(AtomicBool::new(false));
         let flag = was_unreplicated.clone();
         // A notice is handed over before the reply that follows it is.
@@ -65,8 +77,43 @@ impl Session {
                 }
             }
         });
-        let session = Self { client, statements: None, was_unreplicated, driver };
-        session.run(SETTINGS).await.map(|()| session)
+        Self { client, is_held: false, was_unreplicated, driver }
+    }
+
+    /// Keeps one session of the server for this connection alone, so that it can hold a lock from
+    /// one commit to the next. From now on it is never seen outside a transaction, so a pooler
+    /// cannot lend that session out, and has to close it when this connection ends.
+    pub(crate) async fn hold(&mut self) -> Result<(), Error> {
+        if !std::mem::replace(&mut self.is_held, true) {
+            self.run(&format!("{START}; {WAIT}")).await?;
+        }
+        Ok(())
+    }
+
+    /// Begins a transaction.
+    pub(crate) async fn begin(&self) -> Result<(), tokio_postgres::Error> {
+        match self.is_held {
+            true => self.client.batch_execute(SETTINGS).await,
+            false => self.client.batch_execute(&format!("{START}; {SETTINGS}")).await,
+        }
+    }
+
+    async fn end(&self) -> Result<(), tokio_postgres::Error> {
+        match self.is_held {
+            true => self.client.batch_execute(&format!("COMMIT; {START}; {WAIT}")).await,
+            false => self.client.batch_execute("COMMIT").await,
+        }
+    }
+
+    /// Runs one statement that changes no row, as a whole transaction in one round trip.
+    pub(crate) async fn read<T>(
+        &self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+        parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let steps = try_join3(self.begin(), self.client.query_typed(sql, parameters), self.end());
+        parse_all(&within(CALL_TIMEOUT, steps).await?.1, parse)
     }
 
     /// Runs statements that have no parameters.
@@ -74,7 +121,7 @@ impl Session {
         within(CALL_TIMEOUT, self.client.batch_execute(sql)).await
     }
 
-    /// Runs one statement in one round trip.
+    /// Runs one statement of the transaction that has begun.
     pub(crate) async fn query<T>(
         &self,
         sql: &str,
@@ -92,9 +139,9 @@ impl Session {
         &self,
         last: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Error> {
-        match timeout(CALL_TIMEOUT, join(last, self.client.batch_execute("COMMIT"))).await {
-            // The server has refused a statement, which turns the COMMIT into a rollback.
-            Ok((Err(error), _)) if error.as_db_error().is_some() => Err(error.into()),
+        match timeout(CALL_TIMEOUT, join(last, self.end())).await {
+            // The server has refused a statement, and then ended the transaction by a rollback.
+            Ok((Err(error), Ok(()))) if is_from_server(&error) => Err(error.into()),
             Ok((Err(error), _) | (_, Err(error))) => Err(Error::from(error).in_doubt()),
             Ok(_) if self.was_unreplicated.swap(false, SeqCst) => {
                 Err(Error::failed("the wait for the synchronous standby was cancelled").in_doubt())
@@ -107,6 +154,12 @@ impl Session {
     pub(crate) async fn commit(&self) -> Result<(), Error> {
         self.commit_after(async { Ok(()) }).await
     }
+}
+
+/// A pooler that loses the server answers with an error of its own, whatever became of the commit.
+/// PgBouncer's has only a severity, a code and a message, while the server names its source file.
+fn is_from_server(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_some_and(|error| error.file().is_some())
 }
 
 /// The driver would otherwise wait for the replies of a server that may never send them.

@@ -56,6 +56,10 @@ impl Target {
         }
         let (login, place) = base.split_at(base.find('@').map_or(0, |at| at + 1));
         let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+        // Errors show hosts, databases and files, so a mistyped separator must not put a password there.
+        if place.contains('=') || database.contains(':') || query.split('&').any(has_run_on) {
+            return Err(malformed());
+        }
         let (mut ours, mut rest) = (read_authority(authority)?, Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=').filter(|(name, _)| OURS.contains(name)) {
@@ -94,6 +98,15 @@ impl Target {
             config.application_name("ilp-stream");
         }
         Ok(target)
+    }
+}
+
+/// Whether a parameter's value has swallowed the next parameter.
+fn has_run_on(parameter: &str) -> bool {
+    match parameter.split_once('=') {
+        Some(("password", _)) | None => false,
+        Some(("options", value)) => value.to_lowercase().contains("password="),
+        Some((_, value)) => value.contains('='),
     }
 }
 
@@ -146,7 +159,7 @@ fn decode(text: &str) -> String {
 fn malformed() -> Error {
     Error::invalid(
         "the PostgreSQL URL is malformed or has an unknown parameter; \
-         percent-encode any @, ? or / in its user name and password",
+         percent-encode any @, ?, /, : or = within its parts",
     )
 }
 
@@ -213,6 +226,11 @@ mod tests {
             "me:a/hunter2@db/books",
             "me:hunter2/books",
             "me@db/books?password=a&hunter2=b",
+            "me@db/books&password=hunter2",
+            "me@db/books password=hunter2",
+            "me@db;password=hunter2/books",
+            "me@db/books?host=db,password=hunter2",
+            "db/me:hunter2",
         ] {
             let shown = Target::parse(url)
                 .map_or_else(|error| error.to_string(), |target| target.to_string());

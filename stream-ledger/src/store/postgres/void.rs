@@ -12,12 +12,12 @@ use tokio_postgres::{
 use super::{
     CLOSE_GATE, LOCK_FEED, Session,
     book::{LOAD_COUNTERS, save_counters},
-    column, invoices,
+    column, invoices, within,
 };
 use crate::{
     BookingId, Error,
     books::{Account, Counter, CounterKey, Reversal, VoidPacket, VoidShare, now},
-    store::{rows, text::to_sql},
+    store::{CALL_TIMEOUT, rows, text::to_sql},
 };
 
 /// A batch holds its lock before its `COMMIT` is sent, and until it has ended one way or the other.
@@ -105,7 +105,7 @@ async fn begin_and_mark(session: &Session, voids: &[BookingId]) -> Result<Vec<Vo
     let keys = [(&conditions as _, Type::BYTEA_ARRAY), (&batches as _, Type::INT8_ARRAY)];
     let ((), _, (), packets) = tokio::try_join!(
         biased;
-        session.run("START TRANSACTION"),
+        within(CALL_TIMEOUT, session.begin()),
         session.query(AWAIT_BATCHES, &keys[1..], |_| Ok(())),
         session.run(CLOSE_GATE),
         session.query(MARK, &keys, rows::void_packet),
