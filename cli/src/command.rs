@@ -2,7 +2,8 @@
 
 use std::{env, process::ExitCode};
 
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, error::ContextValue};
+use ilp_stream_ledger::Location;
 
 use crate::{
     decode, demo, failure::Failure, input, ledger, logging, net, output::Output, pay, pipe,
@@ -151,16 +152,26 @@ fn run(command: Command, output: Output) -> Result<(), Failure> {
     result
 }
 
+/// Clap quotes the argument that it refuses, which may be a database's URL that lacks its `--ledger`.
+fn without_passwords(error: &clap::Error) -> String {
+    let quoted = error.context().filter_map(|(_, value)| match value {
+        ContextValue::String(text) if !text.starts_with("--") => Some(text),
+        _ => None,
+    });
+    let secrets = quoted.filter(|text| Location::may_hold_password(text));
+    secrets.fold(error.to_string(), |text, secret| text.replace(secret, "..."))
+}
+
 fn explain_usage(error: &clap::Error) -> ExitCode {
+    let text = without_passwords(error);
     if error.use_stderr() && env::args_os().any(|argument| argument == "--json") {
-        let text = error.to_string();
         let summary = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         let summary = summary.split_whitespace().collect::<Vec<_>>().join(" ");
         return Failure::usage(summary).report(Output::new(true));
     }
     if error.use_stderr() {
         // It quotes arguments, which may have been pasted from anywhere.
-        error.to_string().lines().for_each(|line| Output::new(false).note(line));
+        text.lines().for_each(|line| Output::new(false).note(line));
     } else {
         // Nobody is left to tell if this fails.
         error.print().ok();

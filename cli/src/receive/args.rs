@@ -66,10 +66,10 @@ pub(super) struct BookArgs {
     /// Refuse SPSP queries and money for tags that have no open invoice
     #[arg(long, requires = "ledger")]
     pub(super) invoices_only: bool,
-    /// The longest that a packet waits for its commit. Keep it below the connector's own hold
-    #[arg(long, value_name = "SECONDS", default_value = "20")]
+    /// The longest that a packet waits for its commit. The default fits Rafiki's hold of 5 s [default: 4]
+    #[arg(long, value_name = "SECONDS")]
     #[arg(value_parser = input::positive_seconds, allow_negative_numbers = true)]
-    ticket_timeout: Duration,
+    ticket_timeout: Option<Duration>,
     /// The most packets in one commit
     #[arg(long, value_name = "PACKETS", default_value_t = 1024)]
     #[arg(value_parser = value_parser!(u16).range(1..=16_384))]
@@ -86,8 +86,8 @@ pub(super) struct SecretArgs {
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SERVER_SECRET")]
     #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub(super) server_secret: Option<Hidden>,
-    /// Read the server secret from this file, or generate it there
-    /// [default with a ledger: PATH.secret, or ./ilp-stream.secret for PostgreSQL]
+    /// Read the server secret from this private file. It is generated there, except for a
+    /// PostgreSQL ledger, whose receivers share one [default with a SQLite ledger: PATH.secret]
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_SECRET_FILE", hide_env_values = true)]
     #[arg(conflicts_with = "server_secret")]
     pub(super) secret_file: Option<PathBuf>,
@@ -102,7 +102,8 @@ impl Args {
         let limit = self.receive_max.as_ref().map(|amount| amount.in_base_units(asset));
         let config = Config::new().receive_max(limit.transpose()?.unwrap_or(u64::MAX));
         let config = self.max_connections.into_iter().fold(config, Config::max_connections);
-        let config = config.max_memory(self.max_memory).ticket_timeout(self.books.ticket_timeout);
+        let config = config.max_memory(self.max_memory);
+        let config = self.books.ticket_timeout.into_iter().fold(config, Config::ticket_timeout);
         Ok(match self.window {
             Some(bytes) => {
                 config.stream_window(bytes).connection_window(bytes.max(CONNECTION_WINDOW))
@@ -127,5 +128,23 @@ fn memory(text: &str) -> Result<usize, &'static str> {
     match input::bytes(text)? {
         ..MIN_MEMORY => Err("expected at least 1MiB; a number without a unit is in bytes"),
         bytes => bytes.try_into().map_err(|_| "that is more than this machine can address"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn a_ticket_ends_within_rafikis_hold_as_the_help_says() {
+        let mut command = Args::augment_args(Command::new("receive"));
+        let args = Args::from_arg_matches(&command.clone().get_matches_from(["receive"])).unwrap();
+        let timeout = args.config(&Asset::new("USD", 2)).unwrap().get_ticket_timeout();
+        assert!(timeout < Duration::from_secs(5));
+        command = command.term_width(1000);
+        let help = command.render_help().to_string();
+        assert!(help.contains(&format!("hold of 5 s [default: {}]", timeout.as_secs())), "{help}");
     }
 }

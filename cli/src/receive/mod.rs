@@ -10,7 +10,11 @@ mod secret;
 mod shutdown;
 mod streams;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    sync::Arc,
+};
 
 pub(crate) use args::Args;
 use arrivals::{Arrivals, Printer};
@@ -109,8 +113,7 @@ async fn prepare(args: &Args, output: Output) -> Result<Prepared, Failure> {
 impl Prepared {
     fn listen(self, args: &Args) -> Result<Receiver, Failure> {
         let bookkeeper = self.bookkeeper;
-        let mut builder = if args.stateless { self.builder.stateless() } else { self.builder };
-        builder = bookkeeper.iter().fold(builder, |builder, it| it.attach(builder));
+        let builder = if args.stateless { self.builder.stateless() } else { self.builder };
         let books = match &bookkeeper {
             Some(bookkeeper) => Books::Ledger(bookkeeper.clone()),
             None if args.stateless => Books::Memory(Default::default()),
@@ -118,8 +121,11 @@ impl Prepared {
         };
         let (metrics, arrivals) = (Arc::<metrics::Metrics>::default(), Arc::<Arrivals>::default());
         let hook = Arc::new(Hook { books, metrics: metrics.clone(), arrivals: arrivals.clone() });
-        builder = builder.should_fulfill(move |ticket| hook.clone().decide(ticket));
-        let server = builder.listen()?;
+        let hook = move |ticket| hook.clone().decide(ticket);
+        let server = match &bookkeeper {
+            Some(bookkeeper) => bookkeeper.attach_with(builder, hook).listen()?,
+            None => builder.should_fulfill(hook).listen()?,
+        };
         let is_stopping = false.into();
         let monitor = Arc::new(Monitor {
             client: self.client,
@@ -170,7 +176,10 @@ impl Receiver {
             "address": address, "secret": secret, "asset": asset.code(), "scale": asset.scale(),
         });
         output.row("address", address);
-        output.row("secret", &secret);
+        // A service's stdout is a log, and with SPSP nobody needs the secret from there.
+        if self.listeners.spsp.is_none() || io::stdout().is_terminal() {
+            output.row("secret", &secret);
+        }
         output.row("asset", asset);
         let Listeners { link, spsp, metrics } = &self.listeners;
         let listeners = [

@@ -37,7 +37,7 @@ impl SecretArgs {
                 name.push(".secret");
                 PathBuf::from(name)
             }
-            (None, Some(None)) => PathBuf::from("ilp-stream.secret"),
+            (None, Some(None)) => return Err(needs_shared_secret("none was given")),
             (None, None) => return Ok(ServerSecret::generate(&mut rng())),
         };
         // The secret itself may have been given for the path.
@@ -45,14 +45,32 @@ impl SecretArgs {
             return Err(Failure::usage("--secret-file takes a path")
                 .hint("give the secret itself with --server-secret"));
         }
-        read_or_create(&path, output).map_err(|error| {
-            Failure::new(format_args!("cannot use the secret file {}: {error}", path.display()))
+        let is_shared = ledger.is_some_and(|ledger| ledger.path().is_none());
+        let secret = if is_shared { read(&path) } else { read_or_create(&path, output) };
+        secret.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if is_shared => {
+                needs_shared_secret(&format!("there is no {}", path.display()))
+            }
+            _ => {
+                Failure::new(format_args!("cannot use the secret file {}: {error}", path.display()))
+            }
         })
     }
 }
 
+/// Receivers on several machines that each made a secret could not take each other's payers.
+fn needs_shared_secret(but: &str) -> Failure {
+    Failure::usage(format_args!(
+        "the receivers on a PostgreSQL ledger must share one server secret, and {but}"
+    ))
+    .hint(
+        "set ILP_STREAM_SERVER_SECRET to the same `openssl rand -base64 32` for all; if credentials \
+         were issued under a generated ./ilp-stream.secret, give all that file with --secret-file",
+    )
+}
+
 fn read_or_create(path: &Path, output: Output) -> io::Result<ServerSecret> {
-    match read(path, output) {
+    match read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         found => return found,
     }
@@ -66,7 +84,7 @@ fn read_or_create(path: &Path, output: Output) -> io::Result<ServerSecret> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error),
     }
-    read(path, output)
+    read(path)
 }
 
 /// The file appears whole or not at all, is never open to others, and replaces nothing.
@@ -83,7 +101,7 @@ fn create(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn read(path: &Path, output: Output) -> io::Result<ServerSecret> {
+fn read(path: &Path) -> io::Result<ServerSecret> {
     let metadata = fs::metadata(path)?;
     // Opening a pipe could wait for ever, with signals already caught.
     if !metadata.is_file() || metadata.len() > MAX_FILE_LEN {
@@ -91,7 +109,10 @@ fn read(path: &Path, output: Output) -> io::Result<ServerSecret> {
     }
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&metadata) & 0o077 != 0 {
-        output.note(format_args!("warning: others can read {}; run chmod 600", path.display()));
+        return Err(io::Error::other(
+            "it is open to other users; run `chmod 600` on it, and rotate the secret if they may \
+             have read it",
+        ));
     }
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_LEN).read_to_end(&mut bytes)?;

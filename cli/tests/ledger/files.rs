@@ -140,6 +140,7 @@ fn a_damaged_secret_file_is_never_replaced_or_shown() {
     let file = File::absent();
     let path = file.folder.path().join("secret");
     fs::write(&path, "hunter2 hunter2").unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
     let flags = "receive --listen 0 --token t --address test.bob --asset USD:2 --secret-file";
     let output = command().args(flags.split(' ')).arg(&path).output().unwrap();
     let log = String::from_utf8(output.stderr).unwrap();

@@ -1,12 +1,14 @@
 //! `ilp-stream receive` and its ledger, as processes. The tests play the connector.
 #![cfg(unix)]
 
+mod breaches;
 mod contract;
 mod crash;
 mod creating;
 mod feed;
 mod files;
 mod harness;
+mod hooks;
 mod invoices;
 mod limits;
 mod migration;
@@ -16,4 +18,6 @@ mod postgres;
 #[path = "../cli/process.rs"]
 mod process;
 mod receiving;
+mod secrets;
 mod sqlite;
+mod upgrading;

@@ -32,6 +32,10 @@ pub struct ServerBuilder {
     retired_secrets: Vec<ServerSecret>,
     hook: Option<Hook>,
     lookups: Option<Arc<Lookups>>,
+    /// Why it must not listen, once one hook or lookup has been given in place of another.
+    conflict: Option<&'static str>,
+    /// Why a random secret would not do.
+    needs_secret: Option<&'static str>,
     is_stateless: bool,
     timing: Timing,
 }
@@ -53,6 +57,8 @@ impl ServerBuilder {
             retired_secrets: Vec::new(),
             hook: None,
             lookups: None,
+            conflict: None,
+            needs_secret: None,
             is_stateless: false,
             timing,
         }
@@ -70,6 +76,13 @@ impl ServerBuilder {
         self
     }
 
+    /// Makes [`listen`](Self::listen) fail with `reason` unless a [`secret`](Self::secret) is given.
+    /// It is for code that sets up a part of a server, and knows that others must share its secret.
+    pub fn require_secret(mut self, reason: &'static str) -> Self {
+        self.needs_secret = Some(reason);
+        self
+    }
+
     /// Also honours the credentials that were issued under an earlier secret.
     pub fn retired_secret(mut self, secret: ServerSecret) -> Self {
         self.retired_secrets.push(secret);
@@ -81,11 +94,19 @@ impl ServerBuilder {
     ///
     /// Each call owns its [`Ticket`], runs in its own task and is never cancelled. A call that
     /// drops its ticket, misses its deadline or panics rejects the packet with T99.
+    ///
+    /// A server has one hook. With a second it does not [`listen`](Self::listen), since the first
+    /// may be what keeps the books.
     pub fn should_fulfill<F: Future<Output = ()> + Send + 'static>(
         mut self,
         hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
     ) -> Self {
-        self.hook = Some(Hook::new(hook));
+        if self.hook.replace(Hook::new(hook)).is_some() {
+            self.conflict = Some(
+                "a server has one hook, and `should_fulfill` gave it a second; in place of a \
+                 bookkeeper's `attach`, give yours to its `attach_with`",
+            );
+        }
         self
     }
 
@@ -98,13 +119,20 @@ impl ServerBuilder {
     /// [`Ticket::limit_to`]. Without a hook, each connection keeps to the room by itself.
     ///
     /// An error or a panic gives T99, and the sender asks again. A reply that has waited for
-    /// [`Config::ticket_timeout`] leaves without the room, and a call is dropped after a minute.
+    /// [`Config::lookup_timeout`] leaves without the room, and a call is dropped after a minute.
+    ///
+    /// A server has one lookup. With a second it does not [`listen`](Self::listen).
     pub fn room<F, E>(mut self, lookup: impl Fn(RoomQuery) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Room, E>> + Send + 'static,
         E: fmt::Display,
     {
-        self.lookups = Some(Lookups::new(lookup));
+        if self.lookups.replace(Lookups::new(lookup)).is_some() {
+            self.conflict = Some(
+                "a server has one lookup, and `room` gave it a second; in place of a bookkeeper's \
+                 `attach`, set its `hook`, and call its `room` from yours",
+            );
+        }
         self
     }
 
@@ -132,10 +160,15 @@ impl ServerBuilder {
     ///
     /// # Errors
     ///
-    /// [`Error::Listen`] if the link only sends, has closed, or has a server already, or if
-    /// a stateless server has a [`room`](Self::room) and no hook to keep to it.
+    /// [`Error::Listen`] if the link only sends, has closed, or has a server already; if it was
+    /// given two hooks or two lookups, or lacks a [required](Self::require_secret) secret; or if a
+    /// stateless server has a [`room`](Self::room) and no hook to keep to it.
     pub fn listen(self) -> Result<Server, Error> {
         let (node, config) = (self.node, self.config);
+        if let Some(reason) = self.conflict.or(self.needs_secret.filter(|_| self.secret.is_none()))
+        {
+            return Err(Error::Listen(reason));
+        }
         if !node.link.can_receive() {
             return Err(Error::Listen("the link only sends"));
         }

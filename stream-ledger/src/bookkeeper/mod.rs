@@ -114,10 +114,29 @@ struct Inner {
 type Call = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 impl Bookkeeper {
-    /// Has a server book each packet, and tell senders the room of their invoices.
+    /// Has a server book each packet, and tell senders the room of their invoices. That takes the
+    /// server's one hook and its one lookup, so with another of either it does not listen.
+    ///
+    /// Nor does it listen on a PostgreSQL ledger without a [secret](ServerBuilder::secret), since
+    /// the receivers that share the ledger could not take each other's payers.
     pub fn attach(&self, server: ServerBuilder) -> ServerBuilder {
+        self.attach_with(server, self.hook())
+    }
+
+    /// As [`attach`](Self::attach), with a `hook` that has more to do. It refuses a ticket, or gives
+    /// it to [`book`](Self::book).
+    pub fn attach_with<F: Future<Output = ()> + Send + 'static>(
+        &self,
+        mut server: ServerBuilder,
+        hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
+    ) -> ServerBuilder {
+        if self.0.ledger.location().path().is_none() {
+            server = server.require_secret(
+                "the receivers on a PostgreSQL ledger must share one secret; give it to `secret`",
+            );
+        }
         let this = self.clone();
-        server.should_fulfill(self.hook()).room(move |query| {
+        server.should_fulfill(hook).room(move |query| {
             let this = this.clone();
             async move { this.room(query.tag(), query.asset()).await }
         })

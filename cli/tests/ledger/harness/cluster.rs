@@ -163,7 +163,7 @@ fn id(flag: &str) -> u32 {
 }
 
 /// Below the ports that the system hands out, so that none takes it during a restart.
-fn free_port() -> u16 {
+pub(crate) fn free_port() -> u16 {
     let mut ports =
         std::iter::repeat_with(|| 20_000 + (rng().next_u32() % 10_000) as u16).take(100);
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("no port is free")

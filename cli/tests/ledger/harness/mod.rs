@@ -8,7 +8,7 @@ mod process;
 
 use std::time::Duration;
 
-pub(crate) use cluster::{Cluster, PASSWORD};
+pub(crate) use cluster::{Cluster, PASSWORD, free_port};
 pub(crate) use connector::Connector;
 pub(crate) use payer::{Payer, server_secret};
 pub(crate) use process::{Books, Receiver, command};

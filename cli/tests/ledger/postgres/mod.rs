@@ -1,6 +1,8 @@
 //! The ledger on a real PostgreSQL. Each test starts its own cluster.
 
+mod floods;
 mod operating;
+mod poolers;
 mod proxy;
 
 use std::collections::BTreeSet;
@@ -13,7 +15,9 @@ use tokio::task::block_in_place;
 
 use crate::{
     contract,
-    harness::{Books, Cluster, Connector, PASSWORD, Payer, Receiver, command, until},
+    harness::{
+        Books, Cluster, Connector, PASSWORD, Payer, Receiver, command, server_secret, until,
+    },
 };
 
 /// A cluster with a new ledger at its URL.
@@ -209,8 +213,10 @@ async fn tls_is_verified_and_commits_are_synchronous() {
 
     client.batch_execute("ALTER ROLE books SET synchronous_commit = off").await.unwrap();
     let url = format!("postgres://books@127.0.0.1:{}/postgres?{trust}", cluster.port);
-    let (folder, mut command) = (tempfile::TempDir::new().unwrap(), command());
-    command.env("PGPASSWORD", PASSWORD).current_dir(&folder);
+    let mut command = command();
+    command
+        .env("PGPASSWORD", PASSWORD)
+        .env("ILP_STREAM_SERVER_SECRET", server_secret().to_base64());
     let receiver = Receiver::start_from(command, &["--ledger", &url]).await;
     let spy = "ALTER TABLE packets ADD sync text DEFAULT current_setting('synchronous_commit')";
     client.batch_execute(spy).await.unwrap();
@@ -219,5 +225,4 @@ async fn tls_is_verified_and_commits_are_synchronous() {
     let is_encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
                         WHERE application_name = 'ilp-stream'";
     assert!(is_true(&client, is_encrypted).await);
-    assert!(folder.path().join("ilp-stream.secret").exists());
 }

@@ -78,6 +78,10 @@ async fn a_silent_host_is_passed_over_and_a_certificate_logs_in() {
         .expect("it was never tried")
         .unwrap();
 
+    let only = |kind| format!("{}?target_session_attrs={kind}", cluster.url());
+    assert_eq!(Books(&only("read-write")).totals()["received"], "7");
+    assert!(Books(&only("read-only")).refusal().contains("not read-only"));
+
     let by_parameter =
         format!("postgres://books:{PASSWORD}@127.0.0.1/postgres?port={}", cluster.port);
     assert_eq!(Books(&by_parameter).totals()["received"], "7");

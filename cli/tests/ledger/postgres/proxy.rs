@@ -1,7 +1,7 @@
 //! A path to the database that fails at the worst moment: as a batch commits.
 
 use std::sync::{
-    Arc,
+    Arc, Mutex,
     atomic::{AtomicBool, Ordering::SeqCst},
 };
 
@@ -11,6 +11,12 @@ use tokio::{
     sync::mpsc,
 };
 
+/// What only a batch of bookings sends.
+const BOOKING: &str = "); SELECT pg_advisory_xact_lock_shared";
+
+/// What PgBouncer tells a client whose server it has lost.
+const POOLERS_ERROR: &[u8] = b"E\0\0\0\x29SFATAL\0C08P01\0Mserver conn crashed?\0\0";
+
 pub(super) struct Proxy {
     pub(super) port: u16,
     state: Arc<State>,
@@ -18,7 +24,9 @@ pub(super) struct Proxy {
 }
 
 struct State {
-    is_armed: AtomicBool,
+    /// The next commit to catch is that of the transaction which sends this.
+    mark: Mutex<Option<&'static str>>,
+    is_pooler: AtomicBool,
     is_down: AtomicBool,
     caught: mpsc::UnboundedSender<Commit>,
 }
@@ -41,8 +49,12 @@ impl Proxy {
     pub(super) async fn to(database: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (sender, caught) = mpsc::unbounded_channel();
-        let state =
-            Arc::new(State { is_armed: false.into(), is_down: false.into(), caught: sender });
+        let state = Arc::new(State {
+            mark: None.into(),
+            is_pooler: false.into(),
+            is_down: false.into(),
+            caught: sender,
+        });
         let proxy =
             Self { port: listener.local_addr().unwrap().port(), state: state.clone(), caught };
         tokio::spawn(async move {
@@ -57,9 +69,23 @@ impl Proxy {
 
     /// Catches the commit of the next batch, which `booking` must cause.
     pub(super) async fn catch(&mut self, booking: impl Future<Output = ()>) -> Commit {
-        self.state.is_armed.store(true, SeqCst);
-        booking.await;
+        self.catch_after(BOOKING, booking).await
+    }
+
+    /// Catches the commit that follows `mark`, which `call` must send.
+    pub(super) async fn catch_after(
+        &mut self,
+        mark: &'static str,
+        call: impl Future<Output = ()>,
+    ) -> Commit {
+        *self.state.mark.lock().unwrap() = Some(mark);
+        call.await;
         self.caught.try_recv().expect("no commit was caught")
+    }
+
+    /// From now on, a connection is cut with a pooler's error as its last word.
+    pub(super) fn play_pooler(&self) {
+        self.state.is_pooler.store(true, SeqCst);
     }
 
     /// Turns new connections away, or lets them in again.
@@ -76,13 +102,16 @@ async fn relay(mut client: TcpStream, database: u16, state: Arc<State>) -> std::
             len = client.read(&mut up) => {
                 let bytes = &up[..len?];
                 let text = String::from_utf8_lossy(bytes);
+                is_target |= state.mark.lock().unwrap().take_if(|it| text.contains(*it)).is_some();
                 if bytes.is_empty() {
                     return Ok(());
                 } else if is_target && text.contains("COMMIT") {
                     state.caught.send(Commit { server, bytes: bytes.to_vec() }).ok();
+                    if state.is_pooler.load(SeqCst) {
+                        client.write_all(POOLERS_ERROR).await?;
+                    }
                     return Ok(());
                 }
-                is_target |= text.contains("BEGIN; SELECT") && state.is_armed.swap(false, SeqCst);
                 server.write_all(bytes).await?;
             }
             len = server.read(&mut down) => match len? {
