@@ -37,10 +37,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
     tokio::spawn(axum::serve(listener, app).into_future());
 
     let alice = builder("test.alice".parse()?).open(near).await?;
-    let bob = spsp::query(ilp::runtime(), &format!("{url}/bob").parse()?).await?.into_credentials();
+    // A query goes only to public addresses unless it is told otherwise, and this server is local.
+    let query = |pointer| spsp::Query::new(pointer).allow_loopback();
+    let bob = query(format!("{url}/bob").parse()?).send(ilp::runtime()).await?.into_credentials();
     let report = alice.pay(&bob, Order::send(500)).await?;
     assert_eq!(server.issuer().tag(bob.address()).as_deref(), Some("bob"));
-    assert!(spsp::query(ilp::runtime(), &format!("{url}/eve").parse()?).await.is_err());
+    assert!(query(format!("{url}/eve").parse()?).send(ilp::runtime()).await.is_err());
 
     assert_eq!(server.close().await.received, 500);
     println!("delivered {} to {url}/bob", report.totals().delivered);

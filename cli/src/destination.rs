@@ -22,8 +22,11 @@ pub(crate) struct DestinationArgs {
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SECRET", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
     secret: Option<Hidden>,
-    /// Make no SPSP query to a loopback, private or other special address, even by a redirect
+    /// Let an SPSP query, or its redirects, go to private and other special addresses
     #[arg(long)]
+    allow_private: bool,
+    /// Make no SPSP query even to a loopback host that DEST itself names
+    #[arg(long, conflicts_with = "allow_private")]
     public_only: bool,
     /// How long each packet is good for
     #[arg(long, value_name = "SECONDS", default_value = "30")]
@@ -36,7 +39,7 @@ pub(crate) struct DestinationArgs {
 }
 
 pub(crate) enum Destination {
-    Spsp { pointer: PaymentPointer, public_only: bool },
+    Spsp { pointer: PaymentPointer, query: Box<Query> },
     Known(Credentials),
 }
 
@@ -54,7 +57,15 @@ impl DestinationArgs {
     pub(crate) fn parse(&self) -> Result<Destination, Failure> {
         let text = input::trim(&self.destination);
         if text.starts_with('$') || text.contains("://") {
-            return Ok(Destination::Spsp { pointer: text.parse()?, public_only: self.public_only });
+            let pointer: PaymentPointer = text.parse()?;
+            let query = Query::new(pointer.clone());
+            let query = match (self.allow_private, self.public_only) {
+                (true, _) => query.allow_private(),
+                (false, true) => query,
+                // Whoever typed a loopback host meant it, which cannot be said of a redirect.
+                (false, false) => query.allow_loopback(),
+            };
+            return Ok(Destination::Spsp { pointer, query: Box::new(query) });
         }
         let address = input::address(text).map_err(|error| {
             Failure::usage(format_args!(
@@ -80,8 +91,7 @@ impl Destination {
         receipts: Option<&ReceiptKey>,
     ) -> Result<Receiver, Failure> {
         let mut query = match self {
-            Self::Spsp { pointer, public_only: true } => Query::new(pointer).public_only(),
-            Self::Spsp { pointer, public_only: false } => Query::new(pointer),
+            Self::Spsp { query, .. } => *query,
             Self::Known(_) if receipts.is_some() => {
                 return Err(Failure::usage(
                     "--receipts needs a payment pointer or an SPSP URL, to hand over the key",

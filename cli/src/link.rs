@@ -34,10 +34,17 @@ pub(crate) struct LinkArgs {
     /// The token to show the connector [default for BTP: a random one]
     #[arg(long, env = "ILP_STREAM_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     pub(crate) token: Option<Hidden>,
-    /// HTTP: in place of a token, show JWTs that are signed with this secret (HS256)
+    /// HTTP: in place of a token, show JWTs that are signed with this secret (HS256, 32 bytes or more)
     #[arg(long, value_name = "SECRET", env = "ILP_STREAM_JWT_SECRET", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
     pub(crate) jwt_secret: Option<Hidden>,
+    /// HTTP: the `sub` of those JWTs [default: the ID of a --link that ends in /accounts/ID/ilp]
+    #[arg(long, value_name = "NAME", env = "ILP_STREAM_JWT_SUBJECT", hide_env_values = true)]
+    pub(crate) jwt_subject: Option<String>,
+    /// Let a token go unencrypted, by http or btp+ws, to a public address
+    #[arg(long, env = "ILP_STREAM_ALLOW_CLEARTEXT", hide_env_values = true)]
+    #[arg(value_parser = switch)]
+    pub(crate) allow_cleartext: bool,
     /// HTTP: 1.1, 2, or auto for 2 where an https peer offers it [default: auto]
     #[arg(long, value_name = "VERSION", env = "ILP_STREAM_HTTP_VERSION", hide_env_values = true)]
     pub(crate) http_version: Option<HttpVersion>,
@@ -187,6 +194,12 @@ impl LinkArgs {
         if let Some(secret) = &self.jwt_secret {
             config = config.jwt_secret(secret.expose());
         }
+        if let Some(subject) = self.jwt_subject.as_ref().filter(|subject| !subject.is_empty()) {
+            config = config.jwt_subject(subject);
+        }
+        if self.allow_cleartext {
+            config = config.allow_cleartext();
+        }
         if !self.incoming_token.is_empty() {
             config = config.incoming_tokens(lines(&self.incoming_token));
         }
@@ -203,6 +216,15 @@ impl LinkArgs {
             config = config.own_callback_url(url.expose())?;
         }
         self.with_tls(config.http_version(self.http_version.unwrap_or_default()))
+    }
+}
+
+/// A flag's variable, as `LinkConfig::from_env` reads it.
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match &*input::trim(text).to_ascii_lowercase() {
+        "1" | "true" => Ok(true),
+        "" | "0" | "false" => Ok(false),
+        _ => Err("expected 1, true, 0 or false"),
     }
 }
 
@@ -228,7 +250,25 @@ fn read_pem(flag: &str, path: &Path) -> Result<Vec<u8>, Failure> {
 
 #[cfg(test)]
 mod tests {
+    use ilp_stream_sim::stack::Simulation;
+
     use super::*;
+
+    /// It runs in the simulator, so nothing is dialled.
+    #[test]
+    fn a_token_goes_in_clear_to_a_public_address_only_with_the_flag() {
+        for (allow_cleartext, hint) in
+            [(false, "--allow-cleartext"), (true, "connector is running")]
+        {
+            let link = "btp+ws://:token@11.0.0.1".parse().ok();
+            let config = LinkArgs { link, allow_cleartext, ..LinkArgs::default() }.link_config("");
+            let outcome = Simulation::new(0).run(async |world| {
+                let error = config.unwrap().open(world.host("payer").runtime()).await.unwrap_err();
+                assert!(format!("{:?}", Failure::from(error)).contains(hint));
+            });
+            outcome.unwrap();
+        }
+    }
 
     #[tokio::test]
     async fn only_a_missing_default_link_points_to_net() {

@@ -43,10 +43,11 @@ pub trait Runtime: fmt::Debug + Send + Sync + 'static {
     /// Resolves `host`, a name or an IP address, and connects with Nagle's algorithm off.
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>>;
 
-    /// The addresses of the host `name`. Only an SPSP query that keeps to public addresses asks.
+    /// The addresses of the host `name`. SPSP queries ask, to keep to public addresses, and so do
+    /// links without TLS, to keep their tokens on private networks.
     ///
-    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported), and such a query then
-    /// refuses every name.
+    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported). A query then refuses
+    /// every name, and such a link every name with a dot in it.
     fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
         let why = format!("this runtime cannot resolve {name}");
         Box::pin(async { Err(io::Error::new(io::ErrorKind::Unsupported, why)) })

@@ -109,12 +109,14 @@ async fn refund(shop: &Shop, invoice: &Invoice, pointer: &str) -> Fallible<u64> 
     let (id, intent) =
         (format!("refund-{}", invoice.tag), Intent::new(pointer, order.goal(), &invoice.asset));
     let journal = shop.bookkeeper.ledger().journal(&id, &intent).await?;
-    let to = spsp::query(runtime(), &pointer.parse()?).await?.into_credentials();
+    let query = spsp::Query::new(pointer.parse()?).allow_loopback();
+    let to = query.send(runtime()).await?.into_credentials();
     Ok(shop.client.pay_journalled(&to, order, journal).await?.totals().sent)
 }
 
 async fn pay(from: &Client, pointer: &str, order: Order) -> Fallible<u64> {
-    let to = spsp::query(runtime(), &pointer.parse()?).await?.into_credentials();
+    let query = spsp::Query::new(pointer.parse()?).allow_loopback();
+    let to = query.send(runtime()).await?.into_credentials();
     Ok(from.pay(&to, order).await?.totals().delivered)
 }
 

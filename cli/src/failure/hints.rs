@@ -22,7 +22,9 @@ pub(super) fn for_spsp(error: &SpspError) -> Option<&'static str> {
             "create an incoming payment there with an Open Payments client, and pay its ilpAddress \
              with its sharedSecret as --secret"
         }
-        SpspErrorKind::NotPublic => "leave out --public-only, if you trust whoever named this host",
+        SpspErrorKind::NotPublic => {
+            "if you trust whoever named this host, give --allow-private and leave out --public-only"
+        }
         SpspErrorKind::Status(_) if error.is_retryable() => return None,
         _ => "check the payment pointer or URL with the receiver",
     })
@@ -33,10 +35,15 @@ pub(super) fn for_link(error: &LinkError) -> Option<&'static str> {
         LinkErrorKind::Unreachable | LinkErrorKind::TimedOut => {
             "check --link, and that the connector is running"
         }
-        LinkErrorKind::TokenRefused => "check --token or ILP_STREAM_TOKEN, or --jwt-secret",
+        LinkErrorKind::TokenRefused => {
+            "check --token or ILP_STREAM_TOKEN, or --jwt-secret and --jwt-subject"
+        }
         LinkErrorKind::UntrustedCertificate => return for_certificate(error),
         LinkErrorKind::Protocol => {
             "check the scheme, port and path of --link, and whether it needs --tls-client-cert"
+        }
+        LinkErrorKind::AddressNotAllowed => {
+            "use an https or btp+wss URL, or give --allow-cleartext if you trust the whole way there"
         }
         LinkErrorKind::Listen => "choose another port, or port 0 for any free one",
         _ => return None,

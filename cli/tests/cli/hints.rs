@@ -104,6 +104,30 @@ fn public_only_leaves_a_loopback_server_unasked() {
     assert!(listener.accept().is_err());
 }
 
+#[test]
+fn a_redirect_to_another_private_server_needs_allow_private() {
+    let net = Net::start("");
+    let config = SpspListenerConfig::new(([127, 0, 0, 1], 0).into());
+    let refuse = |_: &_| Err(Refusal::InvoicePaid);
+    let inside = block_on(async { SpspListener::bind(runtime(), config, refuse).await }).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, location) =
+        (format!("http://{}", listener.local_addr().unwrap()), inside.url().to_owned());
+    thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            BufReader::new(&socket).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(socket, "HTTP/1.1 302 X\r\nLocation: {location}\r\nContent-Length: 0\r\n\r\n")
+                .unwrap();
+        }
+    });
+    for command in ["pay --send 1", "quote --send 1", "pipe"] {
+        for (flag, words) in [("", "give --allow-private"), ("--allow-private", "is paid")] {
+            let ended = net.command(&format!("{command} {url} {flag}")).run();
+            assert_says(&ended.exited(1).stderr, &[words]);
+        }
+    }
+}
+
 /// A connector and a receiver in one, which names no asset and takes 100 a packet. `on_money` gets
 /// the Fulfill that is due, and gives the reply. This gives the arguments that reach it.
 fn bare_receiver(mut on_money: impl FnMut(Fulfill) -> Reply + Send + 'static) -> String {

@@ -35,19 +35,26 @@ fn pay(ready: &Value, scheme: &str, to: &str, flags: &str) -> Command {
 #[test]
 fn several_tokens_and_jwt_secrets_get_in_with_either_version() {
     let mut command = receiver("--incoming-token old --incoming-token new,er");
-    let (mut receiver, ready) = start(command.env("ILP_STREAM_INCOMING_JWT_SECRET", "one\ntwo\n"));
-    let pay = |flags| pay(&ready, "http", &destination(&ready), flags).run();
+    let [one, two, other] = ["1", "2", "3"].map(|digit| digit.repeat(32));
+    command.env("ILP_STREAM_INCOMING_JWT_SECRET", format!("{one}\n{two}\n"));
+    let (mut receiver, ready) = start(&mut command);
+    let pay = |flags: &str| pay(&ready, "http", &destination(&ready), flags).run();
     for flags in [
         "--token old",
         "--token new,er --http-version 2",
-        "--jwt-secret one --http-version 1.1",
-        "--jwt-secret two --http-version 2",
+        &format!("--jwt-secret {one} --http-version 1.1 --jwt-subject alice"),
+        &format!("--jwt-secret {two} --http-version 2 --allow-cleartext"),
     ] {
         assert_eq!(totals(&pay(flags).last("done", 0)), [5, 5, 0]);
     }
-    for flags in ["--token new", "--token one", "--jwt-secret old --http-version 2"] {
+    for flags in [
+        "--token new",
+        &format!("--token {one}"),
+        &format!("--jwt-secret {other} --http-version 2"),
+    ] {
         assert_says(&pay(flags).exited(1).stderr, &["401", "--jwt-secret"]);
     }
+    assert_says(&pay("--jwt-secret x").exited(2).stderr, &["32 bytes", "openssl rand"]);
     assert_says(&pay("--http-version 3").exited(2).stderr, &["auto, 1.1 or 2"]);
     assert_eq!(amount(&receiver.stop()["received"]), 20);
 }

@@ -62,7 +62,8 @@ fn money_that_is_forwarded_as_nothing_stops_the_payment() {
     let mut node = Peers::start(&net);
     let receiver = node.call("statelessReceiver", json!({}));
     let pointer = format!("{}/bob", text(&receiver["spsp"])).parse().unwrap();
-    let to = block_on(async { spsp::query(runtime(), &pointer).await }).unwrap();
+    let to = block_on(async { spsp::Query::new(pointer).allow_loopback().send(runtime()).await })
+        .unwrap();
 
     let thief = Tampering { prepare: |prepare| prepare.amount = 0, reply: |_| {} };
     // The thief keeps what is in flight at the first reply, and the first window has 16 packets.

@@ -54,7 +54,8 @@ async fn the_path_of_an_spsp_query_is_the_tag() {
     let file = File::new();
     let receiver = Receiver::start(&["--spsp", "0", "--ledger", &file.path, "--tag", "own"]).await;
     let pointer = format!("{}/invoice%2007", receiver.ready["spsp"].as_str().unwrap());
-    let resolved = spsp::query(runtime(), &pointer.parse().unwrap()).await.unwrap();
+    let resolved =
+        spsp::Query::new(pointer.parse().unwrap()).allow_loopback().send(runtime()).await.unwrap();
     let credentials: Credentials = resolved.credentials().clone();
     assert!(receiver.takes(&Payer::with(credentials).packet(5)).await);
     assert!(receiver.takes(&Payer::of(&receiver.ready).packet(5)).await);

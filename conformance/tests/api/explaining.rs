@@ -73,8 +73,11 @@ async fn errors_lead_to_their_sources(runtime: Rt) {
 
     let pointer = format!("http://{address}").parse().unwrap();
     let hang_up = async { drop(listener.accept().await) };
-    let (reply, ()) =
-        futures_util::future::join(spsp::query(runtime.clone(), &pointer), hang_up).await;
+    let (reply, ()) = futures_util::future::join(
+        spsp::Query::new(pointer).allow_loopback().send(runtime.clone()),
+        hang_up,
+    )
+    .await;
     let error = Error::from(reply.unwrap_err());
     assert!(error.source().is_some_and(|link| link.is::<LinkError>() && link.source().is_some()));
 

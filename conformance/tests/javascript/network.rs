@@ -92,7 +92,7 @@ impl Network {
     pub(crate) async fn query(&self, receiver: &Value, tag: &str) -> (Credentials, ReceiptKey) {
         let key = ReceiptKey::generate(&mut ilp_stream_tokio::rng());
         let endpoint = format!("{}/{tag}", text(&receiver["spsp"])).parse().unwrap();
-        let query = Query::new(endpoint).receipts(key.clone());
+        let query = Query::new(endpoint).allow_loopback().receipts(key.clone());
         let resolved = query.send(self.runtime.clone()).await.unwrap();
         assert!(resolved.receipts_enabled());
         (resolved.into_credentials(), key)

@@ -20,8 +20,8 @@ with_node!(
     a_btp_url_gives_another_token_than_theirs_only_where_the_manual_says,
 );
 
-const OURS: &str = "the secret that we sign with";
-const THEIRS: &str = "the secret that they sign with";
+const OURS: &str = "the long secret that we sign our tokens with";
+const THEIRS: &str = "the long secret that they sign theirs with";
 
 /// The plugin, and the settings of a link that faces it: by ALPN with TLS, and by prior knowledge
 /// without.
@@ -74,7 +74,8 @@ async fn money_crosses_both_ways_over_http2_with_jwts(runtime: Rt) {
 async fn an_expired_or_wrongly_signed_jwt_gets_401_at_either_end(runtime: Rt) {
     let network = Network::start(runtime.clone());
     let (plugin, config) = plugin(&network, false).await;
-    let link = open(&network, &plugin, config.jwt_secret("another secret")).await;
+    let link =
+        open(&network, &plugin, config.jwt_secret("another secret that is long enough")).await;
     let prepare = Prepare {
         destination: "test.us".parse().unwrap(),
         amount: 1,
@@ -95,8 +96,9 @@ async fn an_expired_or_wrongly_signed_jwt_gets_401_at_either_end(runtime: Rt) {
     join(send(THEIRS, json!({ "expiresIn": 600 })), answer).await.0.unwrap();
     for (secret, options) in [
         (THEIRS, json!({ "expiresIn": -1 })),
-        (THEIRS, json!({ "notBefore": 600 })),
-        (THEIRS, json!({ "algorithm": "none" })),
+        (THEIRS, json!({ "notBefore": 600, "expiresIn": 900 })),
+        (THEIRS, json!({})),
+        (THEIRS, json!({ "algorithm": "none", "expiresIn": 600 })),
         (OURS, json!({ "expiresIn": 600 })),
     ] {
         assert_eq!(send(secret, options).await.unwrap_err(), "failed to fetch. code=401");

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::future::{Either, join, select};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
@@ -21,11 +22,17 @@ use crate::{
 on_every_runtime!(
     each_incoming_token_and_secret_gets_in_and_no_other,
     a_jwt_is_renewed_halfway_and_refused_once_it_has_expired,
+    a_jwt_names_the_subject_or_else_the_account_in_the_url,
     only_a_certificate_of_the_clients_authority_gets_in,
 );
 
 async fn open(runtime: &Rt, config: HttpConfig) -> HttpLink {
     HttpLink::open(runtime.clone(), config).await.unwrap()
+}
+
+/// A secret that is just long enough.
+fn long(name: &str) -> String {
+    format!("{name:-<32}")
 }
 
 fn to(scheme: &str, receiver: &HttpLink) -> HttpConfig {
@@ -44,10 +51,10 @@ async fn each_incoming_token_and_secret_gets_in_and_no_other(runtime: Rt) {
     let listen = || HttpConfig::receive_only(any_port());
     let several = listen().token("ours").incoming_token("replaced").incoming_tokens(["a", "b"]);
     for (config, tokens, secrets) in [
-        (several.incoming_jwt_secrets(["c", "d"]), &["a", "b"][..], &["c", "d"][..]),
-        (listen().jwt_secret("ours"), &[], &["ours"]),
-        (listen().jwt_secret("ours").incoming_token("a"), &["a"], &[]),
-        (listen().token("ours").incoming_jwt_secrets(["c"]), &[], &["c"]),
+        (several.incoming_jwt_secrets(["c", "d"].map(long)), &["a", "b"][..], &["c", "d"][..]),
+        (listen().jwt_secret(long("ours")), &[], &["ours"]),
+        (listen().jwt_secret(long("ours")).incoming_token("a"), &["a"], &[]),
+        (listen().token("ours").incoming_jwt_secrets([long("c")]), &[], &["c"]),
     ] {
         let receiver = open(&runtime, config).await;
         for version in [HttpVersion::Http1, HttpVersion::Http2] {
@@ -55,7 +62,8 @@ async fn each_incoming_token_and_secret_gets_in_and_no_other(runtime: Rt) {
             for text in ["a", "b", "c", "d", "ours", "replaced"] {
                 for (config, gets_in) in [
                     (sender.clone().token(text), tokens.contains(&text)),
-                    (sender.clone().jwt_secret(text), secrets.contains(&text)),
+                    (sender.clone().token(long(text)), false),
+                    (sender.clone().jwt_secret(long(text)), secrets.contains(&text)),
                 ] {
                     let outcome = greet(&open(&runtime, config).await, &receiver).await;
                     let refusal =
@@ -70,7 +78,7 @@ async fn each_incoming_token_and_secret_gets_in_and_no_other(runtime: Rt) {
 async fn a_jwt_is_renewed_halfway_and_refused_once_it_has_expired(runtime: Rt) {
     let (clock, port) = (Clock::stopped_wall_too(&runtime), Port::bind(&runtime).await);
     let config = HttpConfig::new(&format!("http://{}", port.address())).unwrap();
-    let config = config.jwt_secret("secret").listen(any_port());
+    let config = config.jwt_secret(long("secret")).listen(any_port());
     let link = open(&clock.runtime(), config).await;
     let mut shown = Vec::new();
     for seconds in [14, 1, 14] {
@@ -88,6 +96,25 @@ async fn a_jwt_is_renewed_halfway_and_refused_once_it_has_expired(runtime: Rt) {
     assert_eq!(join(client.post(&shown[2], &packet), fulfil_next(&link)).await.0.status(), 200);
     let refusal = client.post(&shown[0], &packet).await;
     assert_eq!((refusal.status(), &refusal.body[..]), (401, &b"the token has expired"[..]));
+}
+
+async fn a_jwt_names_the_subject_or_else_the_account_in_the_url(runtime: Rt) {
+    let port = Port::bind(&runtime).await;
+    for (path, setting, subject) in [
+        ("/accounts/alice/ilp", None, Some("alice")),
+        ("/accounts/alice/ilp", Some("a \"b\""), Some("a \"b\"")),
+        ("/alice/ilp", None, None),
+    ] {
+        let config = HttpConfig::new(&format!("http://{}{path}", port.address())).unwrap();
+        let config = setting.into_iter().fold(config.jwt_secret(long("")), HttpConfig::jwt_subject);
+        let link = open(&runtime, config).await;
+        let script = async { port.accept().await.answer(401, "", b"").await };
+        let request = join(link.send(prepare(0)), script).await.1;
+        let claims = request.header("authorization").unwrap().split('.').nth(1).unwrap();
+        let claims: serde_json::Value =
+            serde_json::from_slice(&URL_SAFE_NO_PAD.decode(claims).unwrap()).unwrap();
+        assert_eq!((claims["sub"].as_str(), claims["exp"].is_u64()), (subject, true));
+    }
 }
 
 async fn only_a_certificate_of_the_clients_authority_gets_in(runtime: Rt) {

@@ -3,6 +3,7 @@
 mod btp;
 mod btp_faults;
 mod buffers;
+mod cleartext;
 mod clock;
 mod contract;
 mod fates;

@@ -24,28 +24,28 @@ use crate::{
 on_every_adapter!(an_adapter_resolves_names);
 
 /// The one address at which somebody answers: the simulated host itself.
-const WALLET: &str = "11.0.0.1";
+pub(crate) const WALLET: &str = "11.0.0.1";
 
 /// Records what it is asked, and gives the scripted answers to lookups, one after the other.
 #[derive(Debug)]
-struct Recorder {
+pub(crate) struct Recorder {
     simulated: Rt,
     answers: Mutex<Vec<&'static str>>,
     asked: Mutex<Vec<String>>,
 }
 
 impl Recorder {
-    fn new(simulated: &Rt, answers: &[&'static str]) -> Arc<Self> {
+    pub(crate) fn new(simulated: &Rt, answers: &[&'static str]) -> Arc<Self> {
         let answers = Mutex::new(answers.into());
         Arc::new(Self { simulated: simulated.clone(), answers, asked: Mutex::default() })
     }
 
-    fn asked(&self) -> Vec<String> {
+    pub(crate) fn asked(&self) -> Vec<String> {
         self.asked.lock().unwrap().clone()
     }
 
     async fn failure(self: &Arc<Self>, query: Query) -> SpspErrorKind {
-        query.public_only().send(self.clone()).await.unwrap_err().kind()
+        query.send(self.clone()).await.unwrap_err().kind()
     }
 }
 
@@ -64,8 +64,8 @@ impl Runtime for Recorder {
         }
     }
 
-    fn listen(&self, _: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {
-        unreachable!("a query does not listen")
+    fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {
+        self.simulated.listen(address)
     }
 
     fn spawn(&self, task: BoxFuture<()>) {
@@ -89,7 +89,8 @@ fn query(host: &str) -> Query {
 fn a_special_address_is_refused_in_any_notation() {
     let hosts = "0.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0.1 127.1 0x7f000001 \
         2130706433 0177.0.0.1 %31%30.0.0.1 169.254.0.1 172.16.0.0 172.31.255.255 192.0.0.1 \
-        192.0.2.1 192.168.0.1 198.19.0.1 198.51.100.1 203.0.113.1 224.0.0.1 255.255.255.255 [::] \
+        192.0.2.1 192.88.99.2 %EF%BC%91%EF%BC%90.0.0.1 %F0%9D%9F%99%F0%9D%9F%98.0.0.1 \
+        [100::1] [100:0:0:1::1] [5f00::1] 192.168.0.1 198.19.0.1 198.51.100.1 203.0.113.1 224.0.0.1 255.255.255.255 [::] \
         [::1] [::10.0.0.1] [::ffff:10.0.0.1] [64:ff9b::a00:1] [64:ff9b:1::1] [2001::1] \
         [2001:db8::1] [2002:a00:1::] [3fff::1] [fd00::1] [fe80::1] [fec0::1] [ff02::1]";
     on_simulator(async |runtime| {
@@ -143,7 +144,7 @@ fn each_redirect_is_judged_afresh() {
 #[test]
 fn a_runtime_that_cannot_resolve_refuses_every_name() {
     on_simulator(async |runtime| {
-        let error = query("localhost").public_only().send(runtime).await.unwrap_err();
+        let error = query("wallet.example").send(runtime).await.unwrap_err();
         assert!(error.kind() == SpspErrorKind::NotPublic && !error.is_retryable(), "{error}");
     });
 }

@@ -27,6 +27,9 @@ on_every_runtime!(
     a_redirect_never_leaves_https,
     any_base64_is_read_and_other_replies_are_named,
     a_silent_server_times_out,
+    a_refusal_shows_its_reason_as_bounded_text,
+    a_path_outside_ascii_reaches_its_tag,
+    loopback_is_asked_only_as_far_as_it_is_allowed,
 );
 
 /// Thirty-two bytes of 0xfb, in which the two alphabets differ.
@@ -60,17 +63,21 @@ fn assert_error(
     error
 }
 
+fn local(url: &str) -> Query {
+    Query::new(url.parse().unwrap()).allow_loopback()
+}
+
 /// Queries a server that gives each of `script`'s answers in turn.
 async fn scripted(runtime: &Rt, script: &[(u16, &str, &str)]) -> Result<Resolved, SpspError> {
     let port = Port::bind(runtime).await;
-    let pointer = format!("http://{}/start", port.address()).parse().unwrap();
+    let query = local(&format!("http://{}/start", port.address()));
     let serve = async {
         for (status, headers, body) in script {
             let request = port.accept().await.answer(*status, headers, body.as_bytes()).await;
             assert!(request.header("accept").unwrap().starts_with("application/spsp4+json"));
         }
     };
-    join(spsp::query(runtime.clone(), &pointer), serve).await.0
+    join(query.send(runtime.clone()), serve).await.0
 }
 
 async fn the_listener_serves_tags_receipts_and_refusals(runtime: Rt) {
@@ -78,9 +85,7 @@ async fn the_listener_serves_tags_receipts_and_refusals(runtime: Rt) {
     let plain = SpspListenerConfig::new(any_port());
     for config in [plain.clone().tls(certificate), plain] {
         let listener = SpspListener::bind(runtime.clone(), config, issue).await.unwrap();
-        let query = |path: &str| {
-            Query::new(format!("{}{path}", listener.url()).parse().unwrap()).tls(trust.clone())
-        };
+        let query = |path: &str| local(&format!("{}{path}", listener.url())).tls(trust.clone());
         for (path, address) in [("/.well-known/pay", "test.untagged"), ("/b%6fb/?x", "test.bob")] {
             let resolved = query(path).send(runtime.clone()).await.unwrap();
             assert_eq!(resolved.credentials().address().as_str(), address);
@@ -125,7 +130,7 @@ async fn an_issuer_can_wait_decline_and_offer_receipts_of_its_own(runtime: Rt) {
     };
     let config = SpspListenerConfig::new(any_port());
     let listener = SpspListener::bind_async(runtime.clone(), config, issuer).await.unwrap();
-    let query = |path: &str| Query::new(format!("{}{path}", listener.url()).parse().unwrap());
+    let query = |path: &str| local(&format!("{}{path}", listener.url()));
     for query in [query(""), query("").receipts(theirs)] {
         assert!(query.send(runtime.clone()).await.unwrap().receipts_enabled());
     }
@@ -158,7 +163,7 @@ async fn a_redirect_never_leaves_https(runtime: Rt) {
         socket.answer(302, &format!("Location: {}\r\n", plain.url()), b"").await;
         socket
     };
-    let query = Query::new(format!("https://{}", port.address()).parse().unwrap());
+    let query = local(&format!("https://{}", port.address())).allow_private();
     let query = query.tls(TlsClientConfig::from_ca_pem(pem).unwrap());
     let (outcome, _socket) = join(query.send(runtime.clone()), redirect).await;
     assert_error(outcome, SpspErrorKind::Insecure, "redirects to a URL that is not https");
@@ -187,10 +192,52 @@ async fn any_base64_is_read_and_other_replies_are_named(runtime: Rt) {
     }
 }
 
+async fn a_refusal_shows_its_reason_as_bounded_text(runtime: Rt) {
+    let long = format!(r#"{{"message":"{}"}}"#, "é".repeat(5000));
+    for (body, words) in [
+        (r#"{"id":"Closed","message":"Compte fermé"}"#, "(HTTP status 403): Compte fermé"),
+        (r#"{"error":{"description":"over its limit"}}"#, ": over its limit"),
+        (r#"{"error":"a\u001b[2J\nb"}"#, "[2J"),
+        (&long, "ééé"),
+        (&reply("test.a", SECRET), "(HTTP status 403)"),
+    ] {
+        let outcome = scripted(&runtime, &[(403, "", body)]).await;
+        let message = assert_error(outcome, SpspErrorKind::Status(403), words).to_string();
+        assert!(message.len() < 500 && !message.contains(char::is_control), "{message}");
+    }
+}
+
+async fn a_path_outside_ascii_reaches_its_tag(runtime: Rt) {
+    let config = SpspListenerConfig::new(any_port());
+    let listener = SpspListener::bind(runtime.clone(), config, |request| match request.tag() {
+        Some("café-7") => Err(Refusal::InvoicePaid),
+        _ => Err(Refusal::UnknownReceiver),
+    });
+    let listener = listener.await.unwrap();
+    let error = local(&format!("{}/café-7", listener.url())).send(runtime).await.unwrap_err();
+    assert_eq!(error.decline(), Some(Decline::Paid));
+}
+
+async fn loopback_is_asked_only_as_far_as_it_is_allowed(runtime: Rt) {
+    let config = SpspListenerConfig::new(any_port());
+    let inside = SpspListener::bind(runtime.clone(), config, issue).await.unwrap();
+    let direct = spsp::query(runtime.clone(), &inside.url().parse().unwrap()).await;
+    assert_error(direct, SpspErrorKind::NotPublic, "allow_private");
+
+    let location = format!("Location: {}\r\n", inside.url());
+    let redirected = scripted(&runtime, &[(302, &location, "")]).await;
+    assert_error(redirected, SpspErrorKind::NotPublic, "no public address");
+
+    let port = Port::bind(&runtime).await;
+    let query = local(&format!("http://{}", port.address())).allow_private();
+    let redirect = async { port.accept().await.answer(302, &location, b"").await };
+    join(query.send(runtime.clone()), redirect).await.0.unwrap();
+}
+
 async fn a_silent_server_times_out(runtime: Rt) {
     let (clock, port) = (Clock::stopped(&runtime), Port::bind(&runtime).await);
-    let pointer = format!("http://{}", port.address()).parse().unwrap();
-    let outcome = clock.run(Duration::from_secs(5), spsp::query(clock.runtime(), &pointer)).await;
+    let query = local(&format!("http://{}", port.address()));
+    let outcome = clock.run(Duration::from_secs(5), query.send(clock.runtime())).await;
     assert!(assert_error(outcome, SpspErrorKind::TimedOut, "within 10s").is_retryable());
 }
 
@@ -203,6 +250,8 @@ fn pointers_resolve_and_print_back() {
         ("$[::1]/a:b@c", "https://[::1]/a:b@c"),
         ("HTTPS://Example.com:8443/a/?b", "https://example.com:8443/a/?b"),
         ("http://localhost:1/a", "http://localhost:1/a"),
+        ("$example.com/café-7", "https://example.com/caf%C3%A9-7"),
+        ("https://%EF%BC%91%EF%BC%91.0.0.%F0%9D%9F%99/", "https://11.0.0.1/"),
         ("http://[::1]:1", "http://[::1]:1/"),
     ] {
         let pointer: PaymentPointer = text.parse().unwrap();
@@ -226,6 +275,8 @@ fn a_malformed_pointer_names_its_fault() {
         ("$example.com/b ob", "contains ' '"),
         ("$example.com\\bob", "contains"),
         ("$ex\u{430}mple.com", r"contains '\u{430}'"),
+        ("https://ex%D0%B0mple.com", r"contains '\u{430}'"),
+        ("$example.com/b\u{200b}ob", r"contains '\u{200b}'"),
         ("http://example.com", "needs https"),
         ("http://localhost.example.com", "needs https"),
         (&format!("$example.com/{}", "a".repeat(3000)), "longer than"),

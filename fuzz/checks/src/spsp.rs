@@ -17,7 +17,7 @@ use futures_util::io::Cursor;
 use ilp_stream_io::{
     Runtime,
     runtime::{AsyncRead, AsyncWrite, BoxFuture, Listener, Socket},
-    spsp::query,
+    spsp::Query,
 };
 
 use crate::{fixtures::assert_printable, text::assert_secure};
@@ -28,8 +28,8 @@ pub fn spsp(input: &[u8]) {
     let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", input.len());
     let response = if is_body { [head.as_bytes(), input].concat() } else { input.to_vec() };
     let server = Arc::new(CannedServer { response, connections: AtomicUsize::new(0) });
-    let pointer = "http://localhost/alice".parse().unwrap();
-    let mut query = pin!(query(server.clone(), &pointer));
+    let query = Query::new("http://localhost/alice".parse().unwrap()).allow_private();
+    let mut query = pin!(query.send(server.clone()));
     let mut cx = Context::from_waker(Waker::noop());
     let outcome = (0..100 + 8 * input.len())
         .find_map(|_| match query.as_mut().poll(&mut cx) {

@@ -57,6 +57,9 @@ pub enum LinkErrorKind {
     Closed,
     /// The peer answered a request with a final BTP Error.
     PeerError,
+    /// The host's address may not be dialled. For a link, its token would cross a public network in
+    /// clear, which takes `allow_cleartext`.
+    AddressNotAllowed,
 }
 
 impl LinkError {

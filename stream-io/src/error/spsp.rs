@@ -46,7 +46,7 @@ pub enum SpspErrorKind {
     Status(u16),
     /// The server's answer is not an SPSP reply.
     InvalidReply,
-    /// The query keeps to public addresses, and the host, or that of a redirect, has none.
+    /// The host, or that of a redirect, has no public address, and the query allows no other.
     NotPublic,
 }
 
@@ -71,6 +71,12 @@ impl SpspError {
 
     pub(crate) fn from_link(error: LinkError) -> Self {
         let kind = match error.kind() {
+            LinkErrorKind::AddressNotAllowed => {
+                let message = format!(
+                    "no SPSP query was made: {error}, and private addresses need `allow_private`"
+                );
+                return Self::new(SpspErrorKind::NotPublic, message);
+            }
             LinkErrorKind::UntrustedCertificate => SpspErrorKind::UntrustedCertificate,
             LinkErrorKind::TimedOut => SpspErrorKind::TimedOut,
             _ if error.is_retryable() => SpspErrorKind::Unreachable,

@@ -33,7 +33,7 @@ type Opened = Result<(SharedLink, Option<SocketAddr>), LinkError>;
 pub struct LinkConfig {
     /// The URL, if it is BTP's.
     btp: Option<LinkUrl>,
-    /// Every other setting. BTP takes the token and the trusted roots from here, and refuses the rest.
+    /// Every other setting. BTP takes those for its token and for TLS from here, and refuses the rest.
     http: HttpConfig,
 }
 
@@ -69,6 +69,8 @@ impl LinkConfig {
     /// | `ILP_STREAM_LINK` | the URL |
     /// | `ILP_STREAM_TOKEN` | [`token`](Self::token) |
     /// | `ILP_STREAM_JWT_SECRET` | [`jwt_secret`](Self::jwt_secret) |
+    /// | `ILP_STREAM_JWT_SUBJECT` | [`jwt_subject`](Self::jwt_subject) |
+    /// | `ILP_STREAM_ALLOW_CLEARTEXT` | [`allow_cleartext`](Self::allow_cleartext), if it is `1` or `true` and not `0` or `false` |
     /// | `ILP_STREAM_HTTP_VERSION` | [`http_version`](Self::http_version), as `auto`, `1.1` or `2` |
     /// | `ILP_STREAM_LISTEN` | [`listen`](Self::listen), as `IP:PORT` or `localhost:PORT` |
     /// | `ILP_STREAM_INCOMING_TOKEN` | [`incoming_tokens`](Self::incoming_tokens), one a line |
@@ -111,6 +113,9 @@ impl LinkConfig {
             token: variable(lookup, "ILP_STREAM_TOKEN", token)?.or(http.token),
             listen,
             jwt_secret: variable(lookup, "ILP_STREAM_JWT_SECRET", token)?,
+            jwt_subject: variable(lookup, "ILP_STREAM_JWT_SUBJECT", |text| Ok(text.into()))?,
+            allows_cleartext: variable(lookup, "ILP_STREAM_ALLOW_CLEARTEXT", parse_switch)?
+                .unwrap_or_default(),
             version: variable(lookup, "ILP_STREAM_HTTP_VERSION", str::parse)?.unwrap_or_default(),
             incoming_tokens: variable(lookup, "ILP_STREAM_INCOMING_TOKEN", tokens)?,
             incoming_jwt_secrets: variable(lookup, "ILP_STREAM_INCOMING_JWT_SECRET", tokens)?,
@@ -131,8 +136,21 @@ impl LinkConfig {
     }
 
     /// HTTP only: shows JWTs that are signed with `secret` by HS256, in place of a token.
+    /// It needs 32 bytes or more.
     pub fn jwt_secret(self, secret: impl Into<String>) -> Self {
         Self { http: self.http.jwt_secret(secret), ..self }
+    }
+
+    /// HTTP only: the `sub` of our JWTs, which the Java connector compares with its account's
+    /// `token_subject`. By default it is the ID of a URL that ends in `/accounts/ID/ilp`, or else absent.
+    pub fn jwt_subject(self, subject: impl Into<String>) -> Self {
+        Self { http: self.http.jwt_subject(subject), ..self }
+    }
+
+    /// Lets the token go unencrypted to a public address, where anybody on the way can read it and
+    /// spend from the account. Without this, a link without TLS reaches only loopback and private networks.
+    pub fn allow_cleartext(self) -> Self {
+        Self { http: self.http.allow_cleartext(), ..self }
     }
 
     /// HTTP only: the version of HTTP, [`HttpVersion::Auto`] by default.
@@ -235,12 +253,15 @@ impl LinkConfig {
                  incoming token, callback URL or server certificate",
             ));
         }
-        if http.jwt_secret.is_some() || http.version == HttpVersion::Http2 {
+        if http.jwt_secret.is_some()
+            || http.jwt_subject.is_some()
+            || http.version == HttpVersion::Http2
+        {
             return Err(LinkError::invalid(
                 "JWTs and HTTP/2 are for an http or https link, not BTP",
             ));
         }
-        open_btp(runtime, LinkUrl { token: http.token.or(url.token), ..url }, http.tls).await
+        open_btp(runtime, url, http).await
     }
 }
 
@@ -257,13 +278,16 @@ async fn open_http(_: Arc<dyn Runtime>, _: HttpConfig) -> Opened {
 }
 
 #[cfg(feature = "btp")]
-async fn open_btp(runtime: Arc<dyn Runtime>, url: LinkUrl, tls: Option<TlsClientConfig>) -> Opened {
-    let link = super::BtpLink::connect(runtime, super::BtpConfig::from_url(url, tls)).await?;
+async fn open_btp(runtime: Arc<dyn Runtime>, url: LinkUrl, settings: HttpConfig) -> Opened {
+    let url = LinkUrl { token: settings.token.or(url.token), ..url };
+    let mut config = super::BtpConfig::from_url(url, settings.tls);
+    config.allows_cleartext = settings.allows_cleartext;
+    let link = super::BtpLink::connect(runtime, config).await?;
     Ok((SharedLink::new(link), None))
 }
 
 #[cfg(not(feature = "btp"))]
-async fn open_btp(_: Arc<dyn Runtime>, _: LinkUrl, _: Option<TlsClientConfig>) -> Opened {
+async fn open_btp(_: Arc<dyn Runtime>, _: LinkUrl, _: HttpConfig) -> Opened {
     Err(LinkError::feature_off("btp"))
 }
 
@@ -289,6 +313,14 @@ fn parse_listen(text: &str) -> Result<SocketAddr, LinkError> {
         None => text.parse().ok(),
     };
     address.ok_or_else(|| LinkError::invalid("expected an IP address and port, as 127.0.0.1:7770"))
+}
+
+fn parse_switch(text: &str) -> Result<bool, LinkError> {
+    match &*text.to_ascii_lowercase() {
+        "1" | "true" => Ok(true),
+        "0" | "false" => Ok(false),
+        _ => Err(LinkError::invalid("expected 1, true, 0 or false")),
+    }
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, LinkError> {
@@ -399,6 +431,14 @@ mod tests {
     }
 
     #[test]
+    fn cleartext_is_allowed_only_by_a_yes() {
+        for (value, is_allowed) in [("", false), ("0", false), ("False", false), ("1", true)] {
+            let config = from(&[("ILP_STREAM_ALLOW_CLEARTEXT", value)]).unwrap();
+            assert_eq!(config.http.allows_cleartext, is_allowed, "{value}");
+        }
+    }
+
+    #[test]
     fn an_error_names_the_variable_and_not_its_value() {
         for (name, value) in [
             ("ILP_STREAM_LINK", "ws://:hunter2@host"),
@@ -412,6 +452,7 @@ mod tests {
             ("ILP_STREAM_TLS_CLIENT_CA", "hunter2"),
             ("ILP_STREAM_HTTP_VERSION", "hunter2"),
             ("ILP_STREAM_KEEP_ALIVE", "hunter2"),
+            ("ILP_STREAM_ALLOW_CLEARTEXT", "hunter2"),
         ] {
             let message = from(&[(name, value)]).unwrap_err().to_string();
             assert!(message.starts_with(name) && !message.contains("hunter"), "{message}");

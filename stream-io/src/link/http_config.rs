@@ -47,6 +47,8 @@ pub struct HttpConfig {
     pub(super) target: Option<Target>,
     pub(super) token: Option<Token>,
     pub(super) jwt_secret: Option<Token>,
+    pub(super) jwt_subject: Option<String>,
+    pub(super) allows_cleartext: bool,
     pub(super) version: HttpVersion,
     pub(super) listen: Option<SocketAddr>,
     pub(super) incoming_tokens: Option<Vec<Token>>,
@@ -83,6 +85,8 @@ impl HttpConfig {
             target,
             token: token.flatten(),
             jwt_secret: None,
+            jwt_subject: None,
+            allows_cleartext: false,
             version: HttpVersion::Auto,
             listen: None,
             incoming_tokens: None,
@@ -104,9 +108,22 @@ impl HttpConfig {
     }
 
     /// In place of a token, outgoing requests show JWTs that are signed with `secret` by HS256
-    /// and last 30 seconds, as `ilp-plugin-http`'s `jwtSecret` has it.
+    /// and last 30 seconds, as `ilp-plugin-http`'s `jwtSecret` has it. It needs 32 bytes or more.
     pub fn jwt_secret(self, secret: impl Into<String>) -> Self {
         Self { jwt_secret: Some(Token::new(secret)), ..self }
+    }
+
+    /// The `sub` of our JWTs, which the Java connector compares with its account's
+    /// `token_subject`. By default it is the ID of a URL that ends in `/accounts/ID/ilp`, or else absent.
+    pub fn jwt_subject(self, subject: impl Into<String>) -> Self {
+        Self { jwt_subject: Some(subject.into()), ..self }
+    }
+
+    /// Lets the token go unencrypted to a public address, where anybody on the way can read it and
+    /// spend from the account. Without this, `http` reaches only loopback and private networks.
+    /// That holds for JWTs too, and for the peer's callback URL.
+    pub fn allow_cleartext(self) -> Self {
+        Self { allows_cleartext: true, ..self }
     }
 
     /// The version of HTTP: [`HttpVersion::Auto`] by default.
@@ -130,8 +147,8 @@ impl HttpConfig {
         Self { incoming_tokens: Some(tokens.into_iter().map(Token::new).collect()), ..self }
     }
 
-    /// Lets in JWTs that are signed by HS256 with any of `secrets` and have not expired, beside
-    /// the incoming tokens. The outgoing token or secret then lets nobody in.
+    /// Lets in JWTs that are signed by HS256 with any of `secrets` and have an `exp` to come, beside
+    /// the incoming tokens. Each needs 32 bytes or more. The outgoing token or secret then lets nobody in.
     pub fn incoming_jwt_secrets(self, secrets: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { incoming_jwt_secrets: Some(secrets.into_iter().map(Token::new).collect()), ..self }
     }

@@ -15,6 +15,7 @@ use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, Method, Request, Response, header::HOST};
 use http_body_util::Full;
 use hyper::client::conn::http1;
+use url::Position;
 
 pub(crate) use super::hyper_io::BodyError;
 use super::{
@@ -130,11 +131,11 @@ pub(crate) fn request(
     headers: HeaderMap,
 ) -> Result<Request<Full<Bytes>>, LinkError> {
     let url = target.url();
-    let mut builder = Request::builder().method(method).uri(url.path_and_query());
+    let mut builder = Request::builder().method(method).uri(&url[Position::BeforePath..]);
     if let Some(all) = builder.headers_mut() {
         *all = headers;
     }
-    let builder = builder.header(HOST, url.authority());
+    let builder = builder.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
     builder.body(Full::default()).map_err(|error| {
         LinkError::invalid(format_args!("the URL of {target} cannot be requested: {error}"))
             .caused_by(error)

@@ -2,11 +2,11 @@
 
 pub(crate) mod acceptor;
 pub(crate) mod jobs;
+pub(crate) mod reach;
 pub(crate) mod target;
 #[cfg_attr(not(feature = "tls"), path = "tls_off.rs")]
 pub(crate) mod tls;
 pub(crate) mod token;
-pub(crate) mod url;
 
 #[cfg(feature = "http")]
 #[cfg_attr(not(feature = "http2"), path = "http2_client_off.rs")]

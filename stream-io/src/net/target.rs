@@ -1,11 +1,19 @@
 //! Where a client connects.
 
-use std::{fmt, io, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    fmt, io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    sync::Arc,
+    time::Duration,
+};
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
 
 use super::{
+    reach::Reach,
     tls::{self, Alpn, Connected, TlsClientConfig},
     token::Token,
-    url::{Host, Url},
 };
 use crate::{
     Runtime,
@@ -47,15 +55,17 @@ impl LinkUrl {
             }
         };
         let text = format!("{}://{rest}", scheme.trim_start_matches("btp+"));
-        let (url, login) = Url::parse(&text).map_err(|error| {
+        let url = Url::parse(&text).map_err(|error| {
             LinkError::invalid(format_args!("malformed link URL: {error}")).caused_by(error)
         })?;
         let utf8 = |part| {
-            String::from_utf8(part)
+            String::from_utf8(percent_decode_str(part).collect())
                 .map_err(|_| LinkError::invalid("the login in the link's URL is not UTF-8"))
         };
-        let username = utf8(login.username)?;
-        let token = Some(utf8(login.password)?).filter(|token| !token.is_empty()).map(Token::new);
+        let username = utf8(url.username())?;
+        let token = Some(utf8(url.password().unwrap_or_default())?)
+            .filter(|token| !token.is_empty())
+            .map(Token::new);
         if transport == Transport::Http && token.is_none() && !username.is_empty() {
             return Err(LinkError::invalid(
                 "a token in a link's URL follows a colon, as in https://:token@host",
@@ -79,18 +89,26 @@ impl LinkUrl {
 #[derive(Clone)]
 pub(crate) struct Target {
     url: Url,
-    /// Where to connect, in place of wherever the host's name leads by then.
-    address: Option<IpAddr>,
+    reach: Reach,
 }
 
 impl Target {
-    pub(crate) fn new(url: Url) -> Self {
-        Self { url: url.without_fragment(), address: None }
+    pub(crate) fn new(mut url: Url) -> Self {
+        url.set_fragment(None);
+        // These fail only for a URL that can have no login.
+        let _ = (url.set_username(""), url.set_password(None));
+        Self { url, reach: Reach::Anywhere }
     }
 
-    /// The same URL, reached at `address`. The certificate must still name the host.
-    pub(crate) fn at(&self, address: IpAddr) -> Self {
-        Self { address: Some(address), ..self.clone() }
+    /// The same URL, dialled only at addresses within `reach`.
+    pub(crate) fn within(&self, reach: Reach) -> Self {
+        Self { reach, ..self.clone() }
+    }
+
+    /// The same URL, for requests that carry a token.
+    pub(crate) fn for_token(&self, allows_cleartext: bool) -> Self {
+        let is_safe = self.is_secure() || allows_cleartext;
+        self.within(if is_safe { Reach::Anywhere } else { Reach::Private })
     }
 
     pub(crate) fn url(&self) -> &Url {
@@ -99,14 +117,12 @@ impl Target {
 
     /// The name or the IP address, with no brackets.
     pub(crate) fn host(&self) -> String {
-        match self.url.host() {
-            Host::Name(name) => name.clone(),
-            Host::Address(address) => address.to_string(),
-        }
+        self.url.host_str().unwrap_or_default().trim_matches(['[', ']']).into()
     }
 
+    /// Each of our four schemes has a default.
     fn port(&self) -> u16 {
-        self.url.port()
+        self.url.port_or_known_default().unwrap_or_default()
     }
 
     fn is_secure(&self) -> bool {
@@ -138,8 +154,13 @@ impl Target {
         alpn: Alpn,
     ) -> Result<Connected, LinkError> {
         self.check_features()?;
-        let host = self.address.map_or_else(|| self.host(), |address| address.to_string());
-        let socket = runtime.connect(&host, self.port()).await;
+        let mut socket = Err(io::ErrorKind::NotFound.into());
+        for host in self.routes(runtime).await? {
+            socket = runtime.connect(&host, self.port()).await;
+            if socket.is_ok() {
+                break;
+            }
+        }
         let socket = socket.map_err(|error| self.unreachable(error))?;
         if self.is_secure() {
             tls::connect(tls, alpn, self.host(), self, socket).await
@@ -148,7 +169,61 @@ impl Target {
         }
     }
 
-    pub(crate) fn unreachable(&self, error: io::Error) -> LinkError {
+    /// What may be dialled, in order.
+    pub(crate) async fn routes(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+    ) -> Result<Vec<String>, LinkError> {
+        let addresses = match self.url.host() {
+            _ if self.reach == Reach::Anywhere => return Ok(vec![self.host()]),
+            Some(Host::Ipv4(address)) => vec![address.into()],
+            Some(Host::Ipv6(address)) => vec![address.into()],
+            _ => match runtime.resolve(&self.host()).await {
+                Ok(addresses) => addresses,
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
+                    return self.routes_by_name();
+                }
+                Err(error) => return Err(self.unreachable(error)),
+            },
+        };
+        self.allowed(&addresses)
+    }
+
+    /// For a runtime that cannot resolve. Public DNS has no host whose name is a single label.
+    fn routes_by_name(&self) -> Result<Vec<String>, LinkError> {
+        match self.host() {
+            name if name == "localhost" => {
+                self.allowed(&[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+            }
+            name if self.reach == Reach::Private && !name.contains('.') => Ok(vec![name]),
+            _ => Err(self.out_of_reach("cannot be judged, since this runtime has no `resolve`")),
+        }
+    }
+
+    fn allowed(&self, addresses: &[IpAddr]) -> Result<Vec<String>, LinkError> {
+        let allowed = addresses.iter().filter(|address| self.reach.allows(**address));
+        let routes: Vec<_> = allowed.map(IpAddr::to_string).collect();
+        // The message leaves the addresses out, since it may be shown to whoever named the host.
+        match self.reach {
+            _ if !routes.is_empty() => Ok(routes),
+            Reach::Public | Reach::Nowhere => Err(self.out_of_reach("has no public address")),
+            Reach::Loopback => Err(self.out_of_reach("has no loopback address")),
+            _ => Err(self.out_of_reach("is not on a private network")),
+        }
+    }
+
+    fn out_of_reach(&self, why: &str) -> LinkError {
+        let message = match self.reach {
+            Reach::Private => format!(
+                "no token is sent in clear to {self}, which {why}: use https or btp+wss, or allow \
+                 it with `allow_cleartext` or ILP_STREAM_ALLOW_CLEARTEXT=1"
+            ),
+            _ => format!("{self} {why}"),
+        };
+        LinkError::new(LinkErrorKind::AddressNotAllowed, message)
+    }
+
+    fn unreachable(&self, error: io::Error) -> LinkError {
         LinkError::new(LinkErrorKind::Unreachable, format_args!("cannot reach {self}: {error}"))
             .caused_by(error)
     }
@@ -176,7 +251,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.url.host(), self.port())
+        write!(f, "{}:{}", self.url.host_str().unwrap_or_default(), self.port())
     }
 }
 

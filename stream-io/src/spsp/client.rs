@@ -1,26 +1,27 @@
-use std::{fmt, io, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{
     HeaderMap, HeaderValue, Method,
     header::{ACCEPT, CONTENT_TYPE, LOCATION, USER_AGENT},
 };
-use ilp_stream_core::{Credentials, ReceiptKey};
+use ilp_stream_core::{Credentials, Decline, ReceiptKey};
 use ilpv4_packet::Printable;
 use serde_json::Value;
+use url::Url;
 
 use super::{
-    PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind, pointer::check_secure,
-    public,
+    PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind,
+    pointer::{check_secure, names_loopback},
 };
 use crate::{
     Runtime,
-    error::LinkErrorKind,
     net::{
         http_client::{self, Answered, BodyError, Connection, Unanswered},
+        reach::Reach,
         target::Target,
         tls::TlsClientConfig,
-        url::{Url, UrlError},
+        token::Token,
     },
 };
 
@@ -28,7 +29,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
 const MAX_REPLY_LEN: usize = 64 * 1024;
 
-/// Gets credentials from `pointer`, with the defaults of [`Query`]. Cancel safe.
+/// Gets credentials from `pointer`, with the defaults of [`Query`], so only at a public address.
+/// Cancel safe.
 ///
 /// # Errors
 ///
@@ -41,6 +43,11 @@ pub async fn query(
 }
 
 /// An SPSP query. It follows up to five redirects, and never one from `https` to `http`.
+///
+/// Whoever gives you a pointer chooses its host, so a query connects only to public addresses. A
+/// host that has only loopback, private, link-local or other special ones fails with
+/// [`NotPublic`](SpspErrorKind::NotPublic), as does a redirect to one. Each name is
+/// [resolved](Runtime::resolve) once, and the address that passed is the one dialled.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Query {
@@ -48,7 +55,15 @@ pub struct Query {
     receipts: Option<ReceiptKey>,
     tls: Option<TlsClientConfig>,
     timeout: Duration,
-    is_public_only: bool,
+    private: Private,
+}
+
+/// The addresses that a query may dial beside public ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Private {
+    None,
+    NamedLoopback,
+    Any,
 }
 
 /// What an SPSP server answered.
@@ -84,7 +99,7 @@ impl Resolved {
 impl Query {
     /// A query of `pointer` that trusts the system's roots and asks for no receipts.
     pub fn new(pointer: PaymentPointer) -> Self {
-        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT, is_public_only: false }
+        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT, private: Private::None }
     }
 
     /// Asks the receiver to sign receipts with `key` (RFC 39).
@@ -103,13 +118,21 @@ impl Query {
         Self { timeout, ..self }
     }
 
-    /// Connects only to public addresses, for a pointer that a stranger gave. A host that has only
-    /// loopback, private, link-local or other special ones fails with
-    /// [`NotPublic`](SpspErrorKind::NotPublic), as does a redirect to one.
-    ///
-    /// Each name is [resolved](Runtime::resolve) once, and the address that passed is the one dialled.
+    /// Allows any address, after a redirect too. The pointer's server can then aim a request at
+    /// your own network, so this is for pointers that you trust.
+    pub fn allow_private(self) -> Self {
+        Self { private: Private::Any, ..self }
+    }
+
+    /// Allows a pointer that itself names `localhost` or a loopback address, as in development. A
+    /// redirect to another host or port must still lead to a public address.
+    pub fn allow_loopback(self) -> Self {
+        Self { private: Private::NamedLoopback, ..self }
+    }
+
+    /// Connects only to public addresses, which is the default.
     pub fn public_only(self) -> Self {
-        Self { is_public_only: true, ..self }
+        Self { private: Private::None, ..self }
     }
 
     /// Runs the query once. Cancel safe.
@@ -129,12 +152,15 @@ impl Query {
         runtime: &Arc<dyn Runtime>,
         target: &mut Target,
     ) -> Result<Resolved, SpspError> {
+        let mut has_left_origin = false;
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.get(runtime, target).await?;
+            has_left_origin |= target.url().origin() != self.pointer.0.origin();
+            let reach = self.reach(target.url(), has_left_origin);
+            let response = self.get(runtime, &target.within(reach)).await?;
             match response.status().as_u16() {
                 200..=299 => return read_reply(target, response),
                 301..=303 | 307 | 308 => *target = Target::new(redirect(target, &response)?),
-                _ => return Err(refusal(target, &response)),
+                _ => return Err(self.refusal(target, &response)),
             }
         }
         Err(not_spsp(target, format_args!("it is a redirect, after {MAX_REDIRECTS} others")))
@@ -147,29 +173,47 @@ impl Query {
     ) -> Result<Answered, SpspError> {
         let request = http_client::request(Method::GET, target, self.headers())
             .map_err(|error| SpspError::new(SpspErrorKind::InvalidPointer, error))?;
-        let mut connection = self.open(runtime, target).await?;
+        let connection = Connection::open(runtime, target, self.tls.as_ref()).await;
+        let mut connection = connection.map_err(SpspError::from_link)?;
         let response = connection.exchange(target, request, MAX_REPLY_LEN).await;
         response.map_err(|(Unanswered::NotSent(e) | Unanswered::Lost(e))| SpspError::from_link(e))
     }
 
-    async fn open(
-        &self,
-        runtime: &Arc<dyn Runtime>,
-        target: &Target,
-    ) -> Result<Connection, SpspError> {
-        let mut routes = vec![target.clone()];
-        if self.is_public_only {
-            let addresses = public::addresses(runtime, target).await?;
-            routes = addresses.into_iter().map(|address| target.at(address)).collect();
+    fn reach(&self, url: &Url, has_left_origin: bool) -> Reach {
+        match self.private {
+            // Plain `http` names loopback, and the secret must not leave it.
+            Private::Any if url.scheme() == "http" => Reach::Loopback,
+            Private::Any => Reach::Anywhere,
+            Private::NamedLoopback if names_loopback(url) && !has_left_origin => Reach::Loopback,
+            Private::NamedLoopback | Private::None if url.scheme() == "http" => Reach::Nowhere,
+            Private::NamedLoopback | Private::None => Reach::Public,
         }
-        let mut outcome = Err(target.unreachable(io::ErrorKind::NotFound.into()));
-        for route in &routes {
-            outcome = Connection::open(runtime, route, self.tls.as_ref()).await;
-            if !outcome.as_ref().is_err_and(|error| error.kind() == LinkErrorKind::Unreachable) {
-                break;
+    }
+
+    /// Of the body only the reason is quoted, since the rest may hold a secret.
+    fn refusal(&self, target: &Target, response: &Answered) -> SpspError {
+        let body = response.body().as_deref().unwrap_or_default();
+        let body: Value = serde_json::from_slice(without_bom(body)).unwrap_or_default();
+        let reason =
+            [&body["message"], &body["error"], &body["error"]["description"], &body["title"]]
+                .into_iter()
+                .find_map(|text| text.as_str().filter(|text| !text.trim().is_empty()));
+        let decline = reason.and_then(Decline::from_text);
+        let status = response.status().as_u16();
+        let what =
+            if status == 404 && decline.is_none() { "has no such receiver" } else { "refused" };
+        let message = format!("the SPSP server {target} {what} (HTTP status {status})");
+        let kind = SpspErrorKind::Status(status);
+        match (decline, reason) {
+            (Some(decline), _) => SpspError::new(kind, message).declined(decline),
+            (None, Some(reason)) => {
+                let secret = self.receipts.as_ref().map(|key| STANDARD.encode(key.expose_secret()));
+                let reason =
+                    Token::new(secret.unwrap_or_default()).quote_without(reason.as_bytes());
+                SpspError::new(kind, format_args!("{message}: {reason}"))
             }
+            (None, None) => SpspError::new(kind, message),
         }
-        outcome.map_err(SpspError::from_link)
     }
 
     fn headers(&self) -> HeaderMap {
@@ -192,11 +236,12 @@ impl Query {
 }
 
 fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
-    let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+    let location =
+        response.headers().get(LOCATION).and_then(|it| str::from_utf8(it.as_bytes()).ok());
     let is_downgrade = |to: &Url| from.url().scheme() == "https" && to.scheme() != "https";
     match location.map(|location| from.url().join(location)) {
         Some(Ok(to)) if check_secure(&to).is_ok() && !is_downgrade(&to) => Ok(to),
-        Some(Ok(_) | Err(UrlError::Scheme)) => {
+        Some(Ok(_)) => {
             let message = format!("the SPSP server {from} redirects to a URL that is not https");
             Err(SpspError::new(SpspErrorKind::Insecure, message))
         }
@@ -204,17 +249,8 @@ fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
     }
 }
 
-/// No error quotes the body, since it may hold the secret.
-fn refusal(target: &Target, response: &Answered) -> SpspError {
-    let body = response.body().as_deref().unwrap_or_default();
-    let body: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let reason = body["message"].as_str().and_then(ilp_stream_core::Decline::from_text);
-    let status = response.status().as_u16();
-    let what = if status == 404 && reason.is_none() { "has no such receiver" } else { "refused" };
-    let message = format!("the SPSP server {target} {what} (HTTP status {status})");
-    reason
-        .into_iter()
-        .fold(SpspError::new(SpspErrorKind::Status(status), message), SpspError::declined)
+fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 fn read_reply(target: &Target, response: Answered) -> Result<Resolved, SpspError> {
@@ -223,8 +259,7 @@ fn read_reply(target: &Target, response: Answered) -> Result<Resolved, SpspError
         BodyError::TooLong(_) => not_spsp(target, error),
         BodyError::Broken => SpspError::from_link(target.disconnected(error)),
     })?;
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-    let json: Value = serde_json::from_slice(json).map_err(|_| {
+    let json: Value = serde_json::from_slice(without_bom(&body)).map_err(|_| {
         let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let media_type: String = media_type.unwrap_or("none").chars().take(100).collect();
         not_spsp(target, format_args!("it is not JSON (content type: {})", Printable(&media_type)))

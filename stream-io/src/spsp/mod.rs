@@ -6,7 +6,6 @@
 mod client;
 mod listener;
 mod pointer;
-mod public;
 mod server;
 
 pub use client::{Query, Resolved, query};

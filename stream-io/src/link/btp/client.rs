@@ -40,6 +40,7 @@ pub struct BtpConfig {
     /// Whether the token is one that we made up, and so no other process has.
     pub(super) is_token_random: bool,
     tls: Option<TlsClientConfig>,
+    pub(in crate::link) allows_cleartext: bool,
     connect_timeout: Duration,
     ping_interval: Duration,
 }
@@ -63,6 +64,7 @@ impl BtpConfig {
             is_token_random: url.token.is_none(),
             token: url.token.unwrap_or_else(Token::random),
             tls,
+            allows_cleartext: false,
             connect_timeout: CONNECT_TIMEOUT,
             ping_interval: PING_INTERVAL,
         }
@@ -84,6 +86,12 @@ impl BtpConfig {
         Self { tls: Some(tls), ..self }
     }
 
+    /// Lets the token go unencrypted to a public address, where anybody on the way can read it and
+    /// spend from the account. Without this, `btp+ws` reaches only loopback and private networks.
+    pub fn allow_cleartext(self) -> Self {
+        Self { allows_cleartext: true, ..self }
+    }
+
     /// The time to connect and log in: 10 seconds by default.
     pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
         Self { connect_timeout, ..self }
@@ -96,7 +104,8 @@ impl BtpConfig {
 
     pub(super) async fn log_in(&self, runtime: &Arc<dyn Runtime>) -> Result<WebSocket, LinkError> {
         let attempt = Box::pin(async {
-            let socket = self.target.connect(runtime, self.tls.as_ref()).await?;
+            let target = self.target.for_token(self.allows_cleartext);
+            let socket = target.connect(runtime, self.tls.as_ref()).await?;
             let url = self.target.url().as_str();
             let upgrade = client_async_with_config(url, socket, Some(messages::socket_config()));
             let (socket, _) = upgrade.await.map_err(|error| self.upgrade_failed(error))?;

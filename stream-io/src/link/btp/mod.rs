@@ -49,6 +49,7 @@ impl BtpLink {
     /// [`Disconnected`](crate::link::LinkErrorKind::Disconnected) or
     /// [`Unavailable`](crate::link::LinkErrorKind::Unavailable) if a later try could succeed.
     /// Otherwise [`TokenRefused`](crate::link::LinkErrorKind::TokenRefused),
+    /// [`AddressNotAllowed`](crate::link::LinkErrorKind::AddressNotAllowed),
     /// [`UntrustedCertificate`](crate::link::LinkErrorKind::UntrustedCertificate) or
     /// [`Protocol`](crate::link::LinkErrorKind::Protocol), say.
     pub async fn connect(runtime: Arc<dyn Runtime>, config: BtpConfig) -> Result<Self, LinkError> {

@@ -4,6 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use http::HeaderValue;
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 
 use super::jwt::{self, Invalid};
 use crate::{
@@ -21,6 +22,7 @@ pub(super) enum Credential {
 
 pub(super) struct Signer {
     key: jwt::Key,
+    subject: Option<String>,
     /// The newest token, and the seconds in which it is shown.
     current: Mutex<(Option<HeaderValue>, Range<u64>)>,
 }
@@ -32,11 +34,10 @@ impl Credential {
             (Some(token), None) => bearer(token.expose()).map(Self::Token).ok_or_else(|| {
                 LinkError::invalid("the token has a line break or a control character")
             }),
-            (None, Some(secret)) if secret.expose().is_empty() => {
-                Err(LinkError::invalid("the JWT secret is empty"))
-            }
             (None, Some(secret)) => {
-                let signer = Signer { key: jwt::Key::new(secret), current: Mutex::default() };
+                let key = jwt::Key::new(secret)?;
+                let subject = config.jwt_subject.clone().or_else(|| account_in_url(config));
+                let signer = Signer { key, subject, current: Mutex::default() };
                 Ok(Self::Jwt(Box::new(signer)))
             }
             (Some(_), Some(_)) => {
@@ -60,10 +61,20 @@ impl Signer {
     fn header(&self, now: u64) -> Option<HeaderValue> {
         let mut current = self.current.lock();
         if !current.1.contains(&now) {
-            *current = (bearer(&self.key.issue(now)), now..now + jwt::LIFETIME / 2);
+            *current = (
+                bearer(&self.key.issue(self.subject.as_deref(), now)),
+                now..now + jwt::LIFETIME / 2,
+            );
         }
         current.0.clone()
     }
+}
+
+/// The Java connector takes packets at `/accounts/ID/ilp`, and by custom that ID is the subject.
+fn account_in_url(config: &HttpConfig) -> Option<String> {
+    let path = config.target.as_ref()?.url().path().trim_end_matches('/');
+    let (before, id) = path.strip_suffix("/ilp")?.rsplit_once('/')?;
+    before.ends_with("/accounts").then(|| percent_decode_str(id).decode_utf8_lossy().into())
 }
 
 fn bearer(token: &str) -> Option<HeaderValue> {
@@ -100,7 +111,7 @@ impl Gate {
                  or anyone could claim to pay",
             ));
         }
-        let keys = secrets.iter().map(jwt::Key::new).collect();
+        let keys = secrets.iter().map(jwt::Key::new).collect::<Result<_, _>>()?;
         Ok(Self { runtime: runtime.clone(), tokens: tokens.to_vec(), keys })
     }
 

@@ -4,16 +4,19 @@
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sha2::Sha256;
 
-use crate::net::token::Token;
+use crate::{link::LinkError, net::token::Token};
 
 /// The seconds for which a token of ours is valid. `ilp-plugin-http` gives its own as many.
 pub(super) const LIFETIME: u64 = 30;
 
 const HEADER: &str = r#"{"alg":"HS256","typ":"JWT"}"#;
 const SIGNATURE_LEN: usize = 32;
+
+/// RFC 7518 §3.2 asks for this much, since one token lets anybody test guesses at the secret.
+const MIN_SECRET_LEN: usize = 32;
 
 pub(super) struct Key(Hmac<Sha256>);
 
@@ -24,6 +27,8 @@ pub(super) enum Invalid {
     Unsigned,
     #[error("the token is not a JWT with HS256")]
     Malformed,
+    #[error("the token has no `exp`, and one that never expires is refused")]
+    Endless,
     #[error("the token has expired")]
     Expired,
     #[error("the token is not valid yet")]
@@ -31,12 +36,24 @@ pub(super) enum Invalid {
 }
 
 impl Key {
-    pub(super) fn new(secret: &Token) -> Self {
-        Self(Hmac::new_from_slice(secret.expose().as_bytes()).expect("HMAC takes any key"))
+    pub(super) fn new(secret: &Token) -> Result<Self, LinkError> {
+        let secret = secret.expose().as_bytes();
+        if secret.len() < MIN_SECRET_LEN {
+            return Err(LinkError::invalid(format_args!(
+                "a JWT secret needs at least {MIN_SECRET_LEN} bytes, or it can be guessed from one \
+                 token: make one with `openssl rand -hex 32`, and give it to both ends"
+            )));
+        }
+        Ok(Self(Hmac::new_from_slice(secret).expect("HMAC takes any key")))
     }
 
-    pub(super) fn issue(&self, now: u64) -> String {
-        self.sign(HEADER, &format!(r#"{{"iat":{now},"exp":{}}}"#, now.saturating_add(LIFETIME)))
+    /// It has no `iat`, which the Java connector would refuse whenever our clock is ahead of its own.
+    pub(super) fn issue(&self, subject: Option<&str>, now: u64) -> String {
+        let mut claims = json!({ "exp": now.saturating_add(LIFETIME) });
+        if let Some(subject) = subject {
+            claims["sub"] = subject.into();
+        }
+        self.sign(HEADER, &claims.to_string())
     }
 
     fn sign(&self, header: &str, claims: &str) -> String {
@@ -46,7 +63,7 @@ impl Key {
     }
 
     /// Nothing is parsed before the signature holds, and the header has no say in how that is
-    /// checked. Of the claims only `exp` and `nbf` count, where they are present.
+    /// checked. Of the claims only `exp`, which is required, and `nbf` count.
     pub(super) fn verify(&self, token: &[u8], now: u64) -> Result<(), Invalid> {
         let (signed, signature) = split_last_part(token).ok_or(Invalid::Unsigned)?;
         let mut decoded = [0; SIGNATURE_LEN];
@@ -62,6 +79,7 @@ impl Key {
         }
         let time = |name| claims.get(name).map(|at| at.as_f64().ok_or(Invalid::Malformed));
         match (time("exp").transpose()?, time("nbf").transpose()?) {
+            (None, _) => Err(Invalid::Endless),
             (Some(expiry), _) if now as f64 >= expiry => Err(Invalid::Expired),
             (_, Some(start)) if (now as f64) < start => Err(Invalid::Early),
             _ => Ok(()),
@@ -84,12 +102,12 @@ mod tests {
     use super::*;
 
     fn key(secret: &str) -> Key {
-        Key::new(&Token::new(secret))
+        Key::new(&Token::new(secret.repeat(11))).unwrap()
     }
 
     #[test]
     fn a_token_holds_until_its_expiry_and_only_under_its_key() {
-        let token = key("one").issue(1000);
+        let token = key("one").issue(None, 1000);
         let verdicts = [("one", 0), ("one", 1029), ("one", 1030), ("two", 1000)]
             .map(|(secret, now)| key(secret).verify(token.as_bytes(), now));
         assert_eq!(verdicts, [Ok(()), Ok(()), Err(Invalid::Expired), Err(Invalid::Unsigned)]);
@@ -97,7 +115,7 @@ mod tests {
 
     #[test]
     fn no_token_that_is_cut_or_changed_passes() {
-        let (key, token) = (key("one"), key("one").issue(1000).into_bytes());
+        let (key, token) = (key("one"), key("one").issue(None, 1000).into_bytes());
         for at in 0..token.len() {
             let mut changed = token.clone();
             changed[at] ^= 1;
@@ -112,9 +130,10 @@ mod tests {
         use Invalid::*;
         let key = key("one");
         for (header, claims, verdict) in [
-            (HEADER, "{}", Ok(())),
+            (HEADER, "{}", Err(Endless)),
+            (HEADER, r#"{"iat":1000,"nbf":1000}"#, Err(Endless)),
             (HEADER, r#"{"sub":"alice","nbf":1000,"exp":1000.5}"#, Ok(())),
-            (HEADER, r#"{"nbf":1001}"#, Err(Early)),
+            (HEADER, r#"{"nbf":1001,"exp":2000}"#, Err(Early)),
             (HEADER, r#"{"exp":-1}"#, Err(Expired)),
             (HEADER, r#"{"exp":"2000"}"#, Err(Malformed)),
             (HEADER, r#"{"exp":null}"#, Err(Malformed)),

@@ -67,15 +67,16 @@ impl HttpLink {
     ///
     /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if the settings do not fit
     /// together, [`FeatureOff`](crate::link::LinkErrorKind::FeatureOff) for `https` without the
-    /// `tls` feature or HTTP/2 without `http2`, and [`Listen`](crate::link::LinkErrorKind::Listen)
+    /// `tls` feature or HTTP/2 without `http2`,
+    /// [`AddressNotAllowed`](crate::link::LinkErrorKind::AddressNotAllowed) if a token would go in
+    /// clear to a public address, and [`Listen`](crate::link::LinkErrorKind::Listen)
     /// if the address cannot be bound.
     pub async fn open(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Result<Self, LinkError> {
         check(&config)?;
-        let pool = config
-            .target
-            .as_ref()
-            .map(|url| Pool::new(&runtime, url, Posts::Prepares, &config))
-            .transpose()?;
+        let pool = match &config.target {
+            Some(url) => Some(Pool::new(&runtime, url, Posts::Prepares, &config).await?),
+            None => None,
+        };
         let listening = match config.listen {
             Some(address) => Some(Listening::start(&runtime, address, &config).await?),
             None => None,
@@ -105,6 +106,9 @@ fn check(config: &HttpConfig) -> Result<(), LinkError> {
         None if config.own_callback_url.is_some() && config.callback_url.is_none() => {
             Err(LinkError::invalid("callback mode needs the peer's callback URL as well as ours"))
         }
+        None if config.jwt_subject.is_some() && config.jwt_secret.is_none() => {
+            Err(LinkError::invalid("a JWT subject needs a JWT secret"))
+        }
         None => Ok(()),
     }
 }
@@ -117,9 +121,11 @@ impl Listening {
     ) -> Result<Self, LinkError> {
         let gate = Gate::new(runtime, config)?;
         let timeouts = Timeouts::new(config.request_timeout, config.keep_alive)?;
-        let pool =
-            config.callback_url.as_ref().map(|url| Pool::new(runtime, url, Posts::Replies, config));
-        let callback_mode = pool.transpose()?.map(|pool| CallbackMode {
+        let pool = match &config.callback_url {
+            Some(url) => Some(Pool::new(runtime, url, Posts::Replies, config).await?),
+            None => None,
+        };
+        let callback_mode = pool.map(|pool| CallbackMode {
             callbacks: Arc::new(Callbacks::new(runtime.clone(), pool)),
             awaited: Awaited::default(),
         });

@@ -46,7 +46,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(
+    pub(super) async fn new(
         runtime: &Arc<dyn Runtime>,
         target: &Target,
         posts: Posts,
@@ -56,12 +56,25 @@ impl Pool {
         if !(1..=usize::from(u16::MAX)).contains(&config.max_connections) {
             return Err(LinkError::invalid("max_connections must be from 1 to 65535"));
         }
+        let credential = Credential::new(config)?;
+        let target = &match credential {
+            Credential::None => target.clone(),
+            _ => target.for_token(config.allows_cleartext),
+        };
+        // Each connection is judged as it is made. But a callback URL that can never be used must
+        // show before money is taken whose Fulfill could not be delivered.
+        if let Some(Err(error)) =
+            runtime.timeout(config.connect_timeout, target.routes(runtime)).await
+            && !error.is_retryable()
+        {
+            return Err(error);
+        }
         Ok(Self {
             runtime: runtime.clone(),
             target: target.clone(),
             posts,
             template: http_client::request(Method::POST, target, headers(config)?)?.map(drop),
-            credential: Credential::new(config)?,
+            credential,
             permits: Semaphore::new(config.max_connections),
             connections: Connections::new(runtime, target, config),
             pause: Pause::default(),
