@@ -20,7 +20,8 @@ async fn bookkeeper(location: &str) -> Bookkeeper {
 async fn a_second_hook_or_lookup_is_refused_in_either_order() {
     let (file, connector) = (File::new(), Connector::builder().start(runtime()).unwrap());
     let (books, bob) = (bookkeeper(&file.path).await, connector.client("bob").await.unwrap());
-    let additions: [(fn(ServerBuilder) -> ServerBuilder, _); 2] = [
+    type Addition = fn(ServerBuilder) -> ServerBuilder;
+    let additions: [(Addition, _); 2] = [
         (|it| it.should_fulfill(async |ticket| ticket.accept().await.unwrap()), "attach_with"),
         (|it| it.room(async |_| Ok::<_, Infallible>(Room::UNLIMITED)), "one lookup"),
     ];

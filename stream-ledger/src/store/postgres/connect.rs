@@ -64,10 +64,11 @@ pub(super) async fn connect(
         }
     }
     let user = target.config.get_user().filter(|user| user.len() > MAX_SHOWN_USER_LEN);
-    Err(user
-        .filter(|_| failure.kind() != ErrorKind::Missing)
-        .into_iter()
-        .fold(failure, Error::without))
+    // The server's own errors quote the name.
+    Err(match user {
+        Some(user) if failure.kind() != ErrorKind::Missing => failure.without(user),
+        _ => failure,
+    })
 }
 
 async fn log_in(

@@ -6,7 +6,10 @@
 use std::{collections::BTreeMap, fmt, net::IpAddr, path::PathBuf};
 
 use percent_encoding::percent_decode_str;
-use tokio_postgres::{Config, config::SslMode};
+use tokio_postgres::{
+    Config,
+    config::{SslMode, TargetSessionAttrs},
+};
 
 use crate::Error;
 
@@ -81,6 +84,11 @@ impl Target {
         let is_optional = get("sslrootcert").or(get("sslcert")).is_none()
             && target.hosts.iter().all(Host::is_local);
         let config = &mut target.config;
+        // After a failover the first of several hosts may be a standby, which books nothing.
+        if target.hosts.len() > 1 && !rest.iter().any(|it| it.starts_with("target_session_attrs="))
+        {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
         config.ssl_mode(match get("sslmode").unwrap_or("prefer") {
             "disable" => SslMode::Disable,
             "allow" | "prefer" if is_optional => SslMode::Disable,
@@ -213,6 +221,18 @@ mod tests {
         }
         for url in ["/books", "a,b?port=1,2,3", "a,b?hostaddr=::1", "[::1", "a?sslkey=k", "a:0x"] {
             assert!(Target::parse(url).is_err(), "{url}");
+        }
+    }
+
+    #[test]
+    fn of_several_hosts_one_that_writes_is_chosen_unless_the_url_says_otherwise() {
+        for (url, expected) in [
+            ("a/books", TargetSessionAttrs::Any),
+            ("a,b/books", TargetSessionAttrs::ReadWrite),
+            ("a,b/books?target_session_attrs=any", TargetSessionAttrs::Any),
+        ] {
+            let chosen = Target::parse(url).unwrap().config.get_target_session_attrs();
+            assert_eq!(chosen, expected, "{url}");
         }
     }
 
