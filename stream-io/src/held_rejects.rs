@@ -46,6 +46,7 @@ struct Held {
     reply: Reply,
     confirmation: Confirmation,
     delays_close: bool,
+    is_shared: bool,
 }
 
 impl HeldRejects {
@@ -55,14 +56,18 @@ impl HeldRejects {
 
     /// Makes every answer to `incoming` pass through here, that of a dropped responder included.
     pub(crate) fn intercept(self: &Arc<Self>, incoming: Incoming) -> Incoming {
+        let is_shared = self.is_link_shared || incoming.may_be_shared();
         let (prepare, responder) = incoming.into_parts();
         let (this, amount, expires_at) = (self.clone(), prepare.amount, prepare.expires_at);
         Incoming::new(prepare, move |reply, confirmation| {
-            let Some(hold) = this.hold_of(&reply, amount, expires_at) else {
+            let Some(hold) = this.hold_of(&reply, amount, expires_at, is_shared) else {
                 return responder.relay(reply, confirmation);
             };
             let delays_close = hold.delays_close();
-            this.keep(Held { responder, reply, confirmation, delays_close }, hold.duration());
+            this.keep(
+                Held { responder, reply, confirmation, delays_close, is_shared },
+                hold.duration(),
+            );
         })
     }
 
@@ -79,14 +84,20 @@ impl HeldRejects {
         (state.is_closed, state.bytes) = (true, 0);
         let queue = mem::take(&mut state.queue);
         drop(state);
-        queue.into_values().for_each(|held| self.give_up(held));
+        queue.into_values().for_each(Held::give_up);
         self.changed.notify(usize::MAX);
     }
 
-    fn hold_of(&self, reply: &Reply, amount: u64, expires_at: Timestamp) -> Option<RejectHold> {
+    fn hold_of(
+        &self,
+        reply: &Reply,
+        amount: u64,
+        expires_at: Timestamp,
+        is_shared: bool,
+    ) -> Option<RejectHold> {
         let Reply::Reject(reject) = reply else { return None };
         let time_left = expires_at.saturating_duration_since(self.runtime.timestamp());
-        RejectHold::of(reject, amount, time_left, self.is_link_shared)
+        RejectHold::of(reject, amount, time_left, is_shared)
     }
 
     fn keep(self: &Arc<Self>, held: Held, wait: Duration) {
@@ -94,7 +105,7 @@ impl HeldRejects {
         let mut state = self.state.lock();
         if state.is_closed {
             drop(state);
-            return self.give_up(held);
+            return held.give_up();
         }
         let is_first = state.first_due().is_none_or(|first| due < first);
         state.push(due, held);
@@ -104,7 +115,7 @@ impl HeldRejects {
         }
         let needs_task = !mem::replace(&mut state.has_task, true);
         drop(state);
-        excess.into_iter().for_each(|held| self.give_up(held));
+        excess.into_iter().for_each(Held::give_up);
         if needs_task {
             self.runtime.spawn(Box::pin(self.clone().send_when_due()));
         } else if is_first {
@@ -136,12 +147,6 @@ impl HeldRejects {
         drop(state);
         due.into_iter().for_each(Held::send);
     }
-
-    /// Ends a wait early. On a shared link silence is safe, since the connector expires a packet
-    /// that nobody answers. Other links must be given a reply to every Prepare.
-    fn give_up(&self, held: Held) {
-        if self.is_link_shared { held.responder.withhold() } else { held.send() }
-    }
 }
 
 impl State {
@@ -165,6 +170,12 @@ impl State {
 impl Held {
     fn cost(&self) -> usize {
         ENTRY_COST + self.reply.encoded_len()
+    }
+
+    /// Ends a wait early. On a shared link silence is safe, since the connector expires a packet
+    /// that nobody answers. Other links must be given a reply to every Prepare.
+    fn give_up(self) {
+        if self.is_shared { self.responder.withhold() } else { self.send() }
     }
 
     fn send(self) {

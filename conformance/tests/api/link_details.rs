@@ -1,14 +1,15 @@
 //! What a link must keep as it came, and what it must not show.
 
-use std::time::Duration;
+use std::{sync::Mutex, time::Duration};
 
 use futures_util::{AsyncReadExt, AsyncWriteExt};
-use ilp_stream_conformance::on_every_runtime;
-use ilp_stream_tokio::link::{BtpConfig, LinkConfig};
+use ilp_stream_conformance::{on_every_runtime, on_smol};
+use ilp_stream_tokio::link::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, LinkConfig};
 
 use crate::{
     Rt,
     ends::client,
+    environment::{is_child, run_in_child},
     pairs::{TOKEN, any_port},
     raw_packets::prepare,
 };
@@ -49,4 +50,39 @@ fn a_token_without_its_colon_is_never_shown() {
     let shown =
         format!("{error:?} {:?} {:?}", LinkConfig::new(url).unwrap(), BtpConfig::new(url).unwrap());
     assert!(!shown.contains("hunter2"), "{shown}");
+}
+
+struct Transcript(Mutex<String>);
+
+impl log::Log for Transcript {
+    fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        *self.0.lock().unwrap() += &format!("{} {}\n", record.target(), record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+/// A logger is global, so this runs in a process of its own.
+#[test]
+fn neither_end_logs_a_btp_token_at_trace_level() {
+    static TRANSCRIPT: Transcript = Transcript(Mutex::new(String::new()));
+    on_smol(async |runtime| {
+        if !is_child() {
+            let test = "link_details::neither_end_logs_a_btp_token_at_trace_level";
+            return run_in_child(test, &[]).await;
+        }
+        log::set_logger(&TRANSCRIPT).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+        let config = BtpListenerConfig::new(any_port()).token(TOKEN);
+        let listener = BtpListener::bind(runtime.clone(), config).await.unwrap();
+        let config = BtpConfig::new(&format!("btp+ws://:{TOKEN}@{}", listener.local_addr()));
+        let _link = BtpLink::connect(runtime, config.unwrap()).await.unwrap();
+        let logged = TRANSCRIPT.0.lock().unwrap().clone();
+        assert!(logged.contains("received frame"), "{logged}");
+        assert!(!logged.contains(TOKEN) && !logged.contains(&hex::encode(TOKEN)), "{logged}");
+    });
 }

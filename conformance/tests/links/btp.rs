@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use async_tungstenite::tungstenite::Message;
+use async_tungstenite::tungstenite::{
+    Message,
+    protocol::frame::{
+        Frame,
+        coding::{Data, OpCode},
+    },
+};
 use futures_util::{FutureExt, future::join};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
@@ -27,6 +33,7 @@ on_every_runtime!(
     a_ping_before_the_login_is_answered_and_ildcp_follows,
     a_listener_must_be_told_whom_to_let_in,
     any_token_gets_its_own_link,
+    a_login_may_come_in_fragments_but_not_without_end,
     bad_logins_get_an_error_and_leave_others_alone,
     silent_clients_block_nobody_and_are_cut_off,
     swapped_btp_types_are_understood,
@@ -70,6 +77,24 @@ async fn a_listener_must_be_told_whom_to_let_in(runtime: Rt) {
     let error = BtpListener::bind(runtime, BtpListenerConfig::new(any_port())).await.unwrap_err();
     assert_eq!(error.kind(), LinkErrorKind::InvalidConfig);
     assert!(error.to_string().contains("any_token"), "{error}");
+}
+
+async fn a_login_may_come_in_fragments_but_not_without_end(runtime: Rt) {
+    let fragment =
+        |data, kind, is_final| Message::Frame(Frame::message(data, OpCode::Data(kind), is_final));
+    let (listener, login) = (listen(&runtime).await, Packet::auth(1, "", TOKEN).to_bytes());
+    let mut peer = Btp::connect(&runtime, listener.local_addr()).await;
+    peer.0.send(fragment(login.slice(..9), Data::Binary, false)).await.unwrap();
+    peer.0.send(fragment(login.slice(9..), Data::Continue, true)).await.unwrap();
+    assert_eq!(peer.read().await.kind, Kind::Response);
+
+    let listener = listen(&Clock::stopped(&runtime).runtime()).await;
+    let mut peer = Btp::connect(&runtime, listener.local_addr()).await;
+    for kind in [Data::Binary, Data::Continue] {
+        // The listener may have hung up already.
+        let _ = peer.0.send(fragment(vec![0; 40_000].into(), kind, false)).await;
+    }
+    peer.ended().await;
 }
 
 async fn any_token_gets_its_own_link(runtime: Rt) {

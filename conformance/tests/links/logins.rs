@@ -24,7 +24,7 @@ use crate::{
 
 on_every_runtime!(a_new_address_stops_the_server, a_new_asset_closes_the_link);
 
-fn account(address: &str, asset: &str) -> Account {
+pub(crate) fn account(address: &str, asset: &str) -> Account {
     Account::new(address.parse().unwrap(), Asset::new(asset, 2))
 }
 
@@ -34,7 +34,7 @@ async fn read_query(peer: &mut Btp) -> u32 {
     id
 }
 
-async fn assign(peer: &mut Btp, account: &Account) {
+pub(crate) async fn assign(peer: &mut Btp, account: &Account) {
     let id = read_query(peer).await;
     peer.write(Packet::ilp(id, Kind::Response, account.to_fulfill().to_bytes())).await;
 }
@@ -47,7 +47,7 @@ async fn cut_off(runtime: &Rt) -> (Clock, Port, Client) {
     (clock, port, client)
 }
 
-const STEP: Duration = Duration::from_millis(10);
+pub(crate) const STEP: Duration = Duration::from_millis(10);
 
 async fn a_new_address_stops_the_server(runtime: Rt) {
     let (clock, port, client) = cut_off(&runtime).await;

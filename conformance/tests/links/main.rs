@@ -24,5 +24,6 @@ mod rhyza;
 mod setup;
 mod sharing;
 mod spsp;
+mod wrappers;
 
 type Rt = std::sync::Arc<dyn ilp_stream_tokio::Runtime>;

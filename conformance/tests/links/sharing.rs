@@ -36,25 +36,25 @@ on_every_runtime!(
 
 const SECOND: Duration = Duration::from_secs(1);
 
-async fn bob(clock: &Clock, link: BtpLink) -> Client {
+pub(crate) async fn bob(clock: &Clock, link: impl Link) -> Client {
     let builder = Client::builder(clock.runtime());
     builder.account("test.bob".parse().unwrap(), Asset::new("USD", 2)).open(link).await.unwrap()
 }
 
 /// Checks that the client has handled every Prepare so far and answered none. An expired Prepare is
 /// rejected at once, so its answer comes first only if the others wait.
-async fn assert_nothing_answered(peer: &mut Btp) {
+pub(crate) async fn assert_nothing_answered(peer: &mut Btp) {
     peer.request(u32::MAX, &Prepare { expires_at: Timestamp::default(), ..prepare(1) }).await;
     assert_eq!(peer.read_ilp().await.0, u32::MAX);
 }
 
-async fn next_reject(peer: &mut Btp) -> (u32, ErrorCode) {
+pub(crate) async fn next_reject(peer: &mut Btp) -> (u32, ErrorCode) {
     let (id, reply) = peer.read_ilp().await;
     let Ok(Reply::Reject(reject)) = Reply::decode(reply) else { panic!("it is no Reject") };
     (id, reject.code())
 }
 
-async fn assert_closes_unanswered(peer: &mut Btp, close: impl Future) {
+pub(crate) async fn assert_closes_unanswered(peer: &mut Btp, close: impl Future) {
     let script = async {
         assert!(peer.next().await.is_close());
         peer.ended().await;

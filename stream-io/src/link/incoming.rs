@@ -1,15 +1,28 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use futures_channel::oneshot;
+use futures_util::future::BoxFuture;
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 
 use crate::handover::Handover;
 
 /// A Prepare that arrived on a link, and the way to answer it.
-#[derive(Debug)]
+///
+/// One from a link of this crate knows that link. So a client holds its Rejects and flushes its
+/// replies as that link needs, even through a wrapper that passes on only `receive`.
 pub struct Incoming {
     prepare: Prepare,
     responder: Responder,
+    origin: Option<Arc<dyn Origin>>,
+}
+
+/// What a reply's safety depends on, in the link that a Prepare came by.
+pub(super) trait Origin: Send + Sync {
+    /// As [`Link::may_be_shared`](super::Link::may_be_shared).
+    fn is_shared(&self) -> bool;
+
+    /// As [`Link::flush`](super::Link::flush).
+    fn flush_replies(&self) -> BoxFuture<'_, ()>;
 }
 
 impl Incoming {
@@ -20,7 +33,7 @@ impl Incoming {
         prepare: Prepare,
         deliver: impl FnOnce(Reply, Confirmation) + Send + 'static,
     ) -> Self {
-        Self { prepare, responder: Responder(Some(Box::new(deliver))) }
+        Self { prepare, responder: Responder(Some(Box::new(deliver))), origin: None }
     }
 
     /// For a link that awaits each reply, as an HTTP handler does. The reply counts as sent
@@ -39,6 +52,31 @@ impl Incoming {
         (incoming, reply)
     }
 
+    /// For a link that wraps another, to see or change the reply on its way out. Unlike an
+    /// `Incoming` that is built anew, this one still knows its link.
+    #[must_use]
+    pub fn map_reply(mut self, map: impl FnOnce(Reply) -> Reply + Send + 'static) -> Self {
+        if let Some(deliver) = self.responder.0.take() {
+            self.responder.0 =
+                Some(Box::new(|reply, confirmation| deliver(map(reply), confirmation)));
+        }
+        self
+    }
+
+    #[cfg(any(feature = "btp", feature = "http"))]
+    pub(super) fn with_origin(self, origin: Arc<dyn Origin>) -> Self {
+        Self { origin: Some(origin), ..self }
+    }
+
+    pub(super) fn origin(&self) -> Option<&Arc<dyn Origin>> {
+        self.origin.as_ref()
+    }
+
+    /// Whether its own link says that other processes may have a copy.
+    pub(crate) fn may_be_shared(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.is_shared())
+    }
+
     /// The Prepare.
     pub fn prepare(&self) -> &Prepare {
         &self.prepare
@@ -47,6 +85,12 @@ impl Incoming {
     /// Separates the Prepare from the way to answer it.
     pub fn into_parts(self) -> (Prepare, Responder) {
         (self.prepare, self.responder)
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("prepare", &self.prepare).finish_non_exhaustive()
     }
 }
 

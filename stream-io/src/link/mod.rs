@@ -33,7 +33,9 @@ pub use crate::{
 
 /// The plugin interface. Many connections, a server and raw packets share one link.
 ///
-/// A send-only link implements [`send`](Self::send) alone.
+/// A send-only link implements [`send`](Self::send) alone. One that wraps a link of this crate and
+/// receives adds [`can_receive`](Self::can_receive) and [`receive`](Self::receive). The inner link
+/// and its [`Incoming`]s keep the money safe whether or not the other methods are passed on.
 ///
 /// ```
 /// use ilp_stream_io::{Link, Prepare, Reject, Reply, link::SendError, packet::AmountTooLarge};

@@ -1,9 +1,14 @@
-use std::{any::Any, fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, Weak},
+};
 
 use futures_util::future::BoxFuture;
 use ilpv4_packet::{Prepare, Reply};
+use parking_lot::Mutex;
 
-use super::{Incoming, Link, SendError};
+use super::{Incoming, Link, SendError, incoming::Origin};
 
 /// Any [`Link`], with its type erased. Clones use the same link.
 #[derive(Clone)]
@@ -14,7 +19,7 @@ impl SharedLink {
     pub fn new(link: impl Link) -> Self {
         match (&link as &dyn Any).downcast_ref::<Self>() {
             Some(shared) => shared.clone(),
-            None => Self(Arc::new(link)),
+            None => Self(Arc::new(Erased { link, origins: Mutex::default() })),
         }
     }
 }
@@ -75,40 +80,63 @@ trait ErasedLink: Send + Sync {
     fn boxed_close(&self) -> BoxFuture<'_, ()>;
 }
 
-impl<L: Link> ErasedLink for L {
+struct Erased<L> {
+    link: L,
+    /// The links that Prepares have come by. `link` may wrap them and not pass `flush` on.
+    origins: Mutex<Vec<Weak<dyn Origin>>>,
+}
+
+impl<L> Erased<L> {
+    fn note_origin(&self, incoming: &Incoming) {
+        let Some(origin) = incoming.origin() else { return };
+        let mut origins = self.origins.lock();
+        if !origins.iter().any(|known| std::ptr::addr_eq(known.as_ptr(), Arc::as_ptr(origin))) {
+            origins.retain(|known| known.strong_count() > 0);
+            origins.push(Arc::downgrade(origin));
+        }
+    }
+}
+
+impl<L: Link> ErasedLink for Erased<L> {
     fn boxed_send(&self, prepare: Prepare) -> BoxFuture<'_, Result<Reply, SendError>> {
-        Box::pin(self.send(prepare))
+        Box::pin(self.link.send(prepare))
     }
 
     fn receives(&self) -> bool {
-        self.can_receive()
+        self.link.can_receive()
     }
 
     fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>> {
-        Box::pin(self.receive())
+        Box::pin(async { self.link.receive().await.inspect(|next| self.note_origin(next)) })
     }
 
     fn is_shareable(&self) -> bool {
-        self.may_be_shared()
+        self.link.may_be_shared()
     }
 
     fn carries(&self) -> bool {
-        self.is_up()
+        self.link.is_up()
     }
 
     fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64> {
-        Box::pin(self.reconnected(seen))
+        Box::pin(self.link.reconnected(seen))
     }
 
     fn boxed_ready(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.ready())
+        Box::pin(self.link.ready())
     }
 
     fn boxed_flush(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.flush())
+        Box::pin(async {
+            self.link.flush().await;
+            let origins: Vec<_> = self.origins.lock().iter().filter_map(Weak::upgrade).collect();
+            for origin in origins {
+                origin.flush_replies().await;
+            }
+        })
     }
 
     fn boxed_close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.close())
+        Box::pin(self.link.close())
     }
 }

@@ -13,6 +13,7 @@ use ilpv4_packet::{
 };
 
 use super::{
+    frames,
     messages::{self, WebSocket},
     queues::Owner,
     session::{self, PING_INTERVAL},
@@ -141,8 +142,8 @@ impl BtpConfig {
         // Answers to another process with our token can arrive even before our own.
         let id = u32::from_le_bytes(runtime.random_bytes());
         let auth = btp::Packet::auth(id, self.username.expose(), self.token.expose());
-        let sent = socket.send(Message::Binary(auth.to_bytes())).await;
-        sent.map_err(|error| self.broken(error))?;
+        let sent = frames::write_login(&mut socket, auth.to_bytes()).await;
+        sent.map_err(|error| self.broken(error.into()))?;
         let mut stray_error = None;
         while let Some(Ok(message)) = socket.next().await {
             let Message::Binary(message) = message else { continue };

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use ilpv4_packet::btp::{self, Kind};
 
 use super::{
-    BtpLink,
+    BtpLink, frames,
     messages::{self, WebSocket},
     queues::Sharing,
     session::{self, PING_INTERVAL},
@@ -204,12 +204,7 @@ impl Door {
         let peer = arrival.peer;
         let socket = arrival.handshake().await?;
         let mut socket = accept_async_with_config(socket, Some(messages::socket_config())).await?;
-        // Pings may come first, and reading answers them.
-        let packet = loop {
-            if let Message::Binary(message) = socket.next().await.ok_or("the client left")?? {
-                break btp::Packet::decode(message)?;
-            }
-        };
+        let packet = btp::Packet::decode(frames::read_login(&mut socket).await?)?;
         let login = match self.check(&packet, peer) {
             Ok(login) => login,
             Err(why) => {

@@ -15,7 +15,7 @@ use crate::{
 pub(super) type WebSocket = WebSocketStream<Box<dyn Socket>>;
 
 /// The largest WebSocket message that is read: any ILP packet, and room for other subprotocols.
-const MAX_MESSAGE_LEN: usize = 64 * 1024;
+pub(super) const MAX_MESSAGE_LEN: usize = 64 * 1024;
 
 /// A batch of writes takes no more messages once it has this many bytes.
 pub(super) const BATCH_LEN: usize = 64 * 1024;

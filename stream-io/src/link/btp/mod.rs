@@ -3,7 +3,9 @@
 //! Handles and the socket's one task meet in `queues`. `session` moves batches between those and
 //! the socket, and `client` and `listener` supply sockets that are logged in.
 
+mod account;
 mod client;
+mod frames;
 mod inbox;
 mod listener;
 mod messages;
@@ -14,12 +16,14 @@ mod session;
 
 use std::{fmt, sync::Arc};
 
+use account::AccountWatch;
 pub use client::BtpConfig;
-use ilpv4_packet::{Prepare, Reply};
+use futures_util::future::BoxFuture;
+use ilpv4_packet::{Prepare, Reply, ildcp};
 pub use listener::{BtpListener, BtpListenerConfig, BtpLogin};
 use queues::{Owner, Queues, Sharing};
 
-use super::{Incoming, Link, LinkError, SendError};
+use super::{Incoming, Link, LinkError, SendError, incoming::Origin};
 use crate::Runtime;
 
 /// A BTP link: a client that reconnects by itself, or one socket of a [`BtpListener`].
@@ -28,7 +32,7 @@ use crate::Runtime;
 #[derive(Clone)]
 pub struct BtpLink(Arc<Handle>);
 
-struct Handle(Arc<Queues>);
+struct Handle(Arc<Queues>, Arc<AccountWatch>);
 
 impl Drop for Handle {
     fn drop(&mut self) {
@@ -69,7 +73,7 @@ impl BtpLink {
 
     fn new(runtime: Arc<dyn Runtime>, sharing: Sharing) -> (Self, Owner) {
         let owner = Owner::new(runtime, sharing);
-        (Self(Arc::new(Handle(Arc::clone(&owner)))), owner)
+        (Self(Arc::new(Handle(Arc::clone(&owner), Arc::default()))), owner)
     }
 
     fn queues(&self) -> &Arc<Queues> {
@@ -78,20 +82,25 @@ impl BtpLink {
 }
 
 impl Link for BtpLink {
-    fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> + Send {
-        self.queues().send(prepare)
+    async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+        let asks_for_account = ildcp::is_request(&prepare);
+        let reply = self.queues().send(prepare).await?;
+        if asks_for_account {
+            self.0.1.start(self.queues(), &reply);
+        }
+        Ok(reply)
     }
 
     fn can_receive(&self) -> bool {
         true
     }
 
-    fn receive(&self) -> impl Future<Output = Option<Incoming>> + Send {
-        self.queues().receive()
+    async fn receive(&self) -> Option<Incoming> {
+        Some(self.queues().receive().await?.with_origin(self.queues().clone()))
     }
 
     fn may_be_shared(&self) -> bool {
-        self.queues().sharing == Sharing::Possible
+        self.queues().is_shared()
     }
 
     fn is_up(&self) -> bool {
@@ -99,6 +108,7 @@ impl Link for BtpLink {
     }
 
     fn reconnected(&self, seen: u64) -> impl Future<Output = u64> + Send {
+        self.0.1.leave_to_caller();
         self.queues().reconnected(seen)
     }
 
@@ -113,6 +123,16 @@ impl Link for BtpLink {
     async fn close(&self) {
         self.queues().begin_close();
         self.queues().ended.wait().await;
+    }
+}
+
+impl Origin for Queues {
+    fn is_shared(&self) -> bool {
+        self.sharing == Sharing::Possible
+    }
+
+    fn flush_replies(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.flush())
     }
 }
 

@@ -34,7 +34,7 @@ pub(super) enum Sharing {
 }
 
 pub(super) struct Queues {
-    runtime: Arc<dyn Runtime>,
+    pub(super) runtime: Arc<dyn Runtime>,
     pub(super) sharing: Sharing,
     state: Mutex<State>,
     logged_in: Event,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_channel::oneshot;
+use futures_util::future::BoxFuture;
 use http::{
     HeaderValue, Method, StatusCode,
     header::{ALLOW, AUTHORIZATION, WWW_AUTHENTICATE},
@@ -20,7 +21,7 @@ use super::{
     outbound::Awaited,
 };
 use crate::{
-    link::Incoming,
+    link::{Incoming, incoming::Origin},
     net::{
         http_server::{Admission, Answer, Service},
         jobs::Jobs,
@@ -96,6 +97,16 @@ impl Service for Inbound {
             (Ok(Packet::Prepare(prepare)), None) => self.reply_in_body(prepare, charge).await,
             (Ok(Packet::Reply(_)), None) => bad_request("this link is not in callback mode"),
         }
+    }
+}
+
+impl Origin for Inbound {
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    fn flush_replies(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.replies.finish_current())
     }
 }
 

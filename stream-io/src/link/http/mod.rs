@@ -207,7 +207,8 @@ impl Link for HttpLink {
     }
 
     async fn receive(&self) -> Option<Incoming> {
-        self.0.listening.as_ref()?.inbound.inbox.next().await
+        let inbound = &self.0.listening.as_ref()?.inbound;
+        Some(inbound.inbox.next().await?.with_origin(inbound.clone()))
     }
 
     async fn ready(&self) {
