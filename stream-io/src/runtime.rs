@@ -46,8 +46,8 @@ pub trait Runtime: fmt::Debug + Send + Sync + 'static {
     /// The addresses of the host `name`. SPSP queries ask, to keep to public addresses, and so do
     /// links without TLS, to keep their tokens on private networks.
     ///
-    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported). A query then refuses
-    /// every name, and such a link every name with a dot in it.
+    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported). Both then refuse
+    /// every name but `localhost`.
     fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
         let why = format!("this runtime cannot resolve {name}");
         Box::pin(async { Err(io::Error::new(io::ErrorKind::Unsupported, why)) })

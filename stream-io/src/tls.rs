@@ -135,8 +135,8 @@ impl TlsServerConfig {
 
 macro_rules! wraps {
     ($wrapper:ident, $config:ident) => {
-        /// An HTTP link fills in the ALPN protocols unless the configuration names its own. BTP and
-        /// SPSP speak only HTTP/1.1, so for them it must not name `h2`.
+        /// An HTTP link fills in the ALPN protocols unless the configuration names its own. Whatever
+        /// speaks only HTTP/1.1, as BTP and SPSP do, leaves `h2` out of them.
         impl From<Arc<$config>> for $wrapper {
             fn from(config: Arc<$config>) -> Self {
                 Self(config)

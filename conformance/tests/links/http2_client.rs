@@ -209,7 +209,12 @@ async fn alpn_picks_the_version(runtime: Rt) {
         let (port, mut server) = (Port::bind(&runtime).await, server.clone());
         server.alpn_protocols = names(served);
         let config = HttpConfig::new(&format!("https://{}", port.address())).unwrap();
-        let config = config.tls(client.clone().into()).http_version(version);
+        let mut client = client.clone();
+        if version == HttpVersion::Http1 {
+            // What would not be spoken is not offered, whatever the configuration names.
+            client.alpn_protocols = names(served);
+        }
+        let config = config.tls(client.into()).http_version(version);
         let link = HttpLink::open(runtime.clone(), config).await.unwrap();
         let script = async {
             let acceptor = futures_rustls::TlsAcceptor::from(std::sync::Arc::new(server));
@@ -227,7 +232,11 @@ async fn alpn_picks_the_version(runtime: Rt) {
         (HttpVersion::Http1, &["h2", "http/1.1"], None),
     ] {
         let config = HttpConfig::receive_only(any_port()).token(TOKEN).http_version(version);
-        let link = HttpLink::open(runtime.clone(), config.server_tls(server.clone().into())).await;
+        let mut server = server.clone();
+        if version == HttpVersion::Http1 {
+            server.alpn_protocols = names(&["h2"]);
+        }
+        let link = HttpLink::open(runtime.clone(), config.server_tls(server.into())).await;
         let (link, mut client) = (link.unwrap(), client.clone());
         client.alpn_protocols = names(offered);
         let socket = runtime.connect("127.0.0.1", link.local_addr().unwrap().port()).await.unwrap();

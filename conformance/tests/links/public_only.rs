@@ -18,6 +18,7 @@ use ilp_stream_tokio::{
 
 use crate::{
     Rt,
+    clock::Clock,
     raw::{Port, Tcp, self_signed},
 };
 
@@ -144,7 +145,8 @@ fn each_redirect_is_judged_afresh() {
 #[test]
 fn a_runtime_that_cannot_resolve_refuses_every_name() {
     on_simulator(async |runtime| {
-        let error = query("wallet.example").send(runtime).await.unwrap_err();
+        let error =
+            query("wallet.example").send(Clock::stopped(&runtime).runtime()).await.unwrap_err();
         assert!(error.kind() == SpspErrorKind::NotPublic && !error.is_retryable(), "{error}");
     });
 }

@@ -51,18 +51,15 @@ impl Acceptor {
         runtime: Arc<dyn Runtime>,
         address: SocketAddr,
         tls: Option<TlsServerConfig>,
+        alpn: Alpn,
     ) -> Result<Self, LinkError> {
         let failed = |error: io::Error| {
             let message = format!("cannot listen on {address}: {error}");
             LinkError::new(LinkErrorKind::Listen, message).caused_by(error)
         };
         let listener = runtime.listen(address).await.map_err(failed)?;
+        let tls = tls.map(|config| tls::offering(config, alpn));
         Ok(Self { local_addr: listener.local_addr().map_err(failed)?, runtime, listener, tls })
-    }
-
-    /// Offers these protocols to TLS clients.
-    pub(crate) fn offering(self, alpn: Alpn) -> Self {
-        Self { tls: self.tls.map(|config| tls::offering(config, alpn)), ..self }
     }
 
     /// Gives each client a task of its own until `stop` is set, then frees the port.

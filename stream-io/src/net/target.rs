@@ -180,24 +180,18 @@ impl Target {
             Some(Host::Ipv6(address)) => vec![address.into()],
             _ => match runtime.resolve(&self.host()).await {
                 Ok(addresses) => addresses,
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-                    return self.routes_by_name();
+                Err(error) if error.kind() != io::ErrorKind::Unsupported => {
+                    return Err(self.unreachable(error));
                 }
-                Err(error) => return Err(self.unreachable(error)),
+                Err(_) if self.host() == "localhost" => {
+                    vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+                }
+                Err(_) => {
+                    return Err(self.out_of_reach("cannot be judged without `Runtime::resolve`"));
+                }
             },
         };
         self.allowed(&addresses)
-    }
-
-    /// For a runtime that cannot resolve. Public DNS has no host whose name is a single label.
-    fn routes_by_name(&self) -> Result<Vec<String>, LinkError> {
-        match self.host() {
-            name if name == "localhost" => {
-                self.allowed(&[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
-            }
-            name if self.reach == Reach::Private && !name.contains('.') => Ok(vec![name]),
-            _ => Err(self.out_of_reach("cannot be judged, since this runtime has no `resolve`")),
-        }
     }
 
     fn allowed(&self, addresses: &[IpAddr]) -> Result<Vec<String>, LinkError> {

@@ -18,7 +18,8 @@ use crate::{
 /// The most input that is read after a handshake has failed.
 const MAX_DISCARDED: u64 = 64 * 1024;
 
-/// The protocols to offer by ALPN, the best first. A configuration that names its own keeps them.
+/// The protocols to offer by ALPN, the best first. A configuration that names its own keeps them,
+/// except for an `h2` that would not be spoken.
 pub(crate) type Alpn = &'static [&'static [u8]];
 
 pub(crate) struct Connected {
@@ -36,8 +37,8 @@ pub(super) async fn connect(
     socket: Box<dyn Socket>,
 ) -> Result<Connected, LinkError> {
     let mut config = config.cloned().map_or_else(TlsClientConfig::system_roots, Ok)?;
-    if config.0.alpn_protocols.is_empty() && !alpn.is_empty() {
-        Arc::make_mut(&mut config.0).alpn_protocols = owned(alpn);
+    if let Some(protocols) = to_offer(&config.0.alpn_protocols, alpn) {
+        Arc::make_mut(&mut config.0).alpn_protocols = protocols;
     }
     let name = ServerName::try_from(host).map_err(|_| {
         LinkError::invalid(format_args!("no certificate can name the host of {target}"))
@@ -84,14 +85,20 @@ pub(super) fn late_refusal(target: impl fmt::Display, error: &io::Error) -> Opti
 }
 
 pub(super) fn offering(mut config: TlsServerConfig, alpn: Alpn) -> TlsServerConfig {
-    if config.0.alpn_protocols.is_empty() {
-        Arc::make_mut(&mut config.0).alpn_protocols = owned(alpn);
+    if let Some(protocols) = to_offer(&config.0.alpn_protocols, alpn) {
+        Arc::make_mut(&mut config.0).alpn_protocols = protocols;
     }
     config
 }
 
-fn owned(alpn: Alpn) -> Vec<Vec<u8>> {
-    alpn.iter().map(|protocol| protocol.to_vec()).collect()
+/// What to offer in place of `named`, if that is anything else.
+fn to_offer(named: &[Vec<u8>], alpn: Alpn) -> Option<Vec<Vec<u8>>> {
+    let is_spoken = |name: &&Vec<u8>| *name != b"h2" || alpn.contains(&name.as_slice());
+    let offered: Vec<_> = match named {
+        [] => alpn.iter().map(|name| name.to_vec()).collect(),
+        _ => named.iter().filter(is_spoken).cloned().collect(),
+    };
+    (offered != named).then_some(offered)
 }
 
 /// The caller limits the time.

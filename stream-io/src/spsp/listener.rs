@@ -78,7 +78,7 @@ impl SpspListener {
     ) -> Result<Self, LinkError> {
         let scheme = if config.tls.is_some() { "https" } else { "http" };
         let timeouts = Timeouts::new(REQUEST_TIMEOUT, config.keep_alive)?;
-        let acceptor = Acceptor::bind(runtime, config.address, config.tls).await?;
+        let acceptor = Acceptor::bind(runtime, config.address, config.tls, &[]).await?;
         let server = HttpServer::start(acceptor, timeouts, Arc::new(Issuer(issue)));
         Ok(Self { url: format!("{scheme}://{}", server.local_addr), server })
     }

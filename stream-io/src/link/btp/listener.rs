@@ -152,7 +152,8 @@ impl BtpListener {
             }
             Admits::Only(_) | Admits::AnyToken => {}
         }
-        let acceptor = Acceptor::bind(runtime.clone(), config.address, config.tls.clone()).await?;
+        let acceptor =
+            Acceptor::bind(runtime.clone(), config.address, config.tls.clone(), &[]).await?;
         let (sender, links) = async_channel::bounded(MAX_UNACCEPTED);
         let listener = Self { local_addr: acceptor.local_addr, links, stop: Latch::default() };
         let (stop, limit) = (listener.stop.clone(), config.max_pending_logins);

@@ -28,7 +28,7 @@ use crate::{
     Runtime,
     net::{
         acceptor::Acceptor,
-        http_server::{CLOSE_TIMEOUT, HttpServer, Timeouts},
+        http_server::{ALPN_WITH_HTTP2, CLOSE_TIMEOUT, HttpServer, Timeouts},
         jobs::Jobs,
     },
     wait::Latch,
@@ -129,11 +129,14 @@ impl Listening {
             callbacks: Arc::new(Callbacks::new(runtime.clone(), pool)),
             awaited: Awaited::default(),
         });
-        let acceptor = Acceptor::bind(runtime.clone(), address, config.server_tls.clone()).await?;
+        let wants_http2 = cfg!(feature = "http2") && config.version != HttpVersion::Http1;
+        let alpn = if wants_http2 { ALPN_WITH_HTTP2 } else { &[] };
+        let acceptor =
+            Acceptor::bind(runtime.clone(), address, config.server_tls.clone(), alpn).await?;
         let (replies, budget) = (Jobs::default(), Budget::default());
         let inbound = Arc::new(Inbound {
             gate,
-            wants_http2: config.version != HttpVersion::Http1,
+            wants_http2,
             inbox: Inbox::default(),
             replies,
             budget,

@@ -32,7 +32,7 @@ use crate::{Runtime, error::LinkError, handover::Handover, runtime::Socket, wait
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 /// A client that offers protocols by ALPN is turned away unless one of them is here.
-const ALPN_WITH_HTTP2: Alpn = &[b"h2", b"http/1.1", b"http/1.0"];
+pub(crate) const ALPN_WITH_HTTP2: Alpn = &[b"h2", b"http/1.1", b"http/1.0"];
 
 /// The connections that have shown the token. Past it a new one gets 429.
 const MAX_PEER_CONNECTIONS: usize = 1024;
@@ -144,7 +144,6 @@ impl HttpServer {
         service: Arc<S>,
     ) -> Self {
         let serves_http2 = cfg!(feature = "http2") && service.wants_http2();
-        let acceptor = if serves_http2 { acceptor.offering(ALPN_WITH_HTTP2) } else { acceptor };
         let announcement = format!("timeout={}", timeouts.keep_alive.as_secs());
         let (stop, tasks) = (Latch::default(), Jobs::default());
         let server =
