@@ -62,6 +62,10 @@ pub enum Error {
     /// The peer gave no address, so nothing can be sent to it.
     #[error("the peer gave no address to send to")]
     NoAddress,
+    /// This end has no address, as on a link that only sends, so the peer's money and bytes can
+    /// never arrive.
+    #[error("the link only sends, so nothing can be read or charged for")]
+    CannotReceive,
     /// Nothing got through for the stall timeout. This holds the latest cause.
     #[error("gave up for lack of progress: {0}")]
     Stalled(#[source] Arc<Error>),

@@ -58,8 +58,10 @@ impl Connection {
     }
 
     /// Makes room for `amount` more, and ends in an [`Event::CallEnded`](crate::Event::CallEnded)
-    /// when that has arrived. Money counts towards charges in their order.
+    /// when that has arrived. Money counts towards charges in their order. A client with no address
+    /// fails with [`Error::CannotReceive`].
     pub fn charge(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
+        self.check_address()?;
         let call = self.next_call(stream);
         self.raise_limit(stream, |stream| stream.money.charge(call.serial, amount)).map(|()| call)
     }
@@ -109,12 +111,16 @@ impl Connection {
     }
 
     /// Reads bytes in order. Zero is a normal close. Bytes that arrived stay readable after any
-    /// close. Pending until [`Event::Readable`](crate::Event::Readable) or the stream's close.
+    /// close. Pending until [`Event::Readable`](crate::Event::Readable) or the stream's close. A
+    /// client with no address fails with [`Error::CannotReceive`] where it would wait.
     pub fn read(&mut self, stream: StreamId, buffer: &mut [u8]) -> Poll<Result<usize, Error>> {
-        self.endpoint
-            .streams
+        let read = (self.endpoint.streams)
             .with(stream, |stream, config, shared| stream.read(buffer, config, shared))
-            .ok_or(Error::UnknownStream)?
+            .ok_or(Error::UnknownStream)?;
+        if read.is_pending() {
+            self.check_address()?;
+        }
+        read
     }
 
     /// Closes both directions, after the queued pays, the written bytes and as much of the
@@ -155,6 +161,10 @@ impl Connection {
 
     fn stream(&self, id: StreamId) -> Result<&Stream, Error> {
         self.endpoint.streams.get(id).ok_or(Error::UnknownStream)
+    }
+
+    fn check_address(&self) -> Result<(), Error> {
+        self.endpoint.local.address.as_ref().map(drop).ok_or(Error::CannotReceive)
     }
 
     fn next_call(&mut self, stream: StreamId) -> CallId {

@@ -83,3 +83,12 @@ fn an_ends_own_packets_are_not_taken_for_its_peers() {
     }
     assert!(turned_back >= 2);
 }
+
+#[test]
+fn a_client_with_no_address_fails_at_once_where_it_would_wait_for_ever() {
+    let mut story = Story::new(hop(), takes_anything());
+    let (client, _) = story.connected(Config::new(), Reach::SendOnly);
+    assert_eq!(story.at(client).charge(STREAM, 5), Err(stream::Error::CannotReceive));
+    assert_eq!(story.read_all(client, STREAM), Err(stream::Error::CannotReceive).into());
+    assert_paid(&story.pay(client, 10), 10, 10);
+}

@@ -43,8 +43,11 @@ impl Script {
         }
         let mut connector_faults = Vec::new();
         for fault in stage::connector_faults() {
-            if climate == Climate::Rough && dice.chance(25) {
-                connector_faults.push((fault, Ratio::percent(dice.scaled(1..=30))));
+            // Few packets can meet a refusal: those that are paid, for a payer on HTTP/2.
+            let (chance, shares) =
+                if fault == Fault::RefuseAfterForwarding { (75, 10..=50) } else { (25, 1..=30) };
+            if climate == Climate::Rough && dice.chance(chance) {
+                connector_faults.push((fault, Ratio::percent(dice.scaled(shares))));
             }
         }
         note!("{climate:?} until {calm_at:?}, with {connector_faults:?}");
