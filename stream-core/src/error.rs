@@ -223,8 +223,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again later could succeed. Money may have moved: retry a payment with
-    /// [`Order::resume`](crate::Order::resume), and a stream's pay with its `unsent`.
+    /// Whether its cause may pass, so that what is left could be sent later.
+    /// [`Report::is_retryable`](crate::Report::is_retryable) says whether the same call may be repeated.
     pub fn is_retryable(&self) -> bool {
         match self {
             Self::Rejected(reject) => reject.code().class() != ilpv4_packet::ErrorClass::Final,

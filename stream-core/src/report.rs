@@ -9,11 +9,13 @@ pub struct Report {
     pub(crate) error: Option<Error>,
     pub(crate) evidence: Evidence,
     pub(crate) doubts: Vec<Doubt>,
+    /// Whether the same call would go on from a journal, where any other starts anew.
+    pub(crate) is_journalled: bool,
 }
 
 impl Report {
     pub(crate) fn new(totals: Totals, error: Option<Error>, evidence: Evidence) -> Self {
-        Self { totals, error, evidence, doubts: Vec::new() }
+        Self { totals, error, evidence, doubts: Vec::new(), is_journalled: false }
     }
 
     /// The money of this call alone.
@@ -24,6 +26,13 @@ impl Report {
     /// Why it did not finish, if it did not.
     pub fn error(&self) -> Option<&Error> {
         self.error.as_ref()
+    }
+
+    /// Whether making the same call again is safe and could succeed. Once money has moved, that
+    /// holds only for a payment with a journal.
+    pub fn is_retryable(&self) -> bool {
+        let has_moved = self.totals.committed() > 0 || self.totals.received > 0;
+        self.error.as_ref().is_some_and(Error::is_retryable) && (self.is_journalled || !has_moved)
     }
 
     /// The packets that make up `in_doubt`. Those of an earlier attempt are among them only if a

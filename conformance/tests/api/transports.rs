@@ -100,6 +100,9 @@ async fn a_send_only_link_pays_and_writes(runtime: Rt) {
     assert!(matches!(ends.alice.server().listen(), Err(Error::Listen(_))));
     let (alice, mut bob, _server) = ends.streams().await;
     assert_eq!(bob.connection().peer_address(), None);
+    for error in [alice.read(&mut [0]).await.unwrap_err(), alice.charge(1).await.unwrap_err()] {
+        assert_eq!(error.stream_error(), Some(&ilp_stream_tokio::StreamError::CannotReceive));
+    }
 
     // Bob cannot call, so Alice learns of his limits only by asking.
     let (paid, bytes, mut read) = (alice.pay(500), pattern(3, 100_000), Vec::new());

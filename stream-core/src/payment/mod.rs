@@ -286,6 +286,7 @@ impl Payment {
             error,
             evidence: self.plan.evidence.clone(),
             doubts: self.doubts().collect(),
+            is_journalled: self.session.has_journal(),
         }
     }
 

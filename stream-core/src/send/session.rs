@@ -217,6 +217,10 @@ impl<P: Clone> Session<P> {
         self.traffic.as_mut()?.journal.as_deref_mut()
     }
 
+    pub(crate) fn has_journal(&self) -> bool {
+        self.view_journal().is_some()
+    }
+
     fn view_journal(&self) -> Option<&WriteAhead> {
         self.traffic.as_ref()?.journal.as_deref()
     }

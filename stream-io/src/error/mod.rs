@@ -97,13 +97,11 @@ from! {
 }
 
 impl Error {
-    /// Whether trying again later could succeed.
-    ///
-    /// Money may have moved, so do not simply repeat the call. Retry a payment with
-    /// [`Order::resume`](crate::Order::resume) and this error's [`totals`](Self::totals), and a
-    /// stream's pay with their `unsent`.
+    /// Whether making the same call again is safe and could succeed. It is false once money has
+    /// moved, unless the payment has a journal: see [`is_resumable`](Self::is_resumable).
     pub fn is_retryable(&self) -> bool {
         match self {
+            Self::Incomplete(report) => report.is_retryable(),
             Self::Link(error) => error.is_retryable(),
             Self::Send(error) => error.is_retryable() && !error.is_in_doubt(),
             Self::Stream(StreamError::WrongFulfillment) => false,
@@ -113,6 +111,13 @@ impl Error {
             Self::Spsp(error) => error.is_retryable(),
             _ => self.stream_error().is_some_and(StreamError::is_retryable),
         }
+    }
+
+    /// Whether what is left of a pay or a payment could be sent later. Go on with
+    /// [`Order::resume`](crate::Order::resume) and this error's [`totals`](Self::totals), or on a
+    /// stream with a pay of their `unsent`.
+    pub fn is_resumable(&self) -> bool {
+        self.report().and_then(Report::error).is_some_and(StreamError::is_retryable)
     }
 
     /// Whether money may have left without our knowing.

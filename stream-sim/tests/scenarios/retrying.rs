@@ -230,3 +230,18 @@ fn an_early_wake_changes_nothing_and_a_late_one_fires() {
     connection.handle_timeout(at(wait + secs(1)));
     assert_eq!(connection.poll_prepare(at(wait + secs(1))).unwrap().1.amount, 100);
 }
+
+#[test]
+fn a_call_that_stalls_may_be_repeated_only_if_it_has_moved_nothing() {
+    for (way, passing) in WAYS.into_iter().flat_map(|way| [(way, 0), (way, 3)]) {
+        let mut story = Story::new(hop().max_packet(100), takes_anything());
+        let mut money = 0;
+        story.intercept(move |seen| {
+            money += u32::from(seen.is_money());
+            if money > passing { reject(ErrorCode::T00_INTERNAL_ERROR) } else { Action::Pass }
+        });
+        let report = way.send(&mut story, Config::new(), 1000);
+        assert!(report.error().is_some_and(Error::is_retryable), "{report:?}");
+        assert_eq!(report.is_retryable(), passing == 0, "{way:?}");
+    }
+}

@@ -84,6 +84,7 @@ fn a_journal_that_fails_stops_the_payment_with_true_totals() {
     assert_eq!(journal_failed(report.error()), "the disk is full");
     let Totals { sent, in_doubt, unsent, .. } = report.totals();
     assert_eq!((sent, in_doubt, unsent, bench.books().0), (1600, 0, 8400, 1600));
+    assert!(report.is_retryable());
 }
 
 #[test]
