@@ -139,7 +139,8 @@ pub enum Error {
         max_send: u64,
     },
     /// The [`journal`](crate::journal) failed or hung, so no more money leaves. The totals are
-    /// true, but the journal may have records open that they count as paid or unsent.
+    /// true, but the journal may have records open that they count as paid or unsent. It is not
+    /// retryable, since the journal may be lost, and another in its place would pay again.
     #[error("the journal failed: {}", Printable(.0))]
     JournalFailed(Arc<str>),
     /// An end's asset is not the one that was expected of it.
@@ -237,7 +238,6 @@ impl Error {
             | Self::WrongFulfillment
             | Self::RateTooLow { .. }
             | Self::IdleTimeout
-            | Self::JournalFailed(_)
             | Self::NotExpired
             | Self::TooMany(_) => true,
             _ => false,

@@ -3,7 +3,7 @@
 use std::{fmt, ops::Deref, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::join};
 use ilp_stream_core::{self as core, ReplyToken, Room, StreamId, TicketId, Verdict};
 
 use crate::{
@@ -28,6 +28,31 @@ impl Hook {
         hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
     ) -> Self {
         Self { call: Arc::new(move |ticket| Box::pin(hook(ticket))), running: Arc::default() }
+    }
+
+    /// A hook that asks this one first, and gives `last` the tickets that this one accepts. Both
+    /// hear what became of the Fulfill.
+    pub(crate) fn before(self, last: Self) -> Self {
+        let running = last.running.clone();
+        let both = Self::new(move |mut ticket: Ticket| {
+            let (first, last) = (self.clone(), last.call.clone());
+            let (decider, decided) = oneshot::channel();
+            let (details, node) = (ticket.details.clone(), ticket.node.clone());
+            let copy = Ticket::new(details, node, Decider::Task(decider), None);
+            let pass_on = async move {
+                match decided.await {
+                    Ok((verdict, listener)) if verdict.is_accept() => {
+                        ticket.listener = Some(listener);
+                        last(ticket).await;
+                    }
+                    Ok((verdict, _)) => drop(ticket.decide(verdict)),
+                    Err(_) => {}
+                }
+            };
+            let running = first.running.enter();
+            join(first.run(copy, running), pass_on).map(drop)
+        });
+        Self { running, ..both }
     }
 
     pub(crate) fn reserve(&self) -> Option<Counted> {
@@ -58,7 +83,8 @@ pub(crate) trait MoneyHolder: Send + Sync {
 /// Where a verdict goes.
 pub(crate) enum Decider {
     Connection(Arc<dyn MoneyHolder>, ReplyToken),
-    Stateless(oneshot::Sender<(Verdict, oneshot::Sender<Acceptance>)>),
+    /// The task of a stateless server, or one that passes the ticket on to another hook.
+    Task(oneshot::Sender<(Verdict, oneshot::Sender<Acceptance>)>),
 }
 
 /// Money that has passed every check, and is held until the application decides.
@@ -99,6 +125,8 @@ pub struct Ticket {
     details: core::Ticket,
     node: Arc<Node>,
     decider: Option<Decider>,
+    /// An earlier hook that has accepted it, and waits to hear of the Fulfill.
+    listener: Option<oneshot::Sender<Acceptance>>,
     /// Keeps a closing server waiting.
     _open: Option<Counted>,
 }
@@ -110,7 +138,7 @@ impl Ticket {
         decider: Decider,
         open: Option<Counted>,
     ) -> Self {
-        Self { details, node, decider: Some(decider), _open: open }
+        Self { details, node, decider: Some(decider), listener: None, _open: open }
     }
 
     /// How long there still is to decide.
@@ -195,9 +223,15 @@ impl Ticket {
         let (sender, receiver) = oneshot::channel();
         match self.decider.take() {
             Some(Decider::Connection(connection, token)) => {
-                drop(sender.send(connection.decide(self.details.id(), token, &verdict)))
+                let mut acceptance = connection.decide(self.details.id(), token, &verdict);
+                if let Some(listener) = self.listener.take().filter(|_| verdict.is_accept()) {
+                    let handover = acceptance.map(FutureExt::shared);
+                    drop(listener.send(handover.clone().map(FutureExt::boxed)));
+                    acceptance = handover.map(FutureExt::boxed);
+                }
+                drop(sender.send(acceptance));
             }
-            Some(Decider::Stateless(task)) => drop(task.send((verdict, sender))),
+            Some(Decider::Task(task)) => drop(task.send((verdict, sender))),
             None => {}
         }
         receiver.map(|acceptance| acceptance.ok().flatten())

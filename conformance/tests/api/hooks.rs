@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{join, select_all};
+use futures_util::{
+    StreamExt,
+    future::{join, select_all},
+};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
     AcceptError, Config, CredentialOptions, Link, Order, PacketId, Prepare, ServerBuilder, StreamId,
@@ -172,9 +175,18 @@ async fn a_connection_has_its_own_hook_on_either_end(runtime: Rt) {
     let ends = Ends::new(&runtime).await;
     let (server, mut desk) = Desk::listen(ends.open_server());
     let (alice, bob) = (ends.connect(&server).await, accept(&server).await);
-    bob.connection().should_fulfill(async |ticket| ticket.accept().await.unwrap());
-    alice.pay(100).await.unwrap();
-    assert!(desk.is_empty());
+    let (heard, answers) = futures_channel::mpsc::unbounded();
+    bob.connection().should_fulfill(move |ticket| {
+        let heard = heard.clone();
+        async move { heard.unbounded_send(ticket.accept().await.is_ok()).unwrap() }
+    });
+    // The server's hook still sees all money, and has the last word.
+    let paying = alice.pay(100);
+    desk.next().await.defer();
+    desk.next().await.accept().await.unwrap();
+    paying.await.unwrap();
+    let answers: Vec<_> = answers.take(2).collect().await;
+    assert_eq!(answers, [false, true]);
 
     alice.connection().should_fulfill(async |ticket| ticket.refuse("no refunds"));
     alice.charge_up_to(100).unwrap();

@@ -123,13 +123,14 @@ impl Connection {
         Some(Stream::new(self.clone(), id.await?))
     }
 
-    /// Calls `hook` for each packet with money on this connection, in place of the server's.
+    /// Calls `hook` for each packet with money on this connection. If its server has a hook too,
+    /// which may keep the books, that one gets what `hook` accepts and has the last word.
     /// See [`ServerBuilder::should_fulfill`](crate::ServerBuilder::should_fulfill).
     pub fn should_fulfill<F: Future<Output = ()> + Send + 'static>(
         &self,
         hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
     ) {
-        let hook = Hook::new(hook);
+        let hook = self.shared().owner.hook().into_iter().fold(Hook::new(hook), Hook::before);
         // The old hook is the application's, so it is dropped outside the lock.
         drop(self.shared().update(|state, _| {
             if state.is_finished {

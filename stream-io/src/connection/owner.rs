@@ -15,6 +15,11 @@ pub(crate) trait Owner: Send + Sync + 'static {
     /// The reply to a Prepare of `amount` is about to go to the link.
     fn on_reply(&self, _reply: &Reply, _amount: u64) {}
 
+    /// The hook that all money must pass, whatever hook the connection has of its own.
+    fn hook(&self) -> Option<Hook> {
+        None
+    }
+
     /// A ticket has opened. It keeps what this gives until it is decided.
     fn on_ticket(&self) -> Option<Counted> {
         None

@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     /// Notified when it connects or closes, and when a stream can be opened or accepted.
     pub(super) changed: Signal,
     pub(super) span: tracing::Span,
-    owner: Box<dyn Owner>,
+    pub(super) owner: Box<dyn Owner>,
     /// Replies that have left the core and are not yet with the link.
     handing_over: Arc<Gauge>,
 }

@@ -231,7 +231,7 @@ impl Receiver {
         }
         let (decider, decided) = oneshot::channel();
         let ticket =
-            Ticket::new(money.ticket().clone(), node.clone(), Decider::Stateless(decider), None);
+            Ticket::new(money.ticket().clone(), node.clone(), Decider::Task(decider), None);
         let answer = async move {
             let in_time = select(decided, node.sleep_until(money.ticket().deadline()));
             let (verdict, acceptance) =
@@ -389,6 +389,10 @@ struct ServerRoute {
 impl Owner for ServerRoute {
     fn on_reply(&self, reply: &Reply, amount: u64) {
         self.receiver.count(reply, amount);
+    }
+
+    fn hook(&self) -> Option<Hook> {
+        self.receiver.hook.clone()
     }
 
     fn on_ticket(&self) -> Option<Counted> {

@@ -84,7 +84,7 @@ fn a_journal_that_fails_stops_the_payment_with_true_totals() {
     assert_eq!(journal_failed(report.error()), "the disk is full");
     let Totals { sent, in_doubt, unsent, .. } = report.totals();
     assert_eq!((sent, in_doubt, unsent, bench.books().0), (1600, 0, 8400, 1600));
-    assert!(report.is_retryable());
+    assert!(!report.is_retryable());
 }
 
 #[test]
@@ -127,6 +127,20 @@ fn a_journal_that_is_always_too_slow_stalls_the_payment() {
         panic!("{report:?}")
     };
     assert!(journal_failed(Some(cause)).contains("half of a packet's life"));
+}
+
+#[test]
+fn a_payment_that_stalls_part_paid_may_be_repeated_since_it_has_a_journal() {
+    let mut bench = at_first_write(Config::new(), Order::send(10_000));
+    bench.end_write(Ok(()));
+    bench.answer_all();
+    bench.rate = Ratio::percent(50);
+    let report = (0..100).find_map(|_| {
+        bench.run();
+        bench.wait(SECOND);
+        bench.report()
+    });
+    assert!(report.is_some_and(|it| it.totals().sent > 0 && it.is_retryable()));
 }
 
 #[test]
