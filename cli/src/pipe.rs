@@ -8,7 +8,7 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ilp_stream_tokio::{Stream, packet::Printable};
+use ilp_stream_tokio::{Error, Stream, StreamError, packet::Printable};
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -135,6 +135,14 @@ impl Pipe {
         }
     }
 
+    /// Over a link that only sends no bytes come, but a reply can still tell of the stream's close.
+    async fn read(&self, buffer: &mut [u8]) -> Result<usize, Error> {
+        match self.stream.read(buffer).await {
+            Err(Error::Stream(StreamError::CannotReceive)) => self.stream.closed().await.map(|_| 0),
+            read => read,
+        }
+    }
+
     async fn receive(&self) -> Result<Ending, Failure> {
         let (mut sink, mut buffer) = (Sink::new(self.output), vec![0; CHUNK_LEN]);
         let mut is_sent = self.is_sent.subscribe();
@@ -145,7 +153,7 @@ impl Pipe {
             };
             let len = tokio::select! {
                 biased;
-                len = self.stream.read(&mut buffer) => len?,
+                len = self.read(&mut buffer) => len?,
                 () = silence => return Ok(Ending::Silence),
             };
             if len == 0 {
