@@ -13,7 +13,6 @@ use std::{
     time::SystemTime,
 };
 
-use clap::ArgGroup;
 use ilp_stream_ledger::{Error, Ledger, Payment, PaymentState};
 use ilp_stream_tokio::{Settlement, Timestamp, runtime};
 use serde_json::{Value, json};
@@ -39,10 +38,7 @@ A FILE has a condition on each line, and perhaps after it what arrived, in the r
 units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A doubt that
 no FILE names stays one. Afterwards the same `pay` sends what was not paid.";
 
-const STDIN: &str = "-";
-
 #[derive(Debug, clap::Args)]
-#[command(group = ArgGroup::new("files").required(true).multiple(true))]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
@@ -51,13 +47,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = input::payment_id)]
     id: Option<String>,
     /// The packets that were paid
-    #[arg(long, value_name = "FILE", group = "files")]
+    #[arg(long, value_name = "FILE")]
     paid: Option<PathBuf>,
     /// The packets that expired unpaid. Their money is sent again
-    #[arg(long, value_name = "FILE", group = "files")]
+    #[arg(long, value_name = "FILE")]
     unpaid: Option<PathBuf>,
     /// It is known only so that its error can give the upgrade step.
-    #[arg(long, hide = true, group = "files")]
+    #[arg(long, hide = true)]
     rest_unpaid: bool,
 }
 
@@ -95,10 +91,13 @@ impl Args {
             )
             .hint("`ilp-stream ledger --doubts` lists the packets to look up"));
         }
-        if [&self.paid, &self.unpaid].iter().all(|it| it.as_deref() == Some(Path::new(STDIN))) {
-            return Err(Failure::usage("only one of --paid and --unpaid can read stdin"));
+        match (&self.paid, &self.unpaid) {
+            (None, None) => Err(Failure::usage("give --paid FILE, --unpaid FILE, or both")),
+            (Some(paid), Some(unpaid)) if paid == unpaid => {
+                Err(Failure::usage("--paid and --unpaid need a file each"))
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -122,7 +121,7 @@ fn read(path: &Path, verdict: Verdict, findings: &mut Findings<'_>) -> Result<()
     let refusal = |why: &dyn Display| {
         Failure::usage(format_args!("cannot use {}, so nothing was settled: {why}", path.display()))
     };
-    let file: Box<dyn Read> = match path == Path::new(STDIN) {
+    let file: Box<dyn Read> = match path == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path).map_err(|why| refusal(&why))?),
     };
