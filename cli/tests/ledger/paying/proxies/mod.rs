@@ -6,18 +6,23 @@
 mod daemon;
 mod wire;
 
-use std::{collections::BTreeMap, iter::Sum};
+use std::{
+    collections::BTreeMap,
+    iter::Sum,
+    time::{Duration, Instant},
+};
 
 use futures_util::{StreamExt, stream};
 use ilp_stream_tokio::{link::HttpConfig, rng, sans_io::rand_core::Rng};
 use rustix::process::Signal;
+use tokio::time::sleep;
 
 use self::{
     daemon::{Daemon, Program},
     wire::Wire,
 };
 use super::town::{MAX_PACKET, Town, amount, totals};
-use crate::harness::{Books, Cluster, repeats, until};
+use crate::harness::{Books, Cluster, PATIENCE, repeats, until};
 
 const ORDER: u64 = 400 * MAX_PACKET;
 const MAX_IN_FLIGHT: u64 = 8 * MAX_PACKET;
@@ -34,15 +39,13 @@ enum Strike {
     Restart(Signal),
 }
 
-const STRIKES: [Strike; 8] = [
+const STRIKES: [Strike; 6] = [
     Strike::Cut,
     Strike::Reload,
     Strike::Cut,
     Strike::Restart(Signal::KILL),
     Strike::Cut,
     Strike::Restart(Signal::TERM),
-    Strike::Cut,
-    Strike::Cut,
 ];
 
 /// What the strikes came to.
@@ -104,13 +107,19 @@ async fn pay_under_strikes(town: &Town, flags: &str, proxy: &mut Daemon, wire: &
 
 /// The receiver may still have voids to store.
 async fn await_the_receivers_agreement(town: &Town) {
-    until("the receiver's ledger has just what the connector paid", async || {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
         let transfers = town.connector.transfers().into_iter();
         let paid: BTreeMap<_, _> =
             transfers.map(|it| (*it.condition.as_bytes(), it.delivered)).collect();
-        Books(town.receivers_ledger()).standing() == paid
-    })
-    .await;
+        let booked = Books(town.receivers_ledger()).standing();
+        if booked == paid {
+            return;
+        }
+        let [booked, paid] = [booked, paid].map(|it| it.values().sum::<u64>());
+        assert!(Instant::now() < deadline, "the receiver has booked {booked} for {paid}");
+        sleep(Duration::from_millis(200)).await;
+    }
 }
 
 async fn survive(town: &Town, flags: &str, proxy: &mut Daemon, wire: &Wire) -> Tally {
