@@ -189,7 +189,7 @@ async fn a_payment_behind_nginx_is_paid_once() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL and PgBouncer"]
-async fn a_payment_whose_ledgers_are_behind_pgbouncer_is_paid_once() {
+async fn a_journal_and_books_behind_pgbouncer_agree() {
     let cluster = Cluster::start();
     let tally =
         run_rounds((0..repeats(1)).map(|round| pay_with_pooled_ledgers(&cluster, round))).await;
