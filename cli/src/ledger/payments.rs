@@ -29,6 +29,8 @@ const PAYMENT_COLUMNS: &[&str] = &[
     "sent_scale",
     "time",
 ];
+/// With those of the doubts, these are the exports that `settle` reads back.
+pub(crate) const PACKET_COLUMNS: &[&str] = &super::report::COLUMNS;
 pub(crate) const DOUBT_COLUMNS: &[&str] =
     &["id", "condition", "amount", "expires_at", "receiver_says", "sent_asset", "sent_scale"];
 /// The columns whose text comes from outside.

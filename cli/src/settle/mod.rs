@@ -38,6 +38,9 @@ A FILE has a condition on each line, and perhaps after it what arrived, in the r
 units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A doubt that
 no FILE names stays one. Afterwards the same `pay` sends what was not paid.";
 
+const NO_REST_UNPAID: &str = "--rest-unpaid is gone, since what a file leaves out may have been \
+    paid; look up what `ledger --doubts` lists, and name what was not paid with --unpaid FILE";
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
@@ -58,7 +61,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    args.check()?;
+    if args.rest_unpaid {
+        return Err(Failure::usage(NO_REST_UNPAID));
+    } else if args.paid == args.unpaid {
+        return Err(Failure::usage("give --paid FILE or --unpaid FILE, or a file for each"));
+    }
     let ledger = args.ledger.open().await?;
     let payments = payments_to_settle(&ledger, args.id.as_deref()).await?;
     let mut findings = Findings::new(payments.iter().map(Payment::history));
@@ -66,39 +73,14 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         read(path, Verdict::Paid, &mut findings)?;
     }
     if let Some(path) = &args.unpaid {
-        read(path, Verdict::Unpaid { as_of: saved_at(path) }, &mut findings)?;
+        read(path, Verdict::Unpaid(saved_at(path)), &mut findings)?;
     }
-    if let voids @ 1.. = findings.voids() {
-        output.note(format_args!(
-            "note: {voids} packets are void in that file, and stay in doubt until --unpaid names them"
-        ));
-    }
-    match (&args.id, &payments[..]) {
-        (Some(_), [payment]) => {
-            output.event("done", settle(&ledger, payment, &findings, output).await?)
-        }
+    let done = match (&args.id, &payments[..]) {
+        (Some(_), [payment]) => settle(&ledger, payment, &findings, output).await?,
         _ => settle_all(&ledger, &payments, &findings, output).await?,
-    }
+    };
+    output.event("done", done);
     Ok(())
-}
-
-impl Args {
-    fn check(&self) -> Result<(), Failure> {
-        if self.rest_unpaid {
-            return Err(Failure::usage(
-                "--rest-unpaid is gone, since what a file leaves out may have been paid; \
-                 name the packets that were not paid with --unpaid FILE",
-            )
-            .hint("`ilp-stream ledger --doubts` lists the packets to look up"));
-        }
-        match (&self.paid, &self.unpaid) {
-            (None, None) => Err(Failure::usage("give --paid FILE, --unpaid FILE, or both")),
-            (Some(paid), Some(unpaid)) if paid == unpaid => {
-                Err(Failure::usage("--paid and --unpaid need a file each"))
-            }
-            _ => Ok(()),
-        }
-    }
 }
 
 /// The payment `id`, or else all that are in doubt.
@@ -126,12 +108,8 @@ fn read(path: &Path, verdict: Verdict, findings: &mut Findings<'_>) -> Result<()
         false => Box::new(File::open(path).map_err(|why| refusal(&why))?),
     };
     let table = Table::new(file).map_err(|why| refusal(&why))?;
-    statement::read(table, |claim| findings.add(claim, verdict)).map_err(|why| {
-        refusal(&why).hint(
-            "--paid and --unpaid each take a plain list of conditions, with perhaps what arrived, \
-             or rows of `ledger --csv` or `ledger --doubts --csv` under their header",
-        )
-    })
+    statement::read(table, |claim| findings.add(&claim, verdict))
+        .map_err(|why| refusal(&why).hint("`ilp-stream settle --help` has the forms of a file"))
 }
 
 /// A file knows nothing of what happened after it was saved. A pipe is taken to be from now.
@@ -148,37 +126,25 @@ async fn settle_all(
     payments: &[Payment],
     findings: &Findings<'_>,
     output: Output,
-) -> Result<(), Failure> {
+) -> Result<Value, Failure> {
     let (mut settled, mut left, mut failure) = (0, 0, None);
     for payment in payments {
-        let records = payment.history().open_records();
-        let (all, named) =
-            (records.len(), records.filter_map(|it| findings.of(it.condition)).count());
-        left += all;
-        if named == 0 {
-            continue;
-        }
-        output.row("payment", quoted(payment.id()));
-        match settle(ledger, payment, findings, output).await {
-            Ok(fields) => {
-                (settled, left) = (settled + 1, left - named);
-                output.event("payment", fields);
-            }
-            Err(next) => {
-                output.row("", "not settled");
-                failure.get_or_insert(next);
+        let records = || payment.history().open_records();
+        let named = records().filter_map(|it| findings.of(it.condition)).count();
+        left += records().len();
+        if named > 0 {
+            match settle(ledger, payment, findings, output).await {
+                Ok(fields) => {
+                    (settled, left) = (settled + 1, left - named);
+                    output.event("payment", fields);
+                }
+                Err(next) => failure = failure.or(Some(next)),
             }
         }
-        output.line("");
     }
-    output
-        .line(format_args!("settled packets of {settled} payments; {left} packets stay in doubt"));
+    output.row("in all", format_args!("{settled} payments changed; {left} packets stay in doubt"));
     let counts = json!({ "payments": settled, "doubts": left });
-    match failure {
-        Some(failure) => return Err(failure.fields(counts)),
-        None => output.event("done", counts),
-    }
-    Ok(())
+    failure.map_or(Ok(counts.clone()), |failure| Err(failure.fields(counts)))
 }
 
 /// Settles one payment's doubts, all or none, prints it, and gives the fields of its event.
@@ -199,6 +165,7 @@ async fn settle(
     journal.settle(settlements).await.map_err(cannot_settle)?;
 
     let (payment, ours) = (journal.payment(), payment.intent().asset());
+    output.row("payment", quoted(payment.id()));
     let mut fields = payments::fields(payment);
     let (unpaid, paid): (Vec<_>, Vec<_>) =
         settled.into_iter().partition(|(_, it)| *it == Settlement::Unpaid);

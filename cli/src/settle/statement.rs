@@ -4,51 +4,27 @@
 //! understood, whichever payment it is about, or the whole file is refused.
 
 use hex::FromHex;
-use ilp_stream_tokio::{Asset, Condition};
+use ilp_stream_tokio::Condition;
 
 use crate::{
-    input::{self, trim},
-    ledger::payments::DOUBT_COLUMNS,
+    input::trim,
+    ledger::payments::{DOUBT_COLUMNS, PACKET_COLUMNS},
     table::{BadLine, Row, Table},
 };
 
 const LIST_COLUMNS: &[&str] = &["condition", "amount"];
-/// Those of `ledger --csv`. None but `status` bears on whether a packet was paid.
-const PACKET_COLUMNS: &[&str] = &[
-    "tag",
-    "amount",
-    "asset",
-    "scale",
-    "status",
-    "covered",
-    "time",
-    "condition",
-    "packet_id",
-    "receipt_nonce",
-    "connection_id",
-    "memo",
-];
 
 /// What one line says of a packet, apart from the flag that the file was given with.
-#[derive(Debug, PartialEq, Eq)]
 pub(super) struct Claim {
     pub(super) condition: Condition,
-    pub(super) status: Option<Status>,
-    pub(super) amount: Option<Amount>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Status {
-    Booked,
-    Void,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Amount {
-    /// In the receiver's base units, with its asset if the file names that.
-    Arrived(u64, Option<Asset>),
-    /// In ours, so it says nothing of what arrived.
-    Sent(u64),
+    /// Whether the receiver has it booked or void, if the line is the receiver's word.
+    pub(super) is_booked: Option<bool>,
+    /// In the receiver's base units.
+    pub(super) arrived: Option<u64>,
+    /// The asset of `arrived`, as `CODE:SCALE`.
+    pub(super) asset: Option<String>,
+    /// In our base units, so it says nothing of what arrived.
+    pub(super) sent: Option<u64>,
 }
 
 /// Gives each line's claim to `take`, whose error is a clause about that line.
@@ -56,108 +32,71 @@ pub(super) fn read(
     mut table: Table<'_>,
     mut take: impl FnMut(Claim) -> Result<(), String>,
 ) -> Result<(), BadLine> {
-    let (mut header, mut is_first) = (None::<Header>, true);
+    let (mut header, mut is_first) = (None, true);
     while let Some(Row { line, cells }) = table.next_row()? {
         let cells: Vec<_> = cells.iter().map(|cell| plain(cell)).collect();
-        let is_header = std::mem::take(&mut is_first)
-            && cells.iter().any(|cell| cell.eq_ignore_ascii_case("condition"));
-        let read = match &header {
-            None if is_header => Header::new(&cells).map(|it| header = Some(it)),
-            None => listed(&cells).and_then(&mut take),
+        let is_header = |names: &[&str]| cells.join(",").eq_ignore_ascii_case(&names.join(","));
+        let read = match header.as_deref() {
             // Files that were joined have a header each.
-            Some(header) if header.is(&cells) => Ok(()),
-            Some(header) => header.claim(&cells).and_then(&mut take),
+            Some(names) if is_header(names) => Ok(()),
+            Some(names) => claim(names, &cells).and_then(&mut take),
+            None if is_first && has(&cells, "condition") => {
+                columns(&cells).map(|names| header = Some(names))
+            }
+            None => {
+                let words: Vec<_> = cells.iter().flat_map(|it| it.split_whitespace()).collect();
+                claim(LIST_COLUMNS, &words).and_then(&mut take)
+            }
         };
         read.map_err(|why| BadLine::new(line, why))?;
+        is_first = false;
     }
     Ok(())
 }
 
-/// A line of a list that has no header.
-fn listed(cells: &[&str]) -> Result<Claim, String> {
-    let mut words = cells.iter().flat_map(|cell| cell.split_whitespace());
-    let condition = condition(words.next().unwrap_or_default())?;
-    let amount = words.next().map(amount).transpose()?.map(|it| Amount::Arrived(it, None));
-    match words.next() {
-        Some(more) => Err(format!("{} follows the condition and the amount", quoted(more))),
-        None => Ok(Claim { condition, status: None, amount }),
+fn has(cells: &[&str], name: &str) -> bool {
+    cells.iter().any(|cell| cell.eq_ignore_ascii_case(name))
+}
+
+/// An export may have lost columns in a spreadsheet, but must have gained none.
+fn columns(header: &[&str]) -> Result<Vec<&'static str>, String> {
+    let known = match (has(header, "status"), has(header, "expires_at")) {
+        (true, _) => PACKET_COLUMNS,
+        (_, true) => DOUBT_COLUMNS,
+        _ => LIST_COLUMNS,
+    };
+    let column = |(at, cell): (usize, &&str)| match known.iter().find(|it| has(&[cell], it)) {
+        Some(name) if has(&header[..at], name) => Err(format!("two columns are headed `{name}`")),
+        Some(name) => Ok(*name),
+        None if cell.is_empty() => Ok(""),
+        None => Err(format!("the column {} is not understood", quoted(cell))),
+    };
+    header.iter().enumerate().map(column).collect()
+}
+
+fn claim(names: &[&str], cells: &[&str]) -> Result<Claim, String> {
+    let cell = |name: &str| {
+        let at = names.iter().position(|it| *it == name)?;
+        Some(cells.get(at).copied().unwrap_or_default())
+    };
+    let condition = condition(cell("condition").unwrap_or_default())?;
+    let is_headed = |at: usize| names.get(at).is_some_and(|name| !name.is_empty());
+    if let Some(at) = (0..cells.len()).find(|&at| !cells[at].is_empty() && !is_headed(at)) {
+        return Err(format!("{} is in no column that is understood", quoted(cells[at])));
     }
-}
-
-struct Header {
-    names: Vec<String>,
-    form: Form,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
-    List,
-    /// The receiver's `ledger --csv`.
-    Packets,
-    /// Our own `ledger --doubts --csv`.
-    Doubts,
-}
-
-impl Header {
-    /// An export may have lost columns in a spreadsheet, but must have gained none.
-    fn new(cells: &[&str]) -> Result<Self, String> {
-        let names: Vec<_> = cells.iter().map(|cell| cell.to_ascii_lowercase()).collect();
-        let has = |name: &str| names.iter().any(|it| it == name);
-        let (form, known) = if has("status") {
-            (Form::Packets, PACKET_COLUMNS)
-        } else if has("expires_at") {
-            (Form::Doubts, DOUBT_COLUMNS)
-        } else {
-            (Form::List, LIST_COLUMNS)
-        };
-        for (at, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            if !known.contains(&name.as_str()) {
-                return Err(format!("the column {} is not understood", quoted(cells[at])));
-            } else if names[..at].contains(name) {
-                return Err(format!("two columns are headed `{name}`"));
-            }
+    let is_booked = match (cell("status"), cell("receiver_says")) {
+        (None, None | Some("")) => None,
+        (Some(word), _) if has(&["booked", "void"], word) => Some(has(&["booked"], word)),
+        (_, Some(word)) if has(&["unpaid"], word) => Some(false),
+        (Some(word), _) | (_, Some(word)) => {
+            return Err(format!("{} is not a status that `ledger` writes", quoted(word)));
         }
-        Ok(Self { names, form })
-    }
-
-    fn is(&self, cells: &[&str]) -> bool {
-        cells.iter().map(|cell| cell.to_ascii_lowercase()).eq(self.names.iter().map(String::as_str))
-    }
-
-    fn claim(&self, cells: &[&str]) -> Result<Claim, String> {
-        let is_headed = |at: usize| self.names.get(at).is_some_and(|name| !name.is_empty());
-        if let Some(at) = (0..cells.len()).find(|&at| !cells[at].is_empty() && !is_headed(at)) {
-            return Err(format!("{} is in a column that has no heading", quoted(cells[at])));
-        }
-        let cell = |name: &str| {
-            let at = self.names.iter().position(|it| it == name)?;
-            Some(cells.get(at).copied().unwrap_or_default())
-        };
-        let condition = condition(cell("condition").unwrap_or_default())?;
-        let word = cell("status").or(cell("receiver_says")).unwrap_or_default();
-        let status = match (self.form, word.to_ascii_lowercase().as_str()) {
-            (Form::Packets, "booked") => Some(Status::Booked),
-            (Form::Packets, "void") | (Form::Doubts, "unpaid") => Some(Status::Void),
-            (Form::List | Form::Doubts, "") => None,
-            _ => return Err(format!("{} is not a status that `ledger` writes", quoted(word))),
-        };
-        let asset = match (cell("asset"), cell("scale")) {
-            (None, None) => None,
-            (code, scale) => {
-                let text = format!("{}:{}", code.unwrap_or_default(), scale.unwrap_or_default());
-                Some(
-                    input::asset(&text)
-                        .map_err(|_| format!("{} is not an asset and its scale", quoted(&text)))?,
-                )
-            }
-        };
-        let amount = cell("amount").filter(|it| !it.is_empty()).map(amount).transpose()?;
-        let amount = amount.map(|amount| match self.form {
-            Form::Doubts => Amount::Sent(amount),
-            Form::List | Form::Packets => Amount::Arrived(amount, asset),
-        });
-        Ok(Claim { condition, status, amount })
-    }
+    };
+    let amount = cell("amount").filter(|it| !it.is_empty()).map(amount).transpose()?;
+    let (sent, arrived) = if has(names, "expires_at") { (amount, None) } else { (None, amount) };
+    let asset = [cell("asset"), cell("scale")];
+    let asset = (asset != [None; 2]).then(|| asset.map(Option::unwrap_or_default).join(":"));
+    Ok(Claim { condition, is_booked, arrived, asset, sent })
 }
 
 /// Takes off what keeps a cell text in a spreadsheet: `'x`, `"x"` and `="x"`.

@@ -1,4 +1,5 @@
 use Settlement::{Delivered, Paid, Unpaid};
+use ilp_stream_ledger::PaymentJournal;
 use ilp_stream_tokio::{
     Asset, Condition, Ratio, Totals,
     journal::{Entry, History, Record},
@@ -25,7 +26,8 @@ fn fill(template: &str) -> String {
 /// What becomes of `$A` and `$B`.
 fn settled(paid: &str, unpaid: &str) -> Result<[Option<Settlement>; 2], String> {
     let conditions = [0, 1].map(|at| Condition::new([NAMES[at].1; 32]));
-    let (rate, as_of) = (Ratio::percent(50), runtime().timestamp());
+    let (rate, as_of) =
+        (Ratio::percent(50), Timestamp::default().saturating_add(PaymentJournal::CLOCK_MARGIN));
     let mut history = History::new(Totals::default()).terms(rate, rate, Some(Asset::new("USD", 2)));
     for condition in conditions {
         history
@@ -33,10 +35,9 @@ fn settled(paid: &str, unpaid: &str) -> Result<[Option<Settlement>; 2], String> 
             .unwrap();
     }
     let mut findings = Findings::new([&history]);
-    for (text, verdict) in [(fill(paid), Verdict::Paid), (fill(unpaid), Verdict::Unpaid { as_of })]
-    {
+    for (text, verdict) in [(fill(paid), Verdict::Paid), (fill(unpaid), Verdict::Unpaid(as_of))] {
         let table = Table::new(text.as_bytes()).unwrap();
-        statement::read(table, |claim| findings.add(claim, verdict))
+        statement::read(table, |claim| findings.add(&claim, verdict))
             .map_err(|it| it.to_string())?;
     }
     Ok(conditions.map(|condition| findings.of(condition)))
@@ -85,10 +86,10 @@ fn what_is_not_understood_is_refused_at_its_line_under_either_flag() {
         ("condition,status\n$C,failed\n", "line 2: \"failed\" is not a status"),
         ("condition,status\n$A\n", "line 2: \"\" is not a status"),
         ("condition,memo\n$A,failed\n", "line 1: the column \"memo\""),
-        ("condition\n$A,failed\n", "line 2: \"failed\" is in a column that has no heading"),
+        ("condition\n$A,failed\n", "line 2: \"failed\" is in no column"),
         ("condition,expires_at,receiver_says\n$A,,failed\n", "line 2: \"failed\""),
         ("$A,failed\n", "line 1: \"failed\" is not an amount"),
-        ("$A,100,failed\n", "line 1: \"failed\" follows"),
+        ("$A,100,failed\n", "line 1: \"failed\" is in no column"),
         ("Failed\n$A\n", "line 1: \"Failed\" is not a condition"),
         ("$A\n\nfailed:\n$B\n", "line 3:"),
         ("$A\ncondition\n$B\n", "line 2:"),
@@ -99,7 +100,6 @@ fn what_is_not_understood_is_refused_at_its_line_under_either_flag() {
         ("condition,amount\n$A,1E+02\n", "line 2: \"1E+02\" is not an amount"),
         ("condition;amount\n\n$C;1.000\n", "line 3: \"1.000\" is not an amount"),
         ("condition,amount\n,100\n", "line 2: \"\" is not a condition"),
-        ("condition,status,scale\n$A,void,6\n", "line 2: \":6\" is not an asset"),
         ("condition,Condition\n$A,$B\n", "line 1: two columns"),
     ] {
         for refusal in [settled(text, ""), settled("", text)] {
@@ -122,6 +122,7 @@ fn what_contradicts_the_flag_the_other_file_or_the_journal_is_refused() {
         ("condition,status\n$A,booked\n$A,void", "", "line 3: an earlier line"),
         ("condition,status\n$A,void\n$A,booked", "", "line 3: an earlier line"),
         ("$A,100\n$A,101", "", "line 2: an earlier line"),
+        ("condition,status,amount,scale\n$A,booked,100,6", "", "the receiver has"),
         ("$A,98", "", "was worth 99"),
         ("$A,1000", "", "was worth 99"),
         (&PACKETS.replace(",2,", ",3,"), "", "the receiver has"),
