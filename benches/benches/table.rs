@@ -12,10 +12,7 @@ use ilp_stream_benches::{
     paths::{self, Noise},
     stateless::Stateless,
 };
-use ilp_stream_core::{
-    Order,
-    packet::{Asset, ErrorCode},
-};
+use ilp_stream_core::{Order, RateFloor, Ratio, packet::ErrorCode};
 
 const TEN_MIB: usize = 10 << 20;
 const NOISES: [(&str, Option<Noise>); 3] = [
@@ -179,7 +176,7 @@ fn growth(effort: Effort) {
 
 fn ordinary(_: Effort) {
     heading(&["A payment that fits in one packet", "Round trips", "Prepares"]);
-    let unprobed = Order::send(500).receiver_asset(Asset::new("USD", 2)).no_probe();
+    let unprobed = Order::send(500).rate_floor(RateFloor::Exact(Ratio::percent(99))).no_probe();
     for (name, order) in [
         ("A fixed send", Order::send(500)),
         ("The same with `no_probe`", unprobed),

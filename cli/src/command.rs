@@ -64,7 +64,7 @@ enum Command {
     /// Create a ledger, for `pay --id`, `receive` and `invoice`
     #[command(after_help = ledger::init::EXAMPLES)]
     Init(ledger::init::Args),
-    /// Settle the doubts of a journalled payment, from a list of the packets that were paid
+    /// Settle the doubts of journalled payments, from lists of the packets that were paid or not
     #[command(after_help = settle::EXAMPLES)]
     Settle(settle::Args),
     /// Take money until a signal comes, and keep books of it
@@ -73,7 +73,7 @@ enum Command {
     /// Create a limit on what a tag receives, or show one
     #[command(after_help = ledger::invoice::EXAMPLES)]
     Invoice(ledger::invoice::Args),
-    /// Show a ledger's totals by tag, export or follow its packets, or list its journalled payments
+    /// Show a ledger's totals by tag, export or follow its packets, or list its payments and doubts
     #[command(after_help = LEDGER_EXAMPLES)]
     Ledger(ledger::command::Args),
     /// Copy stdin to a stream, and the stream to stdout

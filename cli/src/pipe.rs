@@ -55,6 +55,7 @@ struct Pipe {
     stream: Stream,
     output: Output,
     linger: Option<Duration>,
+    has_read_input: Cell<bool>,
     bytes_sent: Cell<u64>,
     bytes_received: Cell<u64>,
     /// Whether stdin has ended and the peer has acknowledged all of it.
@@ -77,6 +78,7 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         stream: connection.open_stream().await?,
         output,
         linger: args.linger,
+        has_read_input: Cell::new(false),
         bytes_sent: Cell::new(0),
         bytes_received: Cell::new(0),
         is_sent: watch::Sender::new(false),
@@ -88,7 +90,9 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     // Every byte is accounted for by now, so a farewell that gets lost is no failure.
     timeout(FAREWELL_TIME, connection.close()).await.ok();
     link::close(&client).await;
-    result?;
+    result.map_err(
+        |failure| if pipe.has_read_input.get() { failure.after_data() } else { failure },
+    )?;
     let (sent, received) = (pipe.bytes_sent.get(), pipe.bytes_received.get());
     output.event("done", json!({ "bytes_sent": sent, "bytes_received": received }));
     Ok(())
@@ -130,6 +134,7 @@ impl Pipe {
             if len == 0 {
                 return Ok(self.stream.flush().await?);
             }
+            self.has_read_input.set(true);
             self.stream.write_all(&buffer[..len]).await?;
             self.bytes_sent.set(self.bytes_sent.get() + len as u64);
         }

@@ -94,7 +94,7 @@ pub(super) fn for_stream(error: &StreamError) -> Option<&'static str> {
         StreamError::RateTooLow { .. } => {
             "to accept this rate, raise --slippage, or lower --price or --min-rate"
         }
-        StreamError::Underdelivered { .. } => {
+        StreamError::Underdelivered { .. } | StreamError::BreachedEarlier(_) => {
             "a connector on the path kept the difference; tell whoever runs yours, and pay no more \
              over this path"
         }

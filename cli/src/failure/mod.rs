@@ -34,6 +34,8 @@ enum Rerun {
     Resumes,
     /// It would send money a second time.
     RepeatsMoney,
+    /// It would send data a second time, or lack the input that this run has used up.
+    RepeatsData,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +91,11 @@ impl Failure {
     pub(crate) fn unjournalled(self) -> Self {
         let has_sent = self.fields.get("sent").is_some_and(|sent| sent != "0");
         if has_sent { Self { rerun: Rerun::RepeatsMoney, ..self } } else { self }
+    }
+
+    /// Some of the input has been read, and may have reached the peer.
+    pub(crate) fn after_data(self) -> Self {
+        Self { rerun: Rerun::RepeatsData, ..self }
     }
 
     pub(crate) fn is_usage(&self) -> bool {
@@ -162,6 +169,9 @@ impl Failure {
             (_, Rerun::RepeatsMoney) => {
                 "a part was paid, and the same command would pay it again; \
                  only a payment with --id goes on from where it stopped"
+            }
+            (_, Rerun::RepeatsData) => {
+                "a part of the input may have arrived, and the same command would send it again"
             }
             (Exit::Failed, Rerun::Resumes) if self.is_retryable => {
                 "a retry could help; the same command goes on from here"

@@ -74,3 +74,13 @@ fn by_default_it_lingers_for_an_answer_over_a_slow_path() {
     });
     assert_eq!(pipe.finish().exited(0).bytes, b"pong");
 }
+
+#[test]
+fn one_that_is_stopped_after_some_input_is_not_retryable() {
+    let net = Net::start("");
+    let (_bob, mut pipe, _stream) = connected(&net, "--json");
+    pipe.signal("TERM");
+    let ended = pipe.finish();
+    assert_eq!(ended.last("error", 1)["retryable"], false);
+    assert_says(&ended.stderr, &["the same command would send it again"]);
+}

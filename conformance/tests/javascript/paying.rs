@@ -1,6 +1,6 @@
 //! We pay both JavaScript receivers.
 
-use ilp_stream_tokio::{Order, StreamError};
+use ilp_stream_tokio::{Order, RateFloor, StreamError};
 use serde_json::{Value, json};
 
 use crate::{
@@ -75,7 +75,7 @@ async fn ordinary_payments_follow_each_other_on_one_secret_with_few_prepares(run
             let theirs = network.account(transport, MICRO).await;
             let receiver = network.call(kind, json!({ "account": theirs })).await;
             let (credentials, _) = network.query(&receiver, "shop").await;
-            let unprobed = Order::send(1000).receiver_asset(client.asset().clone()).no_probe();
+            let unprobed = Order::send(1000).rate_floor(RateFloor::Any).no_probe();
             let mut sent = 0;
             for (order, before_goodbye) in
                 [(unprobed.clone(), 1), (Order::send(1000), 3), (unprobed, 1)]

@@ -50,8 +50,7 @@ impl Order {
         self
     }
 
-    /// The asset that the receiver is known to have. If it names another, no money moves,
-    /// unless it has left already with [`no_probe`](Self::no_probe).
+    /// The asset that the receiver is known to have. If it names another, no money moves.
     #[must_use]
     pub fn receiver_asset(mut self, asset: Asset) -> Self {
         self.receiver_asset = Some(asset);
@@ -91,11 +90,9 @@ impl Order {
     /// the path refuses that packet, the payment goes on as any other: it probes, and is all or
     /// nothing.
     ///
-    /// The floor must need no answer: that of a [`Quote`], [`Exact`](RateFloor::Exact),
-    /// [`Any`](RateFloor::Any), or par or a price with a
-    /// [`receiver_asset`](Self::receiver_asset), which is then taken on trust: if it is wrong,
-    /// the money may leave all the same. With any other floor, and for a fixed delivery or a
-    /// resumed payment, this changes nothing.
+    /// Its terms must need no answer: a [`Quote`], or the floor [`Exact`](RateFloor::Exact) or
+    /// [`Any`](RateFloor::Any) with no [`receiver_asset`](Self::receiver_asset) to check. With any
+    /// other terms, and for a fixed delivery or a resumed payment, this changes nothing.
     #[must_use]
     pub fn no_probe(mut self) -> Self {
         self.skips_probes = true;
@@ -168,6 +165,8 @@ impl Order {
         });
         let is_possible = self.skips_probes
             && self.earlier.committed() == 0
+            // A packet's minimum names no asset, so only an answer can show that this one is right.
+            && self.receiver_asset.as_ref() == self.quote.as_ref().and_then(Quote::receiver_asset)
             && self.floor(config) != RateFloor::Probed
             && (1..=path.1.min(config.max_amount_in_flight)).contains(&amount);
         let quote = is_possible.then(|| self.draw_up(config, asset, None, path).ok())?;

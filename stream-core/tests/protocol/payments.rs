@@ -127,8 +127,10 @@ fn packets_name_our_asset_only_until_the_receiver_has_answered() {
         sent.into_iter().for_each(|sent| trip.answer(sent, &[USD]));
     }
     assert_eq!(trip.payment.totals().sent, 100);
-    let [unprobed] =
-        Trip::new(Order::send(100).receiver_asset(usd()).no_probe()).poll().try_into().unwrap();
+    let [unprobed] = Trip::new(Order::send(100).rate_floor(RateFloor::Any).no_probe())
+        .poll()
+        .try_into()
+        .unwrap();
     assert!(unprobed.is_money() && introduces_us(&unprobed));
 }
 
@@ -260,7 +262,8 @@ fn another_asset_in_the_last_reply_is_an_error_only_if_the_money_left_on_trust()
     probed.answer(sent, &[CAD]);
     assert_eq!(probed.finish().error(), None);
 
-    let mut unprobed = Trip::new(Order::send(100).receiver_asset(usd()).no_probe());
+    let quote = probed.payment.quote().unwrap().clone();
+    let mut unprobed = Trip::new(Order::from(quote).no_probe());
     assert_eq!(unprobed.round(&[CAD]), [100]);
     let report = unprobed.finish();
     let Some(Error::AssetConflict { found, .. }) = report.error() else { panic!("{report:?}") };

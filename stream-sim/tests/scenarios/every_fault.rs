@@ -6,7 +6,7 @@ use ilp_stream_sim::{
     Action, Reach,
     stream::{
         Config, Error, Order, RateFloor, Report,
-        packet::{AmountTooLarge, Asset, ErrorCode},
+        packet::{AmountTooLarge, ErrorCode},
     },
 };
 
@@ -57,9 +57,10 @@ fn run((job, limit): (Job, u64), strikes: &[Strike]) -> u64 {
     let config = Config::new().rate_floor(RateFloor::Price(ratio("0.9")));
     let report = match job {
         Job::Send => story.order(config, Order::send(2500)),
-        Job::SendUnprobed => {
-            story.order(config, Order::send(2500).receiver_asset(Asset::new("EUR", 2)).no_probe())
-        }
+        Job::SendUnprobed => story.order(
+            config,
+            Order::send(2500).rate_floor(RateFloor::Exact(ratio("0.891"))).no_probe(),
+        ),
         Job::Deliver => story.order(config, Order::deliver(2250)),
         Job::Stream => write_and_pay(&mut story, config, strikes),
     };

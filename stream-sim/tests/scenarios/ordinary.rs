@@ -67,9 +67,8 @@ fn without_probes_it_takes_one_round_trip_and_two_prepares() {
     let mut story = Story::new(hop().rate(ratio("0.995")), takes_anything());
     // Only the quote knows that this amount has to round down.
     let quoted = Order::from(quote(&mut story, Order::send(99)).unwrap());
-    let known = Order::send(1000).receiver_asset(Asset::new("USD", 2));
     let any = Order::send(1000).rate_floor(RateFloor::Any);
-    for order in [quoted, known, any, at_par(1000)] {
+    for order in [quoted, any, at_par(1000)] {
         let (report, round_trips, prepares) = measure(&mut story, order.no_probe());
         assert_eq!((report.error(), round_trips, prepares), (None, 1, 2));
     }
@@ -79,7 +78,8 @@ fn without_probes_it_takes_one_round_trip_and_two_prepares() {
 fn no_money_leaves_unprobed_on_a_floor_that_needs_an_answer() {
     let probed = Order::send(1000).rate_floor(RateFloor::Probed);
     let delivery = Order::deliver(1000).rate_floor(RateFloor::Exact(ratio("0.99")));
-    for order in [Order::send(1000), probed, delivery] {
+    let unchecked = at_par(1000).receiver_asset(Asset::new("USD", 2));
+    for order in [Order::send(1000), probed, delivery, unchecked] {
         let mut story = Story::new(hop(), takes_anything());
         assert_paid(&story.order(Config::new(), order.no_probe()), 1000, 1000);
         assert!(story.money()[0].at >= ROUND_TRIP);
@@ -118,7 +118,7 @@ fn an_unprobed_packet_that_gets_no_reply_is_in_doubt_and_never_sent_again() {
     story.intercept(|_| Action::LoseReply);
     let report = story.order(Config::new(), at_par(1000).no_probe());
     assert_eq!((report.error(), report.totals().in_doubt), (Some(&Error::InDoubt), 1000));
-    assert_eq!((story.seen().len(), story.delivered()), (1, 1000));
+    assert_eq!((story.money().len(), story.delivered()), (1, 1000));
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn records_are_written_in_groups_and_the_end_waits_for_the_last_outcome() {
 #[test]
 fn an_unprobed_packet_waits_for_its_record_too() {
     let mut bench = Bench::new();
-    bench.start_payment(Order::send(70).receiver_asset(usd()).no_probe());
+    bench.start_payment(Order::send(70).rate_floor(RateFloor::Any).no_probe());
     bench.poll();
     assert_eq!((bench.prepares, bench.totals().in_flight), (0, 70));
     bench.run();

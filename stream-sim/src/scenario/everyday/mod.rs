@@ -178,8 +178,8 @@ impl Runner {
 
     /// Skipping the probes must leave a payment all or nothing, and an easy one complete.
     fn pay_unprobed(&mut self, errand: &Errand, probed: &Attempt) -> Check {
-        let order = Order::from(errand.goal).rate_floor(errand.floor).no_probe();
-        let order = order.receiver_asset(errand.market.assets[1].clone());
+        let floor = errand.fixed_floor().map_or(errand.floor, RateFloor::Exact);
+        let order = Order::from(errand.goal).rate_floor(floor).no_probe();
         let Attempt { report, floor, .. } = self.attempt(errand, order, false, |_| Action::Pass)?;
         let Some(error) = report.error() else {
             return check_complete(errand, &report, floor.ok_or("quotes: there was none")?);
