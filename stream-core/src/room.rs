@@ -128,6 +128,8 @@ pub enum Decline {
     Unknown,
     /// What was asked for is in an asset that the receiver's link does not carry.
     OtherAsset,
+    /// The receiver has withdrawn what it asked for.
+    Cancelled,
 }
 
 impl Decline {
@@ -138,12 +140,13 @@ impl Decline {
             Self::Expired => "the invoice has expired",
             Self::Unknown => "there is no such invoice",
             Self::OtherAsset => "the invoice is in another asset or scale than its receiver",
+            Self::Cancelled => "the invoice is cancelled",
         }
     }
 
     /// The reason that has this text.
     pub fn from_text(text: &str) -> Option<Self> {
-        [Self::Paid, Self::Expired, Self::Unknown, Self::OtherAsset]
+        [Self::Paid, Self::Expired, Self::Unknown, Self::OtherAsset, Self::Cancelled]
             .into_iter()
             .find(|it| it.as_str() == text)
     }

@@ -68,10 +68,9 @@ async fn pointer(
     let issue = async move |asked: CredentialRequest| {
         let room = shop.bookkeeper.room(Some(&id), shop.client.asset()).await;
         match room.map_err(|_| Refusal::Unavailable)?.closed_because() {
-            Some(reason) => Err(reason.into()),
-            None => {
-                shop.server.credentials(&asked.options().tag(&id)).or(Err(Refusal::Unavailable))
-            }
+            // A customer who was cut off may ask whether its last packet arrived.
+            Some(reason) if !asked.is_for_doubts() => Err(reason.into()),
+            _ => shop.server.credentials(&asked.options().tag(&id)).or(Err(Refusal::Unavailable)),
         }
     };
     spsp::respond_async(&request, issue).await

@@ -195,13 +195,13 @@ impl Receiver {
     }
 }
 
-/// With a `gate`, only a tag with an open invoice gets credentials.
+/// With a `gate`, only a tag with an open invoice gets credentials, unless they are for doubts.
 async fn issue(
     server: Server,
     gate: Option<Bookkeeper>,
     request: CredentialRequest,
 ) -> Result<Credentials, Refusal> {
-    if let Some(bookkeeper) = gate {
+    if let Some(bookkeeper) = gate.filter(|_| !request.is_for_doubts()) {
         let room = bookkeeper.room(request.tag(), server.issuer().account().asset()).await;
         if let Some(reason) = room.map_err(|_| Refusal::Unavailable)?.closed_because() {
             return Err(reason.into());

@@ -13,6 +13,7 @@ use url::Url;
 use super::{
     PaymentPointer, RECEIPT_NONCE, RECEIPT_SECRET, SpspError, SpspErrorKind,
     pointer::{check_secure, names_loopback},
+    server::FOR_DOUBTS,
 };
 use crate::{
     Runtime,
@@ -56,6 +57,7 @@ pub struct Query {
     tls: Option<TlsClientConfig>,
     timeout: Duration,
     private: Private,
+    is_for_doubts: bool,
 }
 
 /// The addresses that a query may dial beside public ones.
@@ -99,12 +101,20 @@ impl Resolved {
 impl Query {
     /// A query of `pointer` that trusts the system's roots and asks for no receipts.
     pub fn new(pointer: PaymentPointer) -> Self {
-        Self { pointer, receipts: None, tls: None, timeout: TIMEOUT, private: Private::None }
+        let (timeout, private) = (TIMEOUT, Private::None);
+        Self { pointer, receipts: None, tls: None, timeout, private, is_for_doubts: false }
     }
 
     /// Asks the receiver to sign receipts with `key` (RFC 39).
     pub fn receipts(self, key: ReceiptKey) -> Self {
         Self { receipts: Some(key), ..self }
+    }
+
+    /// Says that the credentials are wanted to [ask about doubts](crate::doubt_query). A receiver
+    /// with books then gives them even for an invoice that is paid, expired or cancelled, though it
+    /// declines money under them. Other servers ignore the header, which is `Stream-Doubts: ?1`.
+    pub fn for_doubts(self) -> Self {
+        Self { is_for_doubts: true, ..self }
     }
 
     /// Trusts these certificate authorities, in place of the system's roots.
@@ -222,6 +232,9 @@ impl Query {
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
         // Some firewalls refuse a request that has none.
         headers.insert(USER_AGENT, HeaderValue::from_static("ilp-stream"));
+        if self.is_for_doubts {
+            headers.insert(FOR_DOUBTS.0, HeaderValue::from_static(FOR_DOUBTS.1));
+        }
         if let Some(key) = &self.receipts {
             let parts = [(RECEIPT_NONCE, &key.nonce()[..]), (RECEIPT_SECRET, key.expose_secret())];
             for (name, bytes) in parts {

@@ -16,11 +16,15 @@ const MAX_TAG_LEN: usize = 256;
 
 const METHODS: &str = "GET, HEAD, OPTIONS";
 
+/// The header of a query for doubts, and its value, which is `true` as RFC 9651 writes it.
+pub(super) const FOR_DOUBTS: (&str, &str) = ("stream-doubts", "?1");
+
 /// What an SPSP client asked for.
 #[derive(Clone, Debug)]
 pub struct CredentialRequest {
     tag: Option<String>,
     receipt_key: Option<ReceiptKey>,
+    is_for_doubts: bool,
     /// Whether the reply promises receipts. Clones share it.
     promises_receipts: Arc<AtomicBool>,
 }
@@ -35,6 +39,13 @@ impl CredentialRequest {
     /// The key to sign receipts with, if the client wants them.
     pub fn receipt_key(&self) -> Option<&ReceiptKey> {
         self.receipt_key.as_ref()
+    }
+
+    /// Whether the client wants to [ask about doubts](super::Query::for_doubts). The packet that it
+    /// lost may be the one that paid an invoice, so a closed invoice is no reason to refuse it.
+    /// Anyone can say this, and it is the hook that keeps money out.
+    pub fn is_for_doubts(&self) -> bool {
+        self.is_for_doubts
     }
 
     /// Options with the tag and the receipt key.
@@ -74,6 +85,8 @@ pub enum Refusal {
     UnknownInvoice,
     /// [`Decline::OtherAsset`]: 404, with that as its message.
     InvoiceInOtherAsset,
+    /// [`Decline::Cancelled`]: 404, with that as its message.
+    InvoiceCancelled,
 }
 
 // No variant may hold a `Decline`, since programs can cast a refusal to an integer.
@@ -84,6 +97,7 @@ impl From<Decline> for Refusal {
             Decline::Expired => Self::InvoiceExpired,
             Decline::Unknown => Self::UnknownInvoice,
             Decline::OtherAsset => Self::InvoiceInOtherAsset,
+            Decline::Cancelled => Self::InvoiceCancelled,
             _ => Self::UnknownReceiver,
         }
     }
@@ -162,7 +176,8 @@ fn read<B>(request: &Request<B>) -> Result<CredentialRequest, Answer> {
         .map_err(|why| error(StatusCode::BAD_REQUEST, "InvalidReceiptHeadersError", why))?;
     let promises_receipts = Arc::new(receipt_key.is_some().into());
     let tag = tag(request.uri().path()).map_err(refuse)?;
-    Ok(CredentialRequest { tag, receipt_key, promises_receipts })
+    let is_for_doubts = request.headers().get(FOR_DOUBTS.0).is_some_and(|it| it == FOR_DOUBTS.1);
+    Ok(CredentialRequest { tag, receipt_key, is_for_doubts, promises_receipts })
 }
 
 fn answer(asked: &CredentialRequest, issued: Result<Credentials, Refusal>) -> Answer {
@@ -187,6 +202,7 @@ fn refuse(refusal: Refusal) -> Answer {
         Refusal::InvoiceExpired => not_found(Decline::Expired.as_str()),
         Refusal::UnknownInvoice => not_found(Decline::Unknown.as_str()),
         Refusal::InvoiceInOtherAsset => not_found(Decline::OtherAsset.as_str()),
+        Refusal::InvoiceCancelled => not_found(Decline::Cancelled.as_str()),
         Refusal::Unavailable => {
             error(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", "Try again later")
         }
