@@ -3,7 +3,7 @@ use core::time::Duration;
 
 use ilpv4_packet::{Asset, MAX_DATA_LEN};
 
-use crate::{Error, Ratio};
+use crate::{Error, Ratio, doubt::BooksId};
 
 /// What peers assume of each other before any advertisement, so the least that can be offered.
 pub(crate) const ASSUMED_STREAM_WINDOW: u64 = 16_384;
@@ -116,6 +116,9 @@ settings! {
     /// Lets the last packet of each pay or payment round its minimum down, which can cost one of
     /// the receiver's units. Off, an amount that needs that is refused. Default: on.
     round_down, get_round_down: bool = true;
+    /// Sends money in doubt again once the receiver says that it never arrived and never will. A
+    /// receiver that lies is then paid twice. Default: off.
+    trust_receiver, get_trust_receiver: bool = false;
     /// How long a Prepare is good for. Default: 30 s. Raise it if the local clock is slow.
     packet_expiry, get_packet_expiry: Duration = Duration::from_secs(30), within TIMER;
     /// How long sending may go on failing before it gives up. Waiting for a packet that has not
@@ -148,10 +151,13 @@ settings! {
     /// Has a server's connection ask the application for its [`Room`](crate::Room) before it
     /// answers a greeting, a probe or a blocked sender. Default: off.
     room_lookup, get_room_lookup: bool = false;
+    /// The books from which a receiver answers [doubt queries](crate::doubt_query). It names them
+    /// to each sender of this library. Default: none.
+    books, get_books: Option<BooksId> = None;
     /// The longest that a ticket stays open, if its packet's expiry allows. Default: 4 s, since
     /// Rafiki holds a packet's funds for 5 s and credits no later Fulfill.
     ticket_timeout, get_ticket_timeout: Duration = Duration::from_secs(4), within TIMER;
-    /// The longest that a reply waits for a lookup of its room, if its packet's expiry allows.
+    /// The longest that a reply waits for a lookup of its room or of doubts, if its packet's expiry allows.
     /// Default: 20 s.
     lookup_timeout, get_lookup_timeout: Duration = Duration::from_secs(20), within TIMER;
     /// The most tickets that a connection has open. Default: 1,024.

@@ -34,6 +34,7 @@
 //! | Accept such connections | [`Server`] |
 //! | Quote and make one payment | [`Payment`] |
 //! | Send money that is accounted for after a crash | [`journal`] |
+//! | Tell a sender what became of its packets in doubt | [`doubt_query`] |
 //! | Receive payments with no state | [`StatelessReceiver`] |
 //!
 //! The same inputs and the same generator give the same bytes. Any call order is safe, and no
@@ -50,6 +51,7 @@ mod config;
 mod connection;
 mod credentials;
 mod doubt;
+pub mod doubt_query;
 mod error;
 mod evidence;
 pub mod journal;
@@ -78,7 +80,7 @@ pub use capacity::Limit;
 pub use config::{Config, RateFloor};
 pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
 pub use credentials::{CredentialOptions, Credentials};
-pub use doubt::{Doubt, PrepareId, Settlement};
+pub use doubt::{Doubt, PrepareId, ReceiverSays, Settlement};
 pub use error::Error;
 pub use ilpv4_packet as packet;
 pub use payment::{Order, Payment, PaymentEvent};

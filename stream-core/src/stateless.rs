@@ -158,7 +158,7 @@ impl StatelessReceiver {
         let mut reply =
             request.reply(decision, Some(self.issuer.account().address()), &self.config.0);
         if let Some(asset) = greeting {
-            reply.push_asset(asset);
+            reply.introduce(asset);
             reply.draft.push(Frame::ConnectionMaxStreamId { max_stream_id: MAX_RECEIPT_STREAM_ID });
         }
         reply

@@ -75,7 +75,7 @@ struct StoredDoubt {
 /// `id` means something only to the connection or payment that gave it.
 impl Serialize for Doubt {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let Self { id: PrepareId(id), amount, min_delivery, condition } = *self;
+        let Self { id: PrepareId(id), amount, min_delivery, condition, .. } = *self;
         StoredDoubt { id, amount, min_delivery, condition: condition.to_string() }.serialize(out)
     }
 }
@@ -86,7 +86,8 @@ impl<'de> Deserialize<'de> for Doubt {
         let mut bytes = [0; 32];
         hex::decode_to_slice(condition, &mut bytes)
             .map_err(|_| D::Error::custom("the condition is not 64 hex digits"))?;
-        Ok(Self { id: PrepareId(id), amount, min_delivery, condition: Condition::new(bytes) })
+        let (id, condition) = (PrepareId(id), Condition::new(bytes));
+        Ok(Self { id, amount, min_delivery, condition, receiver_says: None })
     }
 }
 

@@ -57,8 +57,9 @@ pub use error::Error;
 pub use ilp_stream_core::{
     self as sans_io, CloseCode, Config, CredentialOptions, Credentials, Decline, Doubt,
     Error as StreamError, Goal, Issuer, Limit, Order, PacketId, ParseRatioError, ParseSecretError,
-    PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, Report, Room, RoomQuery,
-    ServerSecret, Settlement, Share, SharedSecret, Stats, StreamId, Totals, wire::condition_of,
+    PrepareId, Quote, RateFloor, Ratio, Receipt, ReceiptError, ReceiptKey, ReceiverSays, Report,
+    Room, RoomQuery, ServerSecret, Settlement, Share, SharedSecret, Stats, StreamId, Totals,
+    doubt_query, wire::condition_of,
 };
 pub use ilpv4_packet::{
     self as packet, Address, Asset, Bytes, Condition, ErrorCode, Fulfill, Fulfillment, Prepare,

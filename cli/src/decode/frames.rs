@@ -1,6 +1,6 @@
 //! STREAM frames, under the names of RFC 29 §5.3.
 
-use ilp_stream_tokio::{Receipt, StreamId, sans_io::wire::Frame};
+use ilp_stream_tokio::{Receipt, StreamId, doubt_query::Answer, sans_io::wire::Frame};
 
 use super::section::Section;
 
@@ -50,6 +50,19 @@ pub(super) fn explain(frame: &Frame<'_>) -> Section {
         }
         Frame::StreamDataBlocked { stream, max_offset } => {
             on("StreamDataBlocked", stream).text("max_offset", max_offset)
+        }
+        Frame::ConnectionBooks { books } => Section::new("ConnectionBooks").text("books", books.0),
+        Frame::DoubtQuestion { condition, books, expires_at } => Section::new("DoubtQuestion")
+            .text("condition", hex::encode(condition))
+            .text("books", books.map_or(0, |books| books.0.get()))
+            .text("expires_at", expires_at),
+        Frame::DoubtAnswer { condition, answer } => {
+            let section = Section::new("DoubtAnswer").text("condition", hex::encode(condition));
+            match answer {
+                Answer::Arrived(amount) => section.text("answer", "arrived").text("amount", amount),
+                Answer::Barred => section.text("answer", "barred"),
+                Answer::Unknown => section.text("answer", "unknown"),
+            }
         }
         Frame::StreamReceipt { stream, receipt } => {
             let section = on("StreamReceipt", stream).bytes("receipt", receipt);

@@ -71,6 +71,10 @@ impl Endpoint {
         }
     }
 
+    pub(super) fn is_ready_to_close(&self) -> bool {
+        self.streams.shared.is_ready_to_close() && !self.session.is_asking()
+    }
+
     /// Stops the stall clock of each lane that has nothing to send.
     pub(super) fn rest_idle_lanes(&mut self) {
         if !self.session.is_troubled() {

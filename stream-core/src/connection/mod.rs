@@ -261,10 +261,16 @@ impl Connection {
         self.endpoint.session.start_journal();
     }
 
-    /// Takes in what the journal holds from earlier connections. If their path kept money, every
-    /// pay fails with [`Error::BreachedEarlier`].
-    pub fn resume_from(&mut self, history: &History) {
-        history.breach().into_iter().for_each(|it| self.endpoint.session.inherit_breach(it));
+    /// Takes in what the journal holds from earlier connections. The receiver is asked about its
+    /// open records, and the journal is told the answers; they change no total of this connection.
+    /// If an earlier path kept money, every pay fails with [`Error::BreachedEarlier`].
+    pub fn resume_from(&mut self, now: Now, history: &History) {
+        let session = &mut self.endpoint.session;
+        history.breach().into_iter().for_each(|breach| session.inherit_breach(breach));
+        if !matches!(self.endpoint.phase, Phase::Ended(_)) {
+            let records = (1..).map(PrepareId).zip(history.open_records());
+            records.for_each(|(id, record)| session.ask_about(now.instant, id, record));
+        }
     }
 
     /// The next group of entries to make durable, all or none of them. Poll it after
@@ -398,7 +404,7 @@ impl Connection {
 
     fn next_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
         loop {
-            self.withhold_packets(now.instant);
+            self.take_in_resolved(now.instant);
             if let Some(recorded) = self.endpoint.session.journal().and_then(|it| it.release()) {
                 return Some(recorded);
             }
@@ -413,15 +419,16 @@ impl Connection {
         }
     }
 
-    /// Takes back the Prepares that wait for the journal in vain.
-    fn withhold_packets(&mut self, now: Instant) {
+    /// Books what has ended with no reply of its own.
+    fn take_in_resolved(&mut self, now: Instant) {
         let endpoint = &mut self.endpoint;
-        if endpoint.session.journal().is_none() {
+        if !endpoint.session.has_journal() && !endpoint.session.is_asking() {
             return;
         }
-        while let Some(resolved) = endpoint.session.poll_withheld(now) {
+        while let Some(resolved) = endpoint.session.poll_resolved(now) {
             on_resolved(now, endpoint, resolved);
         }
+        while endpoint.session.poll_inherited().is_some() {}
         if let Err(error) = endpoint.session.check_journal()
             && endpoint.has_work(Lane::Money)
         {
@@ -445,9 +452,9 @@ impl Connection {
     /// Draws the connection-wide consequences of any input.
     fn advance(&mut self, now: Instant) {
         self.check_packets_left(now);
-        self.withhold_packets(now);
+        self.take_in_resolved(now);
         match self.endpoint.phase {
-            Phase::Closing if self.endpoint.streams.shared.is_ready_to_close() => {
+            Phase::Closing if self.endpoint.is_ready_to_close() => {
                 self.endpoint.end(now, None, ClosedBy::Us);
             }
             Phase::Open | Phase::Closing => return self.endpoint.rest_idle_lanes(),

@@ -10,7 +10,7 @@ use crate::{CallId, StreamId};
 
 #[derive(Clone)]
 pub(super) enum Payload {
-    /// A probe, a greeting or a goodbye.
+    /// A probe, a greeting, a query or a goodbye.
     Nothing,
     Money(StreamId, Source),
     Frames(Vec<Item>),

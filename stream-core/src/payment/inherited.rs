@@ -2,11 +2,12 @@
 
 use alloc::collections::BTreeMap;
 
-use ilpv4_packet::{Asset, Timestamp};
+use ilpv4_packet::Asset;
 
 use crate::{
-    Doubt, Error, PrepareId, Ratio, Settlement,
+    Doubt, PrepareId, Ratio, ReceiverSays,
     journal::{Breach, History, Record},
+    send::Ruling,
     totals::Movement,
 };
 
@@ -34,12 +35,17 @@ impl Inherited {
         }
     }
 
+    pub(super) fn records(&self) -> impl Iterator<Item = (PrepareId, Record)> {
+        self.doubts.iter().map(|(&id, &record)| (id, record))
+    }
+
+    pub(super) fn record(&self, id: PrepareId) -> Option<Record> {
+        self.doubts.get(&id).copied()
+    }
+
     pub(super) fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        self.doubts.iter().map(|(&id, &Record { condition, amount, min_delivery, .. })| Doubt {
-            id,
-            amount,
-            min_delivery,
-            condition,
+        self.records().map(|(id, Record { condition, amount, min_delivery, receiver_says, .. })| {
+            Doubt { id, amount, min_delivery, condition, receiver_says }
         })
     }
 
@@ -52,20 +58,14 @@ impl Inherited {
         self.rate_floor.is_some_and(|floor| record.min_delivery < floor.mul_ceil(record.amount))
     }
 
-    /// `None` if `id` is not one of the open records.
-    pub(super) fn settle(
-        &mut self,
-        now: Timestamp,
-        id: PrepareId,
-        settlement: Settlement,
-    ) -> Option<Result<(Record, Movement), Error>> {
-        let record = *self.doubts.get(&id)?;
-        // After a quick restart the Prepare may still be on its way, and in nobody's books yet.
-        if settlement == Settlement::Unpaid && now < record.expires_at {
-            return Some(Err(Error::NotExpired));
+    /// Gives the movement of the record's money, if the ruling closes it.
+    pub(super) fn rule(&mut self, id: PrepareId, ruling: Ruling) -> Option<Movement> {
+        if ruling == Ruling::Denied {
+            self.doubts.get_mut(&id)?.receiver_says = Some(ReceiverSays::Unpaid);
         }
-        self.doubts.remove(&id);
+        let Ruling::Settled(settlement) = ruling else { return None };
+        let record = self.doubts.remove(&id)?;
         let movement = settlement.movement(record.amount, record.min_delivery);
-        Some(Ok((record, Movement { rounds_down: self.rounds_down(&record), ..movement })))
+        Some(Movement { rounds_down: self.rounds_down(&record), ..movement })
     }
 }

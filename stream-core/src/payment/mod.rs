@@ -7,7 +7,8 @@
 //! Closing ──no money in flight──> Parting ──the goodbye is done with──> Ended
 //! ```
 //!
-//! It starts as *unprobed* only if its order asks for that.
+//! It starts as *unprobed* only if its order asks for that. One that takes over a journal's doubts
+//! asks the receiver about them before it quotes.
 
 mod aim;
 mod delivery;
@@ -37,7 +38,7 @@ use crate::{
     journal::Entry,
     send::{
         Epoch, GreetingPolicy, Lane, Obstacle, PacketKind, Portion, RateBounds, Resolved,
-        ReturnAddress, Session,
+        ReturnAddress, Ruling, Session,
     },
     time::earliest,
     totals::Fate,
@@ -114,6 +115,7 @@ impl Payment {
         };
         if let Some(inherited) = &payment.order.inherited {
             payment.plan.inherit(inherited);
+            inherited.records().for_each(|(id, it)| payment.session.ask_about(now.instant, id, it));
             inherited.breach.into_iter().for_each(|breach| payment.session.inherit_breach(breach));
         }
         let refusal = payment.session.check_trust().err().or(refusal);
@@ -129,6 +131,7 @@ impl Payment {
     #[must_use]
     pub fn quote_only(mut self) -> Self {
         self.moves_money = false;
+        self.session.stop_asking();
         self
     }
 
@@ -175,6 +178,7 @@ impl Payment {
         let mut scratch = Scratch::new();
         if let Some(resolved) = self.session.on_outcome(now.instant, id, outcome, &mut scratch) {
             self.on_resolved(now.instant, resolved);
+            self.take_in_resolved(now.instant);
             self.session.on_link_full(now.instant);
         }
     }
@@ -236,19 +240,17 @@ impl Payment {
     /// Settles money in doubt from what the application has learnt elsewhere. A journal's open
     /// record cannot be called unpaid until it has expired.
     pub fn settle(&mut self, now: Now, id: PrepareId, settlement: Settlement) -> Result<(), Error> {
-        let inherited =
-            self.order.inherited.as_mut().and_then(|it| it.settle(now.wall, id, settlement));
-        let Some((record, movement)) = inherited.transpose()? else {
+        let Some(record) = self.order.inherited.as_ref().and_then(|it| it.record(id)) else {
             let resolved = self.session.settle(now.instant, id, settlement)?;
             self.on_resolved(now.instant, resolved);
             return Ok(());
         };
-        self.session.journal().into_iter().for_each(|it| it.add(Entry::Closed(record, settlement)));
-        self.plan.on_inherited_resolved(movement);
-        self.unreported.progress |= self.phase != Phase::Ended;
-        if let Some(breach) = self.session.judge_settlement(movement) {
-            self.end(now.instant, Some(breach));
+        // After a quick restart the Prepare may still be on its way, and in nobody's books yet.
+        if settlement == Settlement::Unpaid && now.wall < record.expires_at {
+            return Err(Error::NotExpired);
         }
+        self.session.close_record(record, settlement);
+        self.on_inherited(now.instant, id, Ruling::Settled(settlement));
         Ok(())
     }
 
@@ -329,6 +331,9 @@ impl Payment {
     }
 
     fn build_prepare(&mut self, now: Now) -> Option<(PrepareId, Prepare)> {
+        if let Some(query) = self.session.next_query(now, &self.destination, ()) {
+            return Some(query);
+        }
         let kind = self.next_packet(now.instant).unwrap_or_else(|error| {
             self.end(now.instant, Some(error));
             None
@@ -345,12 +350,29 @@ impl Payment {
         if let Err(error) = self.session.check_journal() {
             self.end(now, Some(error));
         }
-        self.take_back_withheld(now);
+        self.take_in_resolved(now);
     }
 
-    fn take_back_withheld(&mut self, now: Instant) {
-        while let Some(resolved) = self.session.poll_withheld(now) {
+    /// Books what has ended with no reply of its own.
+    fn take_in_resolved(&mut self, now: Instant) {
+        while let Some(resolved) = self.session.poll_resolved(now) {
             self.on_resolved(now, resolved);
+        }
+        while let Some((id, ruling)) = self.session.poll_inherited() {
+            self.on_inherited(now, id, ruling);
+        }
+    }
+
+    fn on_inherited(&mut self, now: Instant, id: PrepareId, ruling: Ruling) {
+        let Some(movement) = self.order.inherited.as_mut().and_then(|it| it.rule(id, ruling))
+        else {
+            return;
+        };
+        self.order.earlier.apply(movement);
+        self.plan.on_inherited_resolved(movement);
+        self.unreported.progress |= self.phase != Phase::Ended;
+        if let Err(breach) = self.session.check_trust() {
+            self.end(now, Some(breach));
         }
     }
 
@@ -368,6 +390,10 @@ impl Payment {
             if self.phase == Phase::Unprobed {
                 return Ok(whole);
             }
+        }
+        // The plan is all or nothing only if it starts from the true totals.
+        if self.phase == Phase::Quoting && self.session.is_asking() {
+            return Ok(None);
         }
         if self.phase == Phase::Quoting && self.has_nothing_to_resume() {
             self.end(now, None);
@@ -512,7 +538,7 @@ impl Payment {
             PacketKind::Probe { .. } if !self.session.was_answered() => {
                 frames::introduce(draft, &self.asset)
             }
-            PacketKind::Probe { .. } | PacketKind::Data => {}
+            PacketKind::Probe { .. } | PacketKind::Data | PacketKind::Query => {}
             PacketKind::Control => frames::ask_for_limit(draft),
             PacketKind::Money(_) => {
                 if self.phase == Phase::Unprobed {
@@ -526,6 +552,10 @@ impl Payment {
 
     fn on_resolved(&mut self, now: Instant, resolved: Resolved<'_, ()>) {
         let Resolved { sequence, kind, response, movement, failure, breach, .. } = resolved;
+        // Any failure of a query, a close too, only leaves its doubts as they were.
+        if kind == PacketKind::Query {
+            return self.advance();
+        }
         let Self { order, plan, .. } = self;
         let close =
             frames::take(&response, kind, &mut order.receiver_asset, &mut plan.evidence).err();
@@ -558,7 +588,7 @@ impl Payment {
         if self.is_active() {
             (self.phase, self.error) = (Phase::Closing, error);
             self.session.close(now, self.session.was_answered());
-            self.take_back_withheld(now);
+            self.take_in_resolved(now);
             self.advance();
         }
     }

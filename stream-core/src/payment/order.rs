@@ -68,10 +68,11 @@ impl Order {
     }
 
     /// Continues from what a [`journal`](crate::journal) holds, in place of
-    /// [`resume`](Self::resume). Its open records become the payment's doubts. Once money has
+    /// [`resume`](Self::resume). Its open records become the payment's doubts, which it asks the
+    /// receiver about. Once money has
     /// left, a probed floor stays as it was, and the receiver must keep its asset. If nothing is
     /// left to send, or the journal has a [`Breach`](crate::journal::Breach), the payment ends
-    /// without a packet.
+    /// without sending any.
     #[must_use]
     pub fn resume_from(mut self, history: History) -> Self {
         (self.earlier, self.inherited) = (history.totals(), Some(Inherited::new(&history)));

@@ -7,6 +7,7 @@ use super::shares::Share;
 use crate::{
     CloseCode, Limit, ReceiptKey, StreamId,
     config::Settings,
+    doubt::BooksId,
     error::clip,
     refusal::{Refusal, plain_reject},
     send::is_drawn,
@@ -59,6 +60,8 @@ impl Request {
             draft: Draft::new(packet_type, self.sequence, self.amount, capacity),
             decision,
             origin,
+            // Quilt fails on a frame that it does not know.
+            books: config.books.filter(|_| self.is_from_kin()),
         }
     }
 }
@@ -68,6 +71,7 @@ pub(crate) struct ReplyDraft<'a> {
     pub(crate) draft: Draft,
     decision: Result<Fulfillment, Refusal>,
     origin: Option<&'a Address>,
+    books: Option<BooksId>,
 }
 
 impl ReplyDraft<'_> {
@@ -83,8 +87,10 @@ impl ReplyDraft<'_> {
         });
     }
 
-    pub(crate) fn push_asset(&mut self, asset: &Asset) {
+    /// Answers a greeting with our asset, and with the books that doubts can be asked of.
+    pub(crate) fn introduce(&mut self, asset: &Asset) {
         self.draft.push(Frame::ConnectionAssetDetails { code: asset.code(), scale: asset.scale() });
+        self.books.into_iter().for_each(|books| self.draft.push(Frame::ConnectionBooks { books }));
     }
 
     /// Signs a receipt for each paid stream whose total is known.

@@ -1,18 +1,19 @@
 //! The Prepares that have left and are not yet resolved.
 //!
 //! ```text
-//! sent ──> in flight ──> resolved          a reply, or proof that it never left
-//!              │             ^
-//!              v             │             a late reply, or the application's settlement
-//!          in doubt ─────────┘             only a packet with money is kept once it is lost
+//! sent ──> in flight ──────────────> resolved   a reply, or proof that it never left
+//!              │                       ^ ^
+//!              ├──> questioned ────────┘ │      the receiver's books know of it
+//!              v        │                │
+//!          in doubt <───┘ ───────────────┘      a late reply, or the application's settlement
 //! ```
 
 use alloc::collections::{BTreeMap, VecDeque};
 
-use ilpv4_packet::Fulfillment;
+use ilpv4_packet::{Fulfillment, Timestamp};
 
 use super::plan::Portion;
-use crate::{Doubt, Instant, PrepareId, wire::condition_of};
+use crate::{Doubt, Instant, PrepareId, ReceiverSays, wire::condition_of};
 
 /// Money and frames are throttled apart, so that a path that has run dry still carries data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,26 +42,39 @@ pub(crate) enum PacketKind {
     Control,
     Greeting,
     Goodbye,
+    /// It asks the receiver about packets in doubt, and its failure is nobody's setback.
+    Query,
 }
 
 impl PacketKind {
     pub(crate) fn lane(self) -> Lane {
         match self {
             Self::Probe { .. } | Self::Money(_) => Lane::Money,
-            Self::Data | Self::Control | Self::Greeting | Self::Goodbye => Lane::Frames,
+            Self::Data | Self::Control | Self::Greeting | Self::Goodbye | Self::Query => {
+                Lane::Frames
+            }
         }
     }
 
     pub(super) fn amount(self) -> u64 {
         match self {
             Self::Probe { amount, .. } | Self::Money(Portion { amount, .. }) => amount,
-            Self::Data | Self::Control | Self::Greeting | Self::Goodbye => 0,
+            Self::Data | Self::Control | Self::Greeting | Self::Goodbye | Self::Query => 0,
         }
     }
 
     pub(super) fn is_probe(self) -> bool {
         matches!(self, Self::Probe { .. })
     }
+}
+
+/// How a Prepare that is not resolved counts. Only one with money is kept once it is lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    InFlight,
+    /// It is lost, and the receiver is being asked. Its owner still counts it as in flight.
+    Questioned,
+    InDoubt(Option<ReceiverSays>),
 }
 
 /// A Prepare that has left. `P` is what its owner needs to credit or resend its contents.
@@ -71,7 +85,8 @@ pub(super) struct SentPacket<P> {
     pub(super) kind: PacketKind,
     /// The one that a genuine Fulfill has. Comparing it saves hashing the reply's.
     pub(super) fulfillment: Fulfillment,
-    pub(super) is_in_doubt: bool,
+    pub(super) expires_at: Timestamp,
+    pub(super) standing: Standing,
     pub(super) payload: P,
 }
 
@@ -80,6 +95,7 @@ pub(super) struct SentPackets<P> {
     in_flight: VecDeque<SentPacket<P>>,
     /// How many of them are in each lane.
     lane_counts: [u16; 2],
+    /// Those that are questioned too.
     in_doubt: BTreeMap<u64, SentPacket<P>>,
 }
 
@@ -125,7 +141,7 @@ impl<P> SentPackets<P> {
                 .in_flight
                 .remove(index)
                 .inspect(|it| self.lane_counts[it.kind.lane() as usize] -= 1),
-            Err(_) => self.take_doubt(id),
+            Err(_) => self.in_doubt.remove(&id.0),
         }
     }
 
@@ -134,21 +150,25 @@ impl<P> SentPackets<P> {
     }
 
     pub(super) fn take_doubt(&mut self, id: PrepareId) -> Option<SentPacket<P>> {
+        self.in_doubt.get(&id.0).filter(|packet| packet.standing != Standing::Questioned)?;
         self.in_doubt.remove(&id.0)
     }
 
     /// Keeps a lost packet for a late reply or a settlement.
-    pub(super) fn put_in_doubt(&mut self, packet: SentPacket<P>) {
-        self.in_doubt.insert(packet.sequence, SentPacket { is_in_doubt: true, ..packet });
+    pub(super) fn put_in_doubt(&mut self, packet: SentPacket<P>, standing: Standing) {
+        self.in_doubt.insert(packet.sequence, SentPacket { standing, ..packet });
     }
 
     pub(super) fn doubts(&self) -> impl Iterator<Item = (Doubt, &P)> {
         self.in_doubt.values().filter_map(|packet| {
-            let PacketKind::Money(Portion { amount, minimum, .. }) = packet.kind else {
+            let (PacketKind::Money(portion), Standing::InDoubt(receiver_says)) =
+                (packet.kind, packet.standing)
+            else {
                 return None;
             };
             let (id, condition) = (PrepareId(packet.sequence), condition_of(&packet.fulfillment));
-            Some((Doubt { id, amount, min_delivery: minimum, condition }, &packet.payload))
+            let (amount, min_delivery) = (portion.amount, portion.minimum);
+            Some((Doubt { id, amount, min_delivery, condition, receiver_says }, &packet.payload))
         })
     }
 

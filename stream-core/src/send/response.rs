@@ -4,7 +4,7 @@ use alloc::{boxed::Box, string::String};
 
 use ilpv4_packet::{ErrorClass, PacketType, Reject, Reply};
 
-use super::packet::{PacketKind, SentPacket};
+use super::packet::{PacketKind, SentPacket, Standing};
 use crate::{
     Error, Settlement,
     error::clip,
@@ -53,7 +53,7 @@ enum Witness<'a> {
     Nobody,
     /// The peer, in its own reply to this very Prepare (RFC 29 §5.2).
     Peer(StreamPacket<'a>),
-    /// The application, which has settled a doubt and may know the amount.
+    /// The application or the receiver's books, which have settled a doubt and may know the amount.
     Application(Option<u64>),
 }
 
@@ -69,7 +69,7 @@ pub(crate) struct Resolved<'a, P> {
     pub(crate) kind: PacketKind,
     pub(crate) payload: P,
     pub(crate) response: Response<'a>,
-    /// What became of its money, if it had any.
+    /// What became of its money, if it had any and the receiver is not still being asked.
     pub(crate) movement: Option<Movement>,
     /// Why its lane can send no more, if it failed for good.
     pub(crate) failure: Option<Box<Error>>,
@@ -100,7 +100,8 @@ impl<'a> Response<'a> {
     ) -> Self {
         let (disposition, packet_type, data) = match outcome {
             Outcome::Reply(Reply::Fulfill(fulfill)) => {
-                if fulfill.fulfillment != sent.fulfillment || sent.kind.is_probe() {
+                let is_unfulfillable = sent.kind.is_probe() || sent.kind == PacketKind::Query;
+                if fulfill.fulfillment != sent.fulfillment || is_unfulfillable {
                     return Self::without_reply(Disposition::WrongFulfillment);
                 }
                 (Disposition::Fulfilled, PacketType::Fulfill, &fulfill.data)
@@ -157,7 +158,7 @@ impl<'a> Response<'a> {
         Some(Movement {
             amount,
             minimum: portion.minimum,
-            was_in_doubt: sent.is_in_doubt,
+            was_in_doubt: matches!(sent.standing, Standing::InDoubt(_)),
             rounds_down,
             fate,
         })

@@ -9,8 +9,8 @@
 //! is *closing* only the goodbye leaves. It is *drained* when the goodbye is done with. Money may
 //! still be in flight then, and the owner waits for that too unless it terminates the session.
 //!
-//! Every Prepare comes back to the owner exactly once as a [`Resolved`], and one whose money is in
-//! doubt once more for each later word on it.
+//! Every Prepare comes back to the owner as a [`Resolved`], and one whose money is lost comes again
+//! for each later word on it. While the receiver is being asked about it, its money stays in flight.
 
 use alloc::{boxed::Box, sync::Arc};
 use core::time::Duration;
@@ -21,20 +21,20 @@ use ilpv4_packet::{Address, Fulfillment, PacketType, Prepare};
 use super::{
     goodbye::{GOODBYE_ATTEMPTS, Goodbye},
     greeting::{Greeting, GreetingPolicy, PLACEHOLDER_ADDRESS, ReturnAddress},
-    packet::{Lane, PacketKind, SentPacket, SentPackets},
+    packet::{Lane, PacketKind, SentPacket, Standing},
     path::Path,
-    recovery::Recovery,
+    questions::{Asked, Origin, Ruling},
     response::{Disposition, Outcome, Resolved, Response},
     sequence::sequences_left,
-    trust::Trust,
+    traffic::Traffic,
     write_ahead::{Withheld, WriteAhead},
 };
 use crate::{
     Config, Doubt, Error, Instant, Now, PrepareId, Settlement, Stats,
     journal::{Breach, Entry, Record},
     time::earliest,
-    totals::{Fate, Movement},
-    wire::{Draft, Keys, Scratch, Sealer, condition_of},
+    totals::Fate,
+    wire::{Draft, Keys, Scratch, Sealer, condition_of, query_condition},
 };
 
 /// A connector answers an expired Prepare with R00, which takes a moment to come back.
@@ -68,28 +68,6 @@ pub(crate) struct Session<P> {
     traffic: Option<Box<Traffic<P>>>,
 }
 
-/// The part of a session that exists once it has something to send.
-struct Traffic<P> {
-    sent: SentPackets<P>,
-    recovery: Recovery,
-    trust: Trust,
-    journal: Option<Box<WriteAhead>>,
-    /// Since when the link has taken no Prepare although there may be one to send.
-    link_full_since: Option<Instant>,
-}
-
-impl<P> Traffic<P> {
-    /// The breach, if this packet is a reason to stop. A journal is told in the group that has the
-    /// packet's outcome.
-    fn judge(&mut self, movement: Movement, response: &Response<'_>) -> Option<Error> {
-        let error = self.trust.judge(movement, response).err()?;
-        if let Some((journal, breach)) = self.journal.as_mut().zip(self.trust.breach()) {
-            journal.add(Entry::Breached(breach));
-        }
-        Some(error)
-    }
-}
-
 /// Setting up, and looking.
 impl<P: Clone> Session<P> {
     pub(crate) fn new(
@@ -114,11 +92,7 @@ impl<P: Clone> Session<P> {
     }
 
     fn traffic(&mut self) -> &mut Traffic<P> {
-        self.traffic.get_or_insert_with(|| {
-            let (sent, recovery, trust) =
-                (SentPackets::new(), Recovery::new(&self.config.0), Trust::default());
-            Box::new(Traffic { sent, recovery, trust, journal: None, link_full_since: None })
-        })
+        self.traffic.get_or_insert_with(|| Box::new(Traffic::new(&self.config.0)))
     }
 
     pub(crate) fn keys(&self) -> &Keys {
@@ -235,7 +209,7 @@ impl<P: Clone> Session<P> {
     }
 
     /// Resolves the next Prepare that has waited for the journal and is never to leave.
-    pub(crate) fn poll_withheld(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+    fn poll_withheld(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
         let Traffic { sent, trust, journal, link_full_since, .. } = &mut **self.traffic.as_mut()?;
         let journal = journal.as_mut()?;
         let (id, why) = journal.withhold(now, self.goodbye.is_some() || trust.check().is_err())?;
@@ -248,6 +222,77 @@ impl<P: Clone> Session<P> {
         };
         let sent = sent.take(id)?;
         Some(self.resolve(now, sent, Response::without_reply(disposition)))
+    }
+}
+
+/// Asking the receiver about doubts.
+impl<P: Clone> Session<P> {
+    /// Asks about a record that an earlier session left open.
+    pub(crate) fn ask_about(&mut self, now: Instant, id: PrepareId, record: Record) {
+        let config = self.config.clone();
+        self.traffic().ask(now, &config.0, Asked { id, record, origin: Origin::Journal });
+    }
+
+    pub(crate) fn is_asking(&self) -> bool {
+        self.traffic.as_ref().is_some_and(|traffic| traffic.questions.is_some())
+    }
+
+    /// Whatever has no answer yet stays in doubt.
+    pub(crate) fn stop_asking(&mut self) {
+        let questions = self.traffic.as_mut().and_then(|traffic| traffic.questions.as_mut());
+        questions.into_iter().for_each(|questions| questions.give_up());
+    }
+
+    /// The next query. It waits for no throttle, since money may be waiting for its answer.
+    pub(crate) fn next_query(
+        &mut self,
+        now: Now,
+        destination: &Address,
+        payload: P,
+    ) -> Option<(PrepareId, Prepare)> {
+        let has_unasked = self.traffic.as_mut()?.questions.as_mut()?.has_unasked();
+        let has_room = self.in_flight() < self.config.0.max_in_flight;
+        if !has_unasked || !has_room || self.check_packets_left(0).is_err() {
+            return None;
+        }
+        let mut draft = self.draft(PacketKind::Query, destination);
+        self.traffic().questions.as_mut()?.fill(now.instant, &mut draft);
+        Some(self.send(now, destination, &mut draft, PacketKind::Query, payload))
+    }
+
+    /// The next record of an earlier session that has its ruling. The journal has been told.
+    pub(crate) fn poll_inherited(&mut self) -> Option<(PrepareId, Ruling)> {
+        let traffic = self.traffic.as_mut()?;
+        let (Asked { id, record, .. }, ruling) = traffic.poll_answered(Origin::Journal)?;
+        match ruling {
+            Ruling::Settled(settlement) => traffic.close_record(record, settlement),
+            Ruling::Denied if record.receiver_says.is_none() => {
+                traffic.write(Entry::Denied(record))
+            }
+            Ruling::Denied | Ruling::Unknown => {}
+        }
+        Some((id, ruling))
+    }
+
+    /// Closes a record of an earlier session. That can end the sending, as any packet's fate can.
+    pub(crate) fn close_record(&mut self, record: Record, settlement: Settlement) {
+        self.traffic().close_record(record, settlement);
+    }
+
+    /// Resolves the next packet of this session that has its ruling.
+    fn poll_questioned(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        let traffic = self.traffic.as_mut()?;
+        let (Asked { id, .. }, ruling) = traffic.poll_answered(Origin::ThisSession)?;
+        let sent = traffic.sent.take(id)?;
+        let response = match ruling {
+            Ruling::Settled(settlement) => Response::from_settlement(settlement),
+            Ruling::Denied | Ruling::Unknown => Response::without_reply(Disposition::TimedOut),
+        };
+        let resolved = self.resolve(now, sent, response);
+        if ruling == Ruling::Denied {
+            self.traffic().deny(id);
+        }
+        Some(resolved)
     }
 }
 
@@ -358,11 +403,13 @@ impl<P: Clone> Session<P> {
         payload: P,
     ) -> (PrepareId, Prepare) {
         let data = self.seal(draft);
-        let (fulfillment, condition) = if kind.is_probe() {
-            (Fulfillment::new([0; 32]), self.sealer.random_condition())
-        } else {
-            let fulfillment = self.sealer.keys.fulfillment(&data);
-            (fulfillment, condition_of(&fulfillment))
+        let (fulfillment, condition) = match kind {
+            PacketKind::Probe { .. } => (Fulfillment::new([0; 32]), self.sealer.random_condition()),
+            PacketKind::Query => (Fulfillment::new([0; 32]), query_condition(&data)),
+            _ => {
+                let fulfillment = self.sealer.keys.fulfillment(&data);
+                (fulfillment, condition_of(&fulfillment))
+            }
         };
         if kind == PacketKind::Greeting {
             self.greeting.on_sent(now.instant);
@@ -370,15 +417,17 @@ impl<P: Clone> Session<P> {
         let (sequence, sent_at) = (self.next_sequence, now.instant);
         self.next_sequence += 1;
         let expires_at = now.wall.saturating_add(self.config.0.packet_expiry);
-        let Traffic { sent, recovery, journal, .. } = self.traffic();
-        if let (Some(journal), PacketKind::Money(it)) = (journal, kind) {
-            journal.open(
-                PrepareId(sequence),
-                Record::new(condition, it.amount, it.minimum, expires_at),
-            );
+        let (traffic, standing) = (self.traffic(), Standing::InFlight);
+        let sent =
+            SentPacket { sequence, sent_at, kind, fulfillment, expires_at, standing, payload };
+        if let (true, PacketKind::Money(portion)) = (traffic.journal.is_some(), kind) {
+            let record = traffic.record_of(&sent, condition, portion);
+            traffic.journal.iter_mut().for_each(|it| it.open(PrepareId(sequence), record));
         }
-        recovery.on_sent(sent_at, kind);
-        sent.push(SentPacket { sequence, sent_at, kind, fulfillment, is_in_doubt: false, payload });
+        if kind != PacketKind::Query {
+            traffic.recovery.on_sent(sent_at, kind);
+        }
+        traffic.sent.push(sent);
         let (destination, amount) = (destination.clone(), kind.amount());
         (PrepareId(sequence), Prepare { destination, amount, condition, expires_at, data })
     }
@@ -420,24 +469,25 @@ impl<P: Clone> Session<P> {
         Ok(self.resolve(now, sent.ok_or(Error::NotInDoubt)?, Response::from_settlement(settlement)))
     }
 
-    /// The breach, if a packet of an earlier session turns out to have delivered too little.
-    pub(crate) fn judge_settlement(&mut self, movement: Movement) -> Option<Error> {
-        let response = Response::from_settlement(movement.fate.settlement()?);
-        self.traffic().judge(movement, &response)
+    /// Resolves the next Prepare that has ended with no reply of its own: one that the journal
+    /// withholds, or one that the receiver was asked about.
+    pub(crate) fn poll_resolved(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
+        self.poll_withheld(now).or_else(|| self.poll_questioned(now))
     }
 
     /// Gives up on the next packet whose reply is overdue.
     pub(crate) fn poll_expired(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
         self.traffic.as_mut()?.recovery.handle_timeout(now);
         self.journal().into_iter().for_each(|journal| journal.handle_timeout(now));
+        self.traffic().questions.iter_mut().for_each(|questions| questions.handle_timeout(now));
         let is_overdue = self.next_expiry().is_some_and(|at| at <= now);
-        if is_overdue { self.abandon_oldest(now) } else { self.poll_withheld(now) }
+        if is_overdue { self.abandon_oldest(now) } else { self.poll_resolved(now) }
     }
 
     /// Gives up on the oldest packet in flight, overdue or not.
     pub(crate) fn abandon_oldest(&mut self, now: Instant) -> Option<Resolved<'static, P>> {
-        if let Some(withheld) = self.poll_withheld(now) {
-            return Some(withheld);
+        if let Some(resolved) = self.poll_resolved(now) {
+            return Some(resolved);
         }
         let sent = self.traffic.as_mut()?.sent.take_oldest()?;
         Some(self.resolve(now, sent, Response::without_reply(Disposition::TimedOut)))
@@ -450,25 +500,37 @@ impl<P: Clone> Session<P> {
         sent: SentPacket<P>,
         response: Response<'a>,
     ) -> Resolved<'a, P> {
-        let (movement, mut failure, mut breach) = (response.movement(&sent), None, None);
+        let (mut movement, mut failure, mut breach) = (response.movement(&sent), None, None);
         let is_moot = sent.kind == PacketKind::Greeting && self.is_greeted();
         if let Some(traffic) = &mut self.traffic {
+            let (config, next) = (&self.config.0, self.next_sequence);
             // The throttles counted a packet in doubt when it was lost, and its news is stale.
-            if !sent.is_in_doubt {
-                let (config, next) = (&self.config.0, self.next_sequence);
-                failure = traffic
-                    .recovery
-                    .on_response(now, config, &sent, &response, next, is_moot)
-                    .err()
-                    .map(Box::new);
+            if sent.standing == Standing::InFlight {
+                if sent.kind != PacketKind::Query {
+                    failure = (traffic.recovery)
+                        .on_response(now, config, &sent, &response, next, is_moot)
+                        .err()
+                        .map(Box::new);
+                }
                 traffic.link_full_since = traffic.link_full_since.map(|_| now);
             }
-            if let Some(movement @ Movement { fate, .. }) = movement {
-                breach = traffic.judge(movement, &response).map(Box::new);
-                traffic.journal.iter_mut().for_each(|it| it.on_resolved(sent.sequence, fate));
-                if fate == Fate::InDoubt {
-                    traffic.sent.put_in_doubt(sent.clone());
+            let is_lost = movement.is_some_and(|it| it.fate == Fate::InDoubt);
+            let is_questioned = is_lost
+                && match sent.standing {
+                    Standing::InFlight => {
+                        self.goodbye.is_none() && traffic.question(now, config, &sent)
+                    }
+                    // A late reply that proves nothing leaves the question open.
+                    Standing::Questioned => !matches!(response.disposition, Disposition::TimedOut),
+                    Standing::InDoubt(_) => false,
+                };
+            match movement {
+                None => traffic.note(now, sent.kind, &response, next),
+                Some(_) if is_questioned => {
+                    traffic.sent.put_in_doubt(sent.clone(), Standing::Questioned);
+                    movement = None;
                 }
+                Some(movement) => breach = traffic.book(&sent, movement, &response).map(Box::new),
             }
         }
         let SentPacket { sequence, kind, payload, .. } = sent;
@@ -582,7 +644,9 @@ impl<P: Clone> Session<P> {
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
         let recovery = self.traffic.as_ref().map(|traffic| &traffic.recovery);
         let (expiry, probes) = (self.next_expiry(), recovery.and_then(|it| it.path.deadline()));
-        let expiry = earliest([expiry, self.view_journal().and_then(WriteAhead::deadline)]);
+        let questions = self.traffic.as_ref().and_then(|it| it.questions.as_ref()?.deadline());
+        let expiry =
+            earliest([expiry, questions, self.view_journal().and_then(WriteAhead::deadline)]);
         if let Some(goodbye) = &self.goodbye {
             return earliest([expiry, probes, goodbye.deadline()]);
         }
@@ -620,6 +684,7 @@ impl<P: Clone> Session<P> {
     /// Stops all sending but for the goodbye, which leaves only if it `tells_peer`.
     pub(crate) fn close(&mut self, now: Instant, tells_peer: bool) {
         self.rest(Lane::Money);
+        self.stop_asking();
         self.goodbye.get_or_insert_with(|| Box::new(Goodbye::new(now, tells_peer)));
     }
 

@@ -144,6 +144,10 @@ impl WriteAhead {
         }
     }
 
+    pub(super) fn on_denied(&mut self, sequence: u64) {
+        self.open.get(&sequence).copied().into_iter().for_each(|it| self.add(Entry::Denied(it)));
+    }
+
     /// The next group, unless one is being written.
     pub(crate) fn next_group(&mut self, now: Instant) -> Option<Vec<Entry>> {
         if self.write.is_some() || self.queued.is_empty() {

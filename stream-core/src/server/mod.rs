@@ -17,7 +17,7 @@ use crate::{
     capacity::Capacity,
     receive::{Request, check::authenticate},
     refusal::{Refusal, plain_reject},
-    wire::{Frame, Keys, Scratch, Sealer},
+    wire::{Frame, Keys, Scratch, Sealer, is_query},
 };
 
 /// Where a Prepare goes.
@@ -165,6 +165,10 @@ impl Server {
         let grant = self.issuer.redeem(&prepare.destination)?;
         let (keys, mut scratch) = (Keys::derive(&grant.secret), Scratch::new());
         let packet = authenticate(&keys, now, prepare, &mut scratch)?;
+        // The sender's greeting is still to come, and is what must open its connection.
+        if is_query(prepare) {
+            return Err(Refusal::firm("the receiver keeps no books"));
+        }
         let is_goodbye = prepare.amount == 0
             && packet.frames().iter().any(|frame| matches!(frame, Frame::ConnectionClose { .. }));
         let has_expired = grant.options.has_expired(now.wall);

@@ -1,9 +1,11 @@
-use core::fmt;
+use core::{fmt, num::NonZeroU64};
 
 use ilpv4_packet::{
-    DecodeError,
+    DecodeError, Timestamp,
     oer::{Reader, Writer, octets_len},
 };
+
+use crate::doubt::{Answer, BooksId};
 
 /// A stream's number: odd if the client opened it, even if the server did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -121,7 +123,18 @@ pub enum Frame<'a> {
     StreamDataBlocked { stream: StreamId, max_offset: u64 },
     /// An encoded [`Receipt`](crate::Receipt) (RFC 39).
     StreamReceipt { stream: StreamId, receipt: &'a [u8] },
+    /// The receiver answers [doubt queries](crate::doubt_query) from these books. This frame and
+    /// the next two are this library's own.
+    ConnectionBooks { books: BooksId },
+    /// Asks what became of the packet with this condition.
+    DoubtQuestion { condition: &'a [u8; 32], books: Option<BooksId>, expires_at: Timestamp },
+    /// What the receiver's books say of that packet.
+    DoubtAnswer { condition: &'a [u8; 32], answer: Answer },
 }
+
+const CONNECTION_BOOKS: u8 = 0xD0;
+const DOUBT_QUESTION: u8 = 0xD1;
+const DOUBT_ANSWER: u8 = 0xD2;
 
 pub(super) const STREAM_DATA: u8 = 0x14;
 
@@ -178,8 +191,33 @@ impl<'a> Frame<'a> {
                 max_offset: body.var_uint("max offset")?,
             },
             0x17 => Self::StreamReceipt { stream: stream(body)?, receipt: body.octets("receipt")? },
-            _ => return Ok(None),
+            _ => return Ok(Self::read_extension(frame_type, body)),
         }))
+    }
+
+    /// Others may come to use the same types, so a frame that does not read is skipped as unknown.
+    #[cold]
+    fn read_extension(frame_type: u8, body: &mut Reader<'a>) -> Option<Self> {
+        let number = |body: &mut Reader<'a>| body.var_uint("number").ok();
+        let books = |body: &mut Reader<'a>| number(body).map(|it| NonZeroU64::new(it).map(BooksId));
+        let condition = |body: &mut Reader<'a>| body.octets("condition").ok()?.try_into().ok();
+        Some(match frame_type {
+            CONNECTION_BOOKS => Self::ConnectionBooks { books: books(body)?? },
+            DOUBT_QUESTION => Self::DoubtQuestion {
+                books: books(body)?,
+                expires_at: Timestamp::from_unix_millis(number(body)?.try_into().ok()?),
+                condition: condition(body)?,
+            },
+            DOUBT_ANSWER => Self::DoubtAnswer {
+                answer: match (number(body)?, number(body)?) {
+                    (1, amount) => Answer::Arrived(amount),
+                    (2, _) => Answer::Barred,
+                    _ => Answer::Unknown,
+                },
+                condition: condition(body)?,
+            },
+            _ => return None,
+        })
     }
 
     /// Appends the frame, with its type and length, to `out`.
@@ -256,6 +294,20 @@ impl<'a> Frame<'a> {
                 put(out, 0x16, [stream.0, max_offset], None)
             }
             Self::StreamReceipt { stream, receipt } => put(out, 0x17, [stream.0], Some(receipt)),
+            Self::ConnectionBooks { books } => put(out, CONNECTION_BOOKS, [books.0.get()], None),
+            Self::DoubtQuestion { condition, books, expires_at } => {
+                let books = books.map_or(0, |books| books.0.get());
+                let expires_at = expires_at.unix_millis().try_into().unwrap_or(0);
+                put(out, DOUBT_QUESTION, [books, expires_at], Some(condition))
+            }
+            Self::DoubtAnswer { condition, answer } => {
+                let numbers = match answer {
+                    Answer::Unknown => [0, 0],
+                    Answer::Arrived(amount) => [1, amount],
+                    Answer::Barred => [2, 0],
+                };
+                put(out, DOUBT_ANSWER, numbers, Some(condition))
+            }
         }
     }
 }

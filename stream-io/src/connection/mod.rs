@@ -154,12 +154,12 @@ impl Connection {
         let patience = self.shared().state.lock().core.config().get_stall_timeout();
         let history = journal.history();
         let writer = Some(Writer::new(journal, patience));
-        let refused = self.shared().update(|state, _| {
+        let refused = self.shared().update(|state, now| {
             if state.journal.is_some() {
                 return writer;
             }
             state.core.start_journal();
-            state.core.resume_from(&history);
+            state.core.resume_from(now, &history);
             state.journal = Some(Box::new(Slot { writer, is_abandoned: false }));
             None
         });

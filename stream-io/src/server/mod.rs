@@ -1,5 +1,6 @@
 //! A server on a link: its set-up, its handle and its shutdown.
 
+mod doubts;
 mod hook_memory;
 mod lookups;
 mod receiver;
@@ -8,11 +9,13 @@ mod unaccepted;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use doubts::Books;
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::Shared};
 use ilp_stream_core::{
     Config, CredentialOptions, Credentials, Error as StreamError, Issuer, Limit, Room, RoomQuery,
     ServerSecret,
+    doubt_query::{Answer, BooksId, Question},
 };
 use lookups::Lookups;
 use parking_lot::Mutex;
@@ -32,6 +35,7 @@ pub struct ServerBuilder {
     retired_secrets: Vec<ServerSecret>,
     hook: Option<Hook>,
     lookups: Option<Arc<Lookups>>,
+    books: Option<Books>,
     /// Why it must not listen, once one hook or lookup has been given in place of another.
     conflict: Option<&'static str>,
     /// Why a random secret would not do.
@@ -57,6 +61,7 @@ impl ServerBuilder {
             retired_secrets: Vec::new(),
             hook: None,
             lookups: None,
+            books: None,
             conflict: None,
             needs_secret: None,
             is_stateless: false,
@@ -136,6 +141,24 @@ impl ServerBuilder {
         self
     }
 
+    /// Answers senders' [doubt queries](crate::doubt_query) from the books `id`, which the hook
+    /// must keep. `answer` gives one [`Answer`] for each question, in their order.
+    ///
+    /// An error, a panic or a call that outlasts [`Config::lookup_timeout`] gives T99, and the
+    /// sender asks again.
+    pub fn answer_doubts<F, E>(
+        mut self,
+        id: BooksId,
+        answer: impl Fn(Vec<Question>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Vec<Answer>, E>> + Send + 'static,
+        E: fmt::Display,
+    {
+        self.books = Some(Books::new(id, answer));
+        self
+    }
+
     /// Keeps no connections, so that any number of machines can serve one secret. All money goes
     /// to the hook; there are no streams, no limits and no check for replays.
     pub fn stateless(mut self) -> Self {
@@ -162,7 +185,8 @@ impl ServerBuilder {
     ///
     /// [`Error::Listen`] if the link only sends, has closed, or has a server already; if it was
     /// given two hooks or two lookups, or lacks a [required](Self::require_secret) secret; or if a
-    /// stateless server has a [`room`](Self::room) and no hook to keep to it.
+    /// stateless server has a [`room`](Self::room), or any server [books](Self::answer_doubts), and
+    /// no hook to keep to them.
     pub fn listen(self) -> Result<Server, Error> {
         let (node, config) = (self.node, self.config);
         if let Some(reason) = self.conflict.or(self.needs_secret.filter(|_| self.secret.is_none()))
@@ -175,6 +199,11 @@ impl ServerBuilder {
         if self.is_stateless && self.lookups.is_some() && self.hook.is_none() {
             return Err(Error::Listen("a stateless server needs a hook to keep to its room"));
         }
+        if self.books.is_some() && self.hook.is_none() {
+            return Err(Error::Listen(
+                "a server needs a hook to keep the books that it answers from",
+            ));
+        }
         let issuer = Issuer::new(
             node.account.clone(),
             &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut ThreadRng)),
@@ -186,6 +215,7 @@ impl ServerBuilder {
             &issuer,
             self.hook,
             self.lookups,
+            self.books,
             self.is_stateless,
         );
         if !node.try_set_server(receiver.clone()) {

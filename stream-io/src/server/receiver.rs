@@ -19,6 +19,7 @@ use futures_util::{
 use ilp_stream_core::{
     self as core, Config, ConnectionId, Error as StreamError, Examined, Instant, Issuer, Limit,
     PendingRoom, Received, Room, RoomQuery, Route, StatelessReceiver, Verdict,
+    doubt_query::DoubtQuery,
 };
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::Mutex;
@@ -26,6 +27,7 @@ use tracing::{Instrument, Span};
 
 use super::{
     ServerTotals,
+    doubts::Books,
     hook_memory::{self, HookMemory, Reservation},
     lookups::Lookups,
     refusals::RefusalLog,
@@ -47,6 +49,8 @@ pub(super) struct Receiver {
     runtime: Arc<dyn Runtime>,
     pub(super) hook: Option<Hook>,
     pub(super) lookups: Option<Arc<Lookups>>,
+    /// With the issuer whose credentials a query must come under.
+    books: Option<(Books, Issuer)>,
     hook_memory: Arc<HookMemory>,
     pub(super) refusal_log: Arc<RefusalLog>,
     stateless: Option<StatelessReceiver>,
@@ -84,9 +88,11 @@ impl Receiver {
         issuer: &Issuer,
         hook: Option<Hook>,
         lookups: Option<Arc<Lookups>>,
+        books: Option<Books>,
         is_stateless: bool,
     ) -> Arc<Self> {
         let config = config.approval(hook.is_some()).room_lookup(lookups.is_some());
+        let config = config.books(books.as_ref().map(|books| books.id));
         let state = State {
             router: core::Server::new(config.clone(), issuer.clone()),
             connections: BTreeMap::new(),
@@ -104,6 +110,7 @@ impl Receiver {
             config,
             hook,
             lookups,
+            books: books.map(|books| (books, issuer.clone())),
             has_acceptor: AtomicBool::new(false),
             state: Mutex::new(state),
             totals: Mutex::default(),
@@ -116,6 +123,11 @@ impl Receiver {
     fn receive(self: &Arc<Self>, node: &Arc<Node>, prepare: Prepare, mut responder: Responder) {
         // Counted before the check for a shutdown, which therefore either sees it or stops it.
         let unanswered = self.unanswered.enter();
+        if let Some((_, issuer)) = self.books.as_ref().filter(|_| prepare.amount == 0)
+            && let Some(query) = DoubtQuery::read(issuer, &self.config, node.now(), &prepare)
+        {
+            return self.answer_doubts(node, query, responder, unanswered);
+        }
         if self.stateless.is_some() && self.is_accepting() {
             return self.receive_stateless(node, prepare, responder, unanswered);
         }
@@ -131,6 +143,28 @@ impl Receiver {
             self.state.lock().router.remove(id);
         }
         self.answer(responder, try_later(node, "the receiver is shutting down"), 0);
+    }
+
+    fn answer_doubts(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        query: DoubtQuery,
+        responder: Responder,
+        unanswered: Counted,
+    ) {
+        // The call gets a copy of the questions.
+        let memory = self.hook_memory.reserve(2 * size_of_val(query.questions()));
+        let Some(memory) = memory.filter(|_| self.is_accepting()) else {
+            return self.answer(responder, query.answer(None, &mut ThreadRng), 0);
+        };
+        let (this, task_node) = (self.clone(), node.clone());
+        node.runtime.spawn(Box::pin(async move {
+            if let Some((books, _)) = &this.books {
+                let reply = books.answer(query, &task_node, &this.stateless_tickets_lapsed).await;
+                this.answer(responder, reply, 0);
+            }
+            drop((memory, unanswered));
+        }));
     }
 
     fn route(

@@ -104,7 +104,7 @@ impl Inbound {
             });
         }
         if asked.greeting {
-            reply.push_asset(self.grant.options.asset.as_ref().unwrap_or(&endpoint.local.asset));
+            reply.introduce(self.grant.options.asset.as_ref().unwrap_or(&endpoint.local.asset));
         }
         let shared = &endpoint.streams.shared;
         if shared.owed.needs_address_in_reply(shared.has_route) {

@@ -48,6 +48,12 @@ impl Outbound {
         if endpoint.has_ended() {
             return next_goodbye(now, endpoint, open_tickets);
         }
+        if let Some(address) =
+            endpoint.peer.address.as_ref().filter(|_| endpoint.session.is_greeted())
+            && let Some(query) = endpoint.session.next_query(now, address, Payload::Nothing)
+        {
+            return Some(query);
+        }
         if !endpoint.has_work(Lane::Money) && !endpoint.has_work(Lane::Frames) {
             return None;
         }

@@ -24,10 +24,15 @@ pub(in crate::connection) fn on_resolved(
     resolved: Resolved<'_, Payload>,
 ) {
     let Resolved { sequence, kind, payload, response, movement, failure, breach } = resolved;
+    // A query is answered by the receiver's books, which know nothing of this connection.
+    if kind == PacketKind::Query {
+        return;
+    }
     let (frames, carrier) = (response.frames(), Carrier::Reply(sequence));
     let violation =
         response.is_authentic().then(|| on_answer(now, endpoint, &response, carrier).err());
-    if payload.is_awaited() && movement.is_none_or(|it| !it.was_in_doubt) {
+    let has_landed = movement.map_or(kind.lane() == Lane::Frames, |it| !it.was_in_doubt);
+    if payload.is_awaited() && has_landed {
         endpoint.timers.on_payload_resolved(now);
     }
     let (next_sequence, streams) = (endpoint.session.next_sequence(), &mut endpoint.streams);

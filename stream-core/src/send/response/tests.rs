@@ -11,7 +11,7 @@ use crate::{
 #[test]
 fn a_wrong_fulfillment_puts_money_in_doubt_and_no_fulfillment_is_right_for_a_probe() {
     let zeros = Fulfill { fulfillment: Fulfillment::new([0; 32]), data: Default::default() };
-    let (mut rig, outcome) = (Rig::new(Config::new()), Outcome::Reply(zeros.into()));
+    let (mut rig, outcome) = (Rig::answered(), Outcome::Reply(zeros.into()));
     let probe = PacketKind::Probe { amount: 10, round: 0 };
     for (kind, fate) in [(money(10), Some(Fate::InDoubt)), (probe, None)] {
         let sent = rig.send(kind);

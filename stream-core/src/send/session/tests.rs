@@ -70,7 +70,10 @@ fn money_stops_once_a_lost_window_would_put_too_many_packets_in_doubt() {
     let packet = rig.session.traffic().sent.take_oldest().unwrap();
     for sequence in 0..=(MAX_UNSETTLED - 4096) as u64 {
         assert_eq!(rig.session.check_doubts(), Ok(()));
-        rig.session.traffic().sent.put_in_doubt(SentPacket { sequence, ..packet.clone() });
+        rig.session
+            .traffic()
+            .sent
+            .put_in_doubt(SentPacket { sequence, ..packet.clone() }, Standing::InDoubt(None));
     }
     assert_eq!(rig.session.check_doubts(), Err(Error::TooMany("packets are in doubt")));
 }

@@ -79,7 +79,7 @@ impl Bench {
         let mut client =
             Connection::client(now, config, &self.credentials, usd(), None, rng(self.starts));
         client.start_journal();
-        client.resume_from(&self.durable);
+        client.resume_from(now, &self.durable);
         assert_eq!(client.open_stream(), Poll::Ready(Ok(ONE)));
         self.sender = Some(Sender::Connection(Box::new(client)));
     }

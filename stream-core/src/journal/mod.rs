@@ -7,12 +7,14 @@
 //! themselves. Their driver takes groups of entries from `poll_journal`, makes each group durable,
 //! and says so through `handle_journal`. After a crash, the entries add up to a [`History`].
 
-use alloc::{boxed::Box, collections::BTreeMap};
+mod total;
+
+use alloc::{boxed::Box, collections::BTreeMap, vec::Vec};
 
 use ilpv4_packet::{Asset, Condition, Timestamp};
 
 pub use crate::error::Breach;
-use crate::{Error, Quote, Ratio, Settlement, Totals};
+use crate::{Error, Quote, Ratio, ReceiverSays, Settlement, Totals, doubt::BooksId};
 
 /// A Prepare with money.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,17 +28,21 @@ pub struct Record {
     pub min_delivery: u64,
     /// Until then it can still be paid, whatever anybody's books say.
     pub expires_at: Timestamp,
+    /// The books that the receiver had named before it left. Only they can say that it never came.
+    pub books: Option<BooksId>,
+    /// The receiver's word on it, from an [`Entry::Denied`].
+    pub receiver_says: Option<ReceiverSays>,
 }
 
 impl Record {
-    /// A record as it was stored.
+    /// A record as it was stored. Set its other fields too, if they were.
     pub const fn new(
         condition: Condition,
         amount: u64,
         min_delivery: u64,
         expires_at: Timestamp,
     ) -> Self {
-        Self { condition, amount, min_delivery, expires_at }
+        Self { condition, amount, min_delivery, expires_at, books: None, receiver_says: None }
     }
 }
 
@@ -50,6 +56,8 @@ pub enum Entry {
     Opened(Record),
     /// This became of it.
     Closed(Record, Settlement),
+    /// The receiver says that it never arrived and never will. It stays open.
+    Denied(Record),
     /// The path was paid and did not deliver, so no later attempt may send money.
     Breached(Breach),
 }
@@ -110,7 +118,7 @@ impl History {
     ///
     /// # Errors
     ///
-    /// [`Error::NotInDoubt`] if it closes a record that is not open, and [`Error::Overflow`] if
+    /// [`Error::NotInDoubt`] if it closes or denies a record that is not open, and [`Error::Overflow`] if
     /// the money would not fit in 64 bits.
     pub fn apply(&mut self, entry: &Entry) -> Result<(), Error> {
         match entry {
@@ -133,9 +141,32 @@ impl History {
                     self.breach.get_or_insert(Breach::Underdelivered);
                 }
             }
+            Entry::Denied(record) => {
+                let record = self.open.get_mut(&record.condition).ok_or(Error::NotInDoubt)?;
+                record.receiver_says = Some(ReceiverSays::Unpaid);
+            }
             Entry::Breached(breach) => self.breach = self.breach.or(Some(*breach)),
         }
         Ok(())
+    }
+
+    /// The entries that follow from the receiver's word that `total` has arrived of this payment,
+    /// in its own units. `as_of` is a time at or before which it said so.
+    ///
+    /// While a packet may still arrive, doubts are settled as paid only if no other set of them
+    /// fits the total. Once all have expired, the set that frees the least is taken as paid, and
+    /// the rest are [denied](Entry::Denied). A total below what is known to have arrived is not
+    /// this payment's, and says nothing.
+    pub fn weigh_total(&self, total: u64, as_of: Timestamp) -> Vec<Entry> {
+        let records: Vec<_> = self.open_records().collect();
+        let surplus = total.checked_sub(self.totals.delivered);
+        surplus.map_or(Vec::new(), |surplus| total::weigh(records, surplus, self.high_rate, as_of))
+    }
+
+    /// The entries that free the money which the receiver has denied, for a caller who trusts it.
+    pub fn trust_receiver(&self) -> Vec<Entry> {
+        let denied = self.open_records().filter(|record| record.receiver_says.is_some());
+        denied.map(|record| Entry::Closed(record, Settlement::Unpaid)).collect()
     }
 
     /// The money so far. That of the open records is `in_doubt`.
