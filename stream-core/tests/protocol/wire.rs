@@ -1,8 +1,11 @@
 //! Frames, packets and the envelope (RFC 29 §5).
 
+use std::num::NonZeroU64;
+
 use ilp_stream_core::{
     CloseCode, SharedSecret, StreamId,
-    packet::{DecodeErrorKind, PacketType, oer::Writer},
+    doubt_query::{Answer, BooksId},
+    packet::{DecodeErrorKind, PacketType, Timestamp, oer::Writer},
     wire::{ENVELOPE_LEN, Frame, Keys, StreamPacket},
 };
 use proptest::{collection::vec, prelude::*};
@@ -13,7 +16,7 @@ use crate::world::*;
 type Parts = (u8, [u64; 3], u8, String, Vec<u8>);
 
 fn parts() -> impl Strategy<Value = Parts> {
-    (0..15u8, [number(), number(), number()], any::<u8>(), ".{0,40}", vec(any::<u8>(), 0..200))
+    (0..18u8, [number(), number(), number()], any::<u8>(), ".{0,40}", vec(any::<u8>(), 0..200))
 }
 
 fn frame((kind, [id, first, second], byte, text, bytes): &Parts) -> Frame<'_> {
@@ -35,6 +38,17 @@ fn frame((kind, [id, first, second], byte, text, bytes): &Parts) -> Frame<'_> {
         max_data(*id, first),
         Frame::StreamDataBlocked { stream, max_offset: first },
         Frame::StreamReceipt { stream, receipt: bytes },
+        Frame::ConnectionBooks { books: BooksId(NonZeroU64::MIN.saturating_add(first)) },
+        Frame::DoubtQuestion {
+            condition: &[7; 32],
+            books: NonZeroU64::new(first).map(BooksId),
+            expires_at: Timestamp::from_unix_millis((second >> 20) as i64),
+        },
+        Frame::DoubtAnswer {
+            condition: &[7; 32],
+            answer: [Answer::Arrived(first), Answer::Barred, Answer::Unknown]
+                [usize::from(*byte % 3)],
+        },
     ][usize::from(*kind)]
 }
 

@@ -1,12 +1,13 @@
 //! A sender, its journal and a receiver, with the test deciding what happens next.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     task::Poll,
     time::Duration,
 };
 
 use ilp_stream_core::{
+    doubt_query::{Answer, BooksId, DoubtQuery},
     journal::{Entry, History},
     packet::{AmountTooLarge, Condition, Prepare, Reject, Reply},
     wire::{Keys, condition_of},
@@ -35,7 +36,11 @@ pub(super) struct Bench {
     pub(super) prepares: usize,
     /// What each packet that was paid cost and delivered.
     pub(super) paid: BTreeMap<Condition, (u64, u64)>,
-    receiver: StatelessReceiver,
+    /// The receiver's settings, which name its books if it keeps any.
+    pub(super) receiving: Config,
+    pub(super) barred: BTreeSet<Condition>,
+    /// What the receiver answers to every question, if it lies.
+    pub(super) lie: Option<Answer>,
     pub(super) credentials: Credentials,
     starts: u64,
 }
@@ -53,7 +58,9 @@ impl Bench {
             out: VecDeque::new(),
             prepares: 0,
             paid: BTreeMap::new(),
-            receiver: StatelessReceiver::new(Config::new(), issuer()),
+            receiving: Config::new(),
+            barred: BTreeSet::new(),
+            lie: None,
             credentials: issuer().issue(&CredentialOptions::new(), &mut rng(0)).unwrap(),
             starts: 0,
         }
@@ -156,16 +163,42 @@ impl Bench {
             return Reject::from(AmountTooLarge { received: amount, maximum: MAX_PACKET }).into();
         }
         let (arriving, now) = (self.rate.mul_floor(amount), self.now());
+        if let Some(reply) = self.answer_query(&prepare) {
+            return reply;
+        }
+        let receiver = StatelessReceiver::new(self.receiving.clone(), issuer());
+        let verdict =
+            if self.barred.contains(&condition) { Verdict::Defer } else { Verdict::Accept };
         let reply =
-            match self.receiver.receive(now, &Prepare { amount: arriving, ..prepare }, &mut rng(0))
-            {
+            match receiver.receive(now, &Prepare { amount: arriving, ..prepare }, &mut rng(0)) {
                 Received::Reply(reply) => reply,
-                Received::Money(money) => money.decide(now, &Verdict::Accept, &mut rng(0)),
+                Received::Money(money) => money.decide(now, &verdict, &mut rng(0)),
             };
         if amount > 0 && matches!(reply, Reply::Fulfill(_)) {
             self.paid.insert(condition, (amount, arriving));
         }
         reply
+    }
+
+    /// From now on the receiver answers doubt queries, from the books numbered `id`.
+    pub(super) fn keep_books(&mut self, id: u64) {
+        self.receiving = Config::new().books(Some(BooksId(id.try_into().unwrap())));
+    }
+
+    fn answer_query(&mut self, prepare: &Prepare) -> Option<Reply> {
+        let (books, now) = (self.receiving.get_books()?, self.now());
+        let query = DoubtQuery::read(&issuer(), &self.receiving, now, prepare)?;
+        let answers = query.questions().iter().map(|it| match self.paid.get(&it.condition) {
+            _ if self.lie.is_some() => self.lie.unwrap(),
+            Some(&(_, arrived)) => Answer::Arrived(arrived),
+            None if it.bar_until(books, now.wall()).is_none() => Answer::Unknown,
+            None => {
+                self.barred.insert(it.condition);
+                Answer::Barred
+            }
+        });
+        let answers: Vec<_> = answers.collect();
+        Some(query.answer(Some(&answers), &mut rng(0)))
     }
 
     /// Runs the sender's timers for `time`.

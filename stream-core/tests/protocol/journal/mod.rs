@@ -2,6 +2,8 @@
 
 mod bench;
 mod breaches;
+mod queries;
+mod totals;
 
 use bench::{Bench, MAX_PACKET};
 use ilp_stream_core::{
@@ -235,7 +237,7 @@ fn an_open_record_that_delivered_too_little_stops_the_payment() {
 }
 
 #[test]
-fn a_payment_with_nothing_left_to_send_sends_no_packet() {
+fn a_payment_with_nothing_left_to_send_sends_no_packet_but_a_query_of_its_doubts() {
     let mut bench = Bench::new();
     bench.durable = History::new(Totals::new(900, 900, 0));
     for order in [Order::send(900), Order::deliver(900)] {
@@ -248,7 +250,7 @@ fn a_payment_with_nothing_left_to_send_sends_no_packet() {
     bench.run();
     let report = bench.report().unwrap();
     assert_eq!((report.error(), report.doubts().len()), (Some(&Error::InDoubt), 1));
-    assert_eq!((bench.prepares, bench.groups), (0, 0));
+    assert_eq!((bench.prepares, bench.groups), (1, 0));
 }
 
 #[test]
