@@ -1,6 +1,6 @@
 //! Faults, drawn at random.
 
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use chacha20::ChaCha8Rng;
 use ilp_stream_io::Ratio;
@@ -16,6 +16,8 @@ pub enum Fault {
     Drop,
     /// Pays the packet, and withholds its Fulfill until a minute after it has expired.
     LoseFulfill,
+    /// Keeps the packet for up to half of its life before it forwards it.
+    Delay,
     /// Forwards only half of what the rate gives.
     Skim,
     /// Handles the packet and then answers with an error in place of the reply, as a proxy or a
@@ -47,13 +49,24 @@ impl Faults {
 
     /// The fault that strikes the next Prepare, if any does.
     pub(super) fn draw(&mut self) -> Option<Fault> {
-        let faults = [Fault::Reject, Fault::Drop, Fault::LoseFulfill, Fault::Skim, Fault::Repeat];
+        let faults = [
+            Fault::Reject,
+            Fault::Drop,
+            Fault::LoseFulfill,
+            Fault::Skim,
+            Fault::Repeat,
+            Fault::Delay,
+        ];
         let fault = faults.into_iter().find(|&fault| self.strikes(fault))?;
         // Those count only if there turns out to be a Fulfill to lose.
         if !matches!(fault, Fault::LoseFulfill | Fault::Repeat) {
             self.count(fault);
         }
         Some(fault)
+    }
+
+    pub(super) fn draw_delay(&mut self, longest: Duration) -> Duration {
+        longest / 100 * (self.rng.next_u32() % 100)
     }
 
     pub(super) fn count(&mut self, fault: Fault) {

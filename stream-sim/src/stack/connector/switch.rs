@@ -113,6 +113,10 @@ impl Switch {
         );
         fault.inspect(|fault| note!("FAULT #{number} meets {fault:?}"));
         self.travel().await;
+        if fault == Some(Fault::Delay) {
+            let delay = self.business.faults.lock().draw_delay(lifetime / 2);
+            self.runtime.sleep(delay).await;
+        }
         let outcome = match fault {
             Some(Fault::Reject) => Err(self.refuse(ErrorCode::T00_INTERNAL_ERROR, "a test fault")),
             Some(Fault::Drop) => {

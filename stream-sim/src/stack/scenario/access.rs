@@ -80,16 +80,16 @@ impl Access {
             let account = life.stage.connector.account_of(&self.token);
             builder = builder.account(account.address().clone(), account.asset().clone());
         }
-        let stage = life.stage.clone();
+        let (stage, token) = (life.stage.clone(), self.token.as_str().into());
         if self.transport == Transport::Btp {
             let config = BtpConfig::new(&format!("btp+ws://{CONNECTOR_HOST}:{BTP_PORT}"))?;
             let link = BtpLink::connect(runtime, config.token(&self.token)).await?;
-            builder.open(Witness { link, stage, transport: self.transport }).await
+            builder.open(Witness { link, stage, transport: self.transport, token }).await
         } else {
             let config = self.http_end((CONNECTOR_HOST, self.http_port), CLIENT_PORT)?;
             let config = config.token(&self.token).max_connections(self.max_connections[0]);
             let link = HttpLink::open(runtime, config).await?;
-            builder.open(Witness { link, stage, transport: self.transport }).await
+            builder.open(Witness { link, stage, transport: self.transport, token }).await
         }
     }
 

@@ -3,13 +3,14 @@
 use std::{fmt, future::pending, sync::Arc, time::Duration};
 
 use ilp_stream_io::{
-    Client, Order, Settlement,
+    Client, Settlement,
     journal::{Entry, History, Journal},
     runtime::BoxFuture,
 };
 use parking_lot::Mutex;
 
 use super::{
+    ledger::Character,
     payer::{Errand, Job},
     process::Life,
     stage::{Climate, Incident, Stage},
@@ -28,7 +29,7 @@ pub(super) struct Clerk {
 
 struct Notebook {
     clerk: Arc<Clerk>,
-    stage: Arc<Stage>,
+    life: Life,
 }
 
 impl Clerk {
@@ -41,19 +42,27 @@ impl Clerk {
         }))
     }
 
-    async fn pay(self: Arc<Self>, stage: &Arc<Stage>, client: &Client) {
-        let (wallet, config) = (&self.wallet, &self.wallet.errand.config);
+    async fn pay(self: Arc<Self>, life: &Life, client: &Client) {
+        let (stage, wallet, config) = (&life.stage, &self.wallet, &self.wallet.errand.config);
         let client =
             client.with_config(config.clone().max_amount_in_flight(self.max_amount_in_flight));
         loop {
             let (attempt, before) = (stage.begin_attempt(), self.disk.lock().totals());
             note!("pays {:?} from the journal's {before:?}", wallet.goal);
+            let credentials = match wallet.find_payee(life).await {
+                Ok(credentials) => credentials,
+                Err(error) => {
+                    stage.fail_attempt(attempt, "an SPSP query", &error).await;
+                    continue;
+                }
+            };
             if before.in_doubt > 0 {
                 stage.count(Incident::RecordsLeftOpen);
+                life.aim_kill();
             }
-            let journal = Notebook { clerk: self.clone(), stage: stage.clone() };
-            let payment =
-                client.pay_journalled(&wallet.credentials, Order::from(wallet.goal), journal);
+            let journal = Notebook { clerk: self.clone(), life: life.clone() };
+            let order = wallet.hasten(stage, wallet.goal.into());
+            let payment = client.pay_journalled(&credentials, order, journal);
             let patience = wallet.longest_silence();
             while stage
                 .within(patience, "a payment's next step", payment.progress())
@@ -66,18 +75,36 @@ impl Clerk {
             let result = payment.await;
             stage.count_ending(result.as_ref().err());
             let Err(error) = result else {
-                return check!(stage, wallet.left(stage) == 0, "rule 7: it is complete and short");
+                return check!(
+                    stage,
+                    wallet.unclaimed(stage) == 0,
+                    "rule 7: it is complete and short"
+                );
             };
-            if before.in_doubt == 0 {
-                if is_refusal(&error) && wallet.is_dust(wallet.left(stage)) {
-                    return;
-                }
+            let is_dust = is_refusal(&error) && wallet.is_dust(wallet.unclaimed(stage));
+            let has_doubts = self.disk.lock().totals().in_doubt > 0;
+            if !has_doubts && (is_dust || wallet.is_turned_away(stage, &error)) {
+                return;
+            }
+            if before.in_doubt == 0 || self.needs_no_person() {
                 stage.fail_attempt(attempt, "a journalled payment", &error).await;
             }
-            self.settle(stage).await;
+            if !self.needs_no_person() {
+                self.settle(stage).await;
+            }
         }
     }
 
+    /// Whether running it again must be enough to finish it. A packet that leaves unprobed names
+    /// no books, so none can say that it never came.
+    fn needs_no_person(&self) -> bool {
+        let Errand { payee, config, .. } = &*self.wallet.errand;
+        payee.character() == Some(Character::Honest)
+            && config.get_trust_receiver()
+            && !self.wallet.skips_probes
+    }
+
+    /// What a person does, with the connector's books.
     async fn settle(&self, stage: &Stage) {
         if self.disk.lock().totals().in_doubt == 0 {
             return;
@@ -112,7 +139,7 @@ impl Journal for Notebook {
 
     /// A write that fails or is killed may have been stored, or not.
     async fn write(&mut self, entries: Vec<Entry>) -> Result<(), &'static str> {
-        let (stage, clerk) = (&*self.stage, &*self.clerk);
+        let (stage, clerk) = (&*self.life.stage, &*self.clerk);
         let is_troubled = stage.climate == Climate::Rough && !stage.is_calm();
         let (times, fails, hangs, is_stored) = stage.world.roll(|dice| {
             let times = [(); 2].map(|()| dice.up_to(clerk.write_time));
@@ -135,13 +162,17 @@ impl Journal for Notebook {
             stage.count(Incident::JournalFailed);
             return Err("injected");
         }
+        // The first packets are about to leave.
+        if matches!(entries[..], [Entry::Quoted(_), ..]) {
+            self.life.aim_kill();
+        }
         Ok(())
     }
 }
 
 impl Job for Clerk {
     fn run(self: Arc<Self>, life: Life, client: Client) -> BoxFuture<()> {
-        Box::pin(async move { self.pay(&life.stage, &client).await })
+        Box::pin(async move { self.pay(&life, &client).await })
     }
 
     fn audit(&self, stage: &Stage) {
@@ -154,11 +185,10 @@ impl Job for Clerk {
 
 impl fmt::Debug for Clerk {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { wallet: Wallet { errand, goal, .. }, max_amount_in_flight, write_time, .. } =
-            self;
+        let Self { wallet, max_amount_in_flight, write_time, .. } = self;
         write!(
             f,
-            "{errand:?} is to {goal:?} with a journal; in flight: {max_amount_in_flight}; writes: {write_time:?}"
+            "{wallet:?}; with a journal; in flight: {max_amount_in_flight}; writes: {write_time:?}"
         )
     }
 }

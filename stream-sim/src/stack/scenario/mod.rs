@@ -2,7 +2,8 @@
 //!
 //! The `script` has a connector, `payee`s and `payer`s, each a `process` on a host of its own, with
 //! its `access` to the connector. They share the `stage`, which holds the connector's books and the
-//! checks. `wallet`, `clerk` and `streamer` are the kinds of payer. A `witness` watches each link.
+//! checks. `wallet`, `clerk` and `streamer` are the kinds of payer. A `witness` watches each link,
+//! a `ledger` is a payee's books, and a `pointer` gives fresh credentials.
 
 /// Fails the simulation unless the condition holds. The reason starts with the name of the check.
 macro_rules! check {
@@ -18,6 +19,7 @@ mod clerk;
 mod ledger;
 mod payee;
 mod payer;
+mod pointer;
 mod process;
 mod script;
 mod stage;

@@ -1,7 +1,7 @@
 //! An account that is paid, and the one or two processes that receive for it.
 
 use std::{
-    future::pending,
+    future::{pending, ready},
     pin::pin,
     sync::{
         Arc,
@@ -12,13 +12,14 @@ use std::{
 
 use futures_util::future::{Either, select};
 use ilp_stream_io::{
-    Client, Config, CredentialOptions, Credentials, Issuer, RateFloor, Server, ServerSecret, rng,
+    Client, Config, CredentialOptions, Credentials, Issuer, RateFloor, Server, ServerBuilder,
+    ServerSecret, doubt_query::BooksId, rng,
 };
 use parking_lot::Mutex;
 
 use super::{
     access::Access,
-    ledger::Ledger,
+    ledger::{Character, Ledger},
     process::{Ending, Life, Process, Role},
     stage::{Climate, Cue, OPENING_TIME, Stage},
     streams::{self, Deal, Terms},
@@ -42,7 +43,7 @@ pub(super) struct Payee {
     pub(super) kind: Kind,
     /// A second process on the same token and ledger.
     twin: Option<Access>,
-    ledger: Option<Ledger>,
+    pub(super) ledger: Option<Ledger>,
     linger: Duration,
     secret: ServerSecret,
     issuer: Issuer,
@@ -54,6 +55,7 @@ pub(super) struct Payee {
 
 impl Payee {
     pub(super) fn draw(dice: &mut Dice, stage: &Stage, access: Access) -> Arc<Self> {
+        use Character::*;
         let kind =
             dice.pick(&[Kind::Stateless, Kind::Stateless, Kind::Open, Kind::Open, Kind::Charging]);
         let write_time = dice.chance(70).then(|| dice.millis(1..=100) * dice.pick(&[0, 1, 1]));
@@ -61,10 +63,14 @@ impl Payee {
         let twin = access.shared_with(format!("{}-twin", access.host));
         let twin = twin.filter(|_| may_have_twin && dice.chance(50));
         let linger = Duration::from_millis(dice.pick(&[0, 100]));
+        let character = match stage.climate {
+            Climate::Rough => dice.pick(&[Honest, Honest, Honest, Forgetful, Denying, Boasting]),
+            _ => Honest,
+        };
         let (account, secret) =
             (stage.connector.account_of(&access.token), ServerSecret::generate(&mut rng()));
         note!(
-            "{access:?} at {} is {kind:?}; hook: {write_time:?}; twin: {}; linger: {linger:?}",
+            "{access:?} at {} is {kind:?}; hook: {write_time:?}, {character:?}; twin: {}; linger: {linger:?}",
             account.address(),
             twin.is_some(),
         );
@@ -72,7 +78,7 @@ impl Payee {
             access,
             kind,
             twin,
-            ledger: write_time.map(Ledger::new),
+            ledger: write_time.map(|write_time| Ledger::new(write_time, character)),
             linger,
             issuer: Issuer::new(account, &secret),
             secret,
@@ -86,11 +92,25 @@ impl Payee {
         (self.kind != Kind::Charging).then(|| self.credentials_for_streams(Terms::default()).0)
     }
 
+    /// Other credentials with the same options.
+    pub(super) fn issue(&self, options: &CredentialOptions) -> Credentials {
+        self.issuer.issue(options, &mut rng()).expect("the tag is short")
+    }
+
+    pub(super) fn tag_of(&self, credentials: &Credentials) -> String {
+        self.issuer.tag(credentials.address()).expect("it issued the tag").to_string()
+    }
+
+    /// How it answers doubt queries, if it keeps books.
+    pub(super) fn character(&self) -> Option<Character> {
+        self.ledger.as_ref().map(|ledger| ledger.character)
+    }
+
     pub(super) fn credentials_for_streams(&self, terms: Terms) -> (Credentials, Arc<Deal>) {
         let (mut deals, deal) = (self.deals.lock(), Arc::new(Deal { terms, ..Deal::default() }));
         let options = CredentialOptions::new().tag(&deals.len().to_string());
         deals.push(deal.clone());
-        (self.issuer.issue(&options, &mut rng()).expect("the tag is short"), deal)
+        (self.issue(&options), deal)
     }
 
     /// One future for each of its processes.
@@ -108,6 +128,7 @@ impl Payee {
         let stage = &*life.stage;
         let room = if self.kind == Kind::Charging { 0 } else { u64::MAX };
         let config = Config::new().receive_max(room).rate_floor(RateFloor::Any);
+        self.ledger.iter().filter(|_| life.is_restart).for_each(|ledger| ledger.on_restart(stage));
         // The connector's process starts at the same moment.
         stage.sleep(Duration::from_millis(10)).await;
         let client = match select(pin!(access.join(&life, &config)), stage.payers_done.wait()).await
@@ -154,7 +175,8 @@ impl Payee {
         if self.kind == Kind::Stateless {
             builder = builder.stateless();
         }
-        if self.ledger.is_some() {
+        if let Some(ledger) = &self.ledger {
+            builder = self.with_lookups(builder, ledger.id(), life);
             let (payee, stage, seen) = (self.clone(), life.stage.clone(), AtomicU64::new(0));
             builder = builder.should_fulfill(move |ticket| {
                 if seen.fetch_add(1, Relaxed) + 1 == tickets {
@@ -169,6 +191,29 @@ impl Payee {
             });
         }
         builder.listen().expect("the link is open, and has no other server")
+    }
+
+    /// Has the ledger say how much room an invoice has, and what became of packets in doubt.
+    fn with_lookups(
+        self: &Arc<Self>,
+        builder: ServerBuilder,
+        books: BooksId,
+        life: &Life,
+    ) -> ServerBuilder {
+        let payee = self.clone();
+        let builder = builder.room(move |query| {
+            let room = payee.ledger.as_ref().map(|it| it.room(query.tag().unwrap_or_default()));
+            ready(room.ok_or("it keeps no books"))
+        });
+        let (payee, life) = (self.clone(), life.clone());
+        builder.answer_doubts(books, move |questions| {
+            life.aim_kill();
+            let (payee, stage) = (payee.clone(), life.stage.clone());
+            async move {
+                let ledger = payee.ledger.as_ref().ok_or("it keeps no books")?;
+                ledger.answer(&stage, &payee.access.token, &questions).await
+            }
+        })
     }
 
     async fn accept(&self, life: &Life, server: &Server) {

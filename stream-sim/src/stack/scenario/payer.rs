@@ -62,6 +62,7 @@ impl fmt::Debug for Errand {
             .field("expiry", &config.get_packet_expiry())
             .field("stall", &config.get_stall_timeout())
             .field("max_in_flight", &config.get_max_in_flight())
+            .field("trusts", &config.get_trust_receiver())
             .field("padding", &config.get_padding())
             .finish()
     }

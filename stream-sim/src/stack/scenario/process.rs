@@ -35,6 +35,18 @@ pub(super) struct Life {
     pub(super) stage: Arc<Stage>,
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) is_restart: bool,
+    host: Host,
+    role: Role,
+}
+
+impl Life {
+    /// Now and then has the process killed within its next few steps, for a moment that a kill at a
+    /// random step would seldom hit.
+    pub(super) fn aim_kill(&self) {
+        let steps = self.stage.world.roll(|dice| dice.chance(30).then(|| dice.within(1..=30)));
+        let may_kill = self.role.kill_odds(self.stage.climate).is_some() && !self.stage.is_calm();
+        steps.filter(|_| may_kill).into_iter().for_each(|steps| self.host.kill_after(steps));
+    }
 }
 
 pub(super) struct Process {
@@ -56,7 +68,8 @@ impl Process {
         let (stage, mut is_restart) = (&self.stage, false);
         loop {
             self.plan_kill();
-            let life = Life { stage: stage.clone(), runtime: self.host.runtime(), is_restart };
+            let (runtime, host, role) = (self.host.runtime(), self.host.clone(), self.role);
+            let life = Life { stage: stage.clone(), runtime, is_restart, host, role };
             let (program, host) = (program(life), self.host.clone());
             let running = self.host.spawn(async move {
                 let ending = program.await;
@@ -86,11 +99,7 @@ impl Process {
     }
 
     fn plan_kill(&self) {
-        let (percent, most_steps) = match (self.stage.climate, self.role) {
-            (Climate::Rough, Role::Connector) => (15, 2000),
-            (Climate::Rough, _) | (Climate::Gentle, Role::Payer) => (30, 500),
-            _ => return,
-        };
+        let Some((percent, most_steps)) = self.role.kill_odds(self.stage.climate) else { return };
         let steps = self.stage.world.roll(|dice| {
             dice.chance(percent)
                 .then(|| dice.scaled(most_steps / 50..=most_steps) - dice.within(0..=9))
@@ -112,6 +121,15 @@ impl Process {
 }
 
 impl Role {
+    /// The chance in percent that a run is killed, and the most steps that it then takes.
+    fn kill_odds(self, climate: Climate) -> Option<(u64, u64)> {
+        match (climate, self) {
+            (Climate::Rough, Self::Connector) => Some((15, 2000)),
+            (Climate::Rough, _) | (Climate::Gentle, Self::Payer) => Some((30, 500)),
+            _ => None,
+        }
+    }
+
     fn kill(self) -> Incident {
         match self {
             Self::Connector => Incident::ConnectorKilled,

@@ -6,6 +6,7 @@ use ilp_stream_io::{Asset, Config, Ratio};
 
 use super::{
     access::Access,
+    ledger::Character,
     payee::Payee,
     payer::{Errand, Payer},
     stage::{self, Climate, OPENING_TIME, Stage},
@@ -43,9 +44,9 @@ impl Script {
         }
         let mut connector_faults = Vec::new();
         for fault in stage::connector_faults() {
-            // Few packets can meet a refusal: those that are paid, for a payer on HTTP/2.
-            let (chance, shares) =
-                if fault == Fault::RefuseAfterForwarding { (75, 10..=50) } else { (25, 1..=30) };
+            // A refusal needs a paid packet on HTTP/2, and a delay matters most beside a kill.
+            let needs_luck = matches!(fault, Fault::RefuseAfterForwarding | Fault::Delay);
+            let (chance, shares) = if needs_luck { (60, 10..=50) } else { (25, 1..=30) };
             if climate == Climate::Rough && dice.chance(chance) {
                 connector_faults.push((fault, Ratio::percent(dice.scaled(shares))));
             }
@@ -85,8 +86,9 @@ impl Script {
         let account = connector.account_of(&access.token);
         note!("{access:?} at {} pays {} at the rate {rate}", account.address(), payee.access.host);
         let floor = rate.times(Ratio::percent(98)).expect("the rates are small");
+        let trusts = dice.chance(60) && payee.character() != Some(Character::Denying);
         Errand {
-            config: draw_config(dice, self.stage.climate, is_bulky),
+            config: draw_config(dice, self.stage.climate, is_bulky).trust_receiver(trusts),
             // No account has this token, so it stands for the connector's own asset.
             packet: connector.rate_between("", &access.token).mul_floor(max_packet),
             access,

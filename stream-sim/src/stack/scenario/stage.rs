@@ -8,7 +8,8 @@ use futures_util::{
     future::{Either, Shared, select},
 };
 use ilp_stream_io::{
-    Address, Condition, Config, Doubt, Error, Ratio, Runtime, Settlement, StreamError, Totals,
+    Address, Condition, Config, Doubt, Error, Ratio, Runtime, Settlement, StreamError, Timestamp,
+    Totals,
 };
 use parking_lot::Mutex;
 
@@ -28,10 +29,11 @@ const PAUSES: Duration = Duration::from_secs(35);
 /// Fifty times what the largest job needs.
 const MAX_PACKETS: usize = 2000;
 
-const CONNECTOR_FAULTS: [(Fault, &str); 7] = [
+const CONNECTOR_FAULTS: [(Fault, &str); 8] = [
     (Fault::Reject, "connector: rejected with T00"),
     (Fault::Drop, "connector: dropped a Prepare"),
     (Fault::LoseFulfill, "connector: withheld a Fulfill"),
+    (Fault::Delay, "connector: held a Prepare up"),
     (Fault::Skim, "connector: skimmed"),
     (Fault::ErrorAfterForwarding, "connector: gave an error after forwarding"),
     (Fault::RefuseAfterForwarding, "proxy: refused a stream after forwarding"),
@@ -58,6 +60,16 @@ incidents! {
     HookDeferred "hook: deferred",
     HookLate "hook: slower than a close",
     Replay "hook: met a packet that its twin had booked",
+    Barred "hook: met a late packet that was barred",
+    OverInvoice "hook: met a packet that its invoice had no room for",
+    SaidArrived "books: said that a doubt had arrived",
+    SaidBarred "books: barred a doubt",
+    SaidUnknown "books: could not vouch for a doubt",
+    Lied "books: lied about a doubt",
+    BooksLost "books: lost in a restart",
+    KilledInQuery "host: receiver killed during a doubt query",
+    SpspQuery "payment: got fresh credentials over SPSP",
+    Unprobed "payment: skipped its probes",
     JournalFailed "journal: a write failed",
     JournalHung "journal: a write hung",
     RecordsLeftOpen "journal: an attempt began with open records",
@@ -105,6 +117,14 @@ pub(super) struct Statement {
     pub(super) delivered: u64,
 }
 
+/// A Prepare as it left its sender.
+#[derive(Clone)]
+pub(super) struct Sent {
+    pub(super) token: Arc<str>,
+    pub(super) destination: Address,
+    pub(super) amount: u64,
+}
+
 pub(super) struct Stage {
     pub(super) world: World,
     /// It has no links. The connector's process shares its books and its faults.
@@ -116,6 +136,12 @@ pub(super) struct Stage {
     calm_at: Duration,
     /// The Prepares that a link has said were rejected or not sent.
     unpaid: Mutex<Vec<Condition>>,
+    /// Every Prepare with an amount that a client has sent.
+    prepares: Mutex<BTreeMap<Condition, Sent>>,
+    /// What receivers have said had arrived of packets in doubt, truly or not.
+    claims: Mutex<BTreeMap<Condition, u64>>,
+    /// For each address that SPSP gave out, the one under which its job is audited.
+    aliases: Mutex<BTreeMap<Address, Address>>,
     incidents: Mutex<[u64; INCIDENTS.len()]>,
     endings: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -141,6 +167,9 @@ impl Stage {
             runtime: world.runtime(),
             calm_at,
             unpaid: Mutex::default(),
+            prepares: Mutex::default(),
+            claims: Mutex::default(),
+            aliases: Mutex::default(),
             incidents: Mutex::new([0; INCIDENTS.len()]),
             endings: Mutex::default(),
         }
@@ -152,6 +181,10 @@ impl Stage {
 
     pub(super) async fn sleep_until(&self, elapsed: Duration) {
         self.sleep(elapsed.saturating_sub(self.world.elapsed())).await;
+    }
+
+    pub(super) fn timestamp(&self) -> Timestamp {
+        self.runtime.timestamp()
     }
 
     pub(super) fn is_calm(&self) -> bool {
@@ -201,8 +234,43 @@ impl Stage {
 
     pub(super) fn transfers_to(&self, destination: &Address) -> Vec<Transfer> {
         let mut transfers = self.connector.transfers();
-        transfers.retain(|transfer| transfer.destination == *destination);
+        transfers.retain(|transfer| self.stands_for(&transfer.destination, destination));
         transfers
+    }
+
+    /// From now on, what is paid to `fresh` counts as paid to `destination`.
+    pub(super) fn alias(&self, fresh: Address, destination: Address) {
+        self.aliases.lock().insert(fresh, destination);
+    }
+
+    fn stands_for(&self, address: &Address, destination: &Address) -> bool {
+        self.aliases.lock().get(address).unwrap_or(address) == destination
+    }
+
+    pub(super) fn note_sent(&self, condition: Condition, sent: Sent) {
+        self.prepares.lock().insert(condition, sent);
+    }
+
+    pub(super) fn sent(&self, condition: Condition) -> Option<Sent> {
+        self.prepares.lock().get(&condition).cloned()
+    }
+
+    pub(super) fn note_claim(&self, condition: Condition, arrived: u64) {
+        self.claims.lock().insert(condition, arrived);
+    }
+
+    /// What the receiver at `destination` has said had arrived, and the connector has not paid. A
+    /// sender believes it, at the receiver's own cost.
+    pub(super) fn false_claims(&self, destination: &Address) -> Statement {
+        let mut sum = Statement::default();
+        for (&condition, &arrived) in self.claims.lock().iter() {
+            let sent =
+                self.sent(condition).filter(|it| self.stands_for(&it.destination, destination));
+            if let (Some(sent), None) = (sent, self.connector.transfer(condition)) {
+                (sum.sent, sum.delivered) = (sum.sent + sent.amount, sum.delivered + arrived);
+            }
+        }
+        sum
     }
 
     pub(super) fn statement(&self, destination: &Address) -> Statement {
@@ -225,9 +293,12 @@ impl Stage {
     pub(super) fn audit_totals(&self, destination: &Address, totals: Totals, budget: u64) {
         let (books, open) = (self.statement(destination), totals.in_flight + totals.in_doubt);
         check!(self, totals.sent + open <= budget, "rule 1: {totals:?} are over {budget}");
-        check!(self, totals.sent <= books.sent, "rule 2: {totals:?} against {books:?}");
+        let claimed = self.false_claims(destination);
+        let is_proven = totals.sent <= books.sent + claimed.sent;
+        check!(self, is_proven, "rule 2: {totals:?} against {books:?} and {claimed:?}");
         check!(self, books.sent <= totals.sent + open, "rule 3: {totals:?} against {books:?}");
-        let is_exact = totals.assumed == 0 && (open > 0 || totals.delivered == books.delivered);
+        let stated = books.delivered..=books.delivered + claimed.delivered;
+        let is_exact = totals.assumed == 0 && (open > 0 || stated.contains(&totals.delivered));
         check!(self, is_exact, "rule 9: {totals:?} against {books:?}");
     }
 
@@ -241,7 +312,7 @@ impl Stage {
         }
     }
 
-    /// Notes a link's word that the packet with `condition` has not been paid, and never will be.
+    /// Notes the word of a link or of honest books that the packet with `condition` has not been paid, and never will be.
     pub(super) fn hold_unpaid(&self, condition: Condition) {
         self.unpaid.lock().push(condition);
     }
@@ -249,7 +320,11 @@ impl Stage {
     pub(super) fn audit_unpaid(&self) {
         for Transfer { condition, sent, .. } in self.connector.transfers() {
             let is_denied = self.unpaid.lock().contains(&condition);
-            check!(self, !is_denied, "rule 3: {sent} was paid, and its link said otherwise");
+            check!(
+                self,
+                !is_denied,
+                "rule 3: {sent} was paid, and its link or its receiver said otherwise"
+            );
         }
     }
 

@@ -4,17 +4,20 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use ilp_stream_io::{
-    Client, Credentials, Error, Goal, Order, Payment, StreamError, Totals, runtime::BoxFuture,
+    Client, Credentials, Decline, Error, Goal, Order, Payment, StreamError, Totals,
+    runtime::BoxFuture,
 };
 
 use super::{
+    ledger::tolerance,
     payer::{Errand, Job},
+    pointer,
     process::Life,
     stage::{Incident, Stage, Statement},
 };
@@ -35,6 +38,12 @@ pub(super) struct Wallet {
     pub(super) credentials: Credentials,
     pub(super) goal: Goal,
     quotes_first: bool,
+    pub(super) skips_probes: bool,
+    uses_spsp: bool,
+    /// The tag of the invoice that it pays, if it pays one.
+    invoice: Option<String>,
+    /// Whether the invoice was too full to go on, with packets that were booked and never paid.
+    was_turned_away: AtomicBool,
     whim: Option<Whim>,
     attempts: AtomicU64,
 }
@@ -47,11 +56,25 @@ impl Wallet {
     pub(super) fn new(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Self> {
         let (amount, after) = (errand.draw_amount(dice, 40), dice.scaled(1..=10));
         let delivery = errand.rate.mul_floor(amount);
+        let (payee, goal) =
+            (&errand.payee, dice.pick(&[Goal::Send(amount), Goal::Deliver(delivery)]));
+        let credentials = payee.credentials_for_payments()?;
+        let ledger =
+            payee.ledger.as_ref().filter(|_| goal == Goal::Deliver(delivery) && dice.chance(50));
+        let invoice = ledger.map(|ledger| {
+            let tag = payee.tag_of(&credentials);
+            ledger.create_invoice(&tag, delivery);
+            tag
+        });
         Some(Self {
             errand: errand.clone(),
-            credentials: errand.payee.credentials_for_payments()?,
-            goal: dice.pick(&[Goal::Send(amount), Goal::Deliver(delivery)]),
+            credentials,
+            goal,
             quotes_first: dice.chance(25),
+            skips_probes: dice.chance(25),
+            uses_spsp: dice.chance(40),
+            invoice,
+            was_turned_away: AtomicBool::new(false),
             whim: dice.chance(20).then(|| dice.pick(&[Whim::Cancel(after), Whim::Drop(after)])),
             attempts: AtomicU64::new(0),
         })
@@ -67,16 +90,23 @@ impl Wallet {
             let (attempt, left) = (stage.begin_attempt(), self.left(stage));
             let whim = self.whim.filter(|_| self.attempts.load(Relaxed) == 0);
             self.attempts.fetch_add(1, Relaxed);
-            let Some(result) = self.attempt(stage, client, whim).await else {
+            let Some(result) = self.attempt(life, client, whim).await else {
                 stage.outwait_packets(&self.errand.config).await;
                 continue;
             };
             stage.count_ending(result.as_ref().err());
             match result {
-                Ok(()) => check!(stage, self.left(stage) == 0, "rule 7: it is complete and short"),
+                Ok(()) => {
+                    check!(stage, self.unclaimed(stage) == 0, "rule 7: it is complete and short")
+                }
+                Err(error) if self.is_turned_away(stage, &error) => return,
                 Err(error) if self.is_dust(left) && is_refusal(&error) => return,
                 Err(error) if whim.is_some() && is_cancelled(&error) => {}
                 Err(error) => stage.fail_attempt(attempt, "a payment", &error).await,
+            }
+            // A packet that the receiver has claimed may still be on its way into the books.
+            if stage.false_claims(self.credentials.address()).sent > 0 {
+                stage.outwait_packets(&self.errand.config).await;
             }
         }
     }
@@ -84,21 +114,26 @@ impl Wallet {
     /// `None` means that the payment was dropped.
     async fn attempt(
         &self,
-        stage: &Stage,
+        life: &Life,
         client: &Client,
         whim: Option<Whim>,
     ) -> Option<Result<(), Error>> {
+        let stage = &*life.stage;
+        let credentials = match self.find_payee(life).await {
+            Ok(credentials) => credentials,
+            Err(error) => return Some(Err(error)),
+        };
         let Statement { sent, delivered } = stage.statement(self.credentials.address());
         note!("pays {:?}, having sent {sent} and delivered {delivered}", self.goal);
         let mut order = Order::from(self.goal).resume(Totals::new(sent, delivered, 0));
         if self.quotes_first {
-            let quote = client.quote(&self.credentials, order);
+            let quote = client.quote(&credentials, order);
             match stage.within(self.longest_silence(), "a quote", quote).await {
                 Ok(quote) => order = quote.into(),
                 Err(error) => return Some(Err(error)),
             }
         }
-        let payment = client.pay(&self.credentials, order);
+        let payment = client.pay(&credentials, self.hasten(stage, order));
         self.watch(stage, &payment, whim).await?;
         let result = payment.finished().await.map(drop);
         let totals = payment.totals();
@@ -110,6 +145,36 @@ impl Wallet {
             self.settle(stage, &payment).await;
         }
         Some(result)
+    }
+
+    pub(super) async fn find_payee(&self, life: &Life) -> Result<Credentials, Error> {
+        match self.uses_spsp {
+            true => pointer::fetch(life, &self.errand.payee, &self.credentials).await,
+            false => Ok(self.credentials.clone()),
+        }
+    }
+
+    pub(super) fn hasten(&self, stage: &Stage, order: Order) -> Order {
+        if !self.skips_probes {
+            return order;
+        }
+        stage.count(Incident::Unprobed);
+        order.no_probe()
+    }
+
+    /// Whether `error` comes of an invoice that counts packets which the connector never paid.
+    pub(super) fn is_turned_away(&self, stage: &Stage, error: &Error) -> bool {
+        let (Some(tag), Some(ledger)) = (&self.invoice, &self.errand.payee.ledger) else {
+            return false;
+        };
+        let is_full = error.stream_error().is_some_and(|error| {
+            error.decline() == Some(Decline::Paid)
+                || matches!(error, StreamError::ReceiverLimit { .. })
+        });
+        let is_overbooked =
+            ledger.received(tag) > stage.statement(self.credentials.address()).delivered;
+        self.was_turned_away.fetch_or(is_full && is_overbooked, Relaxed);
+        is_full && is_overbooked
     }
 
     /// Follows the payment to its end, or gives `None` if it is to be dropped.
@@ -179,6 +244,13 @@ impl Wallet {
         }
     }
 
+    /// What is left, less what the receiver has cheated itself of.
+    pub(super) fn unclaimed(&self, stage: &Stage) -> u64 {
+        let claimed = stage.false_claims(self.credentials.address());
+        let claimed = if let Goal::Send(_) = self.goal { claimed.sent } else { claimed.delivered };
+        self.left(stage).saturating_sub(claimed)
+    }
+
     pub(super) fn is_dust(&self, left: u64) -> bool {
         let rate = self.errand.rate;
         let other_end = match self.goal {
@@ -195,9 +267,15 @@ impl Job for Wallet {
     }
 
     fn audit(&self, stage: &Stage) {
-        let (destination, left) = (self.credentials.address(), self.left(stage));
+        let (destination, left) = (self.credentials.address(), self.unclaimed(stage));
         stage.audit_books(destination, self.budget(), self.errand.floor);
-        check!(stage, self.is_dust(left), "delivery: {left} of {:?} is unpaid", self.goal);
+        let is_done = self.is_dust(left) || self.was_turned_away.load(Relaxed);
+        check!(stage, is_done, "delivery: {left} of {:?} is unpaid", self.goal);
+        if let (Goal::Deliver(amount), Some(_)) = (self.goal, &self.invoice) {
+            let delivered = stage.statement(destination).delivered;
+            let fits = delivered <= amount + tolerance(amount);
+            check!(stage, fits, "rule 5: {delivered} was paid to an invoice for {amount}");
+        }
         // A skimmed probe makes the path look worse than it is.
         if let (Goal::Deliver(amount), 0) = (self.goal, stage.connector.strikes_of(Fault::Skim)) {
             let delivered = stage.statement(destination).delivered;
@@ -210,8 +288,9 @@ impl Job for Wallet {
 /// It leaves out the credentials, which differ from run to run.
 impl fmt::Debug for Wallet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { errand, goal, quotes_first, whim, .. } = self;
-        write!(f, "{errand:?} is to {goal:?}; quotes first: {quotes_first}; whim: {whim:?}")
+        let Self { errand, goal, quotes_first, skips_probes, uses_spsp, invoice, whim, .. } = self;
+        write!(f, "{errand:?} is to {goal:?}; quotes first: {quotes_first}; whim: {whim:?}; ")?;
+        write!(f, "skips probes: {skips_probes}; SPSP: {uses_spsp}; invoice: {invoice:?}")
     }
 }
 

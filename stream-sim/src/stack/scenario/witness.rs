@@ -10,7 +10,7 @@ use ilp_stream_io::{
 
 use super::{
     access::Transport,
-    stage::{Climate, Incident, Stage},
+    stage::{Climate, Incident, Sent, Stage},
 };
 use crate::record::is_replay;
 
@@ -23,11 +23,16 @@ pub(super) struct Witness<L> {
     pub(super) link: L,
     pub(super) stage: Arc<Stage>,
     pub(super) transport: Transport,
+    pub(super) token: Arc<str>,
 }
 
 impl<L: Link> Link for Witness<L> {
     async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
         let (stage, condition, amount) = (&self.stage, prepare.condition, prepare.amount);
+        if amount > 0 {
+            let (token, destination) = (self.token.clone(), prepare.destination.clone());
+            stage.note_sent(condition, Sent { token, destination, amount });
+        }
         let result = self.link.send(prepare).await;
         match &result {
             Ok(Reply::Fulfill(fulfill)) => {
