@@ -27,7 +27,8 @@ impl Event {
 }
 
 /// The place of an [`Event`] in one ledger's feed. Store it as text, whose form means nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Later events have greater cursors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     /// A row of the `events` table, which stands for all the packets of a commit.
     pub(crate) position: i64,

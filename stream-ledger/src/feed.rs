@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use crate::{Cursor, Error, Event, Ledger};
 
 /// How often a feed that has caught up looks for more.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Every event of a ledger, once and in order, from [`Ledger::feed`].
 ///
@@ -25,6 +25,19 @@ impl Ledger {
     /// Follows what happens, from the ledger's first event on.
     pub fn feed(&self) -> Feed {
         Feed { ledger: self.clone(), tag: None, read_to: None, ready: VecDeque::new() }
+    }
+
+    /// The cursor of the latest event, if there has been one. A feed that goes on
+    /// [`after`](Feed::after) it leaves the past out.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read.
+    pub async fn latest_cursor(&self) -> Result<Option<Cursor>, Error> {
+        let mut lease = self.lease().await?;
+        let latest = lease.store.latest_cursor().await?;
+        lease.release();
+        Ok(latest)
     }
 }
 

@@ -112,13 +112,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        let mut lease = self.lease().await?;
-        let mut found = lease.store.invoice(tag).await?;
-        lease.release();
-        if let Some(invoice) = &mut found {
-            invoice.review(now());
-        }
-        Ok(found)
+        Ok(self.tag_state(tag).await?.invoice)
     }
 
     /// Marks bookings void, once you know that they were never paid. Gives the conditions of those

@@ -86,7 +86,7 @@ pub struct Total {
 }
 
 /// Names one commit, so that a void never touches another commit's booking of a condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BatchId(pub(crate) i64);
 
 /// Names a booking: by its condition, and perhaps by the commit that made it.

@@ -10,7 +10,7 @@ use ilp_stream_ledger::{Bookkeeper, Outcome};
 use ilp_stream_tokio::{Asset, Limit, Server};
 
 /// What can become of a packet with money that passed STREAM's own checks.
-const OUTCOMES: [(Outcome, &str); 8] = [
+const OUTCOMES: [(Outcome, &str); 9] = [
     (Outcome::Fulfilled, "fulfilled"),
     (Outcome::Unconfirmed, "unconfirmed"),
     (Outcome::Void, "void"),
@@ -19,6 +19,7 @@ const OUTCOMES: [(Outcome, &str); 8] = [
     (Outcome::Busy, "busy"),
     (Outcome::Unavailable, "unavailable"),
     (Outcome::Declined, "declined"),
+    (Outcome::Deferred, "deferred"),
 ];
 
 const BUCKETS: [f64; 13] =

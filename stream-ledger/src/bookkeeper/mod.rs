@@ -1,5 +1,6 @@
 //! The `should_fulfill` hook: commit, then fulfil, then record a Fulfill that never left.
 
+mod queries;
 mod queue;
 mod writer;
 
@@ -10,7 +11,11 @@ use std::{
     time::Instant,
 };
 
-use ilp_stream_tokio::{Asset, Room, ServerBuilder, Ticket};
+use ilp_stream_tokio::{
+    Asset, Decline, Room, ServerBuilder, Ticket,
+    doubt_query::{Answer, BooksId, Question},
+};
+use queries::{Queries, Query};
 use queue::{Booking, MAX_OPEN_BOOKINGS, NotBooked, Request, Shared};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -21,6 +26,7 @@ use writer::Writer;
 use crate::{
     BookingId, Error, Ledger,
     books::{Admission, Entry},
+    invoice::TagState,
 };
 
 /// Sets up a [`Bookkeeper`].
@@ -57,11 +63,20 @@ impl BookkeeperBuilder {
     /// If the ledger cannot be opened for writing.
     pub async fn start(self) -> Result<Bookkeeper, Error> {
         let Self { ledger, max_batch, admission } = self;
-        let (store, shared) = (ledger.connect().await?, Shared::new());
+        let (mut store, shared) = (ledger.connect().await?, Shared::new());
+        let (books, (queries, asked)) = (store.books_id().await?, Queries::channel());
         let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
-        let writer = Writer::new(store, shared.clone(), inbox, max_batch, admission);
+        let writer = Writer::new(store, shared.clone(), inbox, asked, max_batch, admission);
         let task = Mutex::new(Some(tokio::spawn(writer.run())));
-        Ok(Bookkeeper(Arc::new(Inner { ledger, admission, requests, shared, task })))
+        Ok(Bookkeeper(Arc::new(Inner {
+            ledger,
+            admission,
+            books,
+            requests,
+            queries,
+            shared,
+            task,
+        })))
     }
 }
 
@@ -75,7 +90,7 @@ pub enum Outcome {
     Unconfirmed,
     /// Its Fulfill never left, so its booking is marked void.
     Void,
-    /// Its condition is in the books already.
+    /// A packet with its condition stands in the books already.
     Replay,
     /// Its deadline passed while it waited for a commit.
     Lapsed,
@@ -85,6 +100,9 @@ pub enum Outcome {
     Unavailable,
     /// Its invoice could not take it, or it needed one and had none.
     Declined,
+    /// It is a copy of a void packet, or a doubt query has barred it, or its invoice is filled by a
+    /// booking that another receiver may be about to void. Its sender tries again.
+    Deferred,
 }
 
 impl Outcome {
@@ -105,6 +123,8 @@ pub struct Bookkeeper(Arc<Inner>);
 struct Inner {
     ledger: Ledger,
     admission: Admission,
+    books: BooksId,
+    queries: mpsc::Sender<Query>,
     /// The writer ends when this is dropped and it has stored every void.
     requests: mpsc::Sender<Request>,
     shared: Arc<Shared>,
@@ -114,8 +134,9 @@ struct Inner {
 type Call = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 impl Bookkeeper {
-    /// Has a server book each packet, and tell senders the room of their invoices. That takes the
-    /// server's one hook and its one lookup, so with another of either it does not listen.
+    /// Has a server book each packet, tell senders the room of their invoices, and answer their
+    /// doubt queries. That takes the server's one hook and its one lookup, so with another of
+    /// either it does not listen.
     ///
     /// Nor does it listen on a PostgreSQL ledger without a [secret](ServerBuilder::secret), since
     /// the receivers that share the ledger could not take each other's payers.
@@ -136,23 +157,62 @@ impl Bookkeeper {
             );
         }
         let this = self.clone();
-        server.should_fulfill(hook).room(move |query| {
+        self.answer_doubts(server).should_fulfill(hook).room(move |query| {
             let this = this.clone();
             async move { this.room(query.tag(), query.asset()).await }
         })
     }
 
-    /// What `tag` still takes from a link in `asset`.
+    /// Has a server answer doubt queries from these books, as [`attach`](Self::attach) does. Its
+    /// hook must accept no packet but through [`book`](Self::book).
+    pub fn answer_doubts(&self, server: ServerBuilder) -> ServerBuilder {
+        let this = self.clone();
+        server.answer_doubts(self.0.books, move |questions| {
+            let this = this.clone();
+            async move { this.answer(questions).await }
+        })
+    }
+
+    /// The id under which these books vouch for packets, as it was at the start.
+    pub fn books_id(&self) -> BooksId {
+        self.0.books
+    }
+
+    /// Says what became of each packet. One that is absent is barred durably before that is said.
+    /// Cancel safe.
     ///
     /// # Errors
     ///
-    /// If the ledger cannot be read.
+    /// If the ledger cannot be written, too many queries wait, or this receiver has yet to fulfil or
+    /// void one of the packets. Ask again.
+    pub async fn answer(&self, questions: Vec<Question>) -> Result<Vec<Answer>, Error> {
+        let unavailable = || Error::failed("the ledger cannot take a doubt query now");
+        if !self.0.shared.is_reachable.load(Relaxed) {
+            return Err(unavailable());
+        }
+        let (reply, answers) = oneshot::channel();
+        self.0.queries.try_send(Query { questions, reply }).map_err(|_| unavailable())?;
+        answers.await.map_err(|_| unavailable())?
+    }
+
+    /// What `tag` still takes from a link in `asset`. A new tag takes nothing if it is what a
+    /// mistyped path makes of an invoice's, as `Order-0` is of `order-0`, and `no` of `no#12`.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read, or a void that may give the invoice room has yet to be stored.
     pub async fn room(&self, tag: Option<&str>, asset: &Asset) -> Result<Room, Error> {
-        let invoice = match tag {
-            Some(tag) => self.0.ledger.invoice(tag).await?,
-            None => None,
+        let has_voids = self.pending_voids() > 0;
+        let TagState { invoice, unconfirmed, is_mistyped } = match tag {
+            Some(tag) => self.0.ledger.tag_state(tag).await?,
+            None => TagState::default(),
         };
-        Ok(invoice.map_or(self.0.admission.room_without_invoice(), |invoice| invoice.room(asset)))
+        match invoice {
+            Some(it) if it.received > 0 && has_voids => Err(Error::failed("a void is pending")),
+            Some(invoice) => Ok(invoice.room_without(unconfirmed, asset)),
+            None if is_mistyped => Ok(Room::closed(Decline::Unknown)),
+            None => Ok(self.0.admission.room_without_invoice()),
+        }
     }
 
     /// A hook for `should_fulfill` that does nothing but [`book`](Self::book).
@@ -180,6 +240,7 @@ impl Bookkeeper {
                 ticket.limit_to(room);
                 return Outcome::Declined;
             }
+            Err(NotBooked::Deferred) => return Outcome::Deferred,
             Err(NotBooked::Lapsed) => return Outcome::Lapsed,
             Err(NotBooked::TooLate) => return Outcome::Void,
             Err(NotBooked::Busy) => return Outcome::Busy,

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use crate::{
     BookingId,
     books::{Entry, ReceiptTotals},
+    records::BatchId,
 };
 
 /// The most packets that wait for a commit, for their Fulfill to leave, or for their void.
@@ -58,8 +59,10 @@ impl Shared {
 }
 
 /// Why a packet must not be fulfilled.
+#[derive(Clone, Copy)]
 pub(super) enum NotBooked {
     Replay,
+    Deferred,
     Declined(Room),
     /// Its deadline passed before its commit began.
     Lapsed,
@@ -110,9 +113,18 @@ impl Waiter {
         totals: ReceiptTotals,
         room: Option<Room>,
         shared: Arc<Shared>,
+        _batch: Arc<BatchId>,
     ) {
         let permit = Some(self.permit);
-        drop(self.reply.send(Ok(Booking { totals, room, is_void: true, id, permit, shared })));
+        drop(self.reply.send(Ok(Booking {
+            totals,
+            room,
+            is_void: true,
+            id,
+            permit,
+            shared,
+            _batch,
+        })));
     }
 }
 
@@ -127,6 +139,8 @@ pub(super) struct Booking {
     id: BookingId,
     permit: Option<OwnedSemaphorePermit>,
     shared: Arc<Shared>,
+    /// While it is held, no doubt query is told that this packet has arrived.
+    _batch: Arc<BatchId>,
 }
 
 impl Drop for Booking {

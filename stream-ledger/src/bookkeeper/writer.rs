@@ -11,7 +11,7 @@
 //! since an operator's own constraints may refuse nothing but the rehearsal.
 
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
@@ -22,7 +22,10 @@ use tokio::{
     time::{sleep, sleep_until},
 };
 
-use super::queue::{NotBooked, Request, Shared, Waiter};
+use super::{
+    queries::Queries,
+    queue::{NotBooked, Request, Shared, Waiter},
+};
 use crate::{
     BookingId, Error, ErrorKind,
     books::{Admission, Batch, Decision, Entry},
@@ -43,6 +46,7 @@ pub(super) struct Writer {
     store: Store,
     shared: Arc<Shared>,
     inbox: mpsc::Receiver<Request>,
+    queries: Queries,
     max_batch: usize,
     admission: Admission,
     next_test: Instant,
@@ -59,6 +63,7 @@ impl Writer {
         store: Store,
         shared: Arc<Shared>,
         inbox: mpsc::Receiver<Request>,
+        queries: Queries,
         max_batch: usize,
         admission: Admission,
     ) -> Self {
@@ -67,6 +72,7 @@ impl Writer {
             store,
             shared,
             inbox,
+            queries,
             max_batch,
             admission,
             next_test: now + TEST_INTERVAL,
@@ -96,16 +102,20 @@ impl Writer {
             return self.rehearse().await;
         }
         if self.next_expiry <= now {
-            let expired = self.store.expire_invoices().await;
-            self.next_expiry = Instant::now() + EXPIRY_INTERVAL;
-            return expired;
+            let has_more = self.store.expire_invoices().await;
+            // Packets still get a turn between two pages.
+            let pause = if matches!(has_more, Ok(true)) { Duration::ZERO } else { EXPIRY_INTERVAL };
+            self.next_expiry = Instant::now() + pause;
+            has_more?;
         }
-        let mut requests = Vec::new();
+        let (mut requests, mut queries) = (Vec::new(), Vec::new());
         tokio::select! {
             _ = self.inbox.recv_many(&mut requests, self.max_batch) => {}
+            () = self.queries.next(&mut queries) => {}
             () = self.shared.void_added.notified() => {}
             () = sleep_until(self.next_test.min(self.next_expiry).into()) => {}
         }
+        self.queries.answer(queries, &mut self.store, &self.shared).await?;
         self.book(requests).await
     }
 
@@ -132,7 +142,7 @@ impl Writer {
     }
 
     async fn book(&mut self, requests: Vec<Request>) -> Result<(), Error> {
-        let (entries, waiters) = screen(requests);
+        let Screened { entries, waiters, copies } = screen(requests);
         if entries.is_empty() {
             return Ok(());
         }
@@ -155,6 +165,7 @@ impl Writer {
                         _ => waiter.refuse(NotBooked::Unavailable),
                     }
                 }
+                copies.into_iter().for_each(|(_, copy)| copy.refuse(NotBooked::Unavailable));
                 return Err(error);
             }
         };
@@ -162,21 +173,48 @@ impl Writer {
         if decisions.iter().any(|decision| matches!(decision, Decision::Booked(..))) {
             self.on_booking_worked();
         }
+        // A batch with a late packet is left unconfirmed, until its void sees to that.
         let now = Instant::now();
-        for ((waiter, id), decision) in waiters.into_iter().zip(ids).zip(decisions) {
-            match decision {
+        if waiters.iter().all(|waiter| now < waiter.deadline)
+            && decisions.iter().any(|decision| matches!(decision, Decision::Booked(_, Some(_))))
+            && let Err(error) = self.store.confirm(id).await
+        {
+            tracing::debug!(%error, "a batch stays unconfirmed until that runs out");
+        }
+        self.hand_out(id, waiters.into_iter().zip(ids).zip(decisions), copies);
+        Ok(())
+    }
+
+    /// Tells each packet its fate. A copy is a replay only of a packet that stands.
+    fn hand_out(
+        &mut self,
+        batch: BatchId,
+        decided: impl ExactSizeIterator<Item = ((Waiter, BookingId), Decision)>,
+        copies: Vec<(usize, Waiter)>,
+    ) {
+        let (now, batch) = (Instant::now(), self.queries.watch(batch));
+        let mut for_copies = Vec::with_capacity(decided.len());
+        for ((waiter, id), decision) in decided {
+            let why = match decision {
                 // Its sender may be trying again already, and must not find the invoice paid by it.
                 Decision::Booked(..) if waiter.deadline <= now => {
                     waiter.refuse_and_void(NotBooked::TooLate, id, &self.shared);
+                    for_copies.push(NotBooked::Deferred);
+                    continue;
                 }
                 Decision::Booked(totals, room) => {
-                    waiter.confirm(id, totals, room, self.shared.clone());
+                    waiter.confirm(id, totals, room, self.shared.clone(), batch.clone());
+                    for_copies.push(NotBooked::Replay);
+                    continue;
                 }
-                Decision::Replay => waiter.refuse(NotBooked::Replay),
-                Decision::Declined(room) => waiter.refuse(NotBooked::Declined(room)),
-            }
+                Decision::Replay => NotBooked::Replay,
+                Decision::Deferred => NotBooked::Deferred,
+                Decision::Declined(room) => NotBooked::Declined(room),
+            };
+            waiter.refuse(why);
+            for_copies.push(why);
         }
-        Ok(())
+        copies.into_iter().for_each(|(original, copy)| copy.refuse(for_copies[original]));
     }
 
     async fn endure(&mut self, error: &Error) {
@@ -207,20 +245,30 @@ impl Writer {
     }
 }
 
-/// Turns away what has lapsed, and what repeats a condition within the batch.
-fn screen(requests: Vec<Request>) -> (Vec<Entry>, Vec<Waiter>) {
+struct Screened {
+    entries: Vec<Entry>,
+    waiters: Vec<Waiter>,
+    /// Those that repeat a condition within the batch, each with the place of its original.
+    copies: Vec<(usize, Waiter)>,
+}
+
+/// Turns away what has lapsed, and sets copies aside.
+fn screen(requests: Vec<Request>) -> Screened {
     let (now, len) = (Instant::now(), requests.len());
-    let mut conditions = HashSet::with_capacity(len);
+    let (mut places, mut copies) = (HashMap::with_capacity(len), Vec::new());
     let (mut entries, mut waiters) = (Vec::with_capacity(len), Vec::with_capacity(len));
-    for request in requests {
-        if request.waiter.deadline <= now {
-            request.waiter.refuse(NotBooked::Lapsed);
-        } else if !conditions.insert(request.entry.condition) {
-            request.waiter.refuse(NotBooked::Replay);
+    for Request { entry, waiter } in requests {
+        if waiter.deadline <= now {
+            waiter.refuse(NotBooked::Lapsed);
+            continue;
+        }
+        let place = *places.entry(entry.condition).or_insert(entries.len());
+        if place < entries.len() {
+            copies.push((place, waiter));
         } else {
-            entries.push(request.entry);
-            waiters.push(request.waiter);
+            entries.push(entry);
+            waiters.push(waiter);
         }
     }
-    (entries, waiters)
+    Screened { entries, waiters, copies }
 }

@@ -1,6 +1,6 @@
 //! What becomes of the packets of one commit.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ilp_stream_tokio::{Condition, Decline, Room, StreamId, Timestamp};
 
@@ -35,9 +35,32 @@ pub(crate) struct Batch {
 pub(crate) struct Loaded<'a> {
     pub(crate) invoices: BTreeMap<String, Invoice>,
     pub(crate) counters: BTreeMap<&'a CounterKey, Counter>,
-    /// The conditions that are booked already, of at least the entries that
-    /// [need the check](Batch::needs_check).
-    pub(crate) booked: HashSet<Condition>,
+    /// The conditions that have a bar, and those that are booked already, of at least the entries
+    /// that [need the check](Batch::needs_check).
+    pub(crate) known: HashMap<Condition, Known>,
+    /// By tag, the money of commits whose receivers may not have heard that they worked.
+    pub(crate) unconfirmed: HashMap<String, u128>,
+}
+
+/// Why a condition cannot be booked.
+#[derive(Clone, Copy)]
+pub(crate) enum Known {
+    Standing,
+    /// It is void, or its sender was told that it would never be booked.
+    Barred,
+}
+
+impl Known {
+    pub(crate) fn of(is_barred: bool) -> Self {
+        if is_barred { Self::Barred } else { Self::Standing }
+    }
+
+    pub(crate) fn decision(self) -> Decision {
+        match self {
+            Self::Standing => Decision::Replay,
+            Self::Barred => Decision::Deferred,
+        }
+    }
 }
 
 /// What became of one entry.
@@ -46,6 +69,8 @@ pub(crate) enum Decision {
     /// It comes with the room that its invoice has left, if it has one.
     Booked(ReceiptTotals, Option<Room>),
     Replay,
+    /// It is barred, or would fit its invoice if an unconfirmed commit became void.
+    Deferred,
     /// Its invoice cannot take it, or it has none and needs one.
     Declined(Room),
 }
@@ -84,7 +109,7 @@ impl Batch {
     }
 
     pub(crate) fn post<'a>(&'a self, loaded: Loaded<'a>, now: Timestamp) -> Posting<'a> {
-        let Loaded { mut invoices, mut counters, booked } = loaded;
+        let Loaded { mut invoices, mut counters, known, unconfirmed } = loaded;
         let (mut rows, mut announced) = (Vec::with_capacity(self.entries.len()), Vec::new());
         let mut review = |invoice: &mut Invoice| {
             if invoice.review(now) {
@@ -93,19 +118,24 @@ impl Batch {
         };
         invoices.values_mut().for_each(&mut review);
         let decide = |(at, entry): (usize, &'a Entry)| {
-            if booked.contains(&entry.condition) {
-                return Decision::Replay;
+            if let Some(known) = known.get(&entry.condition) {
+                return known.decision();
             }
             let invoice = entry.tag.as_ref().and_then(|tag| invoices.get_mut(tag));
-            let room = invoice.as_ref().map(|invoice| invoice.room(&entry.asset));
+            let unsure = invoice.as_ref().and_then(|it| unconfirmed.get(&it.tag).copied());
+            let unsure = unsure.unwrap_or(0);
+            let room = invoice.as_ref().map(|invoice| invoice.room_without(unsure, &entry.asset));
             let room = room.unwrap_or(self.admission.room_without_invoice());
             if !room.takes(entry.amount) {
                 return Decision::Declined(room);
             }
+            if invoice.as_ref().is_some_and(|it| !it.room(&entry.asset).takes(entry.amount)) {
+                return Decision::Deferred;
+            }
             let left = invoice.map(|invoice| {
                 invoice.received += u128::from(entry.amount);
                 review(invoice);
-                invoice.room_while_open()
+                invoice.room_while_open(unsure)
             });
             let mut column = String::new();
             let totals = entry.shares.iter().map(|&(ref key, amount)| {

@@ -2,11 +2,13 @@
 //! asks here what becomes of them, and writes that in the same transaction.
 
 mod batch;
+mod doubts;
 mod entry;
 mod receipts;
 mod voids;
 
-pub(crate) use batch::{Admission, Batch, Decision, Loaded, Posting};
+pub(crate) use batch::{Admission, Batch, Decision, Known, Loaded, Posting};
+pub(crate) use doubts::{Booked, Evidence, Findings, Inquiry, books_id};
 pub(crate) use entry::Entry;
 use ilp_stream_tokio::Timestamp;
 pub(crate) use receipts::{Counter, CounterKey, ReceiptTotals, Share, VoidShare};

@@ -10,14 +10,19 @@ pub(crate) mod text;
 
 use std::time::Duration;
 
-use ilp_stream_tokio::Condition;
+use ilp_stream_tokio::{
+    Condition,
+    doubt_query::{Answer, BooksId},
+};
 pub use location::Location;
 use location::Place;
 use rows::EventPage;
 
 use crate::{
     BookingId, Cursor, Error, Invoice, Packet, Total,
-    books::{Account, Batch, Decision},
+    books::{Account, Batch, Decision, Inquiry},
+    invoice::TagState,
+    records::BatchId,
 };
 
 /// The schema that this release writes, and the newest that it reads.
@@ -33,6 +38,24 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 const PAGE_LEN: usize = 1024;
 /// The most rows of `events` behind one page of the feed.
 const EVENTS_PER_PAGE: usize = 64;
+
+/// The latest row of `events`, as a cursor that lies past all its packets.
+const LATEST_CURSOR: &str = "
+    SELECT position, coalesce(last_packet, 0), happened_at FROM events ORDER BY 1 DESC LIMIT 1";
+
+/// Whether the tag `$1` [is mistyped](TagState::is_mistyped), given that it has no invoice. `$2` to
+/// `$4` are its other [`spellings`].
+const IS_MISTYPED: &str = "
+    NOT EXISTS (SELECT 1 FROM totals WHERE tag = $1) AND (
+        EXISTS (SELECT 1 FROM invoices WHERE lower(tag) IN ($2, $3, $4))
+        OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND (
+            tag >= $1 || '#' AND tag < $1 || '$' OR tag >= $1 || '?' AND tag < $1 || '@')))";
+
+/// A tag as it is stored, and then as `lower` may give it. In both stores that folds only ASCII.
+fn spellings(tag: &str) -> [String; 4] {
+    let fold = |tag: &str| text::to_sql(&tag.to_ascii_lowercase());
+    [text::to_sql(tag), fold(tag), fold(&tag.to_lowercase()), fold(&tag.to_uppercase())]
+}
 
 /// What a connection expects to find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,6 +169,27 @@ impl Store {
         on_either!(self, store => store.book(batch).await)
     }
 
+    /// Tells the other receivers that this one has heard of its commit of `batch`, and so will not
+    /// void it for that. A file's receivers hear at once.
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables, reason = "a file needs none"))]
+    pub(crate) async fn confirm(&mut self, batch: BatchId) -> Result<(), Error> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) => Ok(()),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => store.confirm(batch).await,
+        }
+    }
+
+    pub(crate) async fn books_id(&mut self) -> Result<BooksId, Error> {
+        on_either!(self, store => store.books_id().await)
+    }
+
+    /// Gives an answer for each question, once the bars that they promise are durable.
+    pub(crate) async fn answer(&mut self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
+        on_either!(self, store => store.answer(inquiry).await)
+    }
+
     /// Makes sure that the bookings' batches can no longer commit, marks what they did book, and
     /// gives those conditions. It can be repeated.
     pub(crate) async fn void(&mut self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
@@ -162,13 +206,27 @@ impl Store {
         on_either!(self, store => store.create_invoice(invoice).await)
     }
 
-    /// Marks and announces a page of the open invoices whose time is up.
-    pub(crate) async fn expire_invoices(&mut self) -> Result<(), Error> {
-        on_either!(self, store => store.expire_invoices().await)
+    /// Gives the invoice as it then stands.
+    pub(crate) async fn cancel_invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
+        on_either!(self, store => store.cancel_invoice(tag).await)
     }
 
-    pub(crate) async fn invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
-        on_either!(self, store => store.invoice(tag).await)
+    pub(crate) async fn tag_state(&mut self, tag: &str) -> Result<TagState, Error> {
+        on_either!(self, store => store.tag_state(tag).await)
+    }
+
+    /// The next page of invoices, whose tags lie above `after`.
+    pub(crate) async fn invoices(&mut self, after: &str) -> Result<Vec<Invoice>, Error> {
+        on_either!(self, store => store.invoices(text::to_sql(after)).await)
+    }
+
+    pub(crate) async fn latest_cursor(&mut self) -> Result<Option<Cursor>, Error> {
+        on_either!(self, store => store.latest_cursor().await)
+    }
+
+    /// Marks and announces a page of the open invoices whose time is up, and says if it was full.
+    pub(crate) async fn expire_invoices(&mut self) -> Result<bool, Error> {
+        on_either!(self, store => store.expire_invoices().await)
     }
 
     /// The highest id of a packet, or zero.

@@ -8,7 +8,8 @@ use ilp_stream_tokio::{Asset, Condition, Timestamp};
 use super::text::from_sql;
 use crate::{
     Cursor, Error, Event, Invoice, InvoiceStatus, Packet, Sums, Total,
-    books::{Account, Counter, CounterKey, Share, VoidPacket, VoidShare},
+    books::{Account, Booked, Counter, CounterKey, Known, Share, VoidPacket, VoidShare},
+    records::BatchId,
 };
 
 /// A row of a query's result. `None` is SQL's NULL.
@@ -80,7 +81,7 @@ impl<'a> Columns<'a> {
         self.integer().map(Timestamp::from_unix_millis)
     }
 
-    fn flag(&mut self) -> Result<bool, Error> {
+    pub(crate) fn flag(&mut self) -> Result<bool, Error> {
         Ok(self.integer::<i64>()? != 0)
     }
 
@@ -142,7 +143,21 @@ pub(super) fn invoice(row: &mut Columns<'_>) -> Result<Invoice, Error> {
         expires_at: row.optional_integer()?.map(Timestamp::from_unix_millis),
         status: status(row.word()?).ok_or_else(|| Error::damaged("status"))?,
         received: row.amount()?,
+        paid_at: row.optional_integer()?.map(Timestamp::from_unix_millis),
     })
+}
+
+pub(super) fn booked(row: &mut Columns<'_>) -> Result<(Condition, Booked), Error> {
+    let (condition, amount, is_void) = (row.condition()?, row.amount()?, row.flag()?);
+    Ok((condition, Booked { amount, is_void, batch: BatchId(row.integer()?) }))
+}
+
+pub(super) fn known(row: &mut Columns<'_>) -> Result<(Condition, Known), Error> {
+    Ok((row.condition()?, Known::of(row.flag()?)))
+}
+
+pub(super) fn cursor(row: &mut Columns<'_>) -> Result<Cursor, Error> {
+    Ok(Cursor { position: row.integer()?, packet: row.integer()?, stamp: row.integer()? })
 }
 
 pub(super) fn counter(row: &mut Columns<'_>) -> Result<Counter, Error> {

@@ -4,10 +4,11 @@
 //! each join is one pipelined round trip, as long as no future waits before it has sent.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     sync::LazyLock,
 };
 
+use futures_util::future::try_join;
 use tokio_postgres::{
     Client, Row,
     types::{ToSql, Type},
@@ -17,6 +18,7 @@ use super::{LOCK_FEED, SHARE_GATE, Session, column, invoices, parse_all, within}
 use crate::{
     Error,
     books::{Batch, Counter, CounterKey, Decision, Entry, Loaded, Posting, now},
+    records::BatchId,
     store::{CALL_TIMEOUT, Rehearsal, known_schema, rows, text::to_sql},
 };
 
@@ -35,13 +37,15 @@ const SAVE_COUNTERS: &str = "
 
 /// A statement of its own, so that its snapshot is taken with the locks held. A copy of a packet
 /// has the same tag and counters, so no other receiver can be booking one of those that need this
-/// check. The others are checked too if any tag has an invoice.
-const FIND_BOOKED: &str = "
-    SELECT condition FROM packets WHERE condition = ANY($1::bytea[])
-        AND ($2 OR EXISTS (SELECT FROM invoices WHERE tag = ANY($3::text[])))";
+/// check. The others are checked too if any tag has an invoice. Bars change only behind the closed gate.
+const FIND_KNOWN: &str = "
+    SELECT condition, void::int::int8 FROM packets WHERE condition = ANY($1::bytea[])
+        AND ($2 OR EXISTS (SELECT FROM invoices WHERE tag = ANY($3::text[])))
+    UNION ALL SELECT condition, 1 FROM bars WHERE condition = ANY($1) AND EXISTS (SELECT FROM bars)";
 
 /// Each step reads all that the one before gives, which fixes their order: the feed is locked last.
-/// It gives the conditions that were there already.
+/// It gives the conditions that were there already, and whether each is void. One that this
+/// statement cannot see was booked just now, and no void has passed the gate since.
 static INSERT_PACKETS: LazyLock<String> = LazyLock::new(|| {
     format!(
         "WITH inserted AS (
@@ -64,12 +68,17 @@ static INSERT_PACKETS: LazyLock<String> = LazyLock::new(|| {
              ON CONFLICT (tag, asset_code, asset_scale) DO UPDATE
              SET received = t.received + excluded.received, packets = t.packets + excluded.packets
              RETURNING 1),
+         marked AS (
+             INSERT INTO unconfirmed (tag, batch, amount)
+             SELECT tag, $12, sum(amount) FROM inserted WHERE tag = ANY($14::text[]) GROUP BY tag),
          locked AS (SELECT {LOCK_FEED} FROM added HAVING count(*) > 0),
          announced AS (
-             INSERT INTO events (happened_at, kind, first_packet, last_packet, batch)
-             SELECT $13::int8, 'packets', min(id), max(id), $12 FROM inserted, locked
+             INSERT INTO events (happened_at, kind, first_packet, last_packet, batch, heeds_bars)
+             SELECT $13::int8, 'packets', min(id), max(id), $12, true FROM inserted, locked
              HAVING count(*) > 0)
-         SELECT condition FROM unnest($1) AS condition
+         SELECT condition,
+             (SELECT count(*) FROM packets p WHERE p.condition = sent.condition AND void)
+         FROM unnest($1) AS sent (condition)
          WHERE (SELECT count(*) FROM inserted) < cardinality($1)
              AND condition NOT IN (SELECT condition FROM inserted)"
     )
@@ -79,14 +88,23 @@ pub(super) async fn book(session: &Session, batch: &Batch) -> Result<Vec<Decisio
     let loaded = within(CALL_TIMEOUT, begin_and_load(session, batch)).await?;
     let mut posting = batch.post(loaded, now());
     let replays = session.commit_after(write(&session.client, batch, &posting)).await?;
-    let replays = parse_all(&replays, |row| row.condition()).map_err(Error::in_doubt)?;
-    let replays: HashSet<_> = replays.into_iter().collect();
+    let replays = parse_all(&replays, rows::known).map_err(Error::in_doubt)?;
+    let replays: HashMap<_, _> = replays.into_iter().collect();
     for (entry, decision) in batch.entries.iter().zip(&mut posting.decisions) {
-        if replays.contains(&entry.condition) {
-            *decision = Decision::Replay;
+        if let Some(known) = replays.get(&entry.condition) {
+            *decision = known.decision();
         }
     }
     Ok(posting.decisions)
+}
+
+/// It waits for no disk, since a row that a crash brings back runs out by itself.
+pub(super) async fn confirm(session: &Session, BatchId(batch): BatchId) -> Result<(), Error> {
+    let delete = format!(
+        "SET LOCAL synchronous_commit = off; DELETE FROM unconfirmed WHERE batch = {batch}"
+    );
+    let deleting = try_join(session.begin(), session.client.batch_execute(&delete));
+    session.commit_after(deleting).await.map(drop)
 }
 
 /// The row that it rewrites makes the commit wait for the disk and the standby, as a booking's
@@ -112,6 +130,8 @@ pub(super) async fn rehearse(session: &Session) -> Result<Rehearsal, Error> {
 async fn begin_and_load<'a>(session: &Session, batch: &'a Batch) -> Result<Loaded<'a>, Error> {
     let lock = format!("SELECT pg_advisory_xact_lock({}); {SHARE_GATE}", batch.id.0);
     let lock_invoices = format!("{} WHERE tag = ANY($1) ORDER BY tag FOR UPDATE", invoices::SELECT);
+    let unconfirmed =
+        format!("SELECT tag, {} FROM invoices i WHERE tag = ANY($1)", invoices::UNCONFIRMED);
     let (tags, keys) = (column(batch.tags(), to_sql), batch.counter_keys());
     let counters = column(&keys, |key| key.as_bytes());
     let conditions = column(&batch.entries, |entry| &entry.condition.as_bytes()[..]);
@@ -127,23 +147,27 @@ async fn begin_and_load<'a>(session: &Session, batch: &'a Batch) -> Result<Loade
         (&needs_check as _, Type::BOOL),
         (&tags as _, Type::TEXT_ARRAY),
     ];
-    let ((), (), invoices, _, counters, booked) = tokio::try_join!(
+    let ((), (), invoices, unconfirmed, _, counters, known) = tokio::try_join!(
         biased;
         session.begin(),
         session.client.batch_execute(&lock),
         query(!tags.is_empty(), &*lock_invoices, &by_tag),
+        query(!tags.is_empty(), &*unconfirmed, &by_tag),
         query(!keys.is_empty(), LOCK_COUNTERS, &by_key),
         query(!keys.is_empty(), LOAD_COUNTERS, &by_key),
-        query(needs_check || !tags.is_empty(), FIND_BOOKED, &by_condition),
+        query(true, FIND_KNOWN, &by_condition),
     )?;
     if counters.len() != keys.len() {
         return Err(Error::damaged("receipt counter"));
     }
     let invoices = parse_all(&invoices, rows::invoice)?.into_iter();
+    let unconfirmed =
+        parse_all(&unconfirmed, |row| Ok((row.text()?.unwrap_or_default(), row.amount()?)))?;
     Ok(Loaded {
         invoices: invoices.map(|invoice| (invoice.tag.clone(), invoice)).collect(),
         counters: keys.into_iter().zip(parse_all(&counters, rows::counter)?).collect(),
-        booked: parse_all(&booked, |row| row.condition())?.into_iter().collect(),
+        known: parse_all(&known, rows::known)?.into_iter().collect(),
+        unconfirmed: unconfirmed.into_iter().collect(),
     })
 }
 
@@ -154,7 +178,7 @@ async fn write(
     posting: &Posting<'_>,
 ) -> Result<Vec<Row>, tokio_postgres::Error> {
     let entries: Vec<&Entry> = column(&posting.rows, |(at, _)| &batch.entries[*at]);
-    let columns: [(&(dyn ToSql + Sync), _); 13] = [
+    let columns: [(&(dyn ToSql + Sync), _); 14] = [
         (&column(&entries, |it| &it.condition.as_bytes()[..]), Type::BYTEA_ARRAY),
         (&column(&entries, |it| &it.packet_id[..]), Type::BYTEA_ARRAY),
         (&column(&entries, |it| it.amount.to_string()), Type::TEXT_ARRAY),
@@ -171,6 +195,7 @@ async fn write(
         (&column(&posting.rows, |(_, shares)| shares.as_deref()), Type::TEXT_ARRAY),
         (&batch.id.0, Type::INT8),
         (&now().unix_millis(), Type::INT8),
+        (&column(&posting.invoices, |invoice| to_sql(&invoice.tag)), Type::TEXT_ARRAY),
     ];
     let ((), (), replays, ()) = tokio::try_join!(
         biased;

@@ -5,13 +5,14 @@
 //! | Lock | Why |
 //! |---|---|
 //! | Its batch | A void waits for it, and so knows that a commit in doubt has ended |
-//! | The gate | Bookings share it. A void or a new invoice has it alone, and so meets no booking |
+//! | The gate | Bookings share it. A void, a new invoice or a doubt query has it alone, and so meets no booking |
 //! | Invoices, then receipt counters, each in order | What is decided from them stays true |
 //! | Packets, then totals, each in order | |
 //! | The feed | Held from drawing a position until the commit, so positions appear in order |
 
 mod book;
 mod connect;
+mod doubts;
 mod invoices;
 mod read;
 mod schema;
@@ -22,18 +23,23 @@ mod void;
 
 use std::{error::Error as _, time::Duration};
 
-use ilp_stream_tokio::Condition;
+use ilp_stream_tokio::{
+    Condition,
+    doubt_query::{Answer, BooksId},
+};
 pub(crate) use session::Session;
 pub(crate) use target::Target;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
-    Opening, Rehearsal,
-    rows::{Columns, EventPage, Row},
+    LATEST_CURSOR, Opening, Rehearsal,
+    rows::{self, Columns, EventPage, Row},
 };
 use crate::{
-    BookingId, Error, Invoice, Packet, Total,
-    books::{Batch, Decision},
+    BookingId, Cursor, Error, Invoice, Packet, Total,
+    books::{Batch, Decision, Inquiry},
+    invoice::TagState,
+    records::BatchId,
 };
 
 /// The advisory locks of one ledger. Keys of two parts never collide with batch ids.
@@ -87,6 +93,18 @@ impl Postgres {
         on_session!(self, session => book::book(&session, &batch))
     }
 
+    pub(super) async fn confirm(&mut self, batch: BatchId) -> Result<(), Error> {
+        on_session!(self, session => book::confirm(&session, batch))
+    }
+
+    pub(super) async fn books_id(&mut self) -> Result<BooksId, Error> {
+        on_session!(self, session => doubts::load_id(&session))
+    }
+
+    pub(super) async fn answer(&mut self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
+        on_session!(self, session => doubts::answer(&session, &inquiry))
+    }
+
     /// The size of a batch makes no difference here.
     pub(super) async fn rehearse(&mut self, _packets: usize) -> Result<Rehearsal, Error> {
         on_session!(self, session => book::rehearse(&session))
@@ -100,12 +118,25 @@ impl Postgres {
         on_session!(self, session => invoices::create(&session, invoice))
     }
 
-    pub(super) async fn expire_invoices(&mut self) -> Result<(), Error> {
+    pub(super) async fn expire_invoices(&mut self) -> Result<bool, Error> {
         on_session!(self, session => invoices::expire(&session))
     }
 
-    pub(super) async fn invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
-        on_session!(self, session => invoices::load(&session, tag))
+    pub(super) async fn cancel_invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
+        on_session!(self, session => invoices::cancel(&session, tag))
+    }
+
+    pub(super) async fn tag_state(&mut self, tag: &str) -> Result<TagState, Error> {
+        on_session!(self, session => invoices::tag_state(&session, tag))
+    }
+
+    pub(super) async fn invoices(&mut self, after: String) -> Result<Vec<Invoice>, Error> {
+        on_session!(self, session => invoices::page(&session, &after))
+    }
+
+    pub(super) async fn latest_cursor(&mut self) -> Result<Option<Cursor>, Error> {
+        on_session!(self, session => session.read(LATEST_CURSOR, &[], rows::cursor))
+            .map(|mut found| found.pop())
     }
 
     pub(super) async fn last_packet(&mut self) -> Result<i64, Error> {

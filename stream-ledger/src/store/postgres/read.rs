@@ -58,7 +58,7 @@ pub(super) async fn events(session: &Session, mut page: EventPage) -> Result<Eve
     let sql = format!(
         "SELECT e.position, e.happened_at, e.kind, {PACKET}, {REST_OF_PACKET}, i.tag, i.asset_code,
              i.asset_scale::int8, i.amount::text, i.tolerance::text, i.created_at, i.expires_at,
-             e.status, e.received::text
+             e.status, e.received::text, CASE WHEN e.status = 'paid' THEN e.happened_at END
          FROM (SELECT * FROM events WHERE position >= $1 ORDER BY position LIMIT {EVENTS_PER_PAGE}) e
          LEFT JOIN LATERAL (
              SELECT * FROM packets p

@@ -24,6 +24,9 @@ use crate::{
 const AWAIT_BATCHES: &str = "
     SELECT pg_advisory_xact_lock(batch) FROM (SELECT DISTINCT unnest($1) ORDER BY 1) AS b (batch)";
 
+/// Rows that have run out were left by receivers that were killed.
+const FORGET_BATCHES: &str = "DELETE FROM unconfirmed WHERE batch = ANY($1) OR until <= now()";
+
 const MARK: &str = "
     UPDATE packets p SET void = true FROM unnest($1, $2) AS v (condition, batch)
     WHERE p.condition = v.condition AND p.batch = coalesce(v.batch, p.batch) AND NOT void
@@ -103,11 +106,12 @@ async fn begin_and_mark(session: &Session, voids: &[BookingId]) -> Result<Vec<Vo
     let conditions = column(voids, |void| &void.condition.as_bytes()[..]);
     let batches = column(voids, |void| void.batch.map(|batch| batch.0));
     let keys = [(&conditions as _, Type::BYTEA_ARRAY), (&batches as _, Type::INT8_ARRAY)];
-    let ((), _, (), packets) = tokio::try_join!(
+    let ((), _, (), _, packets) = tokio::try_join!(
         biased;
         within(CALL_TIMEOUT, session.begin()),
         session.query(AWAIT_BATCHES, &keys[1..], |_| Ok(())),
         session.run(CLOSE_GATE),
+        session.query(FORGET_BATCHES, &keys[1..], |_| Ok(())),
         session.query(MARK, &keys, rows::void_packet),
     )?;
     Ok(packets)

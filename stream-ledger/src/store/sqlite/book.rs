@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, params};
 
-use super::{begin, commit, execute, invoices, tables};
+use super::{begin, commit, execute, invoices, query, tables};
 use crate::{
     Error, Sums,
-    books::{Account, Batch, Decision, Loaded, Posting, now},
-    store::{Rehearsal, text::to_sql},
+    books::{Account, Batch, Decision, Known, Loaded, Posting, now},
+    store::{Rehearsal, rows, text::to_sql},
 };
 
 /// The pages that a commit writes apart from those of the index of conditions, of which each packet
 /// may dirty one.
 const PAGES_PER_COMMIT: usize = 8;
 const PAGE_SIZE: usize = 4096;
+
+const FIND_BOOKED: &str = "SELECT condition, void FROM packets WHERE condition = ?";
 
 pub(super) fn book(connection: &mut Connection, batch: &Batch) -> Result<Vec<Decision>, Error> {
     let transaction = begin(connection)?;
@@ -54,11 +56,18 @@ fn load<'a>(connection: &Connection, batch: &'a Batch) -> Result<Loaded<'a>, Err
     for key in batch.counter_keys() {
         loaded.counters.insert(key, tables::load_counter(connection, key)?);
     }
-    let mut find = connection.prepare_cached("SELECT 1 FROM packets WHERE condition = ?")?;
+    let now = now().unix_millis();
+    let has_bars =
+        connection.prepare_cached("SELECT 1 FROM bars WHERE until > ?")?.exists([now])?;
+    let mut find = connection.prepare_cached(FIND_BOOKED)?;
+    let mut find_bar = connection.prepare_cached("SELECT 1 FROM bars WHERE condition = ?")?;
     for entry in &batch.entries {
         let has_invoice = entry.tag.as_ref().is_some_and(|tag| loaded.invoices.contains_key(tag));
-        if batch.needs_check(entry, has_invoice) && find.exists([entry.condition.as_bytes()])? {
-            loaded.booked.insert(entry.condition);
+        let key = [entry.condition.as_bytes()];
+        if has_bars && find_bar.exists(key)? {
+            loaded.known.insert(entry.condition, Known::Barred);
+        } else if batch.needs_check(entry, has_invoice) && find.exists(key)? {
+            loaded.known.extend(query(connection, FIND_BOOKED, key, rows::known)?);
         }
     }
     Ok(loaded)
@@ -93,7 +102,8 @@ fn insert_packets(
             shares,
         ])?;
         if inserted == 0 {
-            posting.decisions[*at] = Decision::Replay;
+            let found = query(connection, FIND_BOOKED, [entry.condition.as_bytes()], rows::known)?;
+            posting.decisions[*at] = found.first().map_or(Decision::Replay, |it| it.1.decision());
             continue;
         }
         let id = connection.last_insert_rowid();

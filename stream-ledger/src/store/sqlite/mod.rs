@@ -1,6 +1,7 @@
 //! A ledger in one file: SQLite in WAL mode, with a sync at every commit.
 
 mod book;
+mod doubts;
 mod file;
 mod header;
 mod invoices;
@@ -23,7 +24,7 @@ use super::{
     rows::{Columns, EventPage, Row},
 };
 use crate::{
-    BookingId, Error, Invoice, Packet, Total,
+    BookingId, Error, Packet, Total,
     books::{Batch, Decision},
 };
 
@@ -80,19 +81,6 @@ impl Sqlite {
 
     pub(super) async fn void(&self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
         self.write(move |connection| void::void(connection, &voids)).await
-    }
-
-    pub(super) async fn create_invoice(&self, invoice: Invoice) -> Result<Invoice, Error> {
-        self.write(move |connection| invoices::create(connection, invoice)).await
-    }
-
-    pub(super) async fn expire_invoices(&self) -> Result<(), Error> {
-        self.write(invoices::expire).await
-    }
-
-    pub(super) async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        let tag = tag.to_owned();
-        self.read(move |connection| invoices::load(connection, &tag)).await
     }
 
     pub(super) async fn last_packet(&self) -> Result<i64, Error> {

@@ -2,11 +2,11 @@
 
 use rusqlite::Connection;
 
-use super::query;
+use super::{Sqlite, query};
 use crate::{
-    Error, Packet, Total,
+    Cursor, Error, Packet, Total,
     store::{
-        EVENTS_PER_PAGE, PAGE_LEN,
+        EVENTS_PER_PAGE, LATEST_CURSOR, PAGE_LEN,
         rows::{self, EventPage},
     },
 };
@@ -17,6 +17,12 @@ const PACKET: &str = "
     CASE WHEN p.void THEN
         (SELECT group_concat(s.amount) FROM void_shares s WHERE s.packet = p.id AND s.covered)
     END";
+
+impl Sqlite {
+    pub(crate) async fn latest_cursor(&self) -> Result<Option<Cursor>, Error> {
+        self.read(|connection| Ok(query(connection, LATEST_CURSOR, [], rows::cursor)?.pop())).await
+    }
+}
 
 pub(super) fn last_packet(connection: &Connection) -> Result<i64, Error> {
     Ok(connection.query_row("SELECT coalesce(max(id), 0) FROM packets", [], |row| row.get(0))?)
@@ -48,7 +54,8 @@ pub(super) fn totals(
 pub(super) fn events(connection: &Connection, mut page: EventPage) -> Result<EventPage, Error> {
     let sql = format!(
         "SELECT e.position, e.happened_at, e.kind, {PACKET}, i.tag, i.asset_code, i.asset_scale,
-             i.amount, i.tolerance, i.created_at, i.expires_at, e.status, e.received
+             i.amount, i.tolerance, i.created_at, i.expires_at, e.status, e.received,
+             iif(e.status = 'paid', e.happened_at, NULL)
          FROM events e
          LEFT JOIN packets p ON p.id > max(e.first_packet - 1, iif(e.position = ?1, ?2, 0))
              AND p.id <= e.last_packet
