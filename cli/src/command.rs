@@ -29,6 +29,7 @@ const LEDGER_EXAMPLES: &str = "\
 Examples:
   ilp-stream ledger --ledger books.db
   ilp-stream ledger --ledger postgres://localhost/shop --csv > packets.csv
+  ilp-stream ledger --ledger books.db --invoices --status open
   ilp-stream ledger --ledger books.db --follow --json --after CURSOR";
 
 const COMPLETION_EXAMPLES: &str = "\
@@ -70,10 +71,10 @@ enum Command {
     /// Take money until a signal comes, and keep books of it
     #[command(after_help = RECEIVE_EXAMPLES)]
     Receive(Box<receive::Args>),
-    /// Create a limit on what a tag receives, or show one
+    /// Create a limit on what a tag receives, or show, cancel or wait for one
     #[command(after_help = ledger::invoice::EXAMPLES)]
     Invoice(ledger::invoice::Args),
-    /// Show a ledger's totals by tag, export or follow its packets, or list its payments and doubts
+    /// Show a ledger's totals by tag, export or follow its packets, or list its invoices, payments and doubts
     #[command(after_help = LEDGER_EXAMPLES)]
     Ledger(ledger::command::Args),
     /// Copy stdin to a stream, and the stream to stdout

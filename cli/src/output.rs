@@ -77,6 +77,25 @@ impl Output {
     }
 }
 
+/// Ends when stdout is a pipe or a socket that nobody reads any more, though nothing is written.
+pub(crate) async fn reader_gone() {
+    #[cfg(unix)]
+    {
+        use rustix::event::{PollFd, PollFlags, poll};
+
+        let has_gone = tokio::task::spawn_blocking(|| {
+            let stdout = io::stdout();
+            let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+            rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok()
+                && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+        });
+        if has_gone.await.unwrap_or(false) {
+            return;
+        }
+    }
+    std::future::pending().await
+}
+
 fn printable_line(text: impl Display) -> String {
     format!("{}\n", Printable(&text.to_string()))
 }

@@ -2,24 +2,29 @@
 
 use std::io;
 
-use ilp_stream_ledger::{BookingId, Cursor, Ledger};
+use ilp_stream_ledger::{BookingId, Cursor, ErrorKind, InvoiceStatus, Ledger};
 use serde_json::json;
 
 use super::{
     LedgerArg, cannot_use,
-    follow::{Format, follow},
-    payments,
+    follow::{End, Format, follow},
+    invoices, payments,
     report::{self, ReadError},
 };
-use crate::{failure::Failure, input, output::Output, signals::Signals};
+use crate::{
+    failure::Failure,
+    input,
+    output::{Output, reader_gone},
+    signals::Signals,
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
     ledger: LedgerArg,
-    /// Export every packet as CSV; with --json, as `packet` events. With --payments or --doubts,
-    /// export those
+    /// Export every packet as CSV; with --json, as `packet` events. With --invoices, --payments or
+    /// --doubts, export those
     #[arg(long)]
     csv: bool,
     /// List the payments of `pay --id`, with their state, totals and doubts
@@ -28,6 +33,12 @@ pub(crate) struct Args {
     /// List the packets of those payments that are in doubt
     #[arg(long, conflicts_with_all = ["void", "payments"])]
     doubts: bool,
+    /// List the invoices
+    #[arg(long, conflicts_with_all = ["void", "payments", "doubts", "follow"])]
+    invoices: bool,
+    /// List only the invoices that are open, paid, expired or cancelled
+    #[arg(long, requires = "invoices", value_parser = status)]
+    status: Option<InvoiceStatus>,
     /// Mark these packets void, once you know that they were never paid
     #[arg(long, value_name = "CONDITION", num_args = 1.., value_delimiter = ',')]
     #[arg(conflicts_with = "csv", value_parser = booking)]
@@ -38,6 +49,12 @@ pub(crate) struct Args {
     /// Follow from after the event with this cursor
     #[arg(long, value_name = "CURSOR", requires = "follow", value_parser = cursor)]
     after: Option<Cursor>,
+    /// End once all that had happened at the start is printed
+    #[arg(long, requires = "follow")]
+    until_now: bool,
+    /// Leave the past out
+    #[arg(long, requires = "follow", conflicts_with_all = ["after", "until_now"])]
+    from_now: bool,
     /// Follow only this tag
     #[arg(long, requires = "follow")]
     tag: Option<String>,
@@ -46,6 +63,10 @@ pub(crate) struct Args {
 /// It may still be in the quotes that it had in JSON or CSV.
 fn cursor(text: &str) -> Result<Cursor, ilp_stream_ledger::Error> {
     input::trim(text).trim_matches('"').parse()
+}
+
+fn status(text: &str) -> Result<InvoiceStatus, ilp_stream_ledger::Error> {
+    input::trim(text).parse()
 }
 
 fn booking(text: &str) -> Result<BookingId, &'static str> {
@@ -67,8 +88,20 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         payments::list(&ledger, format).await
     } else if args.doubts {
         payments::list_doubts(&ledger, format).await
+    } else if args.invoices {
+        invoices::list(&ledger, args.status, format).await
     } else if args.follow {
-        follow_until_signal(&ledger, &args, format, Signals::catch()?).await
+        let mut signals = Signals::catch()?;
+        // A cursor that is wrong from the start is wrong usage.
+        match ledger.feed().after(args.after).try_next().await {
+            Err(error) if error.kind() == ErrorKind::Invalid => return Err(Failure::usage(error)),
+            _ => {}
+        }
+        tokio::select! {
+            () = signals.next() => Ok(()),
+            () = reader_gone() => Ok(()),
+            ended = follow_as_asked(&ledger, &args, format) => ended,
+        }
     } else if args.csv {
         report::packets(&ledger, output).await
     } else {
@@ -76,6 +109,9 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     };
     match reported {
         Ok(()) => Ok(()),
+        Err(ReadError::Ledger(error)) if args.follow && error.kind() == ErrorKind::Invalid => {
+            Err(Failure::new(format_args!("the ledger was restored or replaced: {error}")))
+        }
         Err(ReadError::Ledger(error)) => Err(cannot_use(ledger.location(), &error)),
         Err(ReadError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(ReadError::Output(error)) => {
@@ -84,20 +120,11 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     }
 }
 
-async fn follow_until_signal(
-    ledger: &Ledger,
-    args: &Args,
-    format: Format,
-    mut signals: Signals,
-) -> Result<(), ReadError> {
-    let feed = args
-        .tag
-        .iter()
-        .fold(ledger.feed().after(args.after), |feed, tag| feed.tag(input::trim(tag)));
-    tokio::select! {
-        () = signals.next() => Ok(()),
-        ended = follow(feed, format) => ended,
-    }
+async fn follow_as_asked(ledger: &Ledger, args: &Args, format: Format) -> Result<(), ReadError> {
+    let start = if args.from_now { ledger.latest_cursor().await? } else { args.after };
+    let end = if args.until_now { End::At(ledger.latest_cursor().await?) } else { End::Never };
+    let feed = args.tag.iter().fold(ledger.feed().after(start), |it, tag| it.tag(input::trim(tag)));
+    follow(feed, format, end).await
 }
 
 async fn void(ledger: &Ledger, given: &[BookingId], output: Output) -> Result<(), ReadError> {

@@ -1,4 +1,4 @@
-//! `ilp-stream ledger --follow`: prints the feed until a signal comes.
+//! `ilp-stream ledger --follow`: prints the feed until it is stopped, or has caught up.
 
 use std::{
     io,
@@ -6,6 +6,7 @@ use std::{
 };
 
 use ilp_stream_ledger::{Cursor, Event, Feed};
+use serde_json::json;
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::{
@@ -27,17 +28,27 @@ pub(super) enum Format {
     Csv,
 }
 
-/// Ends only with an error that no retry could cure. Each line is written in one piece, and on
+/// Where following ends.
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Never,
+    /// After the event that was the latest at the start, if there was one.
+    At(Option<Cursor>),
+}
+
+/// Fails only with an error that no retry could cure. Each line is written in one piece, and on
 /// another thread, so that a signal ends this even while stdout is full.
-pub(super) async fn follow(mut feed: Feed, format: Format) -> Result<(), ReadError> {
+pub(super) async fn follow(mut feed: Feed, format: Format, end: End) -> Result<(), ReadError> {
     let (mut out, mut last_logged) = (BufWriter::new(tokio::io::stdout()), None::<Instant>);
     if format == Format::Csv {
         out.write_all(&csv_line(COLUMNS.into_iter().chain(["cursor"]))?).await?;
     }
     loop {
-        let next = match feed.try_next().await.transpose() {
-            Some(next) => next,
-            None => {
+        let next = match (feed.try_next().await.transpose(), end) {
+            (Some(Ok((cursor, _))), End::At(last)) if Some(cursor) > last => break,
+            (Some(next), _) => next,
+            (None, End::At(_)) => break,
+            (None, End::Never) => {
                 out.flush().await?;
                 feed.next().await
             }
@@ -55,6 +66,11 @@ pub(super) async fn follow(mut feed: Feed, format: Format) -> Result<(), ReadErr
             Err(error) => return Err(error.into()),
         }
     }
+    if let (End::At(last), Format::Json) = (end, format) {
+        let fields = json!({ "cursor": last.map(|cursor| cursor.to_string()) });
+        out.write_all(json_line("done", &fields).as_bytes()).await?;
+    }
+    Ok(out.flush().await?)
 }
 
 fn line(format: Format, cursor: Cursor, event: &Event) -> io::Result<Vec<u8>> {
@@ -84,7 +100,7 @@ fn line(format: Format, cursor: Cursor, event: &Event) -> io::Result<Vec<u8>> {
     Ok(line.into_bytes())
 }
 
-fn csv_line(cells: impl Iterator<Item: AsRef<[u8]>>) -> io::Result<Vec<u8>> {
+pub(super) fn csv_line(cells: impl Iterator<Item: AsRef<[u8]>>) -> io::Result<Vec<u8>> {
     let mut line = csv_writer(Vec::new());
     line.write_record(cells).map_err(unwrap_io)?;
     line.into_inner().map_err(csv::IntoInnerError::into_error)

@@ -1,8 +1,8 @@
-//! `ilp-stream invoice`: creates a limit on a tag, or shows one.
+//! `ilp-stream invoice`: creates a limit on a tag, or shows, cancels or waits for one.
 
 use std::time::Duration;
 
-use ilp_stream_ledger::{Invoice, Terms};
+use ilp_stream_ledger::{ErrorKind, Invoice, InvoiceStatus, Ledger, Terms};
 use ilp_stream_tokio::{Asset, Ratio};
 use serde_json::{Value, json};
 
@@ -17,11 +17,13 @@ use crate::{
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   ilp-stream invoice order-17 --ledger books.db --amount 12.50USD --asset USD:9 --expires-in 900
-  ilp-stream invoice order-17 --ledger books.db";
+  ilp-stream invoice order-17 --ledger books.db
+  ilp-stream invoice order-17 --ledger books.db --wait --timeout 900
+  ilp-stream invoice order-17 --ledger books.db --cancel";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The tag that pays it, which is also the path of its SPSP pointer
+    /// The tag that pays it, from which the path of its SPSP pointer is made
     #[arg(value_parser = tag)]
     tag: String,
     /// A SQLite file or a postgres:// URL
@@ -41,6 +43,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "F", value_parser = input::share)]
     #[arg(requires = "amount", allow_negative_numbers = true)]
     tolerance: Option<Ratio>,
+    /// Close it for good, unless it is paid
+    #[arg(long, conflicts_with_all = ["amount", "wait"])]
+    cancel: bool,
+    /// Wait until it is no longer open, and exit with 0 only if it is paid
+    #[arg(long)]
+    wait: bool,
+    /// Give up waiting after this long [default: never]
+    #[arg(long, value_name = "SECONDS", value_parser = input::positive_seconds)]
+    #[arg(requires = "wait", allow_negative_numbers = true)]
+    timeout: Option<Duration>,
 }
 
 /// What is pasted around a tag would make an invoice that nobody's pointer names.
@@ -62,6 +74,9 @@ impl Args {
         if amount.is_zero() {
             return Err(Failure::usage("an invoice needs an amount above zero"));
         }
+        if matches!(&*self.tag, "." | "..") {
+            return Err(Failure::usage("no path can name the tag . or .., so choose another"));
+        }
         let terms = Terms::new(amount.in_base_units(asset)?, asset.clone());
         let terms = self.tolerance.into_iter().fold(terms, Terms::tolerance);
         Ok(Some(self.expires_in.into_iter().fold(terms, Terms::expires_in)))
@@ -72,24 +87,60 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let (terms, ledger) = (args.terms()?, args.ledger.open().await?);
     let found = match terms {
         Some(terms) => ledger.create_invoice(&args.tag, &terms).await.map(Some),
+        None if args.cancel => match ledger.cancel_invoice(&args.tag).await {
+            Err(error) if error.kind() == ErrorKind::Invalid => return Err(Failure::new(error)),
+            cancelled => cancelled,
+        },
         None => ledger.invoice(&args.tag).await,
     };
-    let invoice =
+    let mut invoice =
         found.map_err(|error| cannot_use(ledger.location(), &error))?.ok_or_else(|| {
             Failure::new(format_args!("the tag {} has no invoice", quoted(&args.tag)))
                 .hint("create one with --amount and --asset")
         })?;
-    let Invoice { asset, .. } = &invoice;
     output.row("tag", quoted(&invoice.tag));
+    invoice.path().into_iter().for_each(|path| output.row("path", path));
+    if args.wait {
+        invoice = wait(&ledger, &invoice.tag, args.timeout).await?.unwrap_or(invoice);
+    }
+    show(&invoice, output);
+    let fields = invoice_json(&invoice);
+    match invoice.status {
+        InvoiceStatus::Open if args.wait => {
+            Err(Failure::new("the invoice is still open").retryable(true).fields(fields))
+        }
+        status if args.wait && status != InvoiceStatus::Paid => {
+            Err(Failure::new(format_args!("the invoice is {status}, and not paid")).fields(fields))
+        }
+        _ => {
+            output.event("done", fields);
+            Ok(())
+        }
+    }
+}
+
+/// Gives the invoice as it stands when the wait ends.
+async fn wait(
+    ledger: &Ledger,
+    tag: &str,
+    timeout: Option<Duration>,
+) -> Result<Option<Invoice>, Failure> {
+    let waiting = ledger.wait_for_invoice(tag);
+    let found = match tokio::time::timeout(timeout.unwrap_or(Duration::MAX), waiting).await {
+        Ok(found) => found,
+        Err(_) => ledger.invoice(tag).await,
+    };
+    found.map_err(|error| cannot_use(ledger.location(), &error))
+}
+
+fn show(invoice: &Invoice, output: Output) {
+    let Invoice { asset, .. } = invoice;
     output.row("status", invoice.status);
     output.row("amount", real_units(invoice.amount, asset));
     output.row("tolerance", real_units(invoice.tolerance, asset));
     output.row("received", real_units(invoice.received, asset));
-    if let Some(expiry) = invoice.expires_at {
-        output.row("expires", expiry);
-    }
-    output.event("done", invoice_json(&invoice));
-    Ok(())
+    invoice.expires_at.into_iter().for_each(|expiry| output.row("expires", expiry));
+    invoice.paid_at.into_iter().for_each(|at| output.row("paid", at));
 }
 
 pub(super) fn invoice_json(invoice: &Invoice) -> Value {
@@ -103,5 +154,7 @@ pub(super) fn invoice_json(invoice: &Invoice) -> Value {
         "scale": invoice.asset.scale(),
         "created_at": invoice.created_at.to_string(),
         "expires_at": invoice.expires_at.map(|expiry| expiry.to_string()),
+        "paid_at": invoice.paid_at.map(|at| at.to_string()),
+        "path": invoice.path(),
     })
 }

@@ -4,6 +4,7 @@ pub(crate) mod command;
 mod follow;
 pub(crate) mod init;
 pub(crate) mod invoice;
+mod invoices;
 pub(crate) mod payments;
 mod report;
 pub(crate) mod text;

@@ -21,7 +21,7 @@ use arrivals::{Arrivals, Printer};
 use hook::{Books, Hook};
 use ilp_stream_ledger::Bookkeeper;
 use ilp_stream_tokio::{
-    Client, Config, CredentialOptions, Credentials, Server, ServerBuilder, runtime,
+    Client, Config, CredentialOptions, Credentials, Decline, Server, ServerBuilder, runtime,
     spsp::{CredentialRequest, Refusal, SpspListener, SpspListenerConfig},
 };
 use monitor::Monitor;
@@ -161,9 +161,9 @@ impl Receiver {
         };
         let config = args.link.keep_alive.into_iter().fold(config, SpspListenerConfig::keep_alive);
         let server = self.server.clone();
-        let gate = self.monitor.bookkeeper.clone().filter(|_| args.books.invoices_only);
+        let (books, invoices_only) = (self.monitor.bookkeeper.clone(), args.books.invoices_only);
         let listener = SpspListener::bind_async(runtime(), config, move |request| {
-            issue(server.clone(), gate.clone(), request)
+            issue(server.clone(), books.clone(), invoices_only, request)
         });
         self.listeners.spsp = Some(listener.await?);
         Ok(credentials)
@@ -195,15 +195,21 @@ impl Receiver {
     }
 }
 
-/// With a `gate`, only a tag with an open invoice gets credentials, unless they are for doubts.
+/// A mistyped tag of an invoice gets no credentials, and with `invoices_only` only a tag whose invoice
+/// is open does. Those for doubts are always given.
 async fn issue(
     server: Server,
-    gate: Option<Bookkeeper>,
+    books: Option<Bookkeeper>,
+    invoices_only: bool,
     request: CredentialRequest,
 ) -> Result<Credentials, Refusal> {
-    if let Some(bookkeeper) = gate.filter(|_| !request.is_for_doubts()) {
+    // A ledger that is down takes no money, so it need not hold up a query that it has no say in.
+    let has_a_say =
+        |it: &Bookkeeper| !request.is_for_doubts() && (invoices_only || it.is_healthy());
+    if let Some(bookkeeper) = books.filter(has_a_say) {
         let room = bookkeeper.room(request.tag(), server.issuer().account().asset()).await;
-        if let Some(reason) = room.map_err(|_| Refusal::Unavailable)?.closed_because() {
+        let reason = room.map_err(|_| Refusal::Unavailable)?.closed_because();
+        if let Some(reason) = reason.filter(|&it| invoices_only || it == Decline::Unknown) {
             return Err(reason.into());
         }
     }

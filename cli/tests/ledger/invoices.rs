@@ -18,18 +18,22 @@ use crate::{
     sqlite::File,
 };
 
-fn invoice(books: Books<'_>, arguments: &str) -> Ended {
+pub(crate) fn invoice(books: Books<'_>, arguments: &str) -> Ended {
     ilp_stream(&format!("invoice --json {arguments}")).env("ILP_STREAM_LEDGER", books.0).run()
 }
 
 /// Its status, and what it has received.
-fn state(books: Books<'_>, tag: &str) -> (String, u64) {
+pub(crate) fn state(books: Books<'_>, tag: &str) -> (String, u64) {
     let shown = invoice(books, tag).last("done", 0);
     (text(&shown["status"]).into(), amount(&shown["received"]))
 }
 
 /// A Reject's close reason or limit, and `None` for a Fulfill.
-async fn refusal(receiver: &Receiver, payer: &Payer, packet: &Prepare) -> Option<String> {
+pub(crate) async fn refusal(
+    receiver: &Receiver,
+    payer: &Payer,
+    packet: &Prepare,
+) -> Option<String> {
     let reply = receiver.send(packet).await;
     let Reply::Reject(reject) = &reply else { return None };
     assert_eq!(reject.code(), ErrorCode::F99_APPLICATION_ERROR, "{reject}");
@@ -140,7 +144,7 @@ async fn rows_tell_payments_apart_and_memos_stay_text(books: Books<'_>) {
 }
 
 /// `receive` on the network, and its SPSP endpoint.
-fn shop(net: &Net, books: Books<'_>, flags: &str) -> (Process, String) {
+pub(crate) fn shop(net: &Net, books: Books<'_>, flags: &str) -> (Process, String) {
     let mut command = net.command(&format!("receive --json --spsp 0 --invoices-only {flags}"));
     command.env("ILP_STREAM_SERVER_SECRET", server_secret().to_base64());
     let mut process = command.env("ILP_STREAM_LEDGER", books.0).start();

@@ -21,6 +21,7 @@ const MAX_LEN: usize = 2048;
 ///
 /// A URL is `https`, or `http` on loopback, and is read as a browser reads it. A host name outside
 /// ASCII is given in its `xn--` form. Whitespace and a byte order mark around the text are ignored.
+/// A fragment and a `.` or `..` segment are refused, since the server would see another path.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PaymentPointer(pub(super) Url);
 
@@ -59,6 +60,12 @@ impl FromStr for PaymentPointer {
                 c.escape_default()
             )));
         }
+        if url.fragment().is_some() {
+            return Err(malformed("no server sees what follows a #; write one in a path as %23"));
+        }
+        if has_dot_segment(text) {
+            return Err(malformed("its path has a . or .. segment, which names another receiver"));
+        }
         check_secure(&url)?;
         Ok(Self(url))
     }
@@ -70,6 +77,12 @@ fn is_invisible(c: char) -> bool {
         '\u{ad}' | '\u{200b}' | '\u{200e}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}'
     );
     c.is_control() || c.is_whitespace() || is_format
+}
+
+/// A URL parser takes these out of the path, escaped or not.
+fn has_dot_segment(text: &str) -> bool {
+    let mut segments = text.split('?').next().unwrap_or_default().split('/');
+    segments.any(|it| matches!(&*percent_decode_str(it).decode_utf8_lossy(), "." | ".."))
 }
 
 /// A letter outside ASCII can pass for another, and so name a stranger's host.

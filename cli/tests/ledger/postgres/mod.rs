@@ -18,6 +18,7 @@ use crate::{
     harness::{
         Books, Cluster, Connector, PASSWORD, Payer, Receiver, command, server_secret, until,
     },
+    invoices::{invoice, state},
 };
 
 /// A cluster with a new ledger at its URL.
@@ -124,6 +125,29 @@ async fn it_keeps_the_contract_of_every_store() {
         holder
     };
     contract::a_fulfill_that_never_left_is_void(Books(&schema("e").await).init(), lock).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn no_receiver_calls_an_invoice_paid_by_a_commit_that_another_will_void() {
+    let cluster = with_ledger();
+    let (url, payer) = (cluster.url(), Payer::tagged("order"));
+    invoice(Books(&url), "order --amount 10 --asset USD:2").exited(0);
+    let mut proxy = Proxy::to(cluster.port).await;
+    let unsure = start(&Cluster::url_at("127.0.0.1", proxy.port), &[]).await;
+    let other = start(&url, &[]).await;
+    proxy.set_down(true);
+    let rejected = async { assert!(!unsure.takes(&payer.packet(10)).await) };
+    proxy.catch(rejected).await.deliver().await;
+
+    let connector = Connector::new(std::slice::from_ref(&other.link), false);
+    let payment = connector.client().await.pay(&payer.credentials, Order::deliver(10));
+    let is_deferred =
+        async || !other.get("/metrics").await.contains(r#"s_total{outcome="deferred"} 0"#);
+    until("the retry is deferred", is_deferred).await;
+    proxy.set_down(false);
+    assert_eq!(payment.finished().await.unwrap().totals().delivered, 10);
+    assert_eq!(state(Books(&url), "order"), ("paid".into(), 10));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
