@@ -9,7 +9,7 @@ use ilp_stream_core::{
 use crate::{
     fixtures::{MAX_POLLS, MAX_WAKEUPS, assert_printable, at, issuer, rng, usd},
     remote::{Path, Remote, Response},
-    script::{self, Frames, Number, Settings, Span},
+    script::{self, BOOKS, Frames, Number, Settings, Span},
 };
 
 #[derive(Arbitrary, Debug)]
@@ -90,7 +90,9 @@ impl Run {
         match *step {
             Step::Converse(rounds) => {
                 let asset = Frame::ConnectionAssetDetails { code: "USD", scale: 2 };
-                let honest = Step::RespondToAll(Response::Honest(Frames(vec![asset])));
+                let books = (rounds >= 128).then_some(Frame::ConnectionBooks { books: BOOKS });
+                let frames = Frames([asset].into_iter().chain(books).collect());
+                let honest = Step::RespondToAll(Response::Honest(frames));
                 for _ in 0..=rounds % 16 {
                     self.step(&honest);
                     self.wake(self.now + std::time::Duration::from_millis(20));

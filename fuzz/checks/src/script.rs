@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use arbitrary::{Arbitrary, Unstructured};
-use ilp_stream_core::{CloseCode, Config, RateFloor, Ratio, StreamId, wire::Frame};
+use ilp_stream_core::{
+    CloseCode, Config, RateFloor, Ratio, StreamId, doubt_query::BooksId, wire::Frame,
+};
 
 /// The most steps that are read from one input.
 const MAX_STEPS: usize = 200;
@@ -78,6 +80,7 @@ pub(crate) fn content(offset: u64, len: usize) -> &'static [u8] {
 }
 
 pub(crate) const MAX_CONTENT_LEN: usize = 70_000;
+pub(crate) const BOOKS: BooksId = BooksId(std::num::NonZeroU64::MAX);
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 pub(crate) enum FramePlan {
@@ -134,6 +137,7 @@ impl FramePlan {
             Self::Asset(scale @ 192..) => {
                 Frame::ConnectionAssetDetails { code: "USD", scale: (scale - 192) * 8 }
             }
+            Self::Asset(160..) => Frame::ConnectionBooks { books: BOOKS },
             Self::Asset(_) => Frame::ConnectionAssetDetails { code: "USD", scale: 2 },
             Self::Receipt(id, len) => {
                 let receipt = &[1; 59][..57 + usize::from(len % 3)];
