@@ -19,6 +19,7 @@ pages! {
     concepts: "docs/concepts.md",
     conformance: "docs/conformance.md",
     deploying: "docs/deploying.md",
+    doubt_queries: "docs/doubt-queries.md",
     embedding: "docs/embedding.md",
     from_javascript: "docs/from-javascript.md",
     fuzzing: "docs/fuzzing.md",
