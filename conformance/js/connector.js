@@ -4,6 +4,7 @@ const { once } = require('node:events')
 const { Writable } = require('node:stream')
 const { createApp } = require('ilp-connector')
 const MiddlewareManager = require('ilp-connector/dist/services/middleware-manager').default
+const { deserializeIlpPrepare, deserializeIlpReply } = require('ilp-packet')
 const BtpPlugin = require('ilp-plugin-btp')
 const HttpPlugin = require('ilp-plugin-http')
 const reduct = require('reduct')
@@ -41,13 +42,24 @@ async function portOf (plugin) {
   return server.address().port
 }
 
+// Notes the code with which the peer rejects each doubt query, whose data starts with its condition.
+function noteQueries (plugin, queries) {
+  const register = plugin.registerDataHandler.bind(plugin)
+  plugin.registerDataHandler = (handler) => register(async (data) => {
+    const [prepare, reply] = [deserializeIlpPrepare(data), await handler(data)]
+    if (prepare.data.indexOf(prepare.executionCondition) === 0) queries.push(deserializeIlpReply(reply).code)
+    return reply
+  })
+}
+
 // A JavaScript peer's plugin for an account, connected.
 async function openLink (account) {
-  const { plugin: ready, port, tunnel, token = TOKEN } = find(account)
+  const { plugin: ready, port, tunnel, token = TOKEN, queries } = find(account)
   if (ready) return ready
   const plugin = tunnel
     ? httpPlugin(`http://${HOST}:${port}/ilp`)
     : new BtpPlugin({ server: `btp+ws://${HOST}:${port}`, btpToken: token })
+  if (queries) noteQueries(plugin, queries)
   await plugin.connect()
   tunnel?.aim({ port: await portOf(plugin) })
   return plugin
@@ -76,6 +88,9 @@ const methods = {
 
   // An account on another BTP connector, which listens on `port`.
   accountAt: ({ port, token }) => keep({ port, token }),
+
+  // The replies to doubt queries, of a peer that is started after the first call.
+  queries: ({ account }) => (find(account).queries ??= []),
 
   // The connector's own books: what the account has sent, less what it has received.
   balance ({ account }) {

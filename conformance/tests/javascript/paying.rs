@@ -1,6 +1,9 @@
 //! We pay both JavaScript receivers.
 
-use ilp_stream_tokio::{Order, RateFloor, StreamError};
+use ilp_stream_tokio::{
+    Condition, Order, RateFloor, StreamError,
+    journal::{Entry, History, Record},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -12,6 +15,7 @@ with_node!(
     we_pay_both_receivers_over_btp_and_http,
     ordinary_payments_follow_each_other_on_one_secret_with_few_prepares,
     our_data_and_their_refusal_get_across,
+    both_receivers_pass_over_a_doubt_query_and_are_paid_afterwards,
 );
 
 async fn we_pay_both_receivers_over_btp_and_http(runtime: Rt) {
@@ -114,4 +118,35 @@ async fn our_data_and_their_refusal_get_across(runtime: Rt) {
     assert_eq!(ending.unwrap().totals().sent, 50_000_000);
     assert_eq!(packets[0]["data"], "invoice №7");
     assert!(packets[1..].iter().all(|packet| packet["data"].is_null()));
+}
+
+async fn both_receivers_pass_over_a_doubt_query_and_are_paid_afterwards(runtime: Rt) {
+    let network = Network::start(runtime.clone());
+    let (mut history, doubts) = (History::default(), 3);
+    for byte in 0..doubts {
+        let record = Record::new(Condition::new([byte; 32]), 1000, 990, runtime.timestamp());
+        history.apply(&Entry::Opened(record)).unwrap();
+    }
+    let in_doubt = history.spent();
+    for (kind, refusal) in [("streamServer", "F99"), ("statelessReceiver", "F05")] {
+        let (client, ours) = network.client("btp", MICRO).await;
+        let theirs = network.account("btp", MICRO).await;
+        let queries = async || network.call("queries", json!({ "account": theirs })).await;
+        assert_eq!(queries().await, json!([]));
+        let receiver = network.call(kind, json!({ "account": theirs })).await;
+        let (credentials, _) = network.query(&receiver, "shop").await;
+        for rest in [0, 25_000] {
+            let order = Order::send(in_doubt + rest).resume_from(history.clone());
+            let error = client.pay(&credentials, order).await.unwrap_err();
+            assert_eq!(error.stream_error(), Some(&StreamError::InDoubt), "{kind}");
+            let report = error.report().unwrap();
+            assert_eq!((report.totals().sent, report.totals().in_doubt), (rest, in_doubt));
+            assert!(report.doubts().iter().all(|doubt| doubt.receiver_says.is_none()));
+            assert_eq!(network.received(&receiver, "shop").await, report.totals().delivered);
+        }
+        assert_eq!(network.balance(&ours).await, 25_000);
+        // A packet that they could not read would have got F06 or F00.
+        let codes: Vec<String> = serde_json::from_value(queries().await).unwrap();
+        assert!(codes.len() >= 2 && codes.iter().all(|code| code == refusal), "{kind}: {codes:?}");
+    }
 }
