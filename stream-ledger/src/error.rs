@@ -8,6 +8,7 @@ use std::fmt;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    is_busy: bool,
 }
 
 /// What an [`Error`] means for its caller.
@@ -37,20 +38,33 @@ impl Error {
         matches!(self.kind, ErrorKind::Failed | ErrorKind::InDoubt)
     }
 
+    fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), is_busy: false }
+    }
+
+    /// Whether it comes of a lock or of a database that is away, so that waiting is the remedy.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub(crate) fn busy(self) -> Self {
+        Self { is_busy: true, ..self }
+    }
+
     pub(crate) fn failed(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Failed, message: message.to_string() }
+        Self::new(ErrorKind::Failed, message)
     }
 
     pub(crate) fn refused(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Refused, message: message.to_string() }
+        Self::new(ErrorKind::Refused, message)
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Invalid, message: message.to_string() }
+        Self::new(ErrorKind::Invalid, message)
     }
 
     pub(crate) fn timed_out() -> Self {
-        Self::failed("the database did not answer in time")
+        Self::failed("the database did not answer in time").busy()
     }
 
     pub(crate) fn foreign() -> Self {
@@ -62,7 +76,7 @@ impl Error {
             "there is no ledger at {at}; name the one that earlier runs used, or if there has never \
              been one, create it once with `ilp-stream init --ledger` or `Ledger::create`"
         );
-        Self { kind: ErrorKind::Missing, message }
+        Self::new(ErrorKind::Missing, message)
     }
 
     pub(crate) fn exists(at: impl fmt::Display) -> Self {
@@ -75,7 +89,7 @@ impl Error {
             "it has schema {version} and could not be migrated ({cause}); open it once as its \
              owner, with the right to write, as `ilp-stream ledger` does"
         );
-        Self { kind: cause.kind, message }
+        Self::new(cause.kind, message)
     }
 
     pub(crate) fn damaged(what: &str) -> Self {
@@ -91,6 +105,6 @@ impl Error {
     /// The same fault, met during a commit.
     pub(crate) fn in_doubt(self) -> Self {
         let message = format!("{self} (during a commit, whose outcome is unknown)");
-        Self { kind: ErrorKind::InDoubt, message }
+        Self::new(ErrorKind::InDoubt, message)
     }
 }

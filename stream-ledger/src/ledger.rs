@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use ilp_stream_tokio::Condition;
@@ -15,10 +15,12 @@ use tokio::{
 use crate::{
     BookingId, Error, Invoice, Location, Terms,
     books::now,
+    journal::writer::Writer,
     store::{CALL_TIMEOUT, Opening, Origin, Store},
 };
 
-/// The most connections for short calls. Bookkeepers and reports each have one more.
+/// The most connections for short calls. Bookkeepers and reports each have one more, and so have
+/// all journals together.
 const MAX_SHARED_CONNECTIONS: usize = 4;
 
 /// A ledger in a SQLite file or a PostgreSQL database. Clones share its connections.
@@ -32,6 +34,16 @@ struct Inner {
     origin: Origin,
     idle: Mutex<Vec<Store>>,
     turns: Semaphore,
+    writer: Writer,
+}
+
+/// Lets a task use a ledger without keeping it open.
+pub(crate) struct WeakLedger(Weak<Inner>);
+
+impl WeakLedger {
+    pub(crate) fn upgrade(&self) -> Option<Ledger> {
+        self.0.upgrade().map(Ledger)
+    }
 }
 
 /// A shared connection. It is closed unless it is released, so that a call which failed or was
@@ -128,6 +140,14 @@ impl Ledger {
         Ok(marked)
     }
 
+    pub(crate) fn writer(&self) -> &Writer {
+        &self.0.writer
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakLedger {
+        WeakLedger(Arc::downgrade(&self.0))
+    }
+
     /// An idle connection or a new one, which is the caller's from now on.
     pub(crate) async fn connect(&self) -> Result<Store, Error> {
         let idle = self.idle().pop();
@@ -153,7 +173,8 @@ impl Ledger {
         let location = Location::parse(location)?;
         let store = Store::open(&location, opening).await?;
         let (origin, turns) = (store.origin(), Semaphore::new(MAX_SHARED_CONNECTIONS));
-        Ok(Self(Arc::new(Inner { location, origin, idle: Mutex::new(vec![store]), turns })))
+        let (idle, writer) = (Mutex::new(vec![store]), Writer::new());
+        Ok(Self(Arc::new(Inner { location, origin, idle, turns, writer })))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Store>> {

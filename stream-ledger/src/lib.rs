@@ -3,8 +3,8 @@
 //!
 //! A [`Bookkeeper`] commits each packet before it is fulfilled, rejects replays and keeps receipt
 //! totals. The [`Ledger`] reads the books, holds [invoices](Invoice), and has a [`Feed`] of what
-//! happens. A [`PaymentJournal`] lets a payer be killed and started again without paying twice.
-//! The command `ilp-stream` uses the same files and databases.
+//! happens. A [`PaymentJournal`] lets a payer be killed and started again without paying twice,
+//! and [`payouts`] pays any number of them. The command `ilp-stream` uses the same files and databases.
 //!
 //! ```
 //! use ilp_stream_ledger::Ledger;
@@ -39,6 +39,8 @@
 #[cfg(not(any(feature = "sqlite", feature = "postgres")))]
 compile_error!("ilp-stream-ledger needs the feature `sqlite`, the feature `postgres`, or both");
 
+pub mod payouts;
+
 mod bookkeeper;
 mod books;
 mod error;
@@ -58,7 +60,7 @@ pub use event::{Cursor, Event};
 pub use feed::Feed;
 pub use invoice::{Invoice, InvoiceStatus, Terms};
 pub use invoicing::Invoices;
-pub use journal::{Intent, Payment, PaymentJournal, PaymentState, Payments};
+pub use journal::*;
 pub use ledger::Ledger;
 pub use records::{BookingId, Packet, Sums, Total};
 pub use reports::{Packets, Totals};

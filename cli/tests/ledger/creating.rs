@@ -85,7 +85,7 @@ async fn a_ledger_and_its_side_files_are_private() {
     assert!(receiver.takes(&Payer::tagged("alice").packet(1)).await);
     let _open = paying(&file, record(1, runtime().timestamp())).await;
     let entries = fs::read_dir(&file.folder).unwrap().map(|it| it.unwrap().metadata().unwrap());
-    // The file, its log, its shared memory and the payment's lock.
+    // The file, its log, its shared memory and the payer's lock.
     assert_eq!(entries.map(|it| it.permissions().mode() & 0o777).collect::<Vec<_>>(), [0o600; 4]);
 }
 

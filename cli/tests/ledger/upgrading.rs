@@ -63,7 +63,8 @@ async fn the_half_paid_journal_finishes_exactly(books: Books<'_>, known: &Value)
     let [address, shared] = ["address", "secret"].map(|it| text(&known["credentials"][it]));
     let pay = |order: &str| run(&format!("pay {address} --secret {shared} {order}")).run();
     assert_eq!(totals(&pay("--deliver 150 --id complete").last("done", 0)), [150, 150, 0]);
-    assert_eq!(totals(&pay("--send 3000 --id half").last("error", 3)), [2600, 2600, 400]);
+    // Two doubts have arrived. The other two name no books, so none can say that they never will.
+    assert_eq!(totals(&pay("--send 3000 --id half").last("error", 3)), [2800, 2800, 200]);
 
     let (booked, ledger) = (books.standing(), Ledger::open(books.0).await.unwrap());
     let mut journal = ledger.existing_journal("half").await.unwrap();

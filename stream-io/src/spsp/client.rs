@@ -152,25 +152,41 @@ impl Query {
     /// An [`SpspError`] if the server cannot be reached securely and in time, refuses, or gives no
     /// SPSP reply. Its [`SpspErrorKind`] says which.
     pub async fn send(&self, runtime: Arc<dyn Runtime>) -> Result<Resolved, SpspError> {
+        let (target, response) = self.fetch(&runtime, &self.headers()).await?;
+        if !response.status().is_success() {
+            return Err(self.refusal(&target, &response));
+        }
+        read_reply(&target, response)
+    }
+
+    /// The first answer that is no redirect, and who gave it.
+    pub(super) async fn fetch(
+        &self,
+        runtime: &Arc<dyn Runtime>,
+        headers: &HeaderMap,
+    ) -> Result<(Target, Answered), SpspError> {
         let mut target = Target::new(self.pointer.0.clone());
-        let outcome = runtime.timeout(self.timeout, self.follow(&runtime, &mut target)).await;
-        outcome.ok_or_else(|| SpspError::from_link(target.timed_out(self.timeout)))?
+        let following = self.follow(runtime, headers, &mut target);
+        match runtime.timeout(self.timeout, following).await {
+            Some(response) => Ok((target, response?)),
+            None => Err(SpspError::from_link(target.timed_out(self.timeout))),
+        }
     }
 
     async fn follow(
         &self,
         runtime: &Arc<dyn Runtime>,
+        headers: &HeaderMap,
         target: &mut Target,
-    ) -> Result<Resolved, SpspError> {
+    ) -> Result<Answered, SpspError> {
         let mut has_left_origin = false;
         for _ in 0..=MAX_REDIRECTS {
             has_left_origin |= target.url().origin() != self.pointer.0.origin();
             let reach = self.reach(target.url(), has_left_origin);
-            let response = self.get(runtime, &target.within(reach)).await?;
+            let response = self.get(runtime, headers.clone(), &target.within(reach)).await?;
             match response.status().as_u16() {
-                200..=299 => return read_reply(target, response),
                 301..=303 | 307 | 308 => *target = Target::new(redirect(target, &response)?),
-                _ => return Err(self.refusal(target, &response)),
+                _ => return Ok(response),
             }
         }
         Err(not_spsp(target, format_args!("it is a redirect, after {MAX_REDIRECTS} others")))
@@ -179,9 +195,12 @@ impl Query {
     async fn get(
         &self,
         runtime: &Arc<dyn Runtime>,
+        mut headers: HeaderMap,
         target: &Target,
     ) -> Result<Answered, SpspError> {
-        let request = http_client::request(Method::GET, target, self.headers())
+        // Some firewalls refuse a request that has none.
+        headers.insert(USER_AGENT, HeaderValue::from_static("ilp-stream"));
+        let request = http_client::request(Method::GET, target, headers)
             .map_err(|error| SpspError::new(SpspErrorKind::InvalidPointer, error))?;
         let connection = Connection::open(runtime, target, self.tls.as_ref()).await;
         let mut connection = connection.map_err(SpspError::from_link)?;
@@ -230,8 +249,6 @@ impl Query {
         let mut headers = HeaderMap::new();
         let accept = "application/spsp4+json, application/spsp+json";
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
-        // Some firewalls refuse a request that has none.
-        headers.insert(USER_AGENT, HeaderValue::from_static("ilp-stream"));
         if self.is_for_doubts {
             headers.insert(FOR_DOUBTS.0, HeaderValue::from_static(FOR_DOUBTS.1));
         }
@@ -262,7 +279,7 @@ fn redirect(from: &Target, response: &Answered) -> Result<Url, SpspError> {
     }
 }
 
-fn without_bom(body: &[u8]) -> &[u8] {
+pub(super) fn without_bom(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 

@@ -4,6 +4,7 @@
 //! web framework, or runs an [`SpspListener`].
 
 mod client;
+mod incoming_payment;
 mod listener;
 mod pointer;
 mod server;
@@ -11,6 +12,7 @@ mod server;
 pub use client::{Query, Resolved, query};
 /// The version of `http` whose requests and responses [`respond`] uses.
 pub use http;
+pub use incoming_payment::Received;
 pub use listener::{SpspListener, SpspListenerConfig};
 pub use pointer::PaymentPointer;
 pub use server::{CredentialRequest, Refusal, respond, respond_async};

@@ -1,34 +1,42 @@
 //! The payer's side of a ledger: a journal for each payment.
 //!
-//! One process has a payment at a time. A lock that dies with its process makes the others wait,
-//! and the number of the attempt, which every write checks, keeps them out even if the lock fails.
+//! One process has a payment at a time. Its row names the [writer] that holds it, whose one lock
+//! dies with its process, and makes the others wait. Every write also names the row's last stamp
+//! and draws a new one, which keeps an earlier holder out even if its lock fails.
 
+mod evidence;
 mod payment;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+pub(crate) mod writer;
 
-use std::{collections::BTreeMap, fmt, time::Duration, vec};
+use std::{collections::BTreeSet, fmt, time::Duration, vec};
 
+pub(crate) use evidence::Reading;
 use ilp_stream_tokio::{
-    Condition, Settlement, Timestamp,
+    Condition, Receipt, Settlement,
     journal::{Entry, History, Journal},
     packet::Printable,
+    runtime,
 };
-use payment::Selection;
-pub use payment::{Intent, Payment, PaymentState};
+pub use payment::{Failure, Intent, Payment, PaymentState};
+use row::Change;
 use tokio::time::{Instant, sleep};
+use writer::Seat;
 
 use crate::{Error, Ledger, books::now, store::Store};
 
 /// The longest id, in bytes.
 const MAX_ID_LEN: usize = 256;
-/// How long a lock is waited for. That is enough for one whose holder has just died or finished.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
-const LOCK_INTERVAL: Duration = Duration::from_millis(20);
+/// How long another holder is waited for. That is enough for one that has just died or finished.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
+const HOLDER_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The journal of one payment, which nobody else can open until this is dropped.
+/// The journal of one payment, which nobody else can open until this is dropped or the payment is
+/// complete. It costs no connection or file: all journals of a [`Ledger`] are committed together.
 ///
 /// ```
 /// use ilp_stream_ledger::{Intent, Ledger};
@@ -59,76 +67,57 @@ const LOCK_INTERVAL: Duration = Duration::from_millis(20);
 /// ```
 pub struct PaymentJournal {
     payment: Payment,
-    link: Link,
+    seat: Seat,
+    /// Why the rows may differ from `payment`, after which nothing more is written.
+    fault: Option<Error>,
+    pub(crate) tally: Tally,
 }
 
-/// A connection that is the journal's alone. It is never replaced, since its lock would be lost.
-enum Link {
-    #[cfg(feature = "sqlite")]
-    Sqlite(crate::store::sqlite::Sqlite, Option<sqlite::Lock>),
-    #[cfg(feature = "postgres")]
-    Postgres(Box<crate::store::postgres::Session>),
-}
-
-/// Calls the function of that name in the module of the link's store.
-macro_rules! on_link {
-    ($link:expr, $call:ident($($argument:expr),*)) => {
-        match $link {
-            #[cfg(feature = "sqlite")]
-            Link::Sqlite(store, _) => sqlite::$call(store, $($argument),*).await,
-            #[cfg(feature = "postgres")]
-            Link::Postgres(session) => postgres::$call(session, $($argument),*).await,
-        }
-    };
+/// What one run has sent of a payment, as against the doubts that it took over.
+#[derive(Default)]
+pub(crate) struct Tally {
+    open: BTreeSet<Condition>,
+    pub(crate) sent: u64,
 }
 
 /// The journalled payments in the order of their creation, from [`Ledger::payments`].
 pub struct Payments {
-    link: Link,
+    store: Store,
     page: vec::IntoIter<Payment>,
     read_to: i64,
 }
 
 impl Ledger {
-    /// Opens the journal of the payment `id`, which is created if it is new.
+    /// Opens the journal of the payment `id`, which is created if it is new. One that has moved
+    /// nothing takes the new intent.
     ///
     /// # Errors
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) if the id is empty, is longer than 256 bytes, or has
-    /// another intent. [`Failed`](crate::ErrorKind::Failed) if somebody else has the journal open,
-    /// and keeps it for three seconds.
+    /// moved money or been abandoned under another intent. [`Failed`](crate::ErrorKind::Failed) if
+    /// somebody else has the journal open, and keeps it for three seconds.
     pub async fn journal(&self, id: &str, intent: &Intent) -> Result<PaymentJournal, Error> {
-        if id.is_empty() || id.len() > MAX_ID_LEN {
-            return Err(Error::invalid(format_args!(
-                "an id must have from 1 to {MAX_ID_LEN} bytes"
-            )));
-        }
-        let link = Link::of(self.connect().await?).await?;
-        on_link!(&link, create(id, intent))?;
-        let payment = link.find(id).await?;
-        payment.check_intent(intent)?;
-        link.claim(&payment).await
+        check_id(id)?;
+        self.claim(id, Some(intent), self.payment(id).await?).await
     }
 
-    /// Opens the journal of a payment that is there, to settle its doubts.
+    /// Opens the journal of a payment that is there, to settle its doubts or to abandon it.
     ///
     /// # Errors
     ///
     /// Those of [`journal`](Self::journal), and [`Invalid`](crate::ErrorKind::Invalid) if there is
     /// no such payment.
     pub async fn existing_journal(&self, id: &str) -> Result<PaymentJournal, Error> {
-        let payment = self.payment(id).await?.ok_or_else(|| unknown(id))?;
-        Link::of(self.connect().await?).await?.claim(&payment).await
+        self.claim(id, None, self.payment(id).await?).await
     }
 
-    /// The payment `id` as it stands, if there is one. It takes no lock.
+    /// The payment `id` as it stands, if there is one. Calls that are made at once share one query.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
     pub async fn payment(&self, id: &str) -> Result<Option<Payment>, Error> {
-        let link = Link::of(self.connect().await?).await?;
-        Ok(on_link!(&link, read(&Selection::Id(id.into())))?.pop())
+        writer::read(self, id).await
     }
 
     /// Reads every journalled payment, on a connection of its own.
@@ -137,123 +126,143 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn payments(&self) -> Result<Payments, Error> {
-        Ok(Payments {
-            link: Link::of(self.connect().await?).await?,
-            page: vec::IntoIter::default(),
-            read_to: 0,
-        })
-    }
-}
-
-impl Link {
-    async fn of(store: Store) -> Result<Self, Error> {
-        Ok(match store {
-            #[cfg(feature = "sqlite")]
-            Store::Sqlite(store) => Self::Sqlite(store, None),
-            #[cfg(feature = "postgres")]
-            Store::Postgres(mut store) => Self::Postgres(Box::new(store.take_session().await?)),
-        })
+        Ok(Payments { store: self.connect().await?, page: vec::IntoIter::default(), read_to: 0 })
     }
 
-    async fn find(&self, id: &str) -> Result<Payment, Error> {
-        on_link!(self, read(&Selection::Id(id.into())))?.pop().ok_or_else(|| unknown(id))
-    }
-
-    async fn try_lock(&mut self, number: i64) -> Result<bool, Error> {
-        match self {
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(store, lock) => {
-                *lock = sqlite::Lock::try_take(store, number).await?;
-                Ok(lock.is_some())
-            }
-            #[cfg(feature = "postgres")]
-            Self::Postgres(session) => postgres::try_lock(session, number).await,
-        }
-    }
-
-    /// The payment is read again once no earlier attempt can write to it.
-    async fn claim(
-        mut self,
-        Payment { id, number, .. }: &Payment,
+    /// `known` is what was last read under `id`. If it is stale its stamp is too, and it is read again.
+    pub(crate) async fn claim(
+        &self,
+        id: &str,
+        intent: Option<&Intent>,
+        mut known: Option<Payment>,
     ) -> Result<PaymentJournal, Error> {
-        let deadline = Instant::now() + LOCK_PATIENCE;
-        while !self.try_lock(*number).await? {
-            if Instant::now() >= deadline {
+        let mut deadline = None;
+        loop {
+            let payment = match (known, intent) {
+                (Some(known), Some(intent)) => known.under(intent)?.unwrap_or(known),
+                (Some(known), None) => known,
+                (None, Some(intent)) => Payment::new(id, intent),
+                (None, None) => {
+                    let id = Printable(id);
+                    return Err(Error::invalid(format_args!(
+                        "the ledger has no payment with the id \"{id}\""
+                    )));
+                }
+            };
+            let seat = payment.holder.is_none().then(|| Seat::take(self, id)).flatten();
+            if let Some(seat) = seat {
+                // Nothing can be sent under a complete payment, so it needs no holder.
+                let is_done =
+                    payment.state() == PaymentState::Complete && payment.history.spent() > 0;
+                let mut journal =
+                    PaymentJournal { payment, seat, fault: None, tally: Tally::default() };
+                if is_done || journal.try_store(journal.payment.clone()).await? {
+                    return Ok(journal);
+                }
+            }
+            // The wait begins now, since the ledger's own lock may have held that write up.
+            if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + HOLDER_PATIENCE) {
                 let id = Printable(id);
                 return Err(Error::failed(format_args!(
                     "another process is paying or settling \"{id}\""
                 )));
             }
-            sleep(LOCK_INTERVAL).await;
+            sleep(HOLDER_INTERVAL).await;
+            known = self.payment(id).await?;
         }
-        let attempt = on_link!(&self, begin_attempt(*number))?.ok_or_else(|| unknown(id))?;
-        Ok(PaymentJournal { payment: Payment { attempt, ..self.find(id).await? }, link: self })
     }
 }
 
-fn unknown(id: &str) -> Error {
-    Error::invalid(format_args!("the ledger has no payment with the id \"{}\"", Printable(id)))
+pub(crate) fn check_id(id: &str) -> Result<(), Error> {
+    if (1..=MAX_ID_LEN).contains(&id.len()) {
+        return Ok(());
+    }
+    Err(Error::invalid(format_args!("an id must have from 1 to {MAX_ID_LEN} bytes")))
 }
 
 impl PaymentJournal {
-    /// How far our clock may be ahead of a connector's. A packet can be paid until it has expired
-    /// by the connector's clock, so [`settle`](Self::settle) waits this much longer.
-    pub const CLOCK_MARGIN: Duration = Duration::from_secs(300);
-
     /// The payment as it stands.
     pub fn payment(&self) -> &Payment {
         &self.payment
     }
 
-    /// Settles open records from what the application has learnt elsewhere, all or none of them.
-    /// Conditions that are not in doubt are passed over.
+    /// Ends the payment for good: no more is sent under its id. Its totals and its doubts stay, and
+    /// those can still be settled.
     ///
     /// # Errors
     ///
-    /// [`Failed`](crate::ErrorKind::Failed) if a packet is called unpaid that has not been expired
-    /// for the [`CLOCK_MARGIN`](Self::CLOCK_MARGIN), since it could still be paid.
-    /// [`Invalid`](crate::ErrorKind::Invalid) if one is settled in two ways.
-    pub async fn settle(
-        &mut self,
-        settlements: impl IntoIterator<Item = (Condition, Settlement)>,
-    ) -> Result<(), Error> {
-        let margin = Self::CLOCK_MARGIN.as_secs().cast_signed() * 1000;
-        let surely_past = Timestamp::from_unix_millis(now().unix_millis() - margin);
-        self.settle_as_of(surely_past, settlements).await
+    /// [`Invalid`](crate::ErrorKind::Invalid) if it is complete.
+    pub async fn abandon(&mut self) -> Result<(), Error> {
+        match self.payment.state() {
+            PaymentState::Abandoned => Ok(()),
+            PaymentState::Complete => Err(Error::invalid(format_args!(
+                "the payment \"{}\" is complete, so there is nothing to abandon",
+                Printable(&self.payment.id)
+            ))),
+            _ => self.update(|payment| payment.abandoned_at = Some(now())).await,
+        }
     }
 
-    /// As [`settle`](Self::settle), from books that our connector drew up at `connector_time` by its
-    /// own clock. That clock decides when a packet expires, so it needs no margin.
+    /// Keeps why an attempt ended short, until money moves again.
     ///
     /// # Errors
     ///
-    /// Those of [`settle`](Self::settle), for packets that had not expired by then.
-    pub async fn settle_as_of(
-        &mut self,
-        connector_time: Timestamp,
-        settlements: impl IntoIterator<Item = (Condition, Settlement)>,
-    ) -> Result<(), Error> {
-        let mut known = BTreeMap::new();
-        for (condition, settlement) in settlements {
-            if known.insert(condition, settlement).is_some_and(|other| other != settlement) {
-                return Err(Error::invalid(format_args!("{condition} is settled in two ways")));
-            }
+    /// If the ledger cannot be written.
+    pub async fn record_failure(&mut self, failure: Failure) -> Result<(), Error> {
+        self.update(|payment| payment.failure = Some(failure)).await
+    }
+
+    /// Keeps a receipt that you have verified, in place of any earlier one.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be written.
+    pub async fn record_receipt(&mut self, receipt: Receipt) -> Result<(), Error> {
+        self.update(|payment| payment.receipt = Some(receipt)).await
+    }
+
+    pub(crate) async fn set_intent(&mut self, intent: &Intent) -> Result<(), Error> {
+        match self.payment.under(intent)? {
+            Some(renewed) => self.store(renewed).await,
+            None => Ok(()),
         }
-        let records = self.payment.history.open_records();
-        let settled: Vec<_> =
-            records.filter_map(|it| Some((it, *known.get(&it.condition)?))).collect();
-        let unpaid = settled.iter().filter(|(_, settlement)| *settlement == Settlement::Unpaid);
-        if let Some(expiry) =
-            unpaid.map(|(record, _)| record.expires_at).max().filter(|&at| at > connector_time)
-        {
-            let seconds = expiry.saturating_duration_since(connector_time).as_secs() + 1;
-            return Err(Error::failed(format_args!(
-                "a packet that has not expired by every clock on its path cannot be called unpaid; \
-                 look them up again in {seconds} s"
-            )));
+    }
+
+    pub(crate) fn fault(&self) -> Option<&Error> {
+        self.fault.as_ref()
+    }
+
+    async fn update(&mut self, change: impl FnOnce(&mut Payment)) -> Result<(), Error> {
+        let mut after = self.payment.clone();
+        change(&mut after);
+        self.store(after).await
+    }
+
+    async fn store(&mut self, after: Payment) -> Result<(), Error> {
+        if self.try_store(after).await? {
+            return Ok(());
         }
-        self.write(settled.into_iter().map(|(record, it)| Entry::Closed(record, it)).collect())
-            .await
+        // It is not retryable, since a ledger that was put back to an earlier state looks the same.
+        let fenced = Error::refused(
+            "another process has taken this payment over, or the ledger is no longer the one that it \
+             began in",
+        );
+        Err(self.fault.insert(fenced).clone())
+    }
+
+    /// Gives `false`, and changes nothing, if somebody else has written the payment meanwhile.
+    async fn try_store(&mut self, mut after: Payment) -> Result<bool, Error> {
+        self.fault.clone().map_or(Ok(()), Err)?;
+        after.holder = (after.state() != PaymentState::Complete).then(|| self.seat.writer());
+        (after.stamp, after.updated_at) = (runtime().random_u64().cast_signed(), now());
+        // This stands if the caller stops waiting. The write itself goes on.
+        self.fault = Some(Error::failed("the ledger was locked or away for too long").in_doubt());
+        let written = self.seat.write(Change::between(&self.payment, &after)).await;
+        self.fault = written.clone().err();
+        let Some(number) = written? else { return Ok(false) };
+        self.seat.is_named = after.holder.is_some();
+        self.payment = Payment { number: Some(number), ..after };
+        Ok(true)
     }
 }
 
@@ -265,15 +274,30 @@ impl Journal for PaymentJournal {
     }
 
     async fn write(&mut self, entries: Vec<Entry>) -> Result<(), Error> {
-        if entries.is_empty() {
+        let mut after = self.payment.clone();
+        entries.iter().try_for_each(|entry| after.apply(entry))?;
+        // Terms matter only once money leaves on them, so they are stored with its record.
+        if entries.iter().all(|entry| matches!(entry, Entry::Quoted(_))) {
+            self.payment = after;
             return Ok(());
         }
-        let change = self.payment.change(&entries, now())?;
-        // Until this write is known to have ended well, the rows may differ from `payment`. No
-        // attempt has a negative number, so any further write is then fenced off.
-        self.payment.attempt = -1;
-        self.payment = on_link!(&self.link, write(change))?;
+        self.store(after).await?;
+        entries.iter().for_each(|entry| self.tally.count(entry));
         Ok(())
+    }
+}
+
+impl Tally {
+    fn count(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Opened(record) => drop(self.open.insert(record.condition)),
+            Entry::Closed(record, settlement) => {
+                let is_paid =
+                    self.open.remove(&record.condition) && *settlement != Settlement::Unpaid;
+                self.sent += if is_paid { record.amount } else { 0 };
+            }
+            _ => {}
+        }
     }
 }
 
@@ -285,11 +309,28 @@ impl Payments {
     /// If the ledger cannot be read.
     pub async fn next(&mut self) -> Result<Option<Payment>, Error> {
         if self.page.len() == 0 {
-            self.page = on_link!(&self.link, read(&Selection::After(self.read_to)))?.into_iter();
+            self.page = on_store!(&mut self.store, page(self.read_to))?.into_iter();
         }
-        Ok(self.page.next().inspect(|payment| self.read_to = payment.number))
+        Ok(self.page.next().inspect(|it| self.read_to = it.number.unwrap_or(i64::MAX)))
     }
 }
+
+/// Calls the function of that name in the module of the store.
+macro_rules! on_store {
+    ($store:expr, $call:ident($($argument:expr),*)) => {
+        match $store {
+            #[cfg(feature = "sqlite")]
+            $crate::store::Store::Sqlite(store) => {
+                $crate::journal::sqlite::$call(store, $($argument),*).await
+            }
+            #[cfg(feature = "postgres")]
+            $crate::store::Store::Postgres(store) => {
+                $crate::journal::postgres::$call(store, $($argument),*).await
+            }
+        }
+    };
+}
+use on_store;
 
 impl fmt::Debug for PaymentJournal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

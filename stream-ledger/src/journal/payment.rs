@@ -1,20 +1,21 @@
 //! A journalled payment: what it is to do, how far it has come, and what entries change.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
 use ilp_stream_tokio::{
-    Asset, Condition, Goal, Timestamp, Totals,
-    journal::{Breach, Entry, History, Record},
+    Asset, Goal, Receipt, Timestamp, Totals,
+    journal::{Entry, History},
     packet::Printable,
+    spsp::PaymentPointer,
 };
 
-use crate::{Error, store::rows::Columns};
+use crate::Error;
 
-/// What a payment's id stands for. Every attempt must have the same.
+/// What a payment's id stands for. Once money has moved, every attempt must have the same.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Intent {
     pub(super) destination: String,
-    pub(super) goal: Goal,
+    pub(super) goal: Option<Goal>,
     pub(super) asset: Asset,
 }
 
@@ -23,7 +24,18 @@ impl Intent {
     /// pointer. `asset` is the payer's. For streams, give [`Goal::Send`] of the most that they may
     /// ever send.
     pub fn new(destination: impl Into<String>, goal: Goal, asset: &Asset) -> Self {
-        Self { destination: destination.into(), goal, asset: asset.clone() }
+        Self { destination: destination.into(), goal: Some(goal), asset: asset.clone() }
+    }
+
+    /// For a payment whose amount is not known in base units yet, since the link or the receiver
+    /// has not told its asset. It matches any amount, and no money can be sent under it.
+    pub fn unpriced(destination: impl Into<String>) -> Self {
+        Self { destination: destination.into(), goal: None, asset: Asset::new("", 0) }
+    }
+
+    /// False if it is [unpriced](Self::unpriced). Its goal is then to send 0, of an asset with no code.
+    pub fn is_priced(&self) -> bool {
+        self.goal.is_some()
     }
 
     /// The payee's name.
@@ -33,7 +45,7 @@ impl Intent {
 
     /// What is to be sent or delivered.
     pub fn goal(&self) -> Goal {
-        self.goal
+        self.goal.unwrap_or(Goal::Send(0))
     }
 
     /// The payer's asset.
@@ -44,8 +56,9 @@ impl Intent {
     /// The goal as it is stored.
     pub(super) fn goal_columns(&self) -> (&'static str, String) {
         match self.goal {
-            Goal::Send(amount) => ("send", amount.to_string()),
-            Goal::Deliver(amount) => ("deliver", amount.to_string()),
+            Some(Goal::Send(amount)) => ("send", amount.to_string()),
+            Some(Goal::Deliver(amount)) => ("deliver", amount.to_string()),
+            None => ("unpriced", "0".into()),
         }
     }
 }
@@ -60,27 +73,87 @@ pub enum PaymentState {
     InDoubt,
     /// Another attempt would move nothing.
     Complete,
+    /// It was ended short, for good. It may still have open records.
+    Abandoned,
+}
+
+/// Why a payment's last attempt ended short.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub(super) message: String,
+    pub(super) is_retryable: bool,
+    pub(crate) code: Option<String>,
+}
+
+impl Failure {
+    const MAX_CHARS: usize = 2000;
+
+    /// The first 2,000 characters of `message` are kept. It should hold no secret.
+    pub fn new(message: impl fmt::Display, is_retryable: bool) -> Self {
+        let message = message.to_string().chars().take(Self::MAX_CHARS).collect();
+        Self { message, is_retryable, code: None }
+    }
+
+    /// The cause, in words.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Whether running the payment again as it stands could succeed.
+    pub fn is_retryable(&self) -> bool {
+        self.is_retryable
+    }
+
+    /// The code of the Reject behind it, such as `F02`.
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+}
+
+/// The Open Payments incoming payment that a payment goes to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Incoming {
+    pub(super) url: PaymentPointer,
+    /// What it has received that is not from this payment, once that has been read.
+    pub(super) baseline: Option<(u64, Asset)>,
 }
 
 /// A journalled payment, as the ledger has it.
 #[derive(Clone, Debug)]
 pub struct Payment {
     pub(super) id: String,
-    pub(super) number: i64,
-    pub(super) attempt: i64,
+    /// Its place in the order of creation, once it has a row.
+    pub(super) number: Option<i64>,
+    /// Drawn by the last write.
+    pub(super) stamp: i64,
+    /// The writer that has it open.
+    pub(super) holder: Option<i32>,
     pub(super) intent: Intent,
     pub(super) history: History,
     pub(super) updated_at: Timestamp,
-}
-
-/// What a group of entries does to a payment's rows.
-pub(super) struct Change {
-    pub(super) after: Payment,
-    pub(super) opened: Vec<Record>,
-    pub(super) closed: Vec<Condition>,
+    pub(super) abandoned_at: Option<Timestamp>,
+    pub(super) failure: Option<Failure>,
+    pub(super) receipt: Option<Receipt>,
+    pub(super) incoming: Option<Incoming>,
 }
 
 impl Payment {
+    pub(super) fn new(id: &str, intent: &Intent) -> Self {
+        Self {
+            id: id.into(),
+            number: None,
+            stamp: 0,
+            holder: None,
+            intent: intent.clone(),
+            history: History::default(),
+            updated_at: Timestamp::default(),
+            abandoned_at: None,
+            failure: None,
+            receipt: None,
+            incoming: None,
+        }
+    }
+
     /// The id that the application gave it.
     pub fn id(&self) -> &str {
         &self.id
@@ -96,16 +169,33 @@ impl Payment {
         &self.history
     }
 
-    /// When it was created, or its journal last written.
+    /// When its journal was last opened or written.
     pub fn updated_at(&self) -> Timestamp {
         self.updated_at
     }
 
+    /// Why the last attempt ended short, unless money has moved or been settled since.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    /// The latest receipt that its payer has verified.
+    pub fn receipt(&self) -> Option<&Receipt> {
+        self.receipt.as_ref()
+    }
+
+    /// The URL of the Open Payments incoming payment that it goes to.
+    pub fn incoming_payment(&self) -> Option<&PaymentPointer> {
+        self.incoming.as_ref().map(|incoming| &incoming.url)
+    }
+
     /// How far it has come.
     pub fn state(&self) -> PaymentState {
+        let is_reached = |totals| self.intent.goal.is_some_and(|goal| goal.is_reached(totals));
         match self.history.totals() {
+            totals @ Totals { in_doubt: 0, .. } if is_reached(totals) => PaymentState::Complete,
+            _ if self.abandoned_at.is_some() => PaymentState::Abandoned,
             Totals { in_doubt: 1.., .. } => PaymentState::InDoubt,
-            totals if self.intent.goal.is_reached(totals) => PaymentState::Complete,
             _ => PaymentState::Incomplete,
         }
     }
@@ -117,168 +207,103 @@ impl Payment {
     /// [`Invalid`](crate::ErrorKind::Invalid) unless it has this intent.
     pub fn check_intent(&self, intent: &Intent) -> Result<(), Error> {
         let Intent { destination, asset, .. } = &self.intent;
-        let (verb, amount) = self.intent.goal_columns();
         let differs = match intent {
             it if it.destination != *destination => "destination",
+            it if !it.is_priced() => return Ok(()),
             it if it.asset != *asset => "asset",
             it if it.goal != self.intent.goal => "amount",
             _ => return Ok(()),
         };
+        let (verb, amount) = self.intent.goal_columns();
+        let what = match self.intent.goal {
+            Some(_) => format!("to {verb} {amount} base units, from {asset}"),
+            None => "an amount that is not known yet,".into(),
+        };
         Err(Error::invalid(format_args!(
-            "the id \"{}\" is taken by a payment with another {differs}: it is to {verb} {amount} \
-             base units, from {asset} to {}",
+            "the id \"{}\" is taken by a payment with another {differs}: it is {what} to {}",
             Printable(&self.id),
             Printable(destination),
         )))
     }
 
-    /// Fails if the entries would pay anything but the intent, before any of that money leaves.
-    pub(super) fn change(&self, entries: &[Entry], now: Timestamp) -> Result<Change, Error> {
-        let mut after = Self { updated_at: now, ..self.clone() };
-        let (mut opened, mut closed) = (BTreeMap::new(), Vec::new());
-        for entry in entries {
-            after.history.apply(entry).map_err(Error::invalid)?;
-            match entry {
-                Entry::Quoted(quote) => {
-                    let destination = self.intent.destination.clone();
-                    self.check_intent(&Intent::new(
-                        destination,
-                        quote.goal(),
-                        quote.sender_asset(),
-                    ))?;
-                }
-                Entry::Opened(record) => match self.intent.goal {
-                    Goal::Send(most) if after.history.spent() > most => {
-                        return Err(Error::invalid(format_args!(
-                            "more would be sent than the {most} base units that the id is for"
-                        )));
-                    }
-                    _ => drop(opened.insert(record.condition, *record)),
-                },
-                Entry::Closed(record, _) if opened.remove(&record.condition).is_none() => {
-                    closed.push(record.condition);
-                }
-                _ => {}
+    /// What it would be under `intent`, if that is new to it. Only an id that has moved nothing
+    /// can be given another, and it then starts afresh.
+    pub(crate) fn under(&self, intent: &Intent) -> Result<Option<Self>, Error> {
+        match self.check_intent(intent) {
+            Ok(()) => Ok(None),
+            Err(error) if self.history.spent() > 0 || self.abandoned_at.is_some() => Err(error),
+            Err(_) => {
+                let is_same_payee = intent.destination == self.intent.destination;
+                let incoming = self.incoming.clone().filter(|_| is_same_payee);
+                let Self { number, stamp, holder, .. } = *self;
+                Ok(Some(Self { number, stamp, holder, incoming, ..Self::new(&self.id, intent) }))
             }
         }
-        Ok(Change { after, opened: opened.into_values().collect(), closed })
     }
-}
 
-/// Reads payments, each from one row for each of its open records, or one row without any.
-#[derive(Default)]
-pub(super) struct Reader(pub(super) Vec<Payment>);
+    /// The receiver's asset, as far as it binds this payment.
+    pub(crate) fn receiver_asset(&self) -> Option<&Asset> {
+        let paid_in = self.history.receiver_asset().filter(|_| self.history.spent() > 0);
+        paid_in.or(self.baseline().map(|(_, asset)| asset))
+    }
 
-impl Reader {
-    /// The columns that [`push`](Self::push) reads, of the payment `p` and the record `r`.
-    pub(super) const COLUMNS: &str = "
-        p.id, p.number, p.attempt, p.destination, p.goal, CAST(p.amount AS text), p.sent_code,
-        CAST(p.sent_scale AS bigint), CAST(p.sent AS text), CAST(p.delivered AS text),
-        CAST(p.assumed AS text), p.delivered_code, CAST(p.delivered_scale AS bigint), p.rate_floor,
-        p.high_rate, p.breach, p.updated_at, r.condition, CAST(r.amount AS text),
-        CAST(r.min_delivery AS text), r.expires_at";
+    pub(super) fn baseline(&self) -> Option<&(u64, Asset)> {
+        self.incoming.as_ref()?.baseline.as_ref()
+    }
 
-    pub(super) fn push(&mut self, row: &mut Columns<'_>) -> Result<(), Error> {
-        let payment = Self::payment(row)?;
-        if self.0.last().is_none_or(|last| last.number != payment.number) {
-            self.0.push(payment);
+    /// When the last doubt expires of those on which the receiver has not given its word.
+    pub(crate) fn unanswered_until(&self) -> Option<Timestamp> {
+        let unanswered = self.history.open_records().filter(|it| it.receiver_says.is_none());
+        unanswered.map(|record| record.expires_at).max()
+    }
+
+    /// Whether a later reading of its incoming payment will decide its doubts.
+    pub(crate) fn awaits_total(&self) -> bool {
+        self.baseline().is_some() && self.unanswered_until().is_some()
+    }
+
+    /// Fails if the entry would pay anything but the intent, before any of that money leaves.
+    pub(super) fn apply(&mut self, entry: &Entry) -> Result<(), Error> {
+        let is_first = self.history.spent() == 0;
+        self.history.apply(entry).map_err(Error::invalid)?;
+        match entry {
+            Entry::Quoted(quote) => {
+                let destination = self.intent.destination.clone();
+                self.check_intent(&Intent::new(destination, quote.goal(), quote.sender_asset()))?;
+                if let (Some((_, ours)), Some(theirs)) = (self.baseline(), quote.receiver_asset()) {
+                    check_asset(ours, theirs)?;
+                }
+            }
+            Entry::Opened(_) => self.check_sending(is_first)?,
+            _ => {}
         }
-        if let (Some(condition), Some(payment)) = (row.optional_bytes()?, self.0.last_mut()) {
-            let record =
-                Record::new(Condition::new(condition), row.amount()?, row.amount()?, row.time()?);
-            payment.history.apply(&Entry::Opened(record)).map_err(|_| Error::damaged("amount"))?;
+        if matches!(entry, Entry::Opened(_) | Entry::Closed(..)) {
+            self.failure = None;
         }
         Ok(())
     }
 
-    fn payment(row: &mut Columns<'_>) -> Result<Payment, Error> {
-        let (id, number, attempt) =
-            (row.text()?.unwrap_or_default(), row.integer()?, row.integer()?);
-        let destination = row.text()?.unwrap_or_default();
-        let goal = match (row.word()?, row.amount()?) {
-            (Some("send"), amount) => Goal::Send(amount),
-            (Some("deliver"), amount) => Goal::Deliver(amount),
-            _ => return Err(Error::damaged("goal")),
+    fn check_sending(&self, is_first: bool) -> Result<(), Error> {
+        let why = match self.intent.goal() {
+            _ if self.abandoned_at.is_some() => "the payment was abandoned".into(),
+            _ if is_first && self.incoming.is_some() && self.baseline().is_none() => {
+                "the incoming payment must be read before the first packet".into()
+            }
+            Goal::Send(most) if self.history.spent() > most => {
+                format!("more would be sent than the {most} base units that the id is for")
+            }
+            _ => return Ok(()),
         };
-        let intent = Intent { destination, goal, asset: row.asset()? };
-        let mut totals = Totals::new(row.amount()?, row.amount()?, 0);
-        totals.assumed = row.amount()?;
-        let (code, scale) = (row.text()?.unwrap_or_default(), row.optional_integer()?);
-        let scale = scale.map(u8::try_from).transpose().map_err(|_| Error::damaged("number"))?;
-        let mut history = History::new(totals);
-        if let (Some(floor), Some(high)) = (row.word()?, row.word()?) {
-            let [floor, high] =
-                [floor, high].map(|it| it.parse().map_err(|_| Error::damaged("rate")));
-            history = history.terms(floor?, high?, scale.map(|scale| Asset::new(&code, scale)));
-        }
-        if let Some(name) = row.word()? {
-            let breach = BREACHES.into_iter().find(|&it| breach_name(it) == name);
-            history = history.breached(breach.ok_or_else(|| Error::damaged("breach"))?);
-        }
-        Ok(Payment { id, number, attempt, intent, history, updated_at: row.time()? })
+        Err(Error::invalid(why))
     }
 }
 
-const BREACHES: [Breach; 2] = [Breach::Underdelivered, Breach::UnreadableReplies];
-
-fn breach_name(breach: Breach) -> &'static str {
-    match breach {
-        Breach::Underdelivered => "underdelivered",
-        Breach::UnreadableReplies => "unreadable_replies",
+/// A total in one asset says nothing of packets that arrive in another.
+pub(super) fn check_asset(incoming: &Asset, receiver: &Asset) -> Result<(), Error> {
+    if incoming == receiver {
+        return Ok(());
     }
-}
-
-impl Change {
-    /// The columns that an update sets, in this order: `sent`, `delivered`, `assumed`,
-    /// `rate_floor`, `high_rate`, `breach` and `delivered_code`; and then `delivered_scale`.
-    pub(super) fn columns(&self) -> ([Option<String>; 7], Option<i16>) {
-        let history = &self.after.history;
-        let (totals, asset) = (history.totals(), history.receiver_asset());
-        let [sent, delivered, assumed] =
-            [totals.sent, totals.delivered, totals.assumed].map(|it| Some(it.to_string()));
-        let [floor, high] = [history.rate_floor(), history.high_rate()]
-            .map(|it| it.map(|rate| format!("{rate:#}")));
-        let code = asset.map(|asset| crate::store::text::to_sql(asset.code()));
-        let breach = history.breach().map(|breach| breach_name(breach).into());
-        (
-            [sent, delivered, assumed, floor, high, breach, code],
-            asset.map(|asset| asset.scale().into()),
-        )
-    }
-}
-
-/// A write that was fenced off. It is not retryable, since a ledger that was put back to an earlier
-/// state looks just the same.
-pub(super) fn taken_over() -> Error {
-    Error::refused(
-        "another process has taken this payment over, a write failed before, or the ledger is no \
-         longer the one that it began in",
-    )
-}
-
-/// Which payments to read.
-#[derive(Clone)]
-pub(super) enum Selection {
-    Id(String),
-    /// The next page, in the order of creation.
-    After(i64),
-}
-
-impl Selection {
-    const PAGE_LEN: usize = 64;
-
-    /// The query, whose one parameter is `$1` in both stores. It is text.
-    pub(super) fn query(&self) -> (String, String) {
-        let (filter, value) = match self {
-            Self::Id(id) => ("id = $1", crate::store::text::to_sql(id)),
-            Self::After(number) => ("number > CAST($1 AS bigint)", number.to_string()),
-        };
-        let sql = format!(
-            "SELECT {} FROM (SELECT * FROM payments WHERE {filter} ORDER BY number LIMIT {}) p
-             LEFT JOIN open_records r ON r.payment = p.number ORDER BY p.number",
-            Reader::COLUMNS,
-            Self::PAGE_LEN,
-        );
-        (sql, value)
-    }
+    Err(Error::invalid(format_args!(
+        "the incoming payment is in {incoming}, and the receiver is paid in {receiver}"
+    )))
 }

@@ -1,108 +1,178 @@
-//! A journal in a PostgreSQL ledger. Its lock is an advisory lock of the very session that writes,
-//! so the two are lost together. That session is [held](Session::hold), so no pooler shares it.
+//! Journals in a PostgreSQL ledger. A writer's lock is an advisory lock of the very session that
+//! writes. That session is [held](Session::hold), so no pooler shares it.
 
-use futures_util::future::try_join;
-use tokio_postgres::types::{ToSql, Type};
+use std::{collections::HashMap, sync::LazyLock};
 
-use super::payment::{Change, Intent, Payment, Reader, Selection, taken_over};
-use crate::{
-    Error,
-    books::now,
-    store::{
-        postgres::{Session, column, parse_all},
-        text::to_sql,
-    },
+use futures_util::future::try_join4;
+use tokio_postgres::{
+    Row,
+    types::{ToSql, Type},
 };
 
-/// The server finds out within half a minute that a payer's machine has gone, and frees its lock.
-/// Keys wrap after 2^31 payments, when two that share one would only take turns.
-const TRY_LOCK: &str = "
-    SELECT pg_try_advisory_lock('payments'::regclass::int4, ($1 % 2147483648)::int4)::int4::int8,
-        set_config('tcp_keepalives_idle', '10', false),
-        set_config('tcp_keepalives_interval', '5', false),
-        set_config('tcp_keepalives_count', '3', false)";
+use super::{
+    Payment,
+    row::{self, COLUMNS, Change, Group, Reader, list},
+};
+use crate::{
+    Error, ErrorKind,
+    store::postgres::{Postgres, Session, column, parse_all},
+};
 
-/// No record changes unless the payment's row does.
-const WRITE: &str = "
-    WITH fence AS (
-        UPDATE payments SET sent = $1::numeric, delivered = $2::numeric, assumed = $3::numeric,
-            rate_floor = $4, high_rate = $5, breach = $6, delivered_code = $7,
-            delivered_scale = $8, updated_at = $9
-        WHERE number = $10 AND attempt = $11 RETURNING number
-    ), closed AS (
-        DELETE FROM open_records
-        WHERE payment = (SELECT number FROM fence) AND condition = ANY($12)
-    ), opened AS (
-        INSERT INTO open_records
-        SELECT number, new.* FROM fence, unnest($13, $14::numeric[], $15::numeric[], $16) AS new
+static BY_IDS: LazyLock<String> = LazyLock::new(|| row::select("WHERE id = ANY($1)"));
+
+/// The arrays `$1` and on are the columns, and the next is the ids.
+static INSERT: LazyLock<String> = LazyLock::new(|| {
+    let (names, values) = (list(|_, it, _| it.into()), list(|_, it, kind| format!("{it}::{kind}")));
+    let (arrays, ids) = (list(|at, _, _| format!("${}", at + 1)), COLUMNS.len() + 1);
+    format!(
+        "INSERT INTO payments ({names}, id)
+         SELECT {values}, id FROM unnest({arrays}, ${ids}) AS new ({names}, id)
+         ON CONFLICT (id) DO NOTHING RETURNING id, number"
     )
-    SELECT number FROM fence";
+});
+
+/// After the ids come the stamps that are expected, and then the records. No record changes unless
+/// its payment's row does.
+static UPDATE: LazyLock<String> = LazyLock::new(|| {
+    let names = list(|_, name, _| name.into());
+    let values = list(|_, name, kind| format!("{name} = new.{name}::{kind}"));
+    let arrays = |from: usize, count: usize| {
+        (from..from + count).map(|at| format!("${}", at + 1)).collect::<Vec<_>>().join(", ")
+    };
+    let len = COLUMNS.len() + 2;
+    let (rows, closed, saved) = (arrays(0, len), arrays(len, 2), arrays(len + 2, 7));
+    format!(
+        "WITH fence AS (
+             UPDATE payments p SET {values} FROM unnest({rows}) AS new ({names}, id, expected)
+             WHERE p.id = new.id AND p.stamp IN (new.expected, new.stamp::int8)
+             RETURNING p.id, p.number
+         ), closed AS (
+             DELETE FROM open_records r USING unnest({closed}) AS old (payment, condition)
+             WHERE (r.payment, r.condition) = (old.payment, old.condition)
+                 AND (old.payment IN (SELECT number FROM fence)) IS TRUE
+         ), saved AS (
+             INSERT INTO open_records
+             SELECT payment, condition, amount::numeric, minimum::numeric, expiry, books, says
+             FROM unnest({saved}) AS new (payment, condition, amount, minimum, expiry, books, says)
+             WHERE (payment IN (SELECT number FROM fence)) IS TRUE
+             ON CONFLICT (payment, condition) DO UPDATE SET receiver_says = excluded.receiver_says
+         )
+         SELECT id, number FROM fence"
+    )
+});
 
 type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
+type Rows = Result<Vec<Row>, tokio_postgres::Error>;
 
-pub(super) async fn read(session: &Session, selection: &Selection) -> Result<Vec<Payment>, Error> {
-    let ((sql, value), mut reader) = (selection.query(), Reader::default());
-    session.read(&sql, &[(&value, Type::TEXT)], |row| reader.push(row)).await?;
-    Ok(reader.0)
+pub(super) async fn page(store: &mut Postgres, after: i64) -> Result<Vec<Payment>, Error> {
+    select(store, &row::PAGE, &[(&after, Type::INT8)]).await
 }
 
-/// It does nothing if the id is taken.
-pub(super) async fn create(session: &Session, id: &str, intent: &Intent) -> Result<(), Error> {
-    const INSERT: &str = "
-        INSERT INTO payments (id, destination, goal, amount, sent_code, sent_scale, updated_at)
-        VALUES ($1, $2, $3, $4::numeric, $5, $6, $7) ON CONFLICT (id) DO NOTHING";
-    let ((goal, amount), asset) = (intent.goal_columns(), &intent.asset);
-    let texts =
-        [to_sql(id), to_sql(&intent.destination), goal.into(), amount, to_sql(asset.code())];
-    let (scale, time) = (i16::from(asset.scale()), now().unix_millis());
-    let mut values = column(&texts, |text| (text as _, Type::TEXT));
-    values.extend([(&scale as &(dyn ToSql + Sync), Type::INT2), (&time, Type::INT8)]);
-    commit(session, INSERT, &values).await.map(drop)
+pub(super) async fn read(store: &mut Postgres, ids: Vec<String>) -> Result<Vec<Payment>, Error> {
+    select(store, &BY_IDS, &[(&ids, Type::TEXT_ARRAY)]).await
 }
 
-pub(super) async fn try_lock(session: &mut Session, number: i64) -> Result<bool, Error> {
-    session.hold().await?;
-    let taken = session.read(TRY_LOCK, &[(&number, Type::INT8)], |row| row.integer::<u8>()).await?;
-    Ok(taken == [1])
-}
-
-/// Fences off the writes of earlier attempts, and gives the number of the new one.
-pub(super) async fn begin_attempt(session: &Session, number: i64) -> Result<Option<i64>, Error> {
-    let update = "UPDATE payments SET attempt = attempt + 1 WHERE number = $1 RETURNING attempt";
-    commit(session, update, &[(&number, Type::INT8)]).await
-}
-
-pub(super) async fn write(session: &Session, change: Change) -> Result<Payment, Error> {
-    let (Change { after, opened, closed }, (texts, scale)) = (&change, change.columns());
-    let time = after.updated_at.unix_millis();
-    let closed = column(closed, |it| &it.as_bytes()[..]);
-    let conditions = column(opened, |it| &it.condition.as_bytes()[..]);
-    let amounts = column(opened, |it| it.amount.to_string());
-    let minimums = column(opened, |it| it.min_delivery.to_string());
-    let expiries = column(opened, |it| it.expires_at.unix_millis());
-    let mut values = column(&texts, |text| (text as _, Type::TEXT));
-    values.extend([
-        (&scale as &(dyn ToSql + Sync), Type::INT2),
-        (&time, Type::INT8),
-        (&after.number, Type::INT8),
-        (&after.attempt, Type::INT8),
-        (&closed, Type::BYTEA_ARRAY),
-        (&conditions, Type::BYTEA_ARRAY),
-        (&amounts, Type::TEXT_ARRAY),
-        (&minimums, Type::TEXT_ARRAY),
-        (&expiries, Type::INT8_ARRAY),
-    ]);
-    commit(session, WRITE, &values).await?.ok_or_else(taken_over)?;
-    Ok(change.after)
-}
-
-/// Runs one statement as a durable transaction, in one round trip. Gives the number that it returns.
-async fn commit(
-    session: &Session,
+async fn select(
+    store: &mut Postgres,
     sql: &str,
     values: &Parameters<'_>,
-) -> Result<Option<i64>, Error> {
-    let steps = try_join(session.begin(), session.client.query_typed(sql, values));
-    let ((), rows) = session.commit_after(steps).await?;
-    Ok(parse_all(&rows, |row| row.integer())?.pop())
+) -> Result<Vec<Payment>, Error> {
+    let (session, mut reader) = (store.take_session().await?, Reader::default());
+    // A damaged row is no reason to give up the session, and with it the lock.
+    let rows = session.read(sql, values, |row| Ok(reader.push(row))).await?;
+    store.put_back(session);
+    rows.into_iter().collect::<Result<(), _>>().map(|()| reader.0)
+}
+
+/// Those of `writers` that still have their locks.
+pub(super) async fn alive(store: &mut Postgres, writers: Vec<i32>) -> Result<Vec<i32>, Error> {
+    const PROBE: &str = "
+        SELECT writer::int8 FROM unnest($1) AS writer
+        WHERE NOT pg_try_advisory_xact_lock('payments'::regclass::int4, writer)";
+    let session = store.take_session().await?;
+    let alive = session.read(PROBE, &[(&writers, Type::INT4_ARRAY)], |row| row.integer()).await?;
+    store.put_back(session);
+    Ok(alive)
+}
+
+/// The lock is shared, so that a writer which has lost its connection need not wait until the server
+/// notices. That takes half a minute if its machine has gone.
+fn lock(writer: i32) -> String {
+    format!(
+        "SELECT pg_advisory_lock_shared('payments'::regclass::int4, {writer}),
+             set_config('tcp_keepalives_idle', '10', false),
+             set_config('tcp_keepalives_interval', '5', false),
+             set_config('tcp_keepalives_count', '3', false)"
+    )
+}
+
+/// Gives for each change its payment's number, or `None` if it was fenced off. It is one durable
+/// transaction, in one round trip.
+pub(super) async fn write(store: &mut Postgres, group: Group) -> Result<Vec<Option<i64>>, Error> {
+    let mut session = store.take_session().await.map_err(Error::busy)?;
+    session.hold(|| lock(group.writer)).await.map_err(Error::busy)?;
+    let (old, new): (Vec<_>, Vec<_>) =
+        group.changes.iter().map(|it| &**it).partition(|it| it.expects.is_some());
+    let (inserts, updates) = (insert(&session, &new), update(&session, &old));
+    let steps = try_join4(session.begin(), inserts, updates, release(&session, &group));
+    let committed = session.commit_after(steps).await;
+    // The server has refused a statement or committed, and so the session is sound.
+    if !committed.as_ref().is_err_and(|error| error.kind() == ErrorKind::InDoubt) {
+        store.put_back(session);
+    }
+    let ((), mut rows, updated, _) = committed?;
+    rows.extend(updated);
+    let numbers = parse_all(&rows, |row| Ok((row.word()?.map(String::from), row.integer()?)))?;
+    let numbers: HashMap<_, i64> =
+        numbers.into_iter().filter_map(|(id, it)| Some((id?, it))).collect();
+    Ok(group.changes.iter().map(|change| numbers.get(&change.id).copied()).collect())
+}
+
+async fn insert(session: &Session, changes: &[&Change]) -> Rows {
+    write_rows(session, &INSERT, changes, &[]).await
+}
+
+async fn update(session: &Session, changes: &[&Change]) -> Rows {
+    let number = |change: &Change| change.expects.map(|(number, _)| number);
+    let closed = changes.iter().flat_map(|&it| it.closed.iter().map(move |old| (number(it), old)));
+    let saved = changes.iter().flat_map(|&it| it.saved.iter().map(move |new| (number(it), new)));
+    let (closed, saved): (Vec<_>, Vec<_>) = (closed.collect(), saved.collect());
+    let more: &Parameters<'_> = &[
+        (&column(changes, |it| it.expects.map(|(_, stamp)| stamp)), Type::INT8_ARRAY),
+        (&column(&closed, |it| it.0), Type::INT8_ARRAY),
+        (&column(&closed, |it| &it.1.as_bytes()[..]), Type::BYTEA_ARRAY),
+        (&column(&saved, |it| it.0), Type::INT8_ARRAY),
+        (&column(&saved, |it| &it.1.condition.as_bytes()[..]), Type::BYTEA_ARRAY),
+        (&column(&saved, |it| it.1.amount.to_string()), Type::TEXT_ARRAY),
+        (&column(&saved, |it| it.1.min_delivery.to_string()), Type::TEXT_ARRAY),
+        (&column(&saved, |it| it.1.expires_at.unix_millis()), Type::INT8_ARRAY),
+        (&column(&saved, |it| row::evidence(it.1).0), Type::INT8_ARRAY),
+        (&column(&saved, |it| row::evidence(it.1).1), Type::TEXT_ARRAY),
+    ];
+    write_rows(session, &UPDATE, changes, more).await
+}
+
+/// Runs `sql` on the changes' columns, their ids, and `more`.
+async fn write_rows(
+    session: &Session,
+    sql: &str,
+    changes: &[&Change],
+    more: &Parameters<'_>,
+) -> Rows {
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut arrays = column(0..COLUMNS.len(), |at| column(changes, |it| it.values[at].as_deref()));
+    arrays.push(column(changes, |it| Some(&*it.id)));
+    let mut values = column(&arrays, |array| (array as &(dyn ToSql + Sync), Type::TEXT_ARRAY));
+    values.extend_from_slice(more);
+    session.client.query_typed(sql, &values).await
+}
+
+async fn release(session: &Session, Group { writer, released, .. }: &Group) -> Rows {
+    if released.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sql = "UPDATE payments SET holder = NULL WHERE id = ANY($1) AND holder = $2";
+    session.client.query_typed(sql, &[(released, Type::TEXT_ARRAY), (writer, Type::INT4)]).await
 }

@@ -1,9 +1,9 @@
 -- The payer's journal. Times are Unix milliseconds.
 CREATE TABLE payments (
     id              text COLLATE "C" PRIMARY KEY,
-    number          bigint GENERATED ALWAYS AS IDENTITY UNIQUE, -- it names the lock
+    number          bigint GENERATED ALWAYS AS IDENTITY UNIQUE, -- in the order of creation
     destination     text NOT NULL,
-    goal            text NOT NULL, -- send or deliver
+    goal            text NOT NULL, -- send, deliver, or unpriced
     amount          numeric(20) NOT NULL,
     sent_code       text NOT NULL,
     sent_scale      smallint NOT NULL,

@@ -1,9 +1,9 @@
 -- The payer's journal. Times are Unix milliseconds.
 CREATE TABLE payments (
     id              TEXT PRIMARY KEY,
-    number          INTEGER NOT NULL UNIQUE, -- in the order of creation; it names the lock
+    number          INTEGER NOT NULL UNIQUE, -- in the order of creation
     destination     TEXT NOT NULL,
-    goal            TEXT NOT NULL, -- send or deliver
+    goal            TEXT NOT NULL, -- send, deliver, or unpriced
     amount          TEXT NOT NULL,
     sent_code       TEXT NOT NULL,
     sent_scale      INTEGER NOT NULL,

@@ -96,10 +96,15 @@ pub(super) async fn a_journal_has_one_holder_and_lets_nothing_but_its_intent_lea
     assert_eq!(u128::from(first.history().totals().sent), connector.books().sent);
     assert!((600..=1000).contains(&connector.books().sent));
 
-    // Somebody tidies the lock's file away. The number of the attempt still lets only one write.
+    // Somebody tidies the lock's file away. The stamp still lets only one write.
     if database.is_none() {
-        std::fs::remove_file(folder.path().join("payer.db-payment-1.lock")).unwrap();
-        let _second = ledger.journal("may", &intent).await.unwrap();
+        let files = std::fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path());
+        let locks: Vec<_> =
+            files.filter(|it| it.extension().is_some_and(|it| it == "lock")).collect();
+        assert_eq!(locks.len(), 1);
+        std::fs::remove_file(&locks[0]).unwrap();
+        let other = Ledger::open(folder.path().join("payer.db")).await.unwrap();
+        let _second = other.journal("may", &intent).await.unwrap();
         let entry =
             Entry::Opened(Record::new(Condition::new([1; 32]), 0, 0, runtime().timestamp()));
         assert!(

@@ -14,7 +14,7 @@ use crate::{
 /// Each leads to the next schema, from schema 1 on.
 const STEPS: [&[&str]; SCHEMA_VERSION as usize - 1] = [
     &[LOCK_VERSION_1_TABLES, VERSION_2_TABLES, include_str!("to_version_2.sql")],
-    &[include_str!("to_version_3.sql")],
+    &[include_str!("to_version_3.sql"), include_str!("../../journal/postgres_3.sql")],
 ];
 
 /// The tables that came with schema 2.

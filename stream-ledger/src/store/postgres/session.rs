@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use futures_util::future::{join, try_join3};
+use futures_util::future::{TryFutureExt, join, try_join3};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     task::JoinHandle,
@@ -83,9 +83,11 @@ impl Session {
     /// Keeps one session of the server for this connection alone, so that it can hold a lock from
     /// one commit to the next. From now on it is never seen outside a transaction, so a pooler
     /// cannot lend that session out, and has to close it when this connection ends.
-    pub(crate) async fn hold(&mut self) -> Result<(), Error> {
+    ///
+    /// The statement `lock` is run the first time.
+    pub(crate) async fn hold(&mut self, lock: impl FnOnce() -> String) -> Result<(), Error> {
         if !std::mem::replace(&mut self.is_held, true) {
-            self.run(&format!("{START}; {WAIT}")).await?;
+            self.run(&format!("{START}; {WAIT}; {}", lock())).await?;
         }
         Ok(())
     }
@@ -113,7 +115,7 @@ impl Session {
         parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
     ) -> Result<Vec<T>, Error> {
         let steps = try_join3(self.begin(), self.client.query_typed(sql, parameters), self.end());
-        parse_all(&within(CALL_TIMEOUT, steps).await?.1, parse)
+        parse_all(&within(CALL_TIMEOUT, steps.map_err(refusal)).await?.1, parse)
     }
 
     /// Runs statements that have no parameters.
@@ -141,7 +143,7 @@ impl Session {
     ) -> Result<T, Error> {
         match timeout(CALL_TIMEOUT, join(last, self.end())).await {
             // The server has refused a statement, and then ended the transaction by a rollback.
-            Ok((Err(error), Ok(()))) if is_from_server(&error) => Err(error.into()),
+            Ok((Err(error), Ok(()))) if is_from_server(&error) => Err(refusal(error)),
             Ok((Err(error), _) | (_, Err(error))) => Err(Error::from(error).in_doubt()),
             Ok(_) if self.was_unreplicated.swap(false, SeqCst) => {
                 Err(Error::failed("the wait for the synchronous standby was cancelled").in_doubt())
@@ -154,6 +156,13 @@ impl Session {
     pub(crate) async fn commit(&self) -> Result<(), Error> {
         self.commit_after(async { Ok(()) }).await
     }
+}
+
+/// A deadlock, a lock that was not had in time and a server that is shutting down all pass.
+fn refusal(error: tokio_postgres::Error) -> Error {
+    let code = error.code().map_or("", |code| code.code());
+    let may_pass = matches!(code.get(..2), Some("40" | "57")) || code == "55P03";
+    if may_pass { Error::from(error).busy() } else { error.into() }
 }
 
 /// A pooler that loses the server answers with an error of its own, whatever became of the commit.

@@ -1,6 +1,7 @@
 //! The ledger's file: made for its owner alone, and told from any that later has its name.
 
 use std::{
+    ffi::OsString,
     fs::{self, File, OpenOptions},
     io,
     path::{Path, PathBuf},
@@ -55,8 +56,67 @@ impl Drop for Opened {
     }
 }
 
+/// Shows other processes that a writer of journals is alive. It is a file beside the ledger, which
+/// the operating system unlocks when the process dies.
+pub(crate) struct WriterLock {
+    path: PathBuf,
+    _file: File,
+}
+
+impl WriterLock {
+    /// Also removes the files of writers that were killed. The caller has the ledger's write lock,
+    /// so no other writer is between making its file and locking it.
+    pub(crate) fn take(ledger: &LedgerFile, writer: i32) -> io::Result<Self> {
+        let (folder, prefix) = Self::place(ledger)?;
+        // A folder may allow writing and no listing, and the files that stay there do no harm.
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let rest = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
+            let number = rest.and_then(|it| str::from_utf8(it).ok()?.strip_suffix(".lock"));
+            if number.is_some_and(|it| it.parse::<i32>().is_ok()) && !is_locked(&entry.path()) {
+                fs::remove_file(entry.path()).ok();
+            }
+        }
+        let path = Self::path(ledger, writer)?;
+        let file = private_file().read(true).create(true).truncate(false).open(&path)?;
+        file.lock_shared().map(|()| Self { path, _file: file })
+    }
+
+    pub(crate) fn is_held(ledger: &LedgerFile, writer: i32) -> bool {
+        Self::path(ledger, writer).map_or(true, |path| is_locked(&path))
+    }
+
+    fn path(ledger: &LedgerFile, writer: i32) -> io::Result<PathBuf> {
+        let (folder, mut name) = Self::place(ledger)?;
+        name.push(format!("{writer}.lock"));
+        Ok(folder.join(name))
+    }
+
+    /// The folder, and how the names begin. Every name of the ledger leads to the same.
+    fn place(ledger: &LedgerFile) -> io::Result<(PathBuf, OsString)> {
+        let mut path = fs::canonicalize(&ledger.path)?;
+        let mut prefix = path.file_name().unwrap_or_default().to_owned();
+        prefix.push("-payer-");
+        path.pop();
+        Ok((path, prefix))
+    }
+}
+
+impl Drop for WriterLock {
+    fn drop(&mut self) {
+        fs::remove_file(&self.path).ok();
+    }
+}
+
+fn is_locked(path: &Path) -> bool {
+    match File::open(path) {
+        Ok(file) => file.try_lock().is_err(),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    }
+}
+
 /// Options to write a file which, if they create it, only its owner can open.
-pub(crate) fn private_file() -> OpenOptions {
+fn private_file() -> OpenOptions {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -20,7 +20,10 @@ type Step = fn(&Connection) -> Result<(), Error>;
 
 /// Each leads to the next schema, from schema 1 on.
 const STEPS: [Step; SCHEMA_VERSION as usize - 1] =
-    [to_version_2, |connection| Ok(connection.execute_batch(include_str!("to_version_3.sql"))?)];
+    [to_version_2, |connection| Ok(connection.execute_batch(VERSION_3_CHANGES)?)];
+
+const VERSION_3_CHANGES: &str =
+    concat!(include_str!("to_version_3.sql"), include_str!("../../journal/sqlite_3.sql"));
 
 /// The tables that came with schema 2.
 const VERSION_2_TABLES: &str =

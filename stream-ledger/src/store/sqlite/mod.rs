@@ -11,10 +11,14 @@ mod read;
 mod tables;
 mod void;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
 
 use file::Opened;
-pub(crate) use file::{LedgerFile, private_file};
+pub(crate) use file::{LedgerFile, WriterLock};
 use ilp_stream_tokio::Condition;
 use rusqlite::{Connection, Params, Transaction, TransactionBehavior, ffi};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
@@ -28,21 +32,27 @@ use crate::{
     books::{Batch, Decision},
 };
 
+/// How long opening waits for other processes. One that closes the file, or recovers its log, keeps
+/// even readers out.
+const OPEN_PATIENCE: Duration = Duration::from_secs(60);
+
 /// One connection, whose calls run on tokio's blocking threads.
 pub(crate) struct Sqlite {
     opened: Arc<Mutex<Opened>>,
     file: LedgerFile,
+    /// It has one once journals have been written through it.
+    pub(crate) writer_lock: Arc<OnceLock<WriterLock>>,
 }
 
 impl Sqlite {
     pub(super) async fn open(path: &Path, opening: Opening) -> Result<Self, Error> {
         let path = path.to_owned();
-        Self::start(move || Ok((open::open(&path, opening)?, LedgerFile::at(&path)))).await
+        Self::start(opening, move || Ok((open::open(&path, opening)?, LedgerFile::at(&path)))).await
     }
 
     pub(super) async fn reopen(file: &LedgerFile) -> Result<Self, Error> {
         let file = file.clone();
-        Self::start(move || {
+        Self::start(Opening::Existing, move || {
             file.check()?;
             Ok((open::open(file.path(), Opening::Existing)?, file))
         })
@@ -50,12 +60,19 @@ impl Sqlite {
     }
 
     async fn start(
-        open: impl FnOnce() -> Result<((Connection, i32), LedgerFile), Error> + Send + 'static,
+        opening: Opening,
+        open: impl FnOnce() -> Result<((Connection, i32), LedgerFile), Error> + Clone + Send + 'static,
     ) -> Result<Self, Error> {
-        let ((connection, schema), file) =
-            blocking(CALL_TIMEOUT, open).await.ok_or_else(Error::timed_out)??;
+        let deadline = Instant::now() + OPEN_PATIENCE;
+        let may_wait = || opening == Opening::Existing && Instant::now() < deadline;
+        let ((connection, schema), file) = loop {
+            match blocking(CALL_TIMEOUT, open.clone()).await.ok_or_else(Error::timed_out)? {
+                Err(error) if error.is_busy() && may_wait() => {}
+                opened => break opened?,
+            }
+        };
         let opened = Opened { connection, file: file.clone() };
-        let store = Self { opened: Arc::new(opened.into()), file };
+        let store = Self { opened: Arc::new(opened.into()), file, writer_lock: Arc::default() };
         if schema < SCHEMA_VERSION {
             let migrated = store.run(MIGRATION_TIMEOUT, migrate::migrate).await;
             migrated.map_err(|it| Error::unmigrated(schema, &it))?.ok_or_else(Error::timed_out)?;
@@ -194,6 +211,9 @@ impl From<rusqlite::Error> for Error {
                 Self::failed(format_args!("{error} while writing: is the disk or a quota full?"))
             }
             Some(code) if code & 0xff == ffi::SQLITE_READONLY => Self::refused(error),
+            Some(code) if matches!(code & 0xff, ffi::SQLITE_BUSY | ffi::SQLITE_PROTOCOL) => {
+                Self::failed(error).busy()
+            }
             _ => Self::failed(error),
         }
     }
