@@ -21,6 +21,18 @@ pub(crate) enum Amount {
 }
 
 impl Amount {
+    /// The error of text that does not start with a number.
+    pub(crate) const NO_NUMBER: &str =
+        "expected base units, as in 1250, or a decimal and then its code, as in 12.50USD";
+
+    /// `None` for base units.
+    pub(crate) fn code(&self) -> Option<&str> {
+        match self {
+            Self::BaseUnits(_) => None,
+            Self::Real { code, .. } => Some(code),
+        }
+    }
+
     pub(crate) fn is_zero(&self) -> bool {
         match self {
             Self::BaseUnits(units) => *units == 0,
@@ -89,9 +101,7 @@ fn check_digits(number: &str) -> Result<(), &'static str> {
     }
     let is_known = |c: char| c.is_ascii_digit() || c == '.' || is_separator(c);
     if !number.contains(|c: char| c.is_ascii_digit()) || !number.chars().all(is_known) {
-        return Err(
-            "expected base units, as in 1250, or a decimal and then its code, as in 12.50USD",
-        );
+        return Err(Amount::NO_NUMBER);
     }
     match number.rsplit_once(',') {
         Some((_, after)) if after.len() != 3 && !after.contains('.') => {

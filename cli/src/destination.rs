@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use ilp_stream_ledger::payouts::Payee;
 use ilp_stream_tokio::{
-    Config, Credentials, ReceiptKey, runtime,
+    Config, Credentials, ReceiptKey, SharedSecret, runtime,
     spsp::{PaymentPointer, Query},
 };
 
@@ -16,8 +17,8 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub(crate) struct DestinationArgs {
     /// A payment pointer, an SPSP URL, or an ILP address with --secret
-    #[arg(value_name = "DEST")]
-    destination: String,
+    #[arg(value_name = "DEST", required = true)]
+    destination: Option<String>,
     /// The shared secret of an ILP address
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SECRET", hide_env_values = true)]
     #[arg(allow_hyphen_values = true)]
@@ -39,7 +40,7 @@ pub(crate) struct DestinationArgs {
 }
 
 pub(crate) enum Destination {
-    Spsp { pointer: PaymentPointer, query: Box<Query> },
+    Spsp(PaymentPointer),
     Known(Credentials),
 }
 
@@ -55,17 +56,9 @@ impl DestinationArgs {
     }
 
     pub(crate) fn parse(&self) -> Result<Destination, Failure> {
-        let text = input::trim(&self.destination);
-        if text.starts_with('$') || text.contains("://") {
-            let pointer: PaymentPointer = text.parse()?;
-            let query = Query::new(pointer.clone());
-            let query = match (self.allow_private, self.public_only) {
-                (true, _) => query.allow_private(),
-                (false, true) => query,
-                // Whoever typed a loopback host meant it, which cannot be said of a redirect.
-                (false, false) => query.allow_loopback(),
-            };
-            return Ok(Destination::Spsp { pointer, query: Box::new(query) });
+        let text = input::trim(self.destination.as_deref().unwrap_or_default());
+        if input::is_pointer(text) {
+            return Ok(Destination::Spsp(text.parse()?));
         }
         let address = input::address(text).map_err(|error| {
             Failure::usage(format_args!(
@@ -75,44 +68,82 @@ impl DestinationArgs {
                 "put a pointer in single quotes, as '$wallet.example/bob', or the shell eats its $",
             )
         })?;
+        Ok(Destination::Known(Credentials::new(address, self.secret()?)))
+    }
+
+    pub(crate) fn secret(&self) -> Result<SharedSecret, Failure> {
         let secret = self.secret.as_ref().ok_or_else(|| {
             Failure::usage("an ILP address needs its shared secret")
                 .hint("give --secret BASE64, or set ILP_STREAM_SECRET")
         })?;
-        Ok(Destination::Known(Credentials::new(address, secret.parse("--secret")?)))
+        secret.parse("--secret")
+    }
+
+    /// Gives a query the addresses that it may dial, and the authorities that it trusts.
+    pub(crate) fn queries(
+        &self,
+        link: &LinkArgs,
+    ) -> Result<impl Fn(Query) -> Query + Send + Sync + use<>, Failure> {
+        let reach = match (self.allow_private, self.public_only, &self.destination) {
+            (true, ..) => Query::allow_private,
+            // Whoever typed a loopback host meant it, which cannot be said of a redirect or a file.
+            (false, false, Some(_)) => Query::allow_loopback,
+            _ => Query::public_only,
+        };
+        let tls = link.client_tls()?;
+        Ok(move |query| tls.iter().cloned().fold(reach(query), Query::tls))
+    }
+
+    /// Gets the credentials, from a receiver that agrees to sign with `receipts` if that is given.
+    pub(crate) async fn resolve(
+        &self,
+        link: &LinkArgs,
+        receipts: Option<&ReceiptKey>,
+    ) -> Result<Receiver, Failure> {
+        let destination = self.parse()?;
+        if receipts.is_some() {
+            destination.check_for_receipts()?;
+        }
+        let query = match destination {
+            Destination::Spsp(pointer) => self.queries(link)?(Query::new(pointer)),
+            Destination::Known(credentials) => {
+                return Ok(Receiver { name: credentials.address().to_string(), credentials });
+            }
+        };
+        let query = receipts.into_iter().cloned().fold(query, Query::receipts);
+        let resolved = query.send(runtime()).await?;
+        if receipts.is_some() && !resolved.receipts_enabled() {
+            return Err(Failure::no_receipts());
+        }
+        let name = resolved.endpoint().to_string();
+        Ok(Receiver { name, credentials: resolved.into_credentials() })
     }
 }
 
 impl Destination {
-    /// Gets the credentials, from a receiver that agrees to sign with `receipts` if that is given.
-    pub(crate) async fn resolve(
-        self,
-        link: &LinkArgs,
-        receipts: Option<&ReceiptKey>,
-    ) -> Result<Receiver, Failure> {
-        let mut query = match self {
-            Self::Spsp { query, .. } => *query,
-            Self::Known(_) if receipts.is_some() => {
-                return Err(Failure::usage(
-                    "--receipts needs a payment pointer or an SPSP URL, to hand over the key",
-                ));
-            }
-            Self::Known(credentials) => {
-                return Ok(Receiver { name: credentials.address().to_string(), credentials });
-            }
-        };
-        if let Some(key) = receipts {
-            query = query.receipts(key.clone());
+    /// What a journal knows the payee by. Credentials from a pointer differ with each query.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Spsp(pointer) => pointer.url(),
+            Self::Known(credentials) => credentials.address().as_str(),
         }
-        if let Some(tls) = link.client_tls()? {
-            query = query.tls(tls);
+    }
+
+    pub(crate) fn check_for_receipts(&self) -> Result<(), Failure> {
+        match self {
+            Self::Spsp(_) => Ok(()),
+            Self::Known(_) => Err(Failure::usage(
+                "--receipts needs a payment pointer or an SPSP URL, to hand over the key",
+            )),
         }
-        let resolved = query.send(runtime()).await?;
-        if receipts.is_some() && !resolved.receipts_enabled() {
-            return Err(Failure::new("the receiver does not sign receipts, so nothing was sent")
-                .hint("leave out --receipts to pay without them"));
+    }
+}
+
+impl From<Destination> for Payee {
+    fn from(destination: Destination) -> Self {
+        match destination {
+            Destination::Spsp(pointer) => pointer.into(),
+            Destination::Known(credentials) => credentials.into(),
         }
-        let name = resolved.endpoint().to_string();
-        Ok(Receiver { name, credentials: resolved.into_credentials() })
     }
 }

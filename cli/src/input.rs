@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_tokio::{Address, Asset, Ratio, packet::AddressError};
+use ilp_stream_tokio::{Address, Asset, Order, Ratio, packet::AddressError, spsp::PaymentPointer};
 
 use crate::failure::Failure;
 
@@ -77,6 +77,22 @@ pub(crate) fn address(text: &str) -> Result<Address, AddressError> {
 pub(crate) fn payment_id(text: &str) -> Result<String, &'static str> {
     let id = Some(trim(text)).filter(|id| (1..=256).contains(&id.len()));
     id.map(str::to_owned).ok_or("expected an id of 1 to 256 bytes")
+}
+
+/// Whether a destination is meant as a payment pointer or an SPSP URL, and not as an ILP address.
+pub(crate) fn is_pointer(text: &str) -> bool {
+    text.starts_with('$') || text.contains("://")
+}
+
+/// Reads the URL of an Open Payments incoming payment, which has the rules of an SPSP URL.
+pub(crate) fn incoming_payment(text: &str) -> Result<PaymentPointer, &'static str> {
+    let url = Some(trim(text)).filter(|url| url.contains("://")).and_then(|url| url.parse().ok());
+    url.ok_or("expected the https URL that is the incoming payment's `id`")
+}
+
+pub(crate) fn memo(text: &str) -> Result<String, &'static str> {
+    let fits = text.len() <= Order::MAX_APPLICATION_DATA_LEN;
+    fits.then(|| text.to_owned()).ok_or("a memo has at most 2,048 bytes")
 }
 
 /// Reads a decimal or a fraction, exactly.

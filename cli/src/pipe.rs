@@ -70,7 +70,7 @@ enum Ending {
 }
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
-    let receiver = args.destination.parse()?.resolve(&args.link, None).await?;
+    let receiver = args.destination.resolve(&args.link, None).await?;
     let config = args.destination.config().keepalive(Some(KEEPALIVE));
     let client = args.link.open(config).await?.client;
     let connection = client.open_connection(&receiver.credentials).await?;

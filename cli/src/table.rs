@@ -18,7 +18,10 @@ const MAX_ROW_LEN: u64 = 1 << 20;
 ///
 /// Other bytes, as a spreadsheet's local encoding makes of a name, become U+FFFD. A caller that
 /// keeps a cell's text must refuse that character.
-pub(crate) struct Table<'a>(csv::Reader<Take<Box<dyn Read + 'a>>>);
+pub(crate) struct Table<'a> {
+    csv: csv::Reader<Take<Box<dyn Read + Send + 'a>>>,
+    separator: u8,
+}
 
 /// One line, with no blanks around its cells and no empty cells at its end.
 pub(crate) struct Row {
@@ -27,7 +30,7 @@ pub(crate) struct Row {
 }
 
 /// Why a file cannot be used.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct BadLine {
     pub(crate) line: u64,
     pub(crate) why: String,
@@ -35,7 +38,7 @@ pub(crate) struct BadLine {
 
 impl<'a> Table<'a> {
     /// The separator is the one that the first line with any text has most of.
-    pub(crate) fn new(file: impl Read + 'a) -> io::Result<Self> {
+    pub(crate) fn new(file: impl Read + Send + 'a) -> io::Result<Self> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let text = decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file);
         let mut text =
@@ -48,30 +51,34 @@ impl<'a> Table<'a> {
         }
         let count = |separator: &u8| line.iter().filter(|byte| *byte == separator).count();
         let separator = SEPARATORS.into_iter().max_by_key(count).unwrap_or(b',');
-        let text: Box<dyn Read> = Box::new(Cursor::new(start).chain(Cursor::new(line)).chain(text));
+        let text: Box<dyn Read + Send> =
+            Box::new(Cursor::new(start).chain(Cursor::new(line)).chain(text));
         let mut csv = csv::ReaderBuilder::new();
-        Ok(Self(
-            csv.has_headers(false).flexible(true).delimiter(separator).from_reader(text.take(0)),
-        ))
+        csv.has_headers(false).flexible(true).delimiter(separator);
+        Ok(Self { csv: csv.from_reader(text.take(0)), separator })
+    }
+
+    pub(crate) fn separator(&self) -> u8 {
+        self.separator
     }
 
     /// `None` at the end of the file.
     pub(crate) fn next_row(&mut self) -> Result<Option<Row>, BadLine> {
         let mut record = csv::ByteRecord::new();
         loop {
-            let first = self.0.position().line();
-            self.0.get_mut().set_limit(MAX_ROW_LEN);
+            let first = self.csv.position().line();
+            self.csv.get_mut().set_limit(MAX_ROW_LEN);
             let has_row =
-                self.0.read_byte_record(&mut record).map_err(|why| BadLine::new(first, why))?;
+                self.csv.read_byte_record(&mut record).map_err(|why| BadLine::new(first, why))?;
             // The reader skips empty lines, so a row's line is counted back from its end.
             let breaks = record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-            let line = first.max(self.0.position().line().saturating_sub(breaks + 1));
+            let line = first.max(self.csv.position().line().saturating_sub(breaks + 1));
             if record.as_slice().contains(&0) {
                 return Err(BadLine::new(line, "it is not text; save the sheet as CSV in UTF-8"));
             } else if breaks > 0 {
                 // Such a quote swallows the rows after it.
                 return Err(BadLine::new(line, "a quote is not closed before the line ends"));
-            } else if self.0.get_ref().limit() == 0 {
+            } else if self.csv.get_ref().limit() == 0 {
                 return Err(BadLine::new(line, "it is longer than 1 MiB"));
             } else if !has_row {
                 return Ok(None);
@@ -126,7 +133,7 @@ impl<R: Read> Read for LineFeeds<R> {
 mod tests {
     use super::*;
 
-    fn rows(file: impl Read) -> Result<Vec<(u64, String)>, BadLine> {
+    fn rows(file: impl Read + Send) -> Result<Vec<(u64, String)>, BadLine> {
         let mut table = Table::new(file).unwrap();
         let rows = std::iter::from_fn(|| table.next_row().transpose());
         rows.map(|row| row.map(|row| (row.line, row.cells.join("/")))).collect()
@@ -152,7 +159,7 @@ mod tests {
 
     #[test]
     fn what_is_no_table_is_refused_at_its_line_and_in_bounded_memory() {
-        let refusal = |file: &mut dyn Read| rows(file).unwrap_err().to_string();
+        let refusal = |file: &mut (dyn Read + Send)| rows(file).unwrap_err().to_string();
         assert!(refusal(&mut &b"a\n\n\"b\nc\"\n"[..]).starts_with("line 3: a quote"));
         assert!(refusal(&mut &b"a\n\"b"[..]).starts_with("line 2: a quote"));
         assert!(refusal(&mut &b"PK\x03\x04\x14\0"[..]).starts_with("line 1: it is not text"));

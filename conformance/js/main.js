@@ -4,7 +4,7 @@
 // The process ends with its stdin, so it cannot outlive the test that started it.
 const readline = require('node:readline')
 
-const MODULES = ['./codec', './connector', './pay', './plugins', './stateless', './stream', './tunnel']
+const MODULES = ['./codec', './connector', './pay', './plugins', './stateless', './stream', './tunnel', './wallet']
 const methods = Object.assign({}, ...MODULES.map((name) => require(name).methods))
 
 const amountsAsStrings = (_, value) => typeof value === 'bigint' ? value.toString() : value

@@ -10,8 +10,13 @@ use ilp_stream_tokio::{
     tls::rustls::{self, CertificateError},
 };
 
-/// It is withheld while money is in doubt, since a second run could pay that again.
+/// It is withheld while money is in doubt with no journal, since a second run could pay that again.
 pub(super) const TRY_LATER: &str = "try later, or wait longer with --timeout SECONDS";
+
+pub(super) const DENIED: &str = "the receiver says that money in doubt never arrived; if you trust \
+    it, --trust-receiver sends that money again";
+pub(super) const UNANSWERED: &str = "the receiver has not said what arrived; if it never does, give \
+    `ilp-stream settle` its total, or the packets from your connector's log";
 
 pub(super) fn for_spsp(error: &SpspError) -> Option<&'static str> {
     Some(match error.kind() {
@@ -28,6 +33,14 @@ pub(super) fn for_spsp(error: &SpspError) -> Option<&'static str> {
         SpspErrorKind::Status(_) if error.is_retryable() => return None,
         _ => "check the payment pointer or URL with the receiver",
     })
+}
+
+pub(super) fn for_incoming_payment(error: &SpspError) -> &'static str {
+    match error.kind() {
+        SpspErrorKind::NotPublic | SpspErrorKind::UntrustedCertificate => for_spsp(error),
+        _ => None,
+    }
+    .unwrap_or("check the incoming payment's URL, and that its server is running")
 }
 
 pub(super) fn for_link(error: &LinkError) -> Option<&'static str> {
@@ -103,8 +116,8 @@ pub(super) fn for_stream(error: &StreamError) -> Option<&'static str> {
         }
         StreamError::OverMaxSend { .. } => "raise --max-send, or pay less",
         StreamError::JournalFailed(_) => {
-            "check the ledger's disk or database; what it failed to store is in doubt there, until \
-             `ilp-stream settle`"
+            "check the ledger's disk or database; the same command then asks the receiver about \
+             what it failed to store"
         }
         StreamError::AmountTooSmall { .. } => "send more at once",
         // No amount was found that works, and none may exist at any slippage.

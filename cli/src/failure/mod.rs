@@ -1,6 +1,7 @@
 //! How a command fails: a message, what to try, the `error` event and the exit code.
 
 mod hints;
+mod payout;
 
 use std::{fmt::Display, process::ExitCode};
 
@@ -14,7 +15,8 @@ use serde_json::{Map, Value};
 use crate::output::Output;
 
 /// The library's errors convert with `?`.
-#[derive(Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 #[must_use]
 pub(crate) struct Failure {
     message: String,
@@ -67,6 +69,11 @@ impl Failure {
     /// A signal has stopped the command, which is no reason for it to fail another time.
     pub(crate) fn interrupted() -> Self {
         Self::new("interrupted").retryable(true)
+    }
+
+    pub(crate) fn no_receipts() -> Self {
+        Self::new("the receiver does not sign receipts, so nothing was sent")
+            .hint("leave out --receipts to pay without them")
     }
 
     pub(crate) fn reworded(self, message: String) -> Self {
@@ -132,15 +139,22 @@ impl Failure {
             .field("in_doubt", in_doubt.to_string())
     }
 
-    #[cfg(test)]
     pub(crate) fn message(&self) -> &str {
         &self.message
     }
 
+    pub(crate) fn what_to_try(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_retryable
+    }
+
     pub(crate) fn report(mut self, output: Output) -> ExitCode {
         output.note(format_args!("error: {}", self.message));
-        let is_safe_to_rerun =
-            self.exit != Exit::InDoubt && matches!(self.rerun, Rerun::Harmless | Rerun::Resumes);
+        let is_safe_to_rerun = self.rerun == Rerun::Resumes
+            || self.rerun == Rerun::Harmless && self.exit != Exit::InDoubt;
         if let Some(hint) = self.hint.take().filter(|it| is_safe_to_rerun || it != hints::TRY_LATER)
         {
             output.note(format_args!("hint: {hint}"));
@@ -159,9 +173,12 @@ impl Failure {
     /// What another run would do.
     fn advice(&self) -> Option<&'static str> {
         Some(match (self.exit, self.rerun) {
+            (Exit::InDoubt, Rerun::Resumes) if self.is_retryable => {
+                "run the same command again: it asks the receiver about the money in doubt, and \
+                 never sends that twice"
+            }
             (Exit::InDoubt, Rerun::Resumes) => {
-                "money in doubt is never sent again; find out which of these packets arrived, \
-                 tell `ilp-stream settle`, and run this again"
+                "the same command is safe, but will not finish this as it stands"
             }
             (Exit::InDoubt, _) => {
                 "money in doubt may have arrived, so ask the receiver before sending it again"
@@ -185,7 +202,13 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let hint = match &error {
+        (&error).into()
+    }
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        let hint = match error {
             Error::Link(error) => return error.clone().into(),
             Error::Spsp(error) => return error.clone().into(),
             Error::Send(error) => error.get_ref().downcast_ref().and_then(hints::for_link),
@@ -200,7 +223,7 @@ impl From<Error> for Failure {
             {
                 Self::new(format_args!("packets expire with no answer: {reject}")).retryable(true)
             }
-            _ => Self::new(&error).retryable(error.is_retryable()),
+            _ => Self::new(error).retryable(error.is_retryable()),
         };
         failure.hint = hint.map(String::from);
         if let Some(reject) = error.reject() {

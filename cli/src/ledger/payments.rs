@@ -2,8 +2,9 @@
 
 use std::io::{self, BufWriter, Stdout, Write};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use ilp_stream_ledger::{Ledger, Payment, PaymentState};
-use ilp_stream_tokio::{Asset, Goal, journal::Record};
+use ilp_stream_tokio::{Asset, Goal, Receipt, journal::Record};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +12,11 @@ use super::{
     report::{ReadError, csv_writer, unwrap_io},
     text::{printable, quoted, to_cell},
 };
-use crate::{amount::units_of, doubts::Doubts, output::json_line};
+use crate::{
+    amount::units_of,
+    doubts::{Doubts, word},
+    output::json_line,
+};
 
 const PAYMENT_COLUMNS: &[&str] = &[
     "id",
@@ -28,13 +33,16 @@ const PAYMENT_COLUMNS: &[&str] = &[
     "sent_asset",
     "sent_scale",
     "time",
+    "error",
+    "code",
+    "retryable",
 ];
 /// With those of the doubts, these are the exports that `settle` reads back.
 pub(crate) const PACKET_COLUMNS: &[&str] = &super::report::COLUMNS;
 pub(crate) const DOUBT_COLUMNS: &[&str] =
     &["id", "condition", "amount", "expires_at", "receiver_says", "sent_asset", "sent_scale"];
 /// The columns whose text comes from outside.
-const TEXT_COLUMNS: [&str; 4] = ["id", "destination", "asset", "sent_asset"];
+const TEXT_COLUMNS: [&str; 6] = ["id", "destination", "asset", "sent_asset", "error", "code"];
 
 /// Stdout, in the form that was asked for. A row of CSV has the fields of its JSON event.
 enum Listing {
@@ -111,17 +119,21 @@ pub(super) async fn list(ledger: &Ledger, format: Format) -> Result<(), ReadErro
 
 pub(super) async fn list_doubts(ledger: &Ledger, format: Format) -> Result<(), ReadError> {
     let mut payments = ledger.payments().await?;
-    let heading = format!("{:<64} {:>18}  {:<24}  ID", "CONDITION", "AMOUNT", "EXPIRY");
+    let heading = format!(
+        "{:<64} {:>18}  {:<24}  {:<13}  ID",
+        "CONDITION", "AMOUNT", "EXPIRY", "RECEIVER SAYS"
+    );
     let mut listing = Listing::start(format, &heading, DOUBT_COLUMNS)?;
     let (mut doubts, mut in_doubt) = (0u64, 0u64);
     while let Some(payment) = payments.next().await? {
-        in_doubt += u64::from(payment.state() == PaymentState::InDoubt);
+        in_doubt += u64::from(payment.history().totals().in_doubt > 0);
         for record in payment.history().open_records() {
             doubts += 1;
             listing.add("doubt", &doubt_fields(&payment, record), |out| {
                 let amount = units_of(record.amount, Some(payment.intent().asset()));
                 let Record { condition, expires_at, .. } = record;
-                writeln!(out, "{condition} {amount:>18}  {expires_at}  {}", quoted(payment.id()))
+                let (says, id) = (word(record.receiver_says).unwrap_or("-"), quoted(payment.id()));
+                writeln!(out, "{condition} {amount:>18}  {expires_at}  {says:<13}  {id}")
             })?;
         }
     }
@@ -135,7 +147,7 @@ fn doubt_fields(payment: &Payment, record: Record) -> Value {
         "condition": record.condition.to_string(),
         "amount": record.amount.to_string(),
         "expires_at": record.expires_at.to_string(),
-        "receiver_says": null,
+        "receiver_says": word(record.receiver_says),
         "sent_asset": ours.code(),
         "sent_scale": ours.scale(),
     })
@@ -143,8 +155,10 @@ fn doubt_fields(payment: &Payment, record: Record) -> Value {
 
 fn write_rows(out: &mut impl Write, payment: &Payment) -> io::Result<()> {
     let (intent, totals) = (payment.intent(), payment.history().totals());
-    let (ours, theirs) = (Some(intent.asset()), payment.history().receiver_asset());
+    let (ours, theirs) =
+        (intent.is_priced().then(|| intent.asset()), payment.history().receiver_asset());
     let order = match intent.goal() {
+        _ if ours.is_none() => "a payment".into(),
         Goal::Send(amount) => format!("send {}", units_of(amount, ours)),
         Goal::Deliver(amount) => format!("deliver {}", units_of(amount, theirs)),
     };
@@ -158,6 +172,10 @@ fn write_rows(out: &mut impl Write, payment: &Payment) -> io::Result<()> {
         printable(payment.id()),
         printable(intent.destination()),
     )?;
+    if let Some(failure) = payment.failure() {
+        let next = if is_retryable(payment) { "run it again" } else { "a retry will not help" };
+        writeln!(out, "{:<10} {}; {next}", "", printable(failure.message()))?;
+    }
     Doubts::of(payment)
         .lines(intent.asset())
         .try_for_each(|line| writeln!(out, "{:<10} {line}", ""))
@@ -167,23 +185,37 @@ pub(crate) fn state(payment: &Payment) -> &'static str {
     match payment.state() {
         PaymentState::Complete => "complete",
         PaymentState::InDoubt => "in_doubt",
+        PaymentState::Abandoned => "abandoned",
         _ => "incomplete",
     }
 }
 
+/// Whether the same command may get it further. One with no failure was killed, or is running.
+fn is_retryable(payment: &Payment) -> bool {
+    !matches!(payment.state(), PaymentState::Complete | PaymentState::Abandoned)
+        && payment.failure().is_none_or(|failure| failure.is_retryable())
+}
+
+pub(crate) fn add_receipt(receipt: Option<&Receipt>, fields: &mut Value) {
+    fields["receipt"] = receipt.map(|receipt| STANDARD.encode(receipt.as_bytes())).into();
+    fields["receipt_total"] = receipt.map(|receipt| receipt.total().to_string()).into();
+}
+
 pub(crate) fn fields(payment: &Payment) -> Value {
     let (intent, totals) = (payment.intent(), payment.history().totals());
-    let theirs = payment.history().receiver_asset();
+    // One that failed before its assets were known has no amount yet.
+    let ours = intent.is_priced().then(|| intent.asset());
+    let (theirs, failure) = (payment.history().receiver_asset(), payment.failure());
     let (goal, amount) = match intent.goal() {
         Goal::Send(amount) => ("send", amount),
         Goal::Deliver(amount) => ("deliver", amount),
     };
-    json!({
+    let mut fields = json!({
         "id": payment.id(),
         "state": state(payment),
         "destination": intent.destination(),
-        "goal": goal,
-        "amount": amount.to_string(),
+        "goal": ours.map(|_| goal),
+        "amount": ours.map(|_| amount.to_string()),
         "sent": totals.sent.to_string(),
         "delivered": totals.delivered.to_string(),
         "assumed": totals.assumed.to_string(),
@@ -191,8 +223,14 @@ pub(crate) fn fields(payment: &Payment) -> Value {
         "doubts": Doubts::of(payment).json(),
         "asset": theirs.map(Asset::code),
         "scale": theirs.map(Asset::scale),
-        "sent_asset": intent.asset().code(),
-        "sent_scale": intent.asset().scale(),
+        "sent_asset": ours.map(Asset::code),
+        "sent_scale": ours.map(Asset::scale),
         "time": payment.updated_at().to_string(),
-    })
+        "error": failure.map(|failure| failure.message()),
+        "code": failure.and_then(|failure| failure.code()),
+        "retryable": is_retryable(payment),
+        "incoming_payment": payment.incoming_payment().map(|url| url.url()),
+    });
+    add_receipt(payment.receipt(), &mut fields);
+    fields
 }

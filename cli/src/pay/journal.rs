@@ -1,97 +1,164 @@
-//! `pay --ledger --id`: the journal that lets a payment be killed and run again.
+//! `pay --ledger --id`: a payment that can be killed and run again.
 
-use std::env;
+use std::{env, num::NonZero, path::PathBuf, sync::Arc, time::Instant};
 
-use ilp_stream_ledger::{Error, ErrorKind, Intent, Ledger, Payment, PaymentJournal};
+use ilp_stream_ledger::{
+    Ledger,
+    payouts::{Payout, Payouts, Watch},
+};
+use ilp_stream_tokio::{ReceiptKey, Totals, rng, spsp::PaymentPointer};
+use tokio::sync::mpsc;
 
-use super::terms::{Args, Prepared};
+use super::{
+    CUT_SHORT, REDRAW_INTERVAL, STOPPING, close, next_signal,
+    outcome::Outcome,
+    progress::Progress,
+    terms::{Args, Request},
+};
 use crate::{
-    failure::Failure,
-    input,
-    ledger::{LedgerArg, cannot_use},
+    destination::Destination, failure::Failure, input, ledger::LedgerArg, output::Output,
+    signals::Signals,
 };
 
 const LEDGER_VARIABLE: &str = "ILP_STREAM_LEDGER";
+/// Each may hold a socket for its SPSP query, and its packets.
+const MAX_JOBS: usize = 10_000;
 
 #[derive(Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Journal", group = clap::ArgGroup::new("journalled").multiple(false))]
 pub(super) struct JournalArgs {
     /// Journal the payment under this id. The same command then continues it, and never pays twice
     #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = input::payment_id)]
-    #[arg(help_heading = "Journal")]
-    id: Option<String>,
-    /// A SQLite file or a postgres:// URL, from `init`. With --id, ILP_STREAM_LEDGER will do
-    #[arg(long, value_name = "PATH_OR_URL", requires = "id", help_heading = "Journal")]
+    #[arg(group = "journalled")]
+    pub(super) id: Option<String>,
+    /// In place of DEST and an amount, pay each row of this CSV file under its id. `-` is stdin
+    #[arg(long, value_name = "FILE", groups = ["journalled", "goal"])]
+    #[arg(conflicts_with_all = ["destination", "incoming_payment"])]
+    pub(super) batch: Option<PathBuf>,
+    /// A SQLite file or a postgres:// URL, from `init`. With --id or --batch, ILP_STREAM_LEDGER will do
+    #[arg(long, value_name = "PATH_OR_URL", requires = "journalled")]
     ledger: Option<LedgerArg>,
+    /// How many rows of --batch to pay at once [default: 50]
+    #[arg(long, value_name = "N", value_parser = jobs, conflicts_with = "destination")]
+    pub(super) jobs: Option<usize>,
+    /// Check the file of --batch and show its rows, and pay nothing
+    #[arg(long, conflicts_with = "destination")]
+    pub(super) dry_run: bool,
+    /// Send money in doubt again if the receiver says that it never arrived. A liar is paid twice
+    #[arg(long, requires = "journalled")]
+    pub(super) trust_receiver: bool,
+    /// The Open Payments incoming payment that this pays. Its receivedAmount settles doubts
+    #[arg(long, value_name = "URL", requires = "id", value_parser = input::incoming_payment)]
+    incoming_payment: Option<PaymentPointer>,
 }
 
-/// One run of a journalled payment.
-pub(super) struct Attempt {
-    ledger: Ledger,
-    id: String,
-    /// It is open from the start if the payment is known, so that wrong usage needs no network.
-    journal: Option<PaymentJournal>,
+fn jobs(text: &str) -> Result<usize, &'static str> {
+    let jobs = input::trim(text).parse().ok().map(NonZero::get).filter(|&jobs| jobs <= MAX_JOBS);
+    jobs.ok_or("expected a number from 1 to 10000")
 }
 
 impl JournalArgs {
-    /// `None` without `--id`.
-    pub(super) async fn begin(&self, terms: &Args) -> Result<Option<Attempt>, Failure> {
-        let Some(id) = self.id.clone() else { return Ok(None) };
+    pub(super) async fn open_ledger(&self) -> Result<Ledger, Failure> {
         let variable = env::var_os(LEDGER_VARIABLE)
             .filter(|it| !input::trim(&it.to_string_lossy()).is_empty());
         let location = self.ledger.clone().or(variable.map(LedgerArg::from)).ok_or_else(|| {
-            Failure::usage("--id needs a ledger to keep the journal in")
+            let flag = if self.id.is_some() { "--id" } else { "--batch" };
+            Failure::usage(format_args!("{flag} needs a ledger to keep the journal in"))
                 .hint(format_args!("give --ledger PATH_OR_URL, or set {LEDGER_VARIABLE}"))
         })?;
-        let destination = terms.destination_name()?;
-        let mut attempt = Attempt { ledger: location.open().await?, id, journal: None };
-        if let Some(known) =
-            attempt.ledger.payment(&attempt.id).await.map_err(|it| attempt.failure(&it))?
-        {
-            let (ours, theirs) = (known.intent().asset(), known.history().receiver_asset());
-            let goal = terms.goal(ours, theirs)?.unwrap_or(known.intent().goal());
-            attempt.journal = Some(attempt.open(&Intent::new(destination, goal, ours)).await?);
-        }
-        Ok(Some(attempt))
+        location.open().await
     }
 }
 
-impl Attempt {
-    /// What earlier runs have left.
-    pub(super) fn earlier(&self) -> Option<&Payment> {
-        self.journal.as_ref().map(PaymentJournal::payment)
+/// The library's form of what a flag or a row asks for.
+pub(super) fn payout(
+    id: String,
+    to: Destination,
+    request: Request,
+    receipts: Option<ReceiptKey>,
+    incoming_payment: Option<PaymentPointer>,
+) -> Result<Payout, Failure> {
+    if receipts.is_some() {
+        to.check_for_receipts()?;
     }
+    let payout = Payout::in_assets(id, to, move |ours, theirs| Ok(request.order(ours, theirs)?));
+    let payout = receipts.into_iter().fold(payout, Payout::receipts);
+    Ok(incoming_payment.into_iter().fold(payout, Payout::incoming_payment))
+}
 
-    /// The payment, if all of its money has left. Its receiver need not be there any more.
-    pub(super) fn fully_sent(&self) -> Option<&Payment> {
-        self.earlier().filter(|it| it.intent().goal().is_exhausted(it.history().totals()))
-    }
+pub(super) async fn pay(
+    id: &str,
+    terms: Args,
+    journal: &JournalArgs,
+    signals: &mut Signals,
+    output: Output,
+) -> Result<(), Failure> {
+    let (to, key) =
+        (terms.destination.parse()?, terms.receipts.then(|| ReceiptKey::generate(&mut rng())));
+    let incoming_payment = journal.incoming_payment.clone();
+    let (watcher, mut attempts) = mpsc::unbounded_channel();
+    let payout = payout(id.into(), to, terms.request()?, key.clone(), incoming_payment)?
+        .watch(move |attempt| drop(watcher.send(attempt)));
+    let queries = terms.destination.queries(&terms.link)?;
+    let ledger = signals.or_interrupted(journal.open_ledger()).await?;
 
-    /// The journal, now that the link has told its asset.
-    pub(super) async fn take_journal(
-        &mut self,
-        terms: &Args,
-        prepared: &Prepared,
-    ) -> Result<PaymentJournal, Failure> {
-        let intent = Intent::new(terms.destination_name()?, prepared.goal, prepared.client.asset());
-        if let Some(payment) = self.earlier() {
-            payment.check_intent(&intent).map_err(|error| self.failure(&error))?;
-        }
-        match self.journal.take() {
-            Some(journal) => Ok(journal),
-            None => self.open(&intent).await,
-        }
-    }
+    // A payment that is complete needs no link, so the library opens it only when it must.
+    let terms = Arc::new(terms);
+    let connect = move || {
+        let terms = terms.clone();
+        async move { terms.open().await.map_err(Failure::into_cause) }
+    };
+    let payouts = Payouts::connecting(&ledger, connect).attempts(1).queries(queries);
+    let mut run = payouts.trust_receiver(journal.trust_receiver).run([payout]);
 
-    async fn open(&self, intent: &Intent) -> Result<PaymentJournal, Failure> {
-        self.ledger.journal(&self.id, intent).await.map_err(|error| match error.kind() {
-            ErrorKind::Invalid => self.failure(&error),
-            _ => {
-                self.failure(&error).reworded(format!("cannot open the payment's journal: {error}"))
+    let (started, mut redraw) = (Instant::now(), tokio::time::interval(REDRAW_INTERVAL));
+    let (mut shown, mut signal_count) = (None::<(Progress, Watch)>, 0);
+    let ending = loop {
+        tokio::select! {
+            biased;
+            Some(attempt) = attempts.recv() => {
+                if shown.take().is_none() {
+                    output.row("to", &attempt.receiver);
+                }
+                shown = Some((Progress::new(output, attempt.goal, attempt.asset.clone()), attempt));
             }
-        })
+            ending = run.next() => break ending,
+            () = next_signal(signals, signal_count > 0) => {
+                signal_count += 1;
+                if signal_count > 1 {
+                    run.terminate();
+                } else {
+                    run.stop();
+                    shown.iter().for_each(|(progress, _)| progress.note(STOPPING));
+                }
+            }
+            _ = redraw.tick() => shown.iter_mut().for_each(|(bar, it)| bar.show(&it.payment)),
+        }
+    };
+    let was_shown = shown.take().is_some();
+    let ending = ending.ok_or_else(|| Failure::interrupted().journalled())?;
+    let failure = Failure::of_payout(&ending, &ledger);
+    let payment = ending.payment.as_ref().filter(|payment| payment.intent().is_priced());
+    let (payment, failure) = match (payment, failure) {
+        (_, Some(failure)) if failure.is_usage() => return Err(failure),
+        (Some(payment), failure) => (payment, failure),
+        (None, failure) => {
+            let totals = ending.report.as_ref().map_or(Totals::default(), |it| it.totals());
+            let failure = failure.unwrap_or_else(|| Failure::new(&ending));
+            return Err(failure.totals(totals).field("sent_now", ending.sent_now.to_string()));
+        }
+    };
+    if !was_shown {
+        output.row("to", payment.intent().destination());
     }
-
-    fn failure(&self, error: &Error) -> Failure {
-        cannot_use(self.ledger.location(), error)
+    let mut outcome = Outcome::of_payout(&ending, payment, failure, started.elapsed());
+    if signal_count > 1 {
+        outcome.reword(CUT_SHORT);
     }
+    outcome.conclude(key.as_ref(), output)?;
+    if let Some(client) = run.client() {
+        close(&client, signals).await;
+    }
+    Ok(())
 }

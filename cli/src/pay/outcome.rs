@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ilp_stream_tokio::{
-    Asset, Error, Goal, Payment, Ratio, Receipt, ReceiptKey, StreamError, Totals,
-};
+use ilp_stream_ledger::payouts::{self, Cause};
+use ilp_stream_tokio::{Asset, Error, Goal, Payment, Ratio, Receipt, ReceiptKey, Totals};
 use serde_json::{Value, json};
 
 use super::milliseconds;
 use crate::{
-    amount::{real_rate, real_units, units_of},
+    amount::{real_rate, units_of},
     doubts::Doubts,
     failure::Failure,
+    ledger::payments,
     output::Output,
 };
 
@@ -22,7 +22,12 @@ pub(crate) struct Outcome {
     sender_asset: Asset,
     receiver_asset: Option<Asset>,
     doubts: Doubts,
+    /// The last of this run, not yet verified.
     receipt: Option<Receipt>,
+    /// The one that a journal has kept, which was verified then.
+    kept_receipt: Option<Receipt>,
+    /// What this run has sent, if a journal remembers others.
+    sent_now: Option<u64>,
     receiver_total: Option<u64>,
     elapsed: Duration,
     failure: Option<Failure>,
@@ -38,42 +43,81 @@ impl Outcome {
             totals: report.map_or_else(|| payment.totals(), |report| report.totals()),
             sender_asset: ours.clone(),
             receiver_asset: payment.receiver_asset(),
-            doubts: doubts.map(|doubt| (doubt.condition, doubt.amount)).collect(),
+            doubts: doubts.collect(),
+            kept_receipt: None,
+            sent_now: None,
             receipt: report.and_then(|report| report.receipt().copied()),
             receiver_total: report.and_then(|report| report.receiver_total()),
             elapsed,
-            failure: ending.err().map(|error| explain(error, goal, ours, payment.receiver_asset())),
+            failure: ending.err().map(|error| {
+                Failure::of_payment(&error, goal, ours, payment.receiver_asset().as_ref())
+            }),
         }
     }
 
-    /// What earlier runs have made of a payment, when this one sends nothing.
-    pub(super) fn of_journal(
+    /// What all runs together have made of `payment`, which is that of `payout`.
+    pub(super) fn of_payout(
+        payout: &payouts::Outcome,
         payment: &ilp_stream_ledger::Payment,
         failure: Option<Failure>,
+        elapsed: Duration,
     ) -> Self {
-        let (history, doubts) = (payment.history(), Doubts::of(payment));
-        let in_doubt = (!doubts.is_empty()).then(|| StreamError::InDoubt.into());
+        let (history, report) = (payment.history(), payout.report.as_ref());
+        // A journal that has failed may have more in doubt than there is.
+        let (totals, doubts) = match (report, payout.error.as_deref()) {
+            (Some(report), Some(Cause::Ledger(_))) => {
+                (report.totals(), report.doubts().iter().collect())
+            }
+            _ => (history.totals(), Doubts::of(payment)),
+        };
         Self {
-            totals: history.totals(),
+            totals,
             sender_asset: payment.intent().asset().clone(),
             receiver_asset: history.receiver_asset().cloned(),
             doubts,
-            receipt: None,
-            receiver_total: None,
-            elapsed: Duration::ZERO,
-            failure: failure.or(in_doubt),
+            receipt: report.and_then(|report| report.receipt().copied()),
+            kept_receipt: payment.receipt().copied(),
+            sent_now: Some(payout.sent_now),
+            receiver_total: report.and_then(|report| report.receiver_total()),
+            elapsed,
+            failure,
         }
+    }
+
+    /// Prints how the payment ended, and fails unless it is complete.
+    pub(super) fn conclude(
+        mut self,
+        key: Option<&ReceiptKey>,
+        output: Output,
+    ) -> Result<(), Failure> {
+        let mut fields = self.summarize(output);
+        if key.is_some() || self.kept_receipt.is_some() {
+            let fresh = key.and_then(|key| self.verify_receipt(key, output));
+            let receipt = self.kept_receipt.or(fresh);
+            if let Some(receipt) = receipt {
+                let total = units_of(receipt.total(), self.receiver_asset.as_ref());
+                output.row("receipt", format_args!("verified for {total}"));
+                output.row("", STANDARD.encode(receipt.as_bytes()));
+            }
+            payments::add_receipt(receipt.as_ref(), &mut fields);
+        }
+        self.check(&fields)?;
+        output.event("done", fields);
+        Ok(())
     }
 
     pub(super) fn reword(&mut self, message: &str) {
         self.failure = self.failure.take().map(|failure| failure.reworded(message.into()));
     }
 
-    /// Prints the receipt if `key` verifies it, and adds it to `fields`.
-    pub(super) fn add_receipt(&self, key: &ReceiptKey, fields: &mut Value, output: Output) {
-        let receipt = verified(key, self, output);
-        fields["receipt"] = receipt.map(|receipt| STANDARD.encode(receipt.as_bytes())).into();
-        fields["receipt_total"] = receipt.map(|receipt| receipt.total().to_string()).into();
+    /// A bad receipt does not fail the command, since the money has moved all the same.
+    fn verify_receipt(&self, key: &ReceiptKey, output: Output) -> Option<Receipt> {
+        if self.receipt.is_none() && self.sent_now.unwrap_or(self.totals.sent) > 0 {
+            output.note("warning: the receiver sent no receipt");
+        }
+        let verdict = key.verify(self.receipt.as_ref()?);
+        verdict.map_err(|why| output.note(format_args!("warning: bad receipt: {why}"))).ok()?;
+        self.receipt
     }
 
     /// Prints the totals, and gives them as the fields of an event.
@@ -103,8 +147,11 @@ impl Outcome {
         if let Some(rate) = Ratio::new(delivered, sent) {
             output.row("rate", real_rate(rate, ours, theirs));
         }
+        if let Some(sent_now) = self.sent_now {
+            output.row("this run", format_args!("sent {}", units_of(sent_now, Some(ours))));
+        }
         output.row("time", format_args!("{:.2} s", self.elapsed.as_secs_f64()));
-        json!({
+        let mut fields = json!({
             "sent": sent.to_string(),
             "delivered": delivered.to_string(),
             "assumed": assumed.to_string(),
@@ -115,7 +162,9 @@ impl Outcome {
             "sent_scale": ours.scale(),
             "receiver_total": self.receiver_total.map(|total| total.to_string()),
             "ms": milliseconds(self.elapsed),
-        })
+        });
+        self.sent_now.into_iter().for_each(|it| fields["sent_now"] = it.to_string().into());
+        fields
     }
 
     /// Fails, with the totals and `fields`, unless the payment is complete.
@@ -128,76 +177,4 @@ impl Outcome {
             failure.field("doubts", self.doubts.json())
         })
     }
-}
-
-/// A bad receipt does not fail the command, since the money has moved all the same.
-fn verified(key: &ReceiptKey, outcome: &Outcome, output: Output) -> Option<Receipt> {
-    let Some(receipt) = outcome.receipt else {
-        // A run that sent no packet took no time, and can have no receipt.
-        if outcome.totals.sent > 0 && !outcome.elapsed.is_zero() {
-            output.note("warning: the receiver sent no receipt");
-        }
-        return None;
-    };
-    let verdict = key.verify(&receipt);
-    let total = verdict.map_err(|why| output.note(format_args!("warning: bad receipt: {why}")));
-    let total = units_of(total.ok()?, outcome.receiver_asset.as_ref());
-    output.row("receipt", format_args!("verified for {total}"));
-    output.row("", STANDARD.encode(receipt.as_bytes()));
-    Some(receipt)
-}
-
-/// The library speaks of base units, and people of whole ones.
-fn explain(error: Error, goal: Goal, ours: &Asset, theirs: Option<Asset>) -> Failure {
-    let rate = |rate: &Ratio| real_rate(*rate, ours, theirs.as_ref());
-    let in_goal_units = |amount| match goal {
-        Goal::Send(_) => units_of(amount, Some(ours)),
-        Goal::Deliver(_) => units_of(amount, theirs.as_ref()),
-    };
-    let nearest = error.stream_error().and_then(StreamError::nearest_amount);
-    let nearest = nearest.map_or(String::new(), |it| {
-        format!("; the nearest amount that works is {}", in_goal_units(it))
-    });
-    let message = match error.stream_error() {
-        Some(StreamError::Cancelled) => return Failure::interrupted(),
-        Some(StreamError::RateTooLow { rate, .. }) if *rate == Ratio::ZERO => {
-            "the path's rate is 0".to_owned()
-        }
-        Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
-            format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))
-        }
-        Some(StreamError::ReceiverLimit { room, .. }) => {
-            let room = units_of(*room, theirs.as_ref());
-            format!("the receiver's limit leaves room for only {room} more{nearest}")
-        }
-        Some(StreamError::LostToRounding { amount, .. }) => {
-            format!(
-                "{} would lose too much to rounding on this path{nearest}",
-                in_goal_units(*amount)
-            )
-        }
-        Some(StreamError::PacketLimitTooLow { max_packet, .. }) => format!(
-            "the path takes at most {} a packet, and the amount cannot be split into such packets \
-             without losing too much to rounding{nearest}",
-            real_units(*max_packet, ours),
-        ),
-        Some(StreamError::AmountTooSmall { amount, minimum, .. }) => format!(
-            "{} is too small to deliver at this rate; the least that can be sent is {}",
-            real_units(*amount, ours),
-            real_units(*minimum, ours),
-        ),
-        Some(StreamError::OverMaxSend { cost, max_send, .. }) => format!(
-            "the payment would cost about {}, and --max-send is {}",
-            real_units(*cost, ours),
-            real_units(*max_send, ours),
-        ),
-        Some(StreamError::Underdelivered { sent, delivered, minimum, .. }) => format!(
-            "the receiver took a packet of {} that delivered only {}, below its minimum of {}",
-            real_units(*sent, ours),
-            units_of(*delivered, theirs.as_ref()),
-            units_of(*minimum, theirs.as_ref()),
-        ),
-        _ => return error.into(),
-    };
-    Failure::from(error).reworded(message)
 }

@@ -1,4 +1,4 @@
-//! A payment's progress: a bar on a terminal, and otherwise a line a second on stderr.
+//! Progress: a bar on a terminal, and otherwise a line a second on stderr.
 
 use std::time::{Duration, Instant};
 
@@ -13,29 +13,28 @@ use crate::{
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
 const TEMPLATE: &str = "{wide_bar:.cyan/blue} {percent:>3}% {prefix:<14}\n{wide_msg}";
 
-pub(super) struct Progress {
+/// Where progress is shown.
+pub(super) struct Meter {
     output: Output,
-    goal: Goal,
-    asset: Asset,
     bar: Option<ProgressBar>,
     next_line_at: Instant,
 }
 
-impl Progress {
-    pub(super) fn new(output: Output, goal: Goal, asset: Asset) -> Self {
-        let (Goal::Send(target) | Goal::Deliver(target)) = goal;
+impl Meter {
+    pub(super) fn new(output: Output, target: u64) -> Self {
         let style = ProgressStyle::with_template(TEMPLATE).ok().filter(|_| output.is_terminal());
         let bar = style.map(|style| {
             ProgressBar::new(target).with_style(style).with_finish(ProgressFinish::AndClear)
         });
         // A dumb terminal hides the bar.
         let bar = bar.filter(|bar| !bar.is_hidden());
-        Self { output, goal, asset, bar, next_line_at: Instant::now() + LINE_INTERVAL }
+        Self { output, bar, next_line_at: Instant::now() + LINE_INTERVAL }
     }
 
-    pub(super) fn show(&mut self, payment: &Payment) {
+    /// `status` gives how much of the target is done, and that in words.
+    pub(super) fn show(&mut self, status: impl FnOnce() -> (u64, String)) {
         if let Some(bar) = &self.bar {
-            let (done, status) = self.status(payment);
+            let (done, status) = status();
             bar.set_position(done);
             if done > 0 {
                 bar.set_prefix(format!("{:#} left", indicatif::HumanDuration(bar.eta())));
@@ -43,7 +42,7 @@ impl Progress {
             bar.set_message(status);
         } else if Instant::now() >= self.next_line_at {
             self.next_line_at = Instant::now() + LINE_INTERVAL;
-            self.output.note(self.status(payment).1);
+            self.output.note(status().1);
         }
     }
 
@@ -53,23 +52,44 @@ impl Progress {
             None => self.output.note(text),
         }
     }
+}
 
-    /// How much of the goal is done, and that in words.
-    fn status(&self, payment: &Payment) -> (u64, String) {
-        let Some(quote) = payment.quote() else { return (0, "probing the path".into()) };
-        let (totals, theirs) = (payment.totals(), quote.receiver_asset());
-        let (verb, done, target, asset) = match self.goal {
-            Goal::Send(target) => ("sent", totals.sent, target, Some(&self.asset)),
-            Goal::Deliver(target) => ("delivered", totals.delivered, target, theirs),
-        };
-        let rate = Ratio::new(totals.delivered, totals.sent).unwrap_or(quote.low_rate());
-        let status = format!(
-            "{verb} {} of {} at {}, {} packets in flight",
-            units_of(done, asset),
-            units_of(target, asset),
-            real_rate(rate, &self.asset, theirs),
-            payment.packets_in_flight(),
-        );
-        (done, status)
+/// That of one payment.
+pub(super) struct Progress {
+    meter: Meter,
+    goal: Goal,
+    asset: Asset,
+}
+
+impl Progress {
+    pub(super) fn new(output: Output, goal: Goal, asset: Asset) -> Self {
+        let (Goal::Send(target) | Goal::Deliver(target)) = goal;
+        Self { meter: Meter::new(output, target), goal, asset }
     }
+
+    pub(super) fn show(&mut self, payment: &Payment) {
+        self.meter.show(|| status(payment, self.goal, &self.asset));
+    }
+
+    pub(super) fn note(&self, text: &str) {
+        self.meter.note(text);
+    }
+}
+
+fn status(payment: &Payment, goal: Goal, ours: &Asset) -> (u64, String) {
+    let Some(quote) = payment.quote() else { return (0, "probing the path".into()) };
+    let (totals, theirs) = (payment.totals(), quote.receiver_asset());
+    let (verb, done, target, asset) = match goal {
+        Goal::Send(target) => ("sent", totals.sent, target, Some(ours)),
+        Goal::Deliver(target) => ("delivered", totals.delivered, target, theirs),
+    };
+    let rate = Ratio::new(totals.delivered, totals.sent).unwrap_or(quote.low_rate());
+    let status = format!(
+        "{verb} {} of {} at {}, {} packets in flight",
+        units_of(done, asset),
+        units_of(target, asset),
+        real_rate(rate, ours, theirs),
+        payment.packets_in_flight(),
+    );
+    (done, status)
 }

@@ -20,7 +20,7 @@ Examples:
 
 pub(crate) async fn run(args: TermsArgs, output: Output) -> Result<(), Failure> {
     let key = args.receipts.then(|| ReceiptKey::generate(&mut rng()));
-    let Prepared { client, receiver, order, .. } = args.prepare(key.as_ref()).await?;
+    let Prepared { client, receiver, order } = args.prepare(key.as_ref()).await?;
     let started = Instant::now();
     let mut quote = client.quote(&receiver.credentials, order.clone()).await;
     let refusal = quote.as_ref().err().and_then(|error| error.stream_error());

@@ -1,4 +1,4 @@
-//! `settle`: tells the journals what became of the packets that are in doubt.
+//! `settle`: tells the journals what became of the packets in doubt that `pay` could not settle.
 
 mod findings;
 mod statement;
@@ -6,6 +6,7 @@ mod statement;
 mod tests;
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     fs::File,
     io::{self, Read},
@@ -13,13 +14,13 @@ use std::{
     time::SystemTime,
 };
 
-use ilp_stream_ledger::{Error, Ledger, Payment, PaymentState};
-use ilp_stream_tokio::{Settlement, Timestamp, runtime};
+use ilp_stream_ledger::{Error, ErrorKind, Ledger, Payment, PaymentJournal, PaymentState};
+use ilp_stream_tokio::{Condition, Settlement, Timestamp, journal::Record, runtime};
 use serde_json::{Value, json};
 
 use self::findings::{Findings, Verdict};
 use crate::{
-    amount::units_of,
+    amount::{Amount, units_of},
     doubts::Doubts,
     failure::Failure,
     input,
@@ -30,9 +31,11 @@ use crate::{
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
-  ilp-stream ledger --ledger shop.db --csv > arrived.csv        (at the receiver)
-  ilp-stream settle --ledger payouts.db --paid arrived.csv
-  ilp-stream settle --ledger payouts.db --id may-bob --unpaid rejected.txt
+  ilp-stream settle --ledger payouts.db --id may-bob --received-total 11.50EUR
+  ilp-stream settle --ledger payouts.db --paid paid.txt --unpaid rejected.txt
+  ilp-stream settle --ledger payouts.db --id may-bob --abandon
+
+Run the same `pay` first: it settles by itself whatever the receiver can tell.
 
 A FILE has a condition on each line, and perhaps after it what arrived, in the receiver's base
 units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A doubt that
@@ -55,6 +58,16 @@ pub(crate) struct Args {
     /// The packets that expired unpaid. Their money is sent again
     #[arg(long, value_name = "FILE")]
     unpaid: Option<PathBuf>,
+    /// What the receiver says that this payment has delivered in all, in its own asset
+    #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, requires = "id")]
+    #[arg(conflicts_with_all = ["paid", "unpaid"])]
+    received_total: Option<Amount>,
+    /// Free the money that the receiver says never arrived, to be sent again. A liar is paid twice
+    #[arg(long)]
+    trust_receiver: bool,
+    /// End the payment for good. Its totals and doubts stay on record
+    #[arg(long, requires = "id")]
+    abandon: bool,
     /// It is known only so that its error can give the upgrade step.
     #[arg(long, hide = true)]
     rest_unpaid: bool,
@@ -63,8 +76,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     if args.rest_unpaid {
         return Err(Failure::usage(NO_REST_UNPAID));
-    } else if args.paid == args.unpaid {
-        return Err(Failure::usage("give --paid FILE or --unpaid FILE, or a file for each"));
+    } else if args.paid.is_some() && args.paid == args.unpaid {
+        return Err(Failure::usage("give --paid and --unpaid a file each"));
+    } else if args.paid == args.unpaid
+        && !(args.received_total.is_some() || args.trust_receiver || args.abandon)
+    {
+        return Err(Failure::usage(
+            "give --paid FILE, --unpaid FILE, --received-total, --trust-receiver or --abandon",
+        ));
     }
     let ledger = args.ledger.open().await?;
     let payments = payments_to_settle(&ledger, args.id.as_deref()).await?;
@@ -76,8 +95,8 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         read(path, Verdict::Unpaid(saved_at(path)), &mut findings)?;
     }
     let done = match (&args.id, &payments[..]) {
-        (Some(_), [payment]) => settle(&ledger, payment, &findings, output).await?,
-        _ => settle_all(&ledger, &payments, &findings, output).await?,
+        (Some(_), [payment]) => settle(&ledger, payment, &findings, &args, output).await?,
+        _ => settle_all(&ledger, &payments, &findings, &args, output).await?,
     };
     output.event("done", done);
     Ok(())
@@ -94,7 +113,7 @@ async fn payments_to_settle(ledger: &Ledger, id: Option<&str>) -> Result<Vec<Pay
     }
     let (mut all, mut in_doubt) = (ledger.payments().await.map_err(cannot_use)?, Vec::new());
     while let Some(payment) = all.next().await.map_err(cannot_use)? {
-        in_doubt.extend((payment.state() == PaymentState::InDoubt).then_some(payment));
+        in_doubt.extend((payment.history().totals().in_doubt > 0).then_some(payment));
     }
     Ok(in_doubt)
 }
@@ -103,7 +122,7 @@ fn read(path: &Path, verdict: Verdict, findings: &mut Findings<'_>) -> Result<()
     let refusal = |why: &dyn Display| {
         Failure::usage(format_args!("cannot use {}, so nothing was settled: {why}", path.display()))
     };
-    let file: Box<dyn Read> = match path == Path::new("-") {
+    let file: Box<dyn Read + Send> = match path == Path::new("-") {
         true => Box::new(io::stdin()),
         false => Box::new(File::open(path).map_err(|why| refusal(&why))?),
     };
@@ -125,15 +144,18 @@ async fn settle_all(
     ledger: &Ledger,
     payments: &[Payment],
     findings: &Findings<'_>,
+    args: &Args,
     output: Output,
 ) -> Result<Value, Failure> {
     let (mut settled, mut left, mut failure) = (0, 0, None);
     for payment in payments {
         let records = || payment.history().open_records();
-        let named = records().filter_map(|it| findings.of(it.condition)).count();
+        let is_freed = |record: &Record| args.trust_receiver && record.receiver_says.is_some();
+        let named =
+            records().filter(|it| findings.of(it.condition).is_some() || is_freed(it)).count();
         left += records().len();
         if named > 0 {
-            match settle(ledger, payment, findings, output).await {
+            match settle(ledger, payment, findings, args, output).await {
                 Ok(fields) => {
                     (settled, left) = (settled + 1, left - named);
                     output.event("payment", fields);
@@ -147,42 +169,85 @@ async fn settle_all(
     failure.map_or(Ok(counts.clone()), |failure| Err(failure.fields(counts)))
 }
 
-/// Settles one payment's doubts, all or none, prints it, and gives the fields of its event.
+/// Settles one payment's doubts, prints it, and gives the fields of its event.
 async fn settle(
     ledger: &Ledger,
     payment: &Payment,
     findings: &Findings<'_>,
+    args: &Args,
     output: Output,
 ) -> Result<Value, Failure> {
     let cannot_settle = |error: Error| {
-        Failure::new(format_args!("cannot settle {}: {error}", quoted(payment.id())))
-            .retryable(error.is_retryable())
+        let message = format!("cannot settle {}: {error}", quoted(payment.id()));
+        match error.kind() {
+            ErrorKind::Invalid => Failure::usage(message),
+            _ => Failure::new(message).retryable(error.is_retryable()),
+        }
     };
+    let total = args.received_total.as_ref().map(|total| received(total, payment)).transpose()?;
     let mut journal = ledger.existing_journal(payment.id()).await.map_err(cannot_settle)?;
-    let records = journal.payment().history().open_records();
-    let settled: Vec<_> = records.filter_map(|it| Some((it, findings.of(it.condition)?))).collect();
-    let settlements = settled.iter().map(|(record, settlement)| (record.condition, *settlement));
-    journal.settle(settlements).await.map_err(cannot_settle)?;
+    let records: Vec<_> = journal.payment().history().open_records().collect();
+    let named = records.iter().filter_map(|it| Some((it.condition, findings.of(it.condition)?)));
+    journal.settle(named).await.map_err(cannot_settle)?;
+    if let Some(total) = total {
+        journal.settle_total(total).await.map_err(cannot_settle)?;
+    }
+    let open_so_far = open_conditions(journal.payment());
+    if args.trust_receiver {
+        journal.trust_receiver().await.map_err(cannot_settle)?;
+    }
+    if args.abandon {
+        journal.abandon().await.map_err(cannot_settle)?;
+    }
 
-    let (payment, ours) = (journal.payment(), payment.intent().asset());
+    let (payment, open) = (journal.payment(), open_conditions(journal.payment()));
+    let closed = records.into_iter().filter(|record| !open.contains(&record.condition));
+    let (unpaid, paid): (Vec<_>, Vec<_>) = closed.partition(|Record { condition, .. }| {
+        open_so_far.contains(condition) || findings.of(*condition) == Some(Settlement::Unpaid)
+    });
+    let ours = payment.intent().is_priced().then(|| payment.intent().asset());
     output.row("payment", quoted(payment.id()));
     let mut fields = payments::fields(payment);
-    let (unpaid, paid): (Vec<_>, Vec<_>) =
-        settled.into_iter().partition(|(_, it)| *it == Settlement::Unpaid);
     for (name, group) in [("paid", paid), ("unpaid", unpaid)] {
-        let amount: u64 = group.iter().map(|(record, _)| record.amount).sum();
-        output
-            .row(name, format_args!("{} in {} packets", units_of(amount, Some(ours)), group.len()));
+        let amount: u64 = group.iter().map(|record| record.amount).sum();
+        output.row(name, format_args!("{} in {} packets", units_of(amount, ours), group.len()));
         fields[name] = amount.to_string().into();
         fields[format!("{name}_packets")] = group.len().into();
     }
-    output.row("in doubt", units_of(payment.history().totals().in_doubt, Some(ours)));
-    Doubts::of(payment).print(ours, output);
-    let next = match payment.state() {
-        PaymentState::Complete => "nothing, since the payment is complete",
-        PaymentState::InDoubt => "look these packets up in your connector's log",
-        _ => "the same `pay`, which sends the rest",
-    };
-    output.row("next", next);
+    output.row("in doubt", units_of(payment.history().totals().in_doubt, ours));
+    Doubts::of(payment).print(payment.intent().asset(), output);
+    output.row("next", next_step(payment, total.is_some()));
     Ok(fields)
+}
+
+/// The total in the receiver's base units.
+fn received(total: &Amount, payment: &Payment) -> Result<u64, Failure> {
+    match (total, payment.history().receiver_asset()) {
+        (Amount::BaseUnits(units), _) => Ok(*units),
+        (_, Some(theirs)) => total.in_base_units(theirs),
+        (_, None) => Err(Failure::usage("the receiver has not named its asset to this payment")
+            .hint("give --received-total in its base units")),
+    }
+}
+
+fn open_conditions(payment: &Payment) -> BTreeSet<Condition> {
+    payment.history().open_records().map(|record| record.condition).collect()
+}
+
+fn next_step(payment: &Payment, had_total: bool) -> String {
+    let records = || payment.history().open_records();
+    let expiry = records().map(|it| it.expires_at.saturating_add(PaymentJournal::CLOCK_MARGIN));
+    let expiry = expiry.max().filter(|&expiry| had_total && expiry > runtime().timestamp());
+    match (payment.state(), expiry) {
+        (PaymentState::Complete, _) => "nothing, since the payment is complete".into(),
+        (PaymentState::Abandoned, _) => "nothing, since the payment is abandoned".into(),
+        (PaymentState::InDoubt, _) if records().any(|it| it.receiver_says.is_some()) => {
+            "--trust-receiver if you trust it, or else look these up in your connector's log".into()
+        }
+        (PaymentState::InDoubt, Some(expiry)) => {
+            format!("get the total again after {expiry}, when these can no longer arrive")
+        }
+        (PaymentState::InDoubt, None) => "look these packets up in your connector's log".into(),
+        _ => "the same `pay`, which sends the rest".into(),
+    }
 }

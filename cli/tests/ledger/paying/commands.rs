@@ -68,12 +68,11 @@ async fn a_ledger_is_used_with_an_id_and_only_then() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn exit_3_lists_the_doubts_without_a_ledger_too() {
-    let town = Town::new(None).await;
+    let town = Town::mute([None; 2]).await;
     town.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
     let pay = town.command(&format!("pay {} --any-rate --send 700 --expiry 3", town.pointer));
     let (code, last) = Running::start(pay).finish().await;
     let paid = town.connector.transfers().pop().unwrap();
-    let expected =
-        serde_json::json!([{ "condition": paid.condition.to_string(), "amount": "700" }]);
+    let expected = serde_json::json!([{ "condition": paid.condition.to_string(), "amount": "700", "receiver_says": null }]);
     assert_eq!((code, &last["doubts"]), (3, &expected));
 }

@@ -21,7 +21,7 @@ const PAYMENTS_AT_ONCE: usize = 4;
 /// it. Gives the kills that met a running process, and the packets that they left in doubt.
 async fn survive(database: Option<&str>, seed: u64, is_delivery: bool) -> (usize, usize) {
     let (town, mut random) =
-        (Town::new(database).await, chacha20::ChaCha12Rng::seed_from_u64(seed));
+        (Town::mute([database, None]).await, chacha20::ChaCha12Rng::seed_from_u64(seed));
     let (id, goal) = (seed.to_string(), 400_000 + random.next_u64() % 200_000);
     let cap = MAX_PACKET * [2, 8, 1000][random.next_u32() as usize % 3];
     let verb = if is_delivery { "deliver" } else { "send" };

@@ -6,18 +6,14 @@ use std::{
 };
 
 use ilp_stream_ledger::Ledger;
-use ilp_stream_sim::stack::Fault;
-use ilp_stream_tokio::Ratio;
 use serde_json::{Value, json};
 
 use super::town::{Running, Town, amount, assert_refused, totals};
-use crate::harness::{Books, until};
+use crate::harness::Books;
 
 /// Leaves all of a payment in doubt, though all of it has arrived.
 async fn lose_the_replies(town: &Town, id: &str, sum: u64) {
-    town.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
-    let (due, mut payer) = (town.books()[0] + sum, town.pay(&format!("--send {sum} --id {id}")));
-    until("all is paid", async || town.books()[0] == due || payer.has_ended()).await;
+    town.lose_the_replies(sum, || town.pay(&format!("--send {sum} --id {id}"))).await;
 }
 
 fn doubts(town: &Town) -> Vec<Value> {
@@ -25,7 +21,7 @@ fn doubts(town: &Town) -> Vec<Value> {
 }
 
 pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(database: Option<&str>) {
-    let town = Town::new(database).await;
+    let town = Town::mute([database, None]).await;
     lose_the_replies(&town, "may", 4000).await;
     let (code, last) = town.pay("--send 4000 --id may").finish().await;
     assert_eq!((code, amount(&last, "in_doubt"), &last["retryable"]), (3, 4000, &false.into()));
@@ -81,7 +77,7 @@ pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(databas
 }
 
 pub(super) async fn one_file_settles_every_payment_or_none(database: Option<&str>) {
-    let town = Town::new(database).await;
+    let town = Town::mute([database, None]).await;
     for (id, sum) in [("=ann", 700), ("bob", 2000)] {
         lose_the_replies(&town, id, sum).await;
     }

@@ -6,12 +6,13 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_sim::stack::Connector;
+use ilp_stream_sim::stack::{Connector, Fault};
 use ilp_stream_tokio::{Asset, Ratio, runtime};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
+use super::gate::{self, Answers};
 use crate::harness::{Books, command, server_secret, until};
 
 pub(super) const MAX_PACKET: u64 = 1000;
@@ -19,6 +20,7 @@ pub(super) const MAX_PACKET: u64 = 1000;
 pub(super) const PRICE: Ratio = Ratio::percent(92);
 /// Long enough for a loaded machine, and short enough to wait for.
 pub(super) const EXPIRY: Duration = Duration::from_secs(6);
+pub(super) const DELAY: Duration = Duration::from_millis(2);
 
 pub(super) struct Town {
     pub(super) connector: Connector,
@@ -64,14 +66,24 @@ impl Running {
 impl Town {
     /// The payer's ledger is a new file, unless `database` is given.
     pub(super) async fn new(database: Option<&str>) -> Self {
-        Self::with_ledgers([database, None]).await
+        Self::build([database, None], DELAY, Answers::Truly).await
+    }
+
+    /// Its receiver answers no doubt query, so doubts stay open until `settle` closes them.
+    pub(super) async fn mute(ledgers: [Option<&str>; 2]) -> Self {
+        Self::build(ledgers, DELAY, Answers::Never).await
     }
 
     /// The payer's and the receiver's ledger, or `None` for a new file.
-    pub(super) async fn with_ledgers([payers, receivers]: [Option<&str>; 2]) -> Self {
+    pub(super) async fn build(
+        [payers, receivers]: [Option<&str>; 2],
+        delay: Duration,
+        answers: Answers,
+    ) -> Self {
         let builder = Connector::builder().asset(Asset::new("USD", 2)).max_packet(MAX_PACKET);
         let builder = builder.account("shop", Asset::new("EUR", 2), PRICE);
-        let connector = builder.delay(Duration::from_millis(2)).start(runtime()).unwrap();
+        let builder = builder.account("wallet", Asset::new("EUR", 2), PRICE);
+        let connector = builder.delay(delay).start(runtime()).unwrap();
         let link =
             format!("btp+ws://{}", connector.listen_btp(([127, 0, 0, 1], 0).into()).await.unwrap());
         let folder = TempDir::new().unwrap();
@@ -87,6 +99,9 @@ impl Town {
         let mut receive = town.command("receive --stateless --spsp 0 --token shop");
         receive.args(["--ledger", town.receivers_ledger()]);
         receive.env("ILP_STREAM_SERVER_SECRET", server_secret().to_base64());
+        if answers != Answers::Truly {
+            receive.env("ILP_STREAM_LINK", gate::open(&town.connector, "shop", answers).await);
+        }
         let mut receiver = Running::start(receive);
         let mut lines = BufReader::new(receiver.0.stdout.take().unwrap()).lines();
         let reading = tokio::task::spawn_blocking(move || {
@@ -121,6 +136,21 @@ impl Town {
             self.command(&format!("pay {pointer} --price 0.92 --expiry {expiry} {flags}"));
         pay.args(["--ledger", &self.ledger]);
         Running::start(pay)
+    }
+
+    /// Kills the payer that `start` gives, with all of `sum` in doubt though it has arrived.
+    pub(super) async fn lose_the_replies(&self, sum: u64, start: impl FnOnce() -> Running) {
+        self.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
+        let (due, mut payer) = (self.books()[0] + sum, start());
+        until("all is paid", async || self.books()[0] == due || payer.has_ended()).await;
+        self.connector.set_fault(Fault::LoseFulfill, Ratio::ZERO);
+    }
+
+    /// `pay --batch` of a file in the town's folder, whose payees may be on loopback.
+    pub(super) fn batch(&self, file: &str, flags: &str) -> Command {
+        let mut pay = self.command(&format!("pay --batch {file} --allow-private {flags}"));
+        pay.args(["--ledger", &self.ledger]).current_dir(&self.folder);
+        pay
     }
 
     /// `settle`, with each flag's text in a file.

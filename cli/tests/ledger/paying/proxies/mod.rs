@@ -141,7 +141,7 @@ async fn survive(town: &Town, flags: &str, proxy: &mut Daemon, wire: &Wire) -> T
 
 /// The proxy stands between the payer and its connector.
 async fn pay_through(program: Program) -> Tally {
-    let mut town = Town::new(None).await;
+    let mut town = Town::mute([None; 2]).await;
     let listener = HttpConfig::receive_only(([127, 0, 0, 1], 0).into());
     let connector = town.connector.peer_http(TOKEN, listener).await.unwrap().unwrap();
     let wire = Wire::to(connector.port(), 0).await;
@@ -161,7 +161,7 @@ async fn pay_with_pooled_ledgers(cluster: &Cluster, round: u64) -> Tally {
         let server = Cluster::url_at("127.0.0.1", pooler.port);
         urls.push(format!("{}{name}", server.trim_end_matches("postgres")));
     }
-    let town = Town::with_ledgers([0, 1].map(|at| Some(Books(&urls[at]).init().0))).await;
+    let town = Town::mute([0, 1].map(|at| Some(Books(&urls[at]).init().0))).await;
     survive(&town, "", &mut pooler, &wire).await
 }
 
