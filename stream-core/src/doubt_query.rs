@@ -57,8 +57,10 @@ impl DoubtQuery {
             }
             _ => None,
         });
-        Some(Self {
-            questions: questions.take(MAX_QUESTIONS).collect(),
+        // A connector can give any packet a query's condition, to have its frames go unread.
+        let questions: Vec<_> = questions.take(MAX_QUESTIONS).collect();
+        (!questions.is_empty()).then(|| Self {
+            questions,
             deadline: reply_deadline(now, prepare, config.0.lookup_timeout),
             request: Request::of(prepare, &packet),
             keys,

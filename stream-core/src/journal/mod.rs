@@ -151,7 +151,9 @@ impl History {
     }
 
     /// The entries that follow from the receiver's word that `total` has arrived of this payment,
-    /// in its own units. `as_of` is a time at or before which it said so.
+    /// in its own units. Read the total after the last entry was written. `as_of` is a time before
+    /// you began to read it, less a margin for clocks that differ and for credits that show late:
+    /// packets that had expired by then are taken to be in the total or never to be.
     ///
     /// While a packet may still arrive, doubts are settled as paid only if no other set of them
     /// fits the total. Once all have expired, the set that frees the least is taken as paid, and

@@ -13,6 +13,9 @@ use crate::{Ratio, Settlement};
 
 /// The most sets that are tried. A payment has few sizes, and beyond this nothing is settled.
 const MAX_SETS: u32 = 1 << 20;
+/// A packet whose minimum is more than one part in this many below its worth says too little of
+/// what it brought. A few such packets would account for a total as well as many.
+const LOOSENESS: u128 = 16;
 
 /// The records of one amount and minimum.
 struct Size {
@@ -58,7 +61,9 @@ pub(super) fn weigh(
     // What an earlier total denied may stand in for another packet, so only all can come back.
     records.retain(|record| record.receiver_says.is_none() || all.least <= surplus);
     let is_final = records.iter().all(|record| record.expires_at <= as_of);
-    if all.most <= surplus || is_final && all.least <= surplus {
+    let is_tight = |it: Sums| it.most - it.least <= it.most.div_ceil(LOOSENESS);
+    let takes_dearest = is_final && records.iter().map(sums_of).all(is_tight);
+    if all.most <= surplus || takes_dearest && all.least <= surplus {
         return share(&records, surplus, sums_of);
     }
     records.sort_by_key(|record| (record.amount, record.min_delivery));
@@ -67,7 +72,10 @@ pub(super) fn weigh(
         sizes.map(|it| Size { records: it.to_vec(), each: sums_of(&it[0]) }).collect();
     sizes.sort_by_key(|size| size.records.len());
     let Some(Sets { dearest, fitting }) = search(&sizes, surplus) else { return Vec::new() };
-    if !is_final && fitting != 1 {
+    // Which packets of one size came is unknown, so those that are left open must all be denied.
+    let is_whole = |(size, count): (&Size, &usize)| [0, size.records.len()].contains(count);
+    let is_certain = fitting == 1 && (is_final || sizes.iter().zip(&dearest).all(is_whole));
+    if !takes_dearest && !is_certain {
         return Vec::new();
     }
     let (mut paid, mut denied) = (Vec::new(), Vec::new());

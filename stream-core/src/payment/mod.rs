@@ -288,7 +288,7 @@ impl Payment {
             error,
             evidence: self.plan.evidence.clone(),
             doubts: self.doubts().collect(),
-            is_journalled: self.session.has_journal(),
+            is_journalled: self.session.has_journal() && self.session.check_journal().is_ok(),
         }
     }
 

@@ -86,8 +86,9 @@ impl Questions {
         self.open.insert(condition, asked);
         self.unasked.push(condition);
         self.gives_up_at.get_or_insert(now + self.patience);
-        // That word was final, so a caller who has come to trust it need not hear it again.
-        if receiver_says.is_some() && self.trusts_receiver {
+        // That word is final. If it came from a total, this packet may stand in for one that was
+        // counted as paid, so that asking about it would count one arrival twice.
+        if receiver_says.is_some() {
             self.answer(condition, Answer::Barred);
         }
     }

@@ -182,7 +182,9 @@ impl<'a> Response<'a> {
         match self.disposition {
             _ if self.is_authentic() => false,
             Disposition::Rejected(reject) => reject.code().class() != ErrorClass::Final,
-            Disposition::Fulfilled | Disposition::Refused(_) => false,
+            Disposition::Fulfilled | Disposition::WrongFulfillment | Disposition::Refused(_) => {
+                false
+            }
             _ => true,
         }
     }

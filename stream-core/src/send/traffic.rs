@@ -69,7 +69,9 @@ impl<P: Clone> Traffic<P> {
     ) {
         for frame in response.frames() {
             if let Frame::ConnectionBooks { books } = *frame {
-                self.books.get_or_insert((books, next));
+                let (known, since) = self.books.get_or_insert((books, next));
+                // Behind one address with several books, none can vouch for a packet.
+                *since = if *known == books { *since } else { u64::MAX };
             }
         }
         if let (PacketKind::Query, Some(questions)) = (kind, &mut self.questions) {

@@ -135,6 +135,16 @@ fn a_replay_is_called_one_whatever_else_stands_against_it() {
 }
 
 #[test]
+fn another_packet_under_a_fulfilled_condition_is_no_replay() {
+    let mut peer = with_limit(1000);
+    let paid = peer.forge.prepare(100, &[money(1, 1)]);
+    assert_eq!(peer.exchange(&paid).status(), FULFILLED);
+    let other = Prepare { condition: paid.condition, ..peer.forge.prepare(0, &[]) };
+    let Reply::Reject(reject) = peer.exchange(&other).reply else { panic!("it was fulfilled") };
+    assert_ne!(reject.message(), "the packet was fulfilled before");
+}
+
+#[test]
 fn a_repeated_sequence_or_a_rejected_prepare_is_no_replay() {
     let mut peer = with_limit(100);
     let too_much = peer.forge.prepare(150, &[money(1, 1)]);

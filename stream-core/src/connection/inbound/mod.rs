@@ -38,7 +38,7 @@ use crate::{
     receive::{Grant, ReceiptTotals, Request, Shares, check, reply_deadline},
     refusal::{Objection, Refusal},
     send::FIRST_SERVER_SEQUENCE,
-    wire::{Frame, Scratch, StreamPacket},
+    wire::{Frame, Scratch, StreamPacket, condition_of},
 };
 
 /// What [`handle_prepare`](crate::Connection::handle_prepare) did with a Prepare.
@@ -131,17 +131,25 @@ impl Inbound {
         prepare: &Prepare,
     ) -> Handling {
         let mut scratch = Scratch::new();
-        let refusal = match check::authenticate(endpoint.session.keys(), now, prepare, &mut scratch)
-        {
+        let keys = endpoint.session.keys();
+        // A connector can put any condition on a packet, to have it answered with its frames unread.
+        let is_genuine = || condition_of(&keys.fulfillment(&prepare.data)) == prepare.condition;
+        let refusal = match check::authenticate(keys, now, prepare, &mut scratch) {
             Err(refusal) => refusal,
             Ok(packet) if self.is_echo(endpoint, prepare, &packet) => Refusal::UNREADABLE,
             // No other refusal may hide that this packet was paid, or its money would be sent again.
-            Ok(packet) if self.replays.contains(fingerprint(&prepare.condition)) => {
+            Ok(packet)
+                if self.replays.contains(fingerprint(&prepare.condition)) && is_genuine() =>
+            {
                 self.refuse(endpoint, token, Request::of(prepare, &packet), Refusal::REPLAYED);
                 return Handling::Taken;
             }
             Ok(packet) => {
-                match self.tickets.as_mut().filter(|it| it.is_pending(&prepare.condition)) {
+                match self
+                    .tickets
+                    .as_mut()
+                    .filter(|it| it.is_pending(&prepare.condition) && is_genuine())
+                {
                     // Whatever else is true of a copy, its Reject must not overtake the original's Fulfill.
                     Some(tickets) => {
                         if tickets.follow(&prepare.condition, token, Request::of(prepare, &packet))

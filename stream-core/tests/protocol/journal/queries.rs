@@ -85,6 +85,27 @@ fn a_barred_packet_is_recorded_and_frees_its_money_only_under_trust() {
 }
 
 #[test]
+fn a_packet_that_a_total_has_counted_is_not_counted_again_by_a_query() {
+    for (carried, second) in (1..4).flat_map(|carried| [(carried, 0), (carried, 60)]) {
+        let (mut bench, _) = killed(&Order::send(AMOUNT), carried);
+        let entries = bench.durable.weigh_total(bench.books().1, after(second * SECOND).wall());
+        entries.iter().for_each(|entry| bench.durable.apply(entry).unwrap());
+        assert_eq!(rerun(&mut bench, &Order::send(AMOUNT)).totals().sent, bench.books().0);
+    }
+}
+
+#[test]
+fn a_packet_without_questions_is_no_query_whatever_its_condition() {
+    let mut bench = Bench::new();
+    bench.start_payment(Order::send(AMOUNT));
+    bench.poll();
+    let (_, greeting) = bench.out.pop_front().unwrap();
+    let condition = Condition::new(*greeting.data.first_chunk().unwrap());
+    let forged = Prepare { condition, ..greeting };
+    assert!(DoubtQuery::read(&issuer(), &Config::new(), start(), &forged).is_none());
+}
+
+#[test]
 fn a_receiver_that_lies_gets_no_more_than_the_order_by_default() {
     for (order, lie) in orders().into_iter().zip([Answer::Barred, Answer::Arrived(100)]) {
         let (mut bench, _) = killed(&order, 3);

@@ -11,7 +11,11 @@ use crate::world::*;
 
 /// A payment at par that has delivered 500, with these amounts in doubt. They expire at 30 s.
 fn in_doubt(amounts: &[u64]) -> History {
-    let (floor, high) = (Ratio::percent(99), Ratio::new(1_000_001, 1_000_000).unwrap());
+    in_doubt_at(Ratio::percent(99), amounts)
+}
+
+fn in_doubt_at(floor: Ratio, amounts: &[u64]) -> History {
+    let high = Ratio::new(1_000_001, 1_000_000).unwrap();
     let mut history = History::new(Totals::new(500, 500, 0)).terms(floor, high, None);
     for (at, &amount) in amounts.iter().enumerate() {
         let mut name = [0; 32];
@@ -42,6 +46,7 @@ fn a_total_settles_what_it_proves_and_denies_the_rest_only_once_that_has_expired
         (9999, (250, 0), (250, 0)),
         (200, (200, 0), (200, 50)),
         (50, (50, 0), (50, 200)),
+        (150, (0, 0), (150, 100)),
         (120, (0, 0), (100, 150)),
         (0, (0, 0), (0, 250)),
     ] {
@@ -56,6 +61,13 @@ fn of_several_sets_that_fit_the_one_that_frees_the_least_is_taken() {
     assert_eq!(weigh(&mut history, 20_000, 29), (0, 0));
     assert_eq!(weigh(&mut history, 20_000, 30), (20_200, 5400));
     assert_eq!(history.totals().delivered, 20_500);
+}
+
+#[test]
+fn under_a_low_floor_a_total_settles_only_what_no_other_set_would_explain() {
+    for (arrived, settled) in [(100, (0, 0)), (900, (0, 0)), (1000, (1000, 0)), (0, (0, 1000))] {
+        assert_eq!(weigh(&mut in_doubt_at(Ratio::ZERO, &[100; 10]), arrived, 30), settled);
+    }
 }
 
 #[test]
