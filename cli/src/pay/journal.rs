@@ -46,7 +46,7 @@ pub(super) struct JournalArgs {
     #[arg(long, conflicts_with = "destination")]
     pub(super) dry_run: bool,
     /// Send money in doubt again if the receiver says that it never arrived. A liar is paid twice
-    #[arg(long, requires = "journalled")]
+    #[arg(long)]
     pub(super) trust_receiver: bool,
     /// The Open Payments incoming payment that this pays. Its receivedAmount settles doubts
     #[arg(long, value_name = "URL", requires = "id", value_parser = input::incoming_payment)]

@@ -15,6 +15,10 @@ pub(crate) use self::terms::Args as TermsArgs;
 use self::{journal::JournalArgs, outcome::Outcome, progress::Progress, terms::Prepared};
 use crate::{failure::Failure, link, output::Output, signals::Signals};
 
+const USAGE: &str = "\
+ilp-stream pay [OPTIONS] <--send <AMOUNT>|--deliver <AMOUNT>> <DEST>
+       ilp-stream pay [OPTIONS] --batch <FILE> --ledger <PATH_OR_URL>";
+
 pub(crate) const EXAMPLES: &str = "\
 Examples:
   ilp-stream pay '$wallet.example/bob' --send 12.50USD
@@ -35,6 +39,7 @@ const CUT_SHORT: &str = "interrupted again, without waiting for the last replies
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
+#[command(override_usage = USAGE)]
 pub(crate) struct Args {
     #[command(flatten)]
     terms: TermsArgs,
@@ -50,7 +55,8 @@ pub(crate) async fn run(
     Args { terms, no_probe, journal }: Args,
     output: Output,
 ) -> Result<(), Failure> {
-    let terms = if no_probe { terms.without_probes(output)? } else { terms };
+    let mut terms = if no_probe { terms.without_probes(output)? } else { terms };
+    terms.trusts_receiver = journal.trust_receiver;
     let mut signals = Signals::catch()?;
     match (&journal.id, &journal.batch) {
         (Some(id), _) => journal::pay(id, terms, &journal, &mut signals, output).await,

@@ -27,6 +27,8 @@ pub(crate) struct Args {
     pub(super) terms: Terms,
     #[command(flatten)]
     pub(super) link: LinkArgs,
+    #[arg(skip)]
+    pub(super) trusts_receiver: bool,
 }
 
 /// What an order has beside its amount. A row of a batch file may change them for itself.
@@ -124,7 +126,7 @@ impl Args {
 
     /// Opens the link.
     pub(super) async fn open(&self) -> Result<Client, Failure> {
-        let config = self.destination.config();
+        let config = self.destination.config().trust_receiver(self.trusts_receiver);
         let client = self.link.open(config.clone()).await?.client;
         let max_in_flight = cap(self.max_in_flight.as_ref(), client.asset())?;
         Ok(client.with_config(config.max_amount_in_flight(max_in_flight)))

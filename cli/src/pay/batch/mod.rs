@@ -176,7 +176,8 @@ impl Batch<'_> {
             let ours = self.client.asset();
             output.row("payouts", format_args!("{len}, of which {complete} are complete"));
             let sum = real_units(to_send, ours);
-            output.row("to send", format_args!("{sum}, and the cost of {deliveries} deliveries"));
+            output.row("to send", sum);
+            output.row("deliveries", format_args!("{deliveries}, whose cost comes on top"));
             output.event(
                 "done",
                 json!({

@@ -57,6 +57,8 @@ async fn a_ledger_is_used_with_an_id_and_only_then() {
     };
     assert_refused(Running::start(pay("--id may")).finish().await, 2, "--id needs a ledger");
     assert_refused(town.pay("--send 100").finish().await, 2, "--id");
+    // Only a file has a dry run, and no payment may pass for one.
+    assert_refused(with_variable("--id may --dry-run").await, 2, "--dry-run");
     assert_eq!(with_variable("").await.0, 0);
     assert_eq!(Books(town.ledger()).events(&["--payments"]).1["payments"], 0);
     assert_eq!(

@@ -3,8 +3,10 @@
 use std::{
     io::{Read, Write},
     net::TcpListener,
+    time::Duration,
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +15,7 @@ use super::{
     wallet::Wallet,
 };
 use crate::{
-    harness::{Books, command},
+    harness::{Books, command, until},
     process::{assert_says, text},
 };
 
@@ -180,4 +182,21 @@ async fn a_later_run_reads_the_incoming_payment_unasked() {
     let (code, done) = pay("").finish().await;
     assert_eq!((code, totals(&done), amount(&done, "sent_now")), (0, [4000, 3680], 0), "{done}");
     assert_eq!(town.books(), [4000, 3680]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_signal_stops_it_in_good_order_and_the_next_run_sends_the_rest() {
+    let town = Town::build([None; 2], Duration::from_millis(50), Answers::Truly).await;
+    let payer = town.pay("--send 200000 --id may --max-in-flight 1000");
+    until("it pays", async || town.books()[0] > 0).await;
+    kill_process(Pid::from_child(&payer.0), Signal::TERM).unwrap();
+    let (code, last) = payer.finish().await;
+    assert_eq!(
+        (code, totals(&last), &last["retryable"]),
+        (1, town.books(), &json!(true)),
+        "{last}"
+    );
+    let (code, done) = town.pay("--send 200000 --id may").finish().await;
+    let both = amount(&last, "sent_now") + amount(&done, "sent_now");
+    assert_eq!((code, both, town.books()[0]), (0, 200_000, 200_000), "{done}");
 }
