@@ -17,7 +17,7 @@ use crate::harness::server_secret;
 pub(super) enum Answers {
     /// What the receiver's books say.
     Truly,
-    /// Nothing, as from a receiver of another make.
+    /// Nothing, though the receiver has named its books.
     Never,
     /// That each packet is barred, though it may have been taken.
     Falsely,

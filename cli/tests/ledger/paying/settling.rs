@@ -24,7 +24,8 @@ pub(super) async fn doubts_are_listed_and_settled_only_as_far_as_is_safe(databas
     let town = Town::mute([database, None]).await;
     lose_the_replies(&town, "may", 4000).await;
     let (code, last) = town.pay("--send 4000 --id may").finish().await;
-    assert_eq!((code, amount(&last, "in_doubt"), &last["retryable"]), (3, 4000, &false.into()));
+    // The receiver has named its books, so it may answer another time.
+    assert_eq!((code, amount(&last, "in_doubt"), &last["retryable"]), (3, 4000, &true.into()));
     assert_eq!(last["doubts"], town.listed("may").unwrap()["doubts"]);
     let [first, second, third] =
         [0, 1, 2].map(|at| last["doubts"][at]["condition"].as_str().unwrap());

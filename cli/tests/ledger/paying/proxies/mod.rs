@@ -54,6 +54,8 @@ struct Tally {
     payments: u64,
     /// Those that came while money was left to send.
     strikes: u64,
+    /// Those of them that ended every connection of a payer that was running.
+    restarts: u64,
     runs: u64,
     paid_doubts: u64,
     unpaid_doubts: u64,
@@ -64,6 +66,7 @@ impl Sum for Tally {
         tallies.fold(Self::default(), |all, it| Self {
             payments: all.payments + it.payments,
             strikes: all.strikes + it.strikes,
+            restarts: all.restarts + it.restarts,
             runs: all.runs + it.runs,
             paid_doubts: all.paid_doubts + it.paid_doubts,
             unpaid_doubts: all.unpaid_doubts + it.unpaid_doubts,
@@ -98,7 +101,11 @@ async fn pay_under_strikes(town: &Town, flags: &str, proxy: &mut Daemon, wire: &
         match strike {
             Some(Strike::Cut) => wire.cut(),
             Some(Strike::Reload) => proxy.reload(),
-            Some(Strike::Restart(signal)) => proxy.restart(signal).await,
+            Some(Strike::Restart(signal)) => {
+                let was_paying = !payer.has_ended();
+                proxy.restart(signal).await;
+                tally.restarts += u64::from(was_paying && town.books()[0] < ORDER);
+            }
             None => {}
         }
     }
@@ -193,5 +200,5 @@ async fn a_journal_and_books_behind_pgbouncer_agree() {
     let cluster = Cluster::start();
     let tally =
         run_rounds((0..repeats(1)).map(|round| pay_with_pooled_ledgers(&cluster, round))).await;
-    assert!(tally.runs > tally.payments, "no run lost its journal");
+    assert!(tally.restarts > 0, "no payer lost the session of its journal");
 }
