@@ -77,6 +77,12 @@ enum Command {
     /// Show a ledger's totals by tag, export or follow its packets, or list its invoices, payments and doubts
     #[command(after_help = LEDGER_EXAMPLES)]
     Ledger(ledger::command::Args),
+    /// Write a checked snapshot of a ledger to a new file
+    #[command(after_help = ledger::backup::EXAMPLES)]
+    Backup(ledger::backup::BackupArgs),
+    /// Make a ledger from a backup
+    #[command(after_help = ledger::backup::EXAMPLES)]
+    Restore(ledger::backup::RestoreArgs),
     /// Copy stdin to a stream, and the stream to stdout
     #[command(after_help = pipe::EXAMPLES)]
     Pipe(pipe::Args),
@@ -112,6 +118,8 @@ impl Command {
             Self::Receive(args) => receive::run(*args, output).await,
             Self::Invoice(args) => ledger::invoice::run(args, output).await,
             Self::Ledger(args) => ledger::command::run(args, output).await,
+            Self::Backup(args) => ledger::backup::back_up(args, output).await,
+            Self::Restore(args) => ledger::backup::restore(args, output).await,
             Self::Completions { shell } => print_completions(shell, output),
         }
     }

@@ -1,5 +1,5 @@
 //! A small shop on axum. An order gets an invoice and a payment pointer, and is delivered when the
-//! feed says that it is paid. What arrived for an order that expired is paid back.
+//! feed says that it is paid. What arrived for an order that expired or was cancelled is paid back.
 
 use std::{
     collections::HashMap,
@@ -53,10 +53,12 @@ async fn place_order(
     let terms = Terms::new(PRICE, shop.client.asset().clone()).expires_in(TIME_TO_PAY);
     // A customer who asks twice gets the same invoice.
     let created = shop.bookkeeper.ledger().create_invoice(&id, &terms).await;
-    if created.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.status == InvoiceStatus::Open {
-        shop.orders.lock().unwrap().entry(id.clone()).or_insert(refund_to);
+    let invoice = created.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+    let path = invoice.path().ok_or(StatusCode::BAD_REQUEST)?;
+    if invoice.status == InvoiceStatus::Open {
+        shop.orders.lock().unwrap().entry(id).or_insert(refund_to);
     }
-    Ok(format!("{}/pay/{id}", shop.url))
+    Ok(format!("{}/pay{path}", shop.url))
 }
 
 /// The order's SPSP endpoint. Its reply holds a secret, so beyond loopback it needs HTTPS.

@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Invalid,
     /// There is no ledger at the location. Only [`Ledger::create`](crate::Ledger::create) makes one.
     Missing,
+    /// The database has found its own pages damaged. Restore a backup.
+    Corrupt,
 }
 
 impl Error {
@@ -90,6 +92,10 @@ impl Error {
              owner, with the right to write, as `ilp-stream ledger` does"
         );
         Self::new(cause.kind, message)
+    }
+
+    pub(crate) fn corrupt(found: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Corrupt, format_args!("it is corrupt ({found}); restore a backup"))
     }
 
     pub(crate) fn damaged(what: &str) -> Self {

@@ -87,14 +87,15 @@ impl Ledger {
         Self::open_as(location.as_ref(), Opening::Existing).await
     }
 
-    /// Another name for [`open`](Self::open).
+    /// As [`open`](Self::open), but it migrates nothing. So a report cannot lock the receivers of an
+    /// older release out of their ledger.
     ///
     /// # Errors
     ///
-    /// Those of [`open`](Self::open).
-    #[deprecated = "use `Ledger::open`, which creates nothing"]
+    /// Those of [`open`](Self::open), and [`Refused`](crate::ErrorKind::Refused) for a ledger of an
+    /// older schema.
     pub async fn open_existing(location: impl AsRef<OsStr>) -> Result<Self, Error> {
-        Self::open(location).await
+        Self::open_as(location.as_ref(), Opening::Current).await
     }
 
     /// Where it is.

@@ -41,6 +41,7 @@ compile_error!("ilp-stream-ledger needs the feature `sqlite`, the feature `postg
 
 pub mod payouts;
 
+mod backup;
 mod bookkeeper;
 mod books;
 mod error;

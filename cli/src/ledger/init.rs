@@ -1,4 +1,4 @@
-//! `ilp-stream init`: the one command that makes a ledger.
+//! `ilp-stream init`: the one command that makes an empty ledger.
 
 use serde_json::json;
 
@@ -10,7 +10,7 @@ Examples:
   ilp-stream init --ledger books.db
   ilp-stream init --ledger postgres://localhost/shop
 
-No other command makes a ledger, so a wrong path is never taken for a first run.";
+No other command makes an empty ledger, so a wrong path is never taken for a first run.";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

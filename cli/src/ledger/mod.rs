@@ -1,5 +1,6 @@
 //! The commands that read and change a ledger.
 
+pub(crate) mod backup;
 pub(crate) mod command;
 mod follow;
 pub(crate) mod init;

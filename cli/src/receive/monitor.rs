@@ -102,6 +102,8 @@ impl Monitor {
             Some("the receiver is shutting down")
         } else if !self.client.is_link_up() {
             Some("the link is down")
+        } else if self.bookkeeper.as_ref().is_some_and(Bookkeeper::is_corrupt) {
+            Some("the ledger is corrupt")
         } else if self.bookkeeper.as_ref().is_some_and(|it| !it.is_healthy()) {
             Some("the ledger cannot be written")
         } else {

@@ -142,3 +142,16 @@ async fn a_database_answers_doubt_queries() {
     client.batch_execute(dawdle).await.unwrap();
     a_query_and_a_booking_that_race_agree(Books(&b)).await;
 }
+
+/// Schema 2's receivers on PostgreSQL look at the version only while they are idle.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_receiver_that_knows_no_bars_cannot_book() {
+    let cluster = Cluster::start();
+    let (url, client) = cluster.new_schema("a").await;
+    let as_it_books = "INSERT INTO events (happened_at, kind, first_packet, last_packet, batch)
+                       VALUES (0, 'packets', 1, 1, 1)";
+    Books(&url).init();
+    let refusal = client.batch_execute(as_it_books).await.unwrap_err();
+    assert_eq!(refusal.as_db_error().unwrap().constraint(), Some("the_receiver_must_be_upgraded"));
+}

@@ -1,6 +1,7 @@
 //! `ilp-stream receive` and its ledger, as processes. The tests play the connector.
 #![cfg(unix)]
 
+mod backups;
 mod breaches;
 mod contract;
 mod crash;

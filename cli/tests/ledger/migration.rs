@@ -22,8 +22,11 @@ fn reports(books: Books<'_>) -> Value {
 
 async fn it_opens_whole(books: Books<'_>, known: &str, version: impl AsyncFn() -> i32) {
     let known: Value = known.parse().unwrap();
+    let refusal = ilp_stream_ledger::Ledger::open_existing(books.0).await.unwrap_err();
+    assert!(refusal.to_string().contains("once with `Ledger::open`"), "{refusal}");
     assert_eq!(version().await, 1);
     assert_eq!((&reports(books), version().await), (&known["reports"], 3));
+    ilp_stream_ledger::Ledger::open_existing(books.0).await.unwrap();
     let receiver = Receiver::start(&["--ledger", books.0, "--stateless"]).await;
     let (rows, done) = books.events(&["--csv"]);
     let count = rows.len() + done["void_packets"].as_u64().unwrap() as usize;
@@ -42,6 +45,10 @@ async fn it_opens_whole(books: Books<'_>, known: &str, version: impl AsyncFn() -
             ..payers[0].packet(1)
         };
         let Reply::Reject(reject) = receiver.send(&prepare).await else { panic!("booked twice") };
+        let row = rows.iter().find(|row| row["condition"] == packet["condition"]).unwrap();
+        if row["status"] == "void" {
+            return assert_eq!(reject.code(), ErrorCode::T99_APPLICATION_ERROR, "{reject}");
+        }
         assert_eq!(reject.code(), ErrorCode::F99_APPLICATION_ERROR, "{reject}");
         assert!(reject.message().contains("fulfilled before"), "{reject}");
     });

@@ -60,10 +60,12 @@ impl BookkeeperBuilder {
     ///
     /// # Errors
     ///
-    /// If the ledger cannot be opened for writing.
+    /// If the ledger cannot be opened for writing, or is [corrupt](crate::ErrorKind::Corrupt). A
+    /// file is checked for up to a second.
     pub async fn start(self) -> Result<Bookkeeper, Error> {
         let Self { ledger, max_batch, admission } = self;
         let (mut store, shared) = (ledger.connect().await?, Shared::new());
+        store.inspect().await?;
         let (books, (queries, asked)) = (store.books_id().await?, Queries::channel());
         let (requests, inbox) = mpsc::channel(MAX_OPEN_BOOKINGS as usize);
         let writer = Writer::new(store, shared.clone(), inbox, asked, max_batch, admission);
@@ -204,7 +206,12 @@ impl Bookkeeper {
     pub async fn room(&self, tag: Option<&str>, asset: &Asset) -> Result<Room, Error> {
         let has_voids = self.pending_voids() > 0;
         let TagState { invoice, unconfirmed, is_mistyped } = match tag {
-            Some(tag) => self.0.ledger.tag_state(tag).await?,
+            Some(tag) => self
+                .0
+                .ledger
+                .tag_state(tag)
+                .await
+                .inspect_err(|it| self.0.shared.note_if_corrupt(it))?,
             None => TagState::default(),
         };
         match invoice {
@@ -291,6 +298,11 @@ impl Bookkeeper {
     /// Whether the last write worked. An idle ledger is tested every 5 s, with a real write.
     pub fn is_healthy(&self) -> bool {
         self.0.shared.is_healthy.load(Relaxed)
+    }
+
+    /// Whether the database has reported damage. It then books nothing more.
+    pub fn is_corrupt(&self) -> bool {
+        self.0.shared.corruption.get().is_some()
     }
 
     /// The batches that it has committed.

@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, AtomicU64},
     },
     time::Instant,
@@ -13,7 +13,7 @@ use ilp_stream_tokio::Room;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{
-    BookingId,
+    BookingId, Error, ErrorKind,
     books::{Entry, ReceiptTotals},
     records::BatchId,
 };
@@ -34,6 +34,8 @@ pub(super) struct Shared {
     /// Whether the last booking worked, be it real or rehearsed.
     pub(super) is_healthy: AtomicBool,
     pub(super) commits: AtomicU64,
+    /// Once it is set, nothing more is booked: a write to other pages would work, and prove nothing.
+    pub(super) corruption: OnceLock<Error>,
 }
 
 impl Shared {
@@ -46,7 +48,14 @@ impl Shared {
             is_reachable: AtomicBool::new(true),
             is_healthy: AtomicBool::new(true),
             commits: AtomicU64::new(0),
+            corruption: OnceLock::new(),
         })
+    }
+
+    pub(super) fn note_if_corrupt(&self, error: &Error) {
+        if error.kind() == ErrorKind::Corrupt {
+            self.corruption.set(error.clone()).ok();
+        }
     }
 
     pub(super) fn committing(&self) -> MutexGuard<'_, Vec<BookingId>> {

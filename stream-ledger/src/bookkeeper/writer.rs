@@ -98,6 +98,9 @@ impl Writer {
         if !self.shared.voids().is_empty() {
             return self.store_voids().await;
         }
+        if let Some(error) = self.shared.corruption.get() {
+            return Err(error.clone());
+        }
         if self.next_test <= now && self.inbox.is_empty() {
             return self.rehearse().await;
         }
@@ -227,6 +230,7 @@ impl Writer {
     }
 
     fn on_fault(&mut self, error: &Error) {
+        self.shared.note_if_corrupt(error);
         self.shared.is_healthy.store(false, Relaxed);
         self.next_test = Instant::now() + RETRY_INTERVAL;
         if self.last_logged.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {

@@ -62,8 +62,23 @@ fn spellings(tag: &str) -> [String; 4] {
 pub(crate) enum Opening {
     /// A ledger, which it migrates if that is older.
     Existing,
+    /// A ledger that needs no migration.
+    Current,
     /// Nothing, so that it can make a ledger.
     New,
+}
+
+impl Opening {
+    /// Gives `schema` back, unless it would take a migration that is not wanted.
+    fn accept(self, schema: i32) -> Result<i32, Error> {
+        if self == Self::Current && schema < SCHEMA_VERSION {
+            return Err(Error::refused(format_args!(
+                "it has schema {schema}, and was left untouched; migrate it to schema \
+                 {SCHEMA_VERSION} by opening it once with `Ledger::open` or `ilp-stream ledger`"
+            )));
+        }
+        Ok(schema)
+    }
 }
 
 /// Gives `version` back if this release can open it.
@@ -183,6 +198,20 @@ impl Store {
 
     pub(crate) async fn books_id(&mut self) -> Result<BooksId, Error> {
         on_either!(self, store => store.books_id().await)
+    }
+
+    pub(crate) async fn renew_books(&mut self) -> Result<(), Error> {
+        on_either!(self, store => store.renew_books().await)
+    }
+
+    /// Looks for damage, for a short while. A PostgreSQL server sees to its own pages.
+    pub(crate) async fn inspect(&mut self) -> Result<(), Error> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(store) => store.inspect().await,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(_) => Ok(()),
+        }
     }
 
     /// Gives an answer for each question, once the bars that they promise are durable.

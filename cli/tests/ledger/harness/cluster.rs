@@ -99,6 +99,11 @@ impl Cluster {
         dump.lines().filter(|line| !line.contains("restrict ")).collect()
     }
 
+    /// Runs one of PostgreSQL's programs, in a folder that it may write to.
+    pub(crate) fn tool(&self, program: &str, flags: &str) {
+        self.expect(self.run(program, flags));
+    }
+
     pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }

@@ -86,8 +86,7 @@ async fn log_in(
     let (client, connection) = match config.connect_raw(socket, tls.map_err(Error::refused)?).await
     {
         Err(error)
-            if opening == Opening::Existing
-                && error.code() == Some(&SqlState::INVALID_CATALOG_NAME) =>
+            if opening != Opening::New && error.code() == Some(&SqlState::INVALID_CATALOG_NAME) =>
         {
             return Err(Error::missing(target));
         }

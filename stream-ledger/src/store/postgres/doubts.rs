@@ -40,6 +40,13 @@ pub(super) async fn load_id(session: &Session) -> Result<BooksId, Error> {
     only(&session.read(LOAD_ID, &[], id).await?)
 }
 
+pub(super) async fn renew(session: &Session) -> Result<(), Error> {
+    within(CALL_TIMEOUT, session.begin()).await?;
+    session
+        .commit_after(session.client.batch_execute("UPDATE books SET seed = gen_random_uuid()"))
+        .await
+}
+
 pub(super) async fn answer(
     session: &Session,
     inquiry: &Inquiry,

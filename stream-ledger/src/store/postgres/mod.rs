@@ -101,6 +101,10 @@ impl Postgres {
         on_session!(self, session => doubts::load_id(&session))
     }
 
+    pub(super) async fn renew_books(&mut self) -> Result<(), Error> {
+        on_session!(self, session => doubts::renew(&session))
+    }
+
     pub(super) async fn answer(&mut self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
         on_session!(self, session => doubts::answer(&session, &inquiry))
     }
@@ -202,6 +206,9 @@ impl From<tokio_postgres::Error> for Error {
         let is_lasting = |code: &str| matches!(code.get(..2), Some("28" | "3D" | "3F" | "42"));
         match (error.as_db_error(), error.source()) {
             (Some(why), _) if is_lasting(why.code().code()) => Self::refused(why.message()),
+            (Some(why), _) if matches!(why.code().code(), "XX001" | "XX002") => {
+                Self::corrupt(why.message())
+            }
             (Some(why), _) => Self::failed(why.message()),
             (None, Some(cause)) => Self::failed(format_args!("{error}: {cause}")),
             (None, None) => Self::failed(error),

@@ -53,12 +53,13 @@ pub(super) async fn prepare(
 ) -> Result<(), Error> {
     let changing = within(MIGRATION_TIMEOUT, change(session, target, opening));
     match (within(CALL_TIMEOUT, survey(session)).await?, opening) {
-        (Contents::Ledger { schema: SCHEMA_VERSION }, Opening::Existing) => Ok(()),
-        (Contents::Ledger { schema }, Opening::Existing) => {
+        (_, Opening::New) => changing.await,
+        (Contents::Ledger { schema: SCHEMA_VERSION }, _) => Ok(()),
+        (Contents::Ledger { schema }, _) => {
+            opening.accept(schema)?;
             changing.await.map_err(|error| Error::unmigrated(schema, &error))
         }
-        (Contents::Nothing { .. }, Opening::Existing) => Err(Error::missing(target)),
-        (_, Opening::New) => changing.await,
+        (Contents::Nothing { .. }, _) => Err(Error::missing(target)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rusqlite::{Connection, params};
 
-use super::{begin, commit, execute, invoices, query, tables};
+use super::{Sqlite, begin, commit, execute, invoices, log, query, tables};
 use crate::{
     Error, Sums,
     books::{Account, Batch, Decision, Known, Loaded, Posting, now},
@@ -18,6 +18,17 @@ const PAGE_SIZE: usize = 4096;
 
 const FIND_BOOKED: &str = "SELECT condition, void FROM packets WHERE condition = ?";
 
+impl Sqlite {
+    pub(crate) async fn rehearse(&self, packets: usize) -> Result<Rehearsal, Error> {
+        let path = self.file().path().to_owned();
+        self.write(move |connection| {
+            log::check_generation(connection, &path)?;
+            rehearse(connection, packets)
+        })
+        .await
+    }
+}
+
 pub(super) fn book(connection: &mut Connection, batch: &Batch) -> Result<Vec<Decision>, Error> {
     let transaction = begin(connection)?;
     let decisions = write(&transaction, batch)?;
@@ -26,7 +37,7 @@ pub(super) fn book(connection: &mut Connection, batch: &Batch) -> Result<Vec<Dec
 
 /// One packet dirties fewer pages than a batch does, so it also commits as many bytes as a batch of
 /// `packets` would.
-pub(super) fn rehearse(connection: &mut Connection, packets: usize) -> Result<Rehearsal, Error> {
+fn rehearse(connection: &mut Connection, packets: usize) -> Result<Rehearsal, Error> {
     let mut transaction = begin(connection)?;
     let savepoint = transaction.savepoint()?;
     let booked = write(&savepoint, &Batch::for_rehearsal());

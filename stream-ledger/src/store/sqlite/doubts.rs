@@ -1,11 +1,11 @@
 //! Answers doubt queries under the file's one write lock, which no booking can share.
 
-use std::{fs, path::Path, time::UNIX_EPOCH};
+use std::path::Path;
 
 use ilp_stream_tokio::doubt_query::{Answer, BooksId};
 use rusqlite::Connection;
 
-use super::{Sqlite, begin, commit, execute, header, query};
+use super::{Sqlite, begin, commit, execute, log, query};
 use crate::{
     Error,
     books::{Evidence, Findings, Inquiry, books_id, now},
@@ -18,19 +18,24 @@ impl Sqlite {
         self.read(move |connection| load_id(connection, &path)).await
     }
 
+    pub(crate) async fn renew_books(&self) -> Result<(), Error> {
+        self.write(|connection| {
+            let transaction = begin(connection)?;
+            log::renew(&transaction)?;
+            commit(transaction)
+        })
+        .await
+    }
+
     pub(crate) async fn answer(&self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
         let path = self.file().path().to_owned();
         self.write(move |connection| answer(connection, &path, &inquiry)).await
     }
 }
 
-/// A copy has another inode or time of birth. The device is left out, since a restart may change it.
 fn load_id(connection: &Connection, path: &Path) -> Result<BooksId, Error> {
     let seed: i64 = connection.query_row("SELECT seed FROM books", [], |row| row.get(0))?;
-    let inode = header::identity(path).map_or(0, |(_, inode)| inode);
-    let born = fs::metadata(path).map_err(Error::failed)?.created().ok();
-    let born = born.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-    Ok(books_id(seed.cast_unsigned() ^ inode.reverse_bits() ^ born.as_nanos() as u64))
+    Ok(books_id(seed.cast_unsigned() ^ log::fingerprint(path)))
 }
 
 fn answer(

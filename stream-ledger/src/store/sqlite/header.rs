@@ -43,6 +43,11 @@ pub(super) fn check(path: &Path) -> Result<Header, Error> {
     }
 }
 
+/// Whether it is not in WAL mode, as a backup is until it is first opened.
+pub(super) fn is_snapshot(path: &Path) -> Result<bool, Error> {
+    Ok(read(path).map_err(Error::failed)?.get(18) == Some(&1))
+}
+
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
     let identity_of = |file: &File| linked_identity(&file.metadata().ok()?);

@@ -1,10 +1,12 @@
 //! A ledger in one file: SQLite in WAL mode, with a sync at every commit.
 
+mod backup;
 mod book;
 mod doubts;
 mod file;
 mod header;
 mod invoices;
+mod log;
 mod migrate;
 mod open;
 mod read;
@@ -17,6 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use backup::{back_up, restore};
 use file::Opened;
 pub(crate) use file::{LedgerFile, WriterLock};
 use ilp_stream_tokio::Condition;
@@ -24,8 +27,8 @@ use rusqlite::{Connection, Params, Transaction, TransactionBehavior, ffi};
 use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 
 use super::{
-    CALL_TIMEOUT, MIGRATION_TIMEOUT, Opening, Rehearsal, SCHEMA_VERSION, known_schema,
-    rows::{Columns, EventPage, Row},
+    CALL_TIMEOUT, MIGRATION_TIMEOUT, Opening, SCHEMA_VERSION, known_schema,
+    rows::{Columns, Row},
 };
 use crate::{
     BookingId, Error, Packet, Total,
@@ -64,7 +67,7 @@ impl Sqlite {
         open: impl FnOnce() -> Result<((Connection, i32), LedgerFile), Error> + Clone + Send + 'static,
     ) -> Result<Self, Error> {
         let deadline = Instant::now() + OPEN_PATIENCE;
-        let may_wait = || opening == Opening::Existing && Instant::now() < deadline;
+        let may_wait = || opening != Opening::New && Instant::now() < deadline;
         let ((connection, schema), file) = loop {
             match blocking(CALL_TIMEOUT, open.clone()).await.ok_or_else(Error::timed_out)? {
                 Err(error) if error.is_busy() && may_wait() => {}
@@ -92,10 +95,6 @@ impl Sqlite {
         self.write(move |connection| book::book(connection, &batch)).await
     }
 
-    pub(super) async fn rehearse(&self, packets: usize) -> Result<Rehearsal, Error> {
-        self.write(move |connection| book::rehearse(connection, packets)).await
-    }
-
     pub(super) async fn void(&self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
         self.write(move |connection| void::void(connection, &voids)).await
     }
@@ -110,10 +109,6 @@ impl Sqlite {
 
     pub(super) async fn totals(&self, after: (String, String, i16)) -> Result<Vec<Total>, Error> {
         self.read(move |connection| read::totals(connection, after)).await
-    }
-
-    pub(super) async fn events(&self, page: EventPage) -> Result<EventPage, Error> {
-        self.read(move |connection| read::events(connection, page)).await
     }
 
     /// Runs `work`, which changes nothing.
@@ -155,6 +150,7 @@ async fn blocking<T: Send + 'static>(
 
 /// Takes the file's one write lock at once, so that nothing that is read can change.
 pub(crate) fn begin(connection: &mut Connection) -> Result<Transaction<'_>, Error> {
+    log::before_write(connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // A newer release may have migrated the file since it was opened.
     known_schema(open::version(&transaction)?)?;
@@ -210,6 +206,7 @@ impl From<rusqlite::Error> for Error {
             Some(ffi::SQLITE_IOERR_WRITE) => {
                 Self::failed(format_args!("{error} while writing: is the disk or a quota full?"))
             }
+            Some(code) if code & 0xff == ffi::SQLITE_CORRUPT => Self::corrupt(error),
             Some(code) if code & 0xff == ffi::SQLITE_READONLY => Self::refused(error),
             Some(code) if matches!(code & 0xff, ffi::SQLITE_BUSY | ffi::SQLITE_PROTOCOL) => {
                 Self::failed(error).busy()

@@ -10,7 +10,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use super::{
     file,
     header::{self, Header},
-    migrate,
+    log, migrate,
 };
 use crate::{
     Error,
@@ -24,9 +24,9 @@ pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) fn open(path: &Path, opening: Opening) -> Result<(Connection, i32), Error> {
     match (header::check(path)?, opening) {
         (Header::Absent, Opening::New) => file::create(path)?,
-        (Header::Absent, Opening::Existing) => return Err(Error::missing(path.display())),
+        (Header::Absent, _) => return Err(Error::missing(path.display())),
         (Header::Ours, Opening::New) => return Err(Error::exists(path.display())),
-        (Header::Ours, Opening::Existing) => {}
+        (Header::Ours, _) => log::check_header(path)?,
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(path, flags)?;
@@ -38,13 +38,17 @@ pub(super) fn open(path: &Path, opening: Opening) -> Result<(Connection, i32), E
     if opening == Opening::New && !migrate::create(&mut connection)? {
         return Err(Error::exists(path.display()));
     }
-    let schema = known_schema(version(&connection)?)?;
+    let schema = opening.accept(known_schema(version(&connection)?)?)?;
+    log::check_generation(&connection, path)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     // Conditions are random, so each batch dirties index pages all over the file.
     connection.execute_batch(
         "PRAGMA cache_size = -65536; PRAGMA wal_autocheckpoint = 8000;
          PRAGMA journal_size_limit = 67108864",
     )?;
+    if opening != Opening::New {
+        log::on_open(&mut connection, path)?;
+    }
     switch_to_wal(&connection)?;
     Ok((connection, schema))
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::{Sqlite, query};
+use super::{Sqlite, log, query};
 use crate::{
     Cursor, Error, Packet, Total,
     store::{
@@ -21,6 +21,16 @@ const PACKET: &str = "
 impl Sqlite {
     pub(crate) async fn latest_cursor(&self) -> Result<Option<Cursor>, Error> {
         self.read(|connection| Ok(query(connection, LATEST_CURSOR, [], rows::cursor)?.pop())).await
+    }
+
+    /// A connection sees nothing of a file that was overwritten under it, and would wait for ever.
+    pub(crate) async fn events(&self, page: EventPage) -> Result<EventPage, Error> {
+        let path = self.file().path().to_owned();
+        self.read(move |connection| {
+            log::check_generation(connection, &path)?;
+            events(connection, page)
+        })
+        .await
     }
 }
 
@@ -51,7 +61,7 @@ pub(super) fn totals(
     query(connection, &sql, after, rows::total)
 }
 
-pub(super) fn events(connection: &Connection, mut page: EventPage) -> Result<EventPage, Error> {
+fn events(connection: &Connection, mut page: EventPage) -> Result<EventPage, Error> {
     let sql = format!(
         "SELECT e.position, e.happened_at, e.kind, {PACKET}, i.tag, i.asset_code, i.asset_scale,
              i.amount, i.tolerance, i.created_at, i.expires_at, e.status, e.received,

@@ -14,3 +14,11 @@ INSERT INTO books VALUES (random());
 -- Packets whose senders were told that they would never be booked.
 CREATE TABLE bars (condition BLOB PRIMARY KEY, until INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 CREATE INDEX bars_to_expire ON bars (until);
+
+-- Ties the file to its write-ahead log. log.rs says how.
+CREATE TABLE log (
+    begun    INTEGER NOT NULL, -- the latest generation
+    complete INTEGER NOT NULL, -- the latest that has reached the file
+    home     TEXT              -- set where the log's commits are missing
+) STRICT;
+INSERT INTO log VALUES (0, 0, NULL);
