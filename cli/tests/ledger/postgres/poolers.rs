@@ -58,8 +58,14 @@ async fn a_poolers_own_error_is_no_rollback() {
     assert!(ledger.invoice("a").await.unwrap().is_some());
 
     let mut journal = ledger.journal("may", &intent()).await.unwrap();
-    proxy.catch_after("WITH fence", is_in_doubt(journal.write(opened(1)))).await.deliver().await;
-    assert_eq!(ledger.payment("may").await.unwrap().unwrap().history().totals().in_doubt, 100);
+    // A journal repeats a write that is in doubt, and the first copy then undoes no later write.
+    let writing = async { journal.write(opened(1)).await.unwrap() };
+    let first_copy = proxy.catch_after("WITH fence", writing).await;
+    let record = journal.history().open_records().next().unwrap();
+    journal.settle([(record.condition, ilp_stream_tokio::Settlement::Paid)]).await.unwrap();
+    first_copy.deliver().await;
+    let totals = ledger.payment("may").await.unwrap().unwrap().history().totals();
+    assert_eq!((totals.sent, totals.in_doubt), (100, 0));
 }
 
 /// PgBouncer in transaction mode, which gives each transaction another of the server's sessions.
