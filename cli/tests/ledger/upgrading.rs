@@ -8,7 +8,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use ilp_stream_ledger::Ledger;
+use ilp_stream_ledger::{Failure, Intent, Ledger, PaymentState};
 use ilp_stream_tokio::{Condition, Settlement, Timestamp};
 use serde_json::Value;
 
@@ -84,10 +84,35 @@ async fn the_half_paid_journal_finishes_exactly(books: Books<'_>, known: &Value)
     assert_eq!(amount(&payee.unwrap()["received"]), 150 + 3000);
 }
 
+async fn it_keeps_what_is_new_in_a_journal(books: Books<'_>) {
+    let (ledger, failure) = (Ledger::open(books.0).await.unwrap(), Failure::new("404", false));
+    let mut journal = ledger.journal("new", &Intent::unpriced("bob")).await.unwrap();
+    journal.record_failure(failure.clone()).await.unwrap();
+    journal.abandon().await.unwrap();
+    let stored = ledger.payment("new").await.unwrap().unwrap();
+    assert_eq!((stored.state(), stored.failure()), (PaymentState::Abandoned, Some(&failure)));
+}
+
+#[tokio::test]
+async fn a_file_of_schema_1_takes_journals() {
+    let file = File::absent();
+    file.run(include_str!("frozen/release-0.1/sqlite.sql"));
+    it_keeps_what_is_new_in_a_journal(file.books()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_of_schema_1_takes_journals() {
+    let (cluster, dump) = (Cluster::start(), include_str!("frozen/release-0.1/postgres.sql"));
+    cluster.connect().await.batch_execute(dump).await.unwrap();
+    it_keeps_what_is_new_in_a_journal(Books(&cluster.url())).await;
+}
+
 async fn it_opens_whole(books: Books<'_>, known: &str) {
     let known = known.parse().unwrap();
     every_row_and_cursor_survives(books, &known);
     the_half_paid_journal_finishes_exactly(books, &known).await;
+    it_keeps_what_is_new_in_a_journal(books).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,6 +1,10 @@
 //! A payment as both stores keep it: one row, and one more for each open record.
 
-use std::{num::NonZeroU64, str::FromStr, sync::LazyLock};
+use std::{
+    num::NonZeroU64,
+    str::FromStr,
+    sync::{Arc, LazyLock},
+};
 
 use ilp_stream_tokio::{
     Asset, Condition, Goal, Receipt, ReceiverSays, Timestamp, Totals,
@@ -237,7 +241,7 @@ fn breach_name(breach: Breach) -> &'static str {
 /// What one commit does for the writer `writer`. No payment is in `changes` twice.
 pub(super) struct Group {
     pub(super) writer: i32,
-    pub(super) changes: Vec<std::sync::Arc<Change>>,
+    pub(super) changes: Vec<Arc<Change>>,
     /// The ids, as they are stored, that it no longer holds once the changes are made.
     pub(super) released: Vec<String>,
 }

@@ -14,7 +14,7 @@ use std::{
 use ilp_stream_tokio::{rng, sans_io::rand_core::Rng};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{
@@ -131,107 +131,64 @@ struct Waiting {
     may_have_committed: bool,
 }
 
-/// Requests in the order of their arrival.
+/// What is to be done next, in the order of arrival.
 #[derive(Default)]
-struct Queue(VecDeque<Waiting>);
-
-/// The replies of one round. They are given once the task has let go of the ledger.
-type Replies = Vec<Box<dyn FnOnce() + Send>>;
-
-fn reply<T: Send + 'static>(replies: &mut Replies, to: Reply<T>, result: Result<T, Error>) {
-    replies.push(Box::new(|| drop(to.send(result))));
+struct Queues {
+    reads: VecDeque<Waiting>,
+    writes: VecDeque<Waiting>,
 }
 
-impl Queue {
-    /// The requests at the front that can share one call. A payment is written once in each.
-    fn next_group(&mut self) -> Vec<Waiting> {
-        let mut ids = HashSet::new();
-        let fits = |waiting: &&Waiting| match &waiting.request {
-            _ if waiting.goes_alone => false,
-            Request::Write(change, _) => ids.insert(change.id.clone()),
-            _ => true,
-        };
-        let len = self.0.iter().take(MAX_GROUP).take_while(fits).count();
-        self.0.drain(..len.max(1).min(self.0.len())).collect()
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Call {
+    Query,
+    Commit,
+}
 
-    /// Puts back what should be tried again, fails the rest, and says whether to pause first.
-    fn fail(&mut self, group: Vec<Waiting>, error: &Error, replies: &mut Replies) -> bool {
-        let is_in_doubt = error.kind() == ErrorKind::InDoubt;
-        let may_pass = is_in_doubt || error.is_busy() && error.is_retryable();
-        // A row that cannot be read is refused. Any other failure of a query is not one row's fault.
-        let is_query = matches!(group.first(), Some(Waiting { request: Request::Read(..), .. }));
-        let may_be_one = group.len() > 1 && !error.is_busy() && !(is_query && error.is_retryable());
-        for mut waiting in group.into_iter().rev() {
-            waiting.may_have_committed |= is_in_doubt;
-            if if may_pass { waiting.since.elapsed() < PATIENCE } else { may_be_one } {
-                waiting.goes_alone |= !may_pass;
-                self.0.push_front(waiting);
-                continue;
-            }
-            let error = match waiting.may_have_committed && !is_in_doubt && error.is_retryable() {
-                true => error.clone().in_doubt(),
-                false => error.clone(),
-            };
-            match waiting.request {
-                Request::Read(_, to) => reply(replies, to, Err(error)),
-                Request::Write(_, to) => reply(replies, to, Err(error)),
-                Request::Release(_) => {}
-            }
-        }
-        may_pass
-    }
+/// What a call gave.
+#[derive(Default)]
+struct Answers {
+    payments: HashMap<String, Payment>,
+    numbers: Vec<Option<i64>>,
 }
 
 async fn serve(weak: WeakLedger, mut inbox: mpsc::UnboundedReceiver<Request>) {
-    let (mut reads, mut writes) = (Queue::default(), Queue::default());
-    // An outcome that waits for a lock keeps the ledger open.
-    let mut kept = None;
+    let mut queues = Queues::default();
+    // An outcome that waits for a lock keeps the ledger open, until its next try.
+    let mut kept: Option<Ledger> = None;
     loop {
-        let is_release = |it: &Waiting| matches!(it.request, Request::Release(_));
-        let is_idle = reads.0.is_empty() && writes.0.iter().all(is_release);
-        let mut next = inbox.try_recv().ok();
-        if is_idle && next.is_none() {
-            let wait = writes.0.front().map(|it| RELEASE_DELAY.saturating_sub(it.since.elapsed()));
-            match timeout(wait.unwrap_or(LINGER), inbox.recv()).await {
+        while let Ok(request) = inbox.try_recv() {
+            queues.push(request);
+        }
+        let calls = [Call::Query, Call::Commit].map(|call| queues.is_due(call).then_some(call));
+        if calls == [None; 2] {
+            let release = queues.writes.front().map(|it| it.since + RELEASE_DELAY);
+            match timeout_at(release.unwrap_or_else(|| Instant::now() + LINGER), inbox.recv()).await
+            {
+                Ok(Some(request)) => queues.push(request),
                 Ok(None) => return,
-                Ok(request) => next = request,
-                Err(_) if wait.is_some() => {}
-                Err(_) => {
-                    weak.upgrade().inspect(close_if_unused);
-                    continue;
-                }
+                Err(_) if release.is_some() => {}
+                Err(_) => drop(weak.upgrade().inspect(close_if_unused)),
             }
         }
-        let (has_news, since) = (next.is_some(), Instant::now());
-        while let Some(request) = next.take().or_else(|| inbox.try_recv().ok()) {
-            let queue = if matches!(request, Request::Read(..)) { &mut reads } else { &mut writes };
-            queue.0.push_back(Waiting {
-                request,
-                since,
-                goes_alone: false,
-                may_have_committed: false,
-            });
-        }
-        let is_due = |it: &Waiting| !is_release(it) || it.since.elapsed() >= RELEASE_DELAY;
-        let has_writes = writes.0.iter().any(is_due);
-        if has_news && reads.0.is_empty() && !has_writes {
-            continue;
-        }
-        let (mut replies, mut should_pause) = (Replies::new(), false);
-        for (queue, is_wanted) in [(&mut reads, true), (&mut writes, has_writes)] {
-            if queue.0.is_empty() || !is_wanted {
-                continue;
+        for call in calls.into_iter().flatten() {
+            let Some(ledger) = weak.upgrade() else { return };
+            let group = queues.next_group(call);
+            let result = make(call, &ledger, &group).await;
+            let should_wait = result.as_ref().is_err_and(may_pass);
+            if call == Call::Commit {
+                kept = should_wait.then(|| ledger.clone());
             }
-            let Some(ledger) = kept.take().or_else(|| weak.upgrade()) else { return };
-            should_pause |= round(&ledger, queue, &mut replies).await;
-            kept = should_pause.then_some(ledger);
-            replies.drain(..).for_each(|give| give());
+            // Whoever hears the answer may drop the last handle, and expect the file to be closed.
+            drop(ledger);
+            match result {
+                Ok(answers) => answers.give(group),
+                Err(error) => queues.fail(call, group, &error),
+            }
+            if should_wait {
+                sleep(RETRY_PAUSE).await;
+            }
         }
-        if should_pause && kept.as_ref().is_some() {
-            sleep(RETRY_PAUSE).await;
-        }
-        kept.take_if(|_| writes.0.iter().all(is_release));
+        kept.take_if(|_| queues.writes.is_empty());
     }
 }
 
@@ -242,37 +199,100 @@ fn close_if_unused(ledger: &Ledger) {
     }
 }
 
-/// Serves the next group of `queue`, and says whether to pause before another try.
-async fn round(ledger: &Ledger, queue: &mut Queue, replies: &mut Replies) -> bool {
-    let (writer, group) = (ledger.writer(), queue.next_group());
-    let is_query = matches!(group.first(), Some(Waiting { request: Request::Read(..), .. }));
-    let store = locked(&writer.store).take().filter(Store::is_connected);
-    let mut store = match store {
-        Some(store) => store,
-        None => match ledger.connect().await {
-            Ok(store) => store,
-            // Only a write is worth waiting for a database that is away.
-            Err(error) if is_query => return queue.fail(group, &error, replies),
-            Err(error) => return queue.fail(group, &error.busy(), replies),
-        },
-    };
-    let served = match is_query {
-        true => query(writer, &mut store, &group).await.map(|found| (found, Vec::new())),
-        false => commit(writer, &mut store, &group).await.map(|numbers| (HashMap::new(), numbers)),
-    };
-    *locked(&writer.store) = Some(store);
-    let (found, mut numbers) = match served {
-        Ok((found, numbers)) => (found, numbers.into_iter()),
-        Err(error) => return queue.fail(group, &error, replies),
-    };
-    for waiting in group {
-        match waiting.request {
-            Request::Read(id, to) => reply(replies, to, Ok(found.get(&id).cloned())),
-            Request::Write(_, to) => reply(replies, to, Ok(numbers.next().flatten())),
-            Request::Release(_) => {}
+fn may_pass(error: &Error) -> bool {
+    error.kind() == ErrorKind::InDoubt || error.is_busy() && error.is_retryable()
+}
+
+impl Queues {
+    fn of(&mut self, call: Call) -> &mut VecDeque<Waiting> {
+        if call == Call::Query { &mut self.reads } else { &mut self.writes }
+    }
+
+    fn push(&mut self, request: Request) {
+        let call = if matches!(request, Request::Read(..)) { Call::Query } else { Call::Commit };
+        let since = Instant::now();
+        self.of(call).push_back(Waiting {
+            request,
+            since,
+            goes_alone: false,
+            may_have_committed: false,
+        });
+    }
+
+    fn is_due(&mut self, call: Call) -> bool {
+        let can_wait = |it: &Waiting| {
+            matches!(it.request, Request::Release(_)) && it.since.elapsed() < RELEASE_DELAY
+        };
+        !self.of(call).iter().all(can_wait)
+    }
+
+    /// The requests at the front that can share one call. A payment is written once in each.
+    fn next_group(&mut self, call: Call) -> Vec<Waiting> {
+        let (queue, mut ids) = (self.of(call), HashSet::new());
+        let len = queue.iter().take(MAX_GROUP).take_while(|waiting| match &waiting.request {
+            _ if waiting.goes_alone => false,
+            Request::Write(change, _) => ids.insert(&change.id),
+            _ => true,
+        });
+        let len = len.count().max(1);
+        queue.drain(..len).collect()
+    }
+
+    /// Puts back what should be tried again, and fails the rest.
+    fn fail(&mut self, call: Call, group: Vec<Waiting>, error: &Error) {
+        let (is_in_doubt, may_pass) = (error.kind() == ErrorKind::InDoubt, may_pass(error));
+        // A row that cannot be read is refused. Any other failure of a query is not one row's fault.
+        let is_common = error.is_busy() || call == Call::Query && error.is_retryable();
+        let should_split = group.len() > 1 && !is_common && !may_pass;
+        for mut waiting in group.into_iter().rev() {
+            let was_in_doubt = waiting.may_have_committed;
+            if should_split || may_pass && waiting.since.elapsed() < PATIENCE {
+                waiting.goes_alone |= should_split;
+                waiting.may_have_committed |= is_in_doubt;
+                self.of(call).push_front(waiting);
+                continue;
+            }
+            let error = match error.kind() {
+                ErrorKind::Failed if was_in_doubt => error.clone().in_doubt(),
+                _ => error.clone(),
+            };
+            match waiting.request {
+                Request::Read(_, reply) => drop(reply.send(Err(error))),
+                Request::Write(_, reply) => drop(reply.send(Err(error))),
+                Request::Release(_) => {}
+            }
         }
     }
-    false
+}
+
+impl Answers {
+    fn give(self, group: Vec<Waiting>) {
+        let mut numbers = self.numbers.into_iter();
+        for waiting in group {
+            match waiting.request {
+                Request::Read(id, reply) => drop(reply.send(Ok(self.payments.get(&id).cloned()))),
+                Request::Write(_, reply) => drop(reply.send(Ok(numbers.next().flatten()))),
+                Request::Release(_) => {}
+            }
+        }
+    }
+}
+
+async fn make(call: Call, ledger: &Ledger, group: &[Waiting]) -> Result<Answers, Error> {
+    let (writer, mut answers) = (ledger.writer(), Answers::default());
+    let store = locked(&writer.store).take().filter(Store::is_connected);
+    let mut store = match (store, call) {
+        (Some(store), _) => store,
+        (None, Call::Query) => ledger.connect().await?,
+        // Only a write is worth waiting for a database that is away.
+        (None, Call::Commit) => ledger.connect().await.map_err(Error::busy)?,
+    };
+    let result = match call {
+        Call::Query => query(writer, &mut store, group).await.map(|it| answers.payments = it),
+        Call::Commit => commit(writer, &mut store, group).await.map(|it| answers.numbers = it),
+    };
+    *locked(&writer.store) = Some(store);
+    result.map(|()| answers)
 }
 
 async fn query(

@@ -1,5 +1,7 @@
 //! The journal through the ledger's API. It is tested here, where there is a database to test on.
 
+mod writer;
+
 use std::time::Duration;
 
 use ilp_stream_ledger::{ErrorKind, Intent, Ledger, PaymentState};
