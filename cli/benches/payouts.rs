@@ -21,11 +21,15 @@ use ilp_stream_ledger::{
     Ledger,
     payouts::{Payout, Payouts},
 };
-use ilp_stream_sim::stack::Connector;
-use ilp_stream_tokio::{Client, CredentialOptions, Credentials, Order, Server, runtime};
+use ilp_stream_tokio::{
+    Asset, Client, CredentialOptions, Credentials, Link, Order, Prepare, Reply, Server,
+    link::{MemoryLink, SendError},
+    runtime,
+};
+use tokio::time::sleep;
 
 const AMOUNT: u64 = 1000;
-const ONE_WAY: Duration = Duration::from_millis(25);
+const ROUND_TRIP: Duration = Duration::from_millis(50);
 const JOBS: [usize; 2] = [50, 1000];
 /// How many payouts each slot takes in a run.
 const ROUNDS: usize = 15;
@@ -34,8 +38,17 @@ const MIN_SHARE: f64 = 0.7;
 /// The threads and descriptors that the journals may have together.
 const MAX_GROWTH: usize = 16;
 
+/// A path with no limit on packets in flight, which would slow the runs without a journal the most.
+struct Distant(MemoryLink);
+
+impl Link for Distant {
+    async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+        sleep(ROUND_TRIP).await;
+        self.0.send(prepare).await
+    }
+}
+
 struct Network {
-    connector: Connector,
     wallet: Client,
     bank: Server,
 }
@@ -89,11 +102,18 @@ async fn main() {
 
 impl Network {
     async fn start() -> Self {
-        let connector = Connector::builder().delay(ONE_WAY).history_len(0);
-        let connector = connector.start(runtime()).unwrap();
-        let wallet = connector.client("wallet").await.unwrap();
-        let bank = connector.client("bank").await.unwrap().server().stateless().listen().unwrap();
-        Self { connector, wallet, bank }
+        let (near, far) = MemoryLink::pair();
+        let builder = |address: &str| {
+            Client::builder(runtime()).account(address.parse().unwrap(), Asset::new("USD", 2))
+        };
+        let wallet = builder("test.wallet").open(Distant(near)).await.unwrap();
+        let bank = builder("test.bank").open(far).await.unwrap().server().stateless();
+        Self { wallet, bank: bank.listen().unwrap() }
+    }
+
+    fn assert_received(&self, payouts: u64) {
+        let totals = self.bank.totals();
+        assert_eq!((totals.packets, totals.received), (payouts, (payouts * AMOUNT).into()));
     }
 
     fn payee(&self) -> Credentials {
@@ -141,8 +161,8 @@ async fn rate(
         let payments = stream::iter(payees).map(pay).buffer_unordered(jobs);
         payments.for_each(async |report| drop(report.unwrap())).await;
     }
-    let (elapsed, books) = (started.elapsed(), network.connector.books());
-    assert_eq!((books.packets, books.sent), (count as u64, (count as u64 * AMOUNT).into()));
+    let elapsed = started.elapsed();
+    network.assert_received(count as u64);
     count as f64 / elapsed.as_secs_f64()
 }
 
@@ -163,10 +183,8 @@ async fn million(ledger: &Ledger) {
         let payouts = Payouts::new(ledger, &network.wallet).jobs(1000);
         let mut outcomes = payouts.run(payees.enumerate().map(payout));
         while outcomes.next().await.is_some() {}
-        assert_eq!(
-            (outcomes.progress().complete, network.connector.books().packets),
-            (COUNT, COUNT)
-        );
+        assert_eq!(outcomes.progress().complete, COUNT);
+        network.assert_received(COUNT);
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         let memory = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
         let memory = memory.map_or("an unknown amount", str::trim);

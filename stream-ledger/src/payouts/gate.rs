@@ -26,16 +26,17 @@ pub(super) enum Health {
     Down(Instant, Arc<Cause>),
 }
 
-/// The gates that some payout is using. The others are forgotten.
+/// The gates that payouts are using, and how many use each. The others are forgotten.
 #[derive(Default)]
-pub(super) struct Gates(Mutex<HashMap<Key, (usize, Arc<tokio::sync::Mutex<Health>>)>>);
+pub(super) struct Gates(Mutex<HashMap<Key, (usize, Shared)>>);
 
 pub(super) struct Gate {
     gates: Arc<Gates>,
     key: Key,
-    pub(super) health: Arc<tokio::sync::Mutex<Health>>,
+    pub(super) health: Shared,
 }
 
+pub(super) type Shared = Arc<tokio::sync::Mutex<Health>>;
 pub(super) type Turn = OwnedMutexGuard<Health>;
 
 impl Gates {
