@@ -1,7 +1,7 @@
 //! Why a payment or a payout is not complete, in the words of the command line.
 
 use ilp_stream_ledger::{
-    Ledger, Payment,
+    Ledger,
     payouts::{Cause, Outcome},
 };
 use ilp_stream_tokio::{Asset, Error, Goal, Ratio, StreamError, link::SendError};
@@ -13,10 +13,22 @@ use crate::{
 };
 
 impl Failure {
-    /// `None` if it is complete.
-    pub(crate) fn of_payout(outcome: &Outcome, ledger: &Ledger) -> Option<Self> {
+    /// `None` if it is complete. `theirs` is the receiver's asset, which a journal lacks until a
+    /// quote has gone ahead.
+    pub(crate) fn of_payout(
+        outcome: &Outcome,
+        theirs: Option<&Asset>,
+        ledger: &Ledger,
+    ) -> Option<Self> {
         let (cause, payment) = (outcome.error.as_deref()?, outcome.payment.as_ref());
-        let mut failure = Self::of_cause(cause, payment, ledger).retryable(outcome.is_retryable());
+        let failure = match (cause, payment.filter(|payment| payment.intent().is_priced())) {
+            (Cause::Payment(error), Some(payment)) if error.stream_error().is_some() => {
+                let theirs = theirs.or(payment.history().receiver_asset());
+                Self::of_payment(error, payment.intent().goal(), payment.intent().asset(), theirs)
+            }
+            _ => Self::of_cause(cause, ledger),
+        };
+        let mut failure = failure.retryable(outcome.is_retryable());
         let mut doubts = payment.into_iter().flat_map(|it| it.history().open_records());
         if matches!(cause, Cause::Payment(error) if error.stream_error() == Some(&StreamError::InDoubt))
         {
@@ -35,26 +47,22 @@ impl Failure {
         }
     }
 
-    pub(crate) fn of_cause(cause: &Cause, payment: Option<&Payment>, ledger: &Ledger) -> Self {
-        match (cause, payment.filter(|payment| payment.intent().is_priced())) {
-            (Cause::Payment(Error::Send(error)), _) if error.get_ref().is::<Self>() => {
-                error.get_ref().downcast_ref().cloned().unwrap_or_else(|| Self::new(error))
+    pub(crate) fn of_cause(cause: &Cause, ledger: &Ledger) -> Self {
+        match cause {
+            Cause::Payment(error @ Error::Send(unsent)) => {
+                unsent.get_ref().downcast_ref().cloned().unwrap_or_else(|| error.into())
             }
-            (Cause::Payment(error), Some(payment)) => {
-                let (intent, theirs) = (payment.intent(), payment.history().receiver_asset());
-                Self::of_payment(error, intent.goal(), intent.asset(), theirs)
-            }
-            (Cause::Payment(error), None) => error.into(),
-            (Cause::IncomingPayment(error), _) => {
+            Cause::Payment(error) => error.into(),
+            Cause::IncomingPayment(error) => {
                 Self::new(cause).hint(hints::for_incoming_payment(error))
             }
-            (Cause::Ledger(error), _) => cannot_use(ledger.location(), error),
-            (Cause::Order(error), _) => {
+            Cause::Ledger(error) => cannot_use(ledger.location(), error),
+            Cause::Order(error) => {
                 error.downcast_ref().cloned().unwrap_or_else(|| Self::new(error))
             }
-            (Cause::NoReceipts, _) => Self::no_receipts(),
-            (Cause::Abandoned, _) => Self::new(cause).hint("pay what it still owes under a new id"),
-            (Cause::Stopped, _) => Self::interrupted(),
+            Cause::NoReceipts => Self::no_receipts(),
+            Cause::Abandoned => Self::new(cause).hint("pay what it still owes under a new id"),
+            Cause::Stopped => Self::interrupted(),
             _ => Self::new(cause),
         }
     }

@@ -136,9 +136,10 @@ pub(super) async fn pay(
             _ = redraw.tick() => shown.iter_mut().for_each(|(bar, it)| bar.show(&it.payment)),
         }
     };
-    let was_shown = shown.take().is_some();
+    let attempt = shown.map(|(_, attempt)| attempt);
+    let theirs = attempt.as_ref().and_then(|attempt| attempt.payment.receiver_asset());
     let ending = ending.ok_or_else(|| Failure::interrupted().journalled())?;
-    let failure = Failure::of_payout(&ending, &ledger);
+    let failure = Failure::of_payout(&ending, theirs.as_ref(), &ledger);
     let payment = ending.payment.as_ref().filter(|payment| payment.intent().is_priced());
     let (payment, failure) = match (payment, failure) {
         (_, Some(failure)) if failure.is_usage() => return Err(failure),
@@ -149,10 +150,10 @@ pub(super) async fn pay(
             return Err(failure.totals(totals).field("sent_now", ending.sent_now.to_string()));
         }
     };
-    if !was_shown {
+    if attempt.is_none() {
         output.row("to", payment.intent().destination());
     }
-    let mut outcome = Outcome::of_payout(&ending, payment, failure, started.elapsed());
+    let mut outcome = Outcome::of_payout(&ending, payment, theirs, failure, started.elapsed());
     if signal_count > 1 {
         outcome.reword(CUT_SHORT);
     }

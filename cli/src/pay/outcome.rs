@@ -59,6 +59,7 @@ impl Outcome {
     pub(super) fn of_payout(
         payout: &payouts::Outcome,
         payment: &ilp_stream_ledger::Payment,
+        theirs: Option<Asset>,
         failure: Option<Failure>,
         elapsed: Duration,
     ) -> Self {
@@ -73,7 +74,7 @@ impl Outcome {
         Self {
             totals,
             sender_asset: payment.intent().asset().clone(),
-            receiver_asset: history.receiver_asset().cloned(),
+            receiver_asset: history.receiver_asset().cloned().or(theirs),
             doubts,
             receipt: report.and_then(|report| report.receipt().copied()),
             kept_receipt: payment.receipt().copied(),

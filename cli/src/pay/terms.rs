@@ -164,7 +164,11 @@ impl Request {
         let goal = match (is_delivery, amount, theirs) {
             (false, ..) => Goal::Send(amount.in_base_units(ours)?),
             (true, Amount::BaseUnits(units), _) => Goal::Deliver(*units),
-            (true, _, Some(theirs)) => Goal::Deliver(amount.in_base_units(theirs)?),
+            (true, _, Some(theirs)) => Goal::Deliver(
+                amount
+                    .in_base_units(theirs)
+                    .map_err(|failure| failure.hint("a delivery is in the receiver's asset"))?,
+            ),
             (true, _, None) => return Ok(None),
         };
         let order = Order::from(goal).rate_floor(terms.floor.floor()).slippage(terms.slippage);

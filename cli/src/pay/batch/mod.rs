@@ -143,7 +143,7 @@ impl Batch<'_> {
         let checks = stream::iter(self.payouts()).map(async |next| {
             let (planned, payout) = next.map_err(|why| refusal(self.path, why))?;
             let known = payout.check(&self.ledger).await;
-            match known.map_err(|cause| Failure::of_cause(&cause, None, &self.ledger)) {
+            match known.map_err(|cause| Failure::of_cause(&cause, &self.ledger)) {
                 Ok(known) => Ok((planned, known)),
                 Err(why) if why.is_usage() => {
                     Err(refusal(self.path, BadLine::new(planned.line, why)))

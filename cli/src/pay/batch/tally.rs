@@ -54,7 +54,7 @@ impl Tally {
     }
 
     pub(super) fn add(&mut self, outcome: &Outcome, ledger: &Ledger, output: Output) {
-        let failure = Failure::of_payout(outcome, ledger);
+        let failure = Failure::of_payout(outcome, None, ledger);
         let totals = outcome.payment.as_ref().map(|payment| payment.history().totals());
         let totals = totals.or(outcome.report.as_ref().map(|report| report.totals()));
         let in_doubt = totals.map_or(0, |totals| totals.in_doubt);

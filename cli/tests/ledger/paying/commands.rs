@@ -20,6 +20,10 @@ pub(super) async fn a_complete_payment_needs_no_receiver_and_its_id_is_taken(
         "--max-send is 49.99 USD",
     );
 
+    let mut dear = town.command(&format!("pay {} --send 700 --price 2 --id june", town.pointer));
+    dear.args(["--ledger", town.ledger()]);
+    assert_refused(Running::start(dear).finish().await, 1, "floor of 1.98 EUR per USD");
+
     town.receiver = None;
     for amount in ["46.00EUR", "4600"] {
         let (code, again) = town.pay(&format!("--deliver {amount} --id may")).finish().await;

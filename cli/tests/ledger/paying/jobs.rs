@@ -202,7 +202,7 @@ impl Job {
         assert_eq!((self.run("").await, self.town.connector.books()), (0, books));
     }
 
-    async fn is_not_fooled(mut self) {
+    async fn withstands_the_lie(mut self) {
         assert!(self.survive(self.wallet.is_some()).await > 0);
         assert!(self.doubts().iter().any(|it| it["receiver_says"] == "unpaid"));
         // This shows that the lie would have worked.
@@ -228,11 +228,11 @@ async fn a_killed_job_pays_a_wallet_exactly() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "takes seconds"]
 async fn a_receiver_that_denies_its_packets_gets_no_more_than_was_ordered() {
-    Job::to_our_receiver(Answers::Falsely).await.is_not_fooled().await;
+    Job::to_our_receiver(Answers::Falsely).await.withstands_the_lie().await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs Node, and `npm ci` in conformance/js"]
 async fn a_wallet_that_shows_too_low_a_total_gets_no_more_than_was_ordered() {
-    Job::to_a_wallet(true).await.is_not_fooled().await;
+    Job::to_a_wallet(true).await.withstands_the_lie().await;
 }
