@@ -10,8 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ilp_stream_sim::stack::Fault;
 use ilp_stream_tokio::{
-    Goal, rng,
+    Goal, Ratio, rng,
     sans_io::rand_core::{Rng, SeedableRng},
 };
 use serde_json::Value;
@@ -27,7 +28,8 @@ use crate::{
     process::text,
 };
 
-const ROUND_TRIP: Duration = Duration::from_millis(50);
+const FULL_KILLS: usize = 20;
+const PATH_DELAY: Duration = Duration::from_millis(50);
 
 struct Job {
     town: Town,
@@ -44,7 +46,8 @@ struct Job {
 impl Job {
     /// Half are deliveries, and a quarter take several packets.
     async fn new(answers: Answers) -> Self {
-        let full_size = std::env::var("ILP_TEST_PAYOUTS").ok().map(|it| (it.parse().unwrap(), 20));
+        let full_size =
+            std::env::var("ILP_TEST_PAYOUTS").ok().map(|it| (it.parse().unwrap(), FULL_KILLS));
         let ((payouts, kills), seed) = (full_size.unwrap_or((200, 3)), rng().next_u64());
         println!("seed {seed}");
         let mut random = chacha20::ChaCha12Rng::seed_from_u64(seed);
@@ -53,7 +56,7 @@ impl Job {
             [Goal::Send, Goal::Deliver][row % 2](300 + random.next_u64() % most)
         };
         let goals = (0..payouts).map(goal).collect();
-        let town = Town::build([None; 2], ROUND_TRIP, answers).await;
+        let town = Town::build([None; 2], PATH_DELAY, answers).await;
         Self { town, goals, addresses: HashMap::new(), kills, random, wallet: None }
     }
 
@@ -95,6 +98,10 @@ impl Job {
         self.town.batch("payouts.csv", &format!("--price 0.92 --expiry {expiry} {flags}"))
     }
 
+    fn start(&self) -> Running {
+        Running(self.command("").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
     /// Runs it to its end, and gives the number of payouts that are not complete.
     async fn run(&self, flags: &str) -> u64 {
         let mut command = self.command(flags);
@@ -116,17 +123,25 @@ impl Job {
         let most = amounts.sum::<u64>() / 10 * 9;
         let mut moments: Vec<_> = (0..self.kills).map(|_| self.random.next_u64() % most).collect();
         moments.sort_unstable();
-        let mut doubts = 0;
+        let (mut doubts, is_short) = (0, self.kills < FULL_KILLS);
+        if is_short {
+            // On a busy machine a few kills could all miss, so this one cannot.
+            self.town.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
+            let payer = self.start();
+            until("replies are lost", async || self.town.connector.books().packets >= 30).await;
+            drop(payer);
+            self.town.connector.set_fault(Fault::LoseFulfill, Ratio::ZERO);
+            doubts += self.doubts().len();
+        }
         for moment in moments {
-            let mut command = self.command("");
-            let mut payer =
-                Running(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+            let mut payer = self.start();
             // Moments that lie close together strike the start of a run, and its doubt queries.
             until("the job pays", async || self.town.books()[0] >= moment || payer.has_ended())
                 .await;
             sleep(Duration::from_micros(self.random.next_u64() % 20_000)).await;
             payer.0.kill().unwrap();
-            assert!(payer.0.wait().unwrap().signal().is_some(), "the job ended before its kill");
+            let was_killed = payer.0.wait().unwrap().signal().is_some();
+            assert!(was_killed || is_short, "the job ended before its kill");
             doubts += self.doubts().len();
         }
         assert!(doubts > 0, "no kill met a packet in flight");
@@ -187,7 +202,7 @@ impl Job {
     }
 
     async fn ends_exactly(mut self) {
-        let left = self.survive(false).await;
+        let left = self.survive(self.kills < FULL_KILLS && self.wallet.is_some()).await;
         // Only what never arrived may be left, so each of those payees is short.
         assert_eq!(self.rows_that(|paid, ordered| paid < ordered).len() as u64, left);
         let for_a_person = self.run("--trust-receiver").await;
