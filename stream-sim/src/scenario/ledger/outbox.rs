@@ -69,6 +69,8 @@ pub(in crate::scenario) struct Outbox {
     open: BTreeMap<PrepareId, Flight>,
     in_doubt: BTreeMap<PrepareId, Flight>,
     doubted: u64,
+    /// How long a receiver is asked about a lost packet, and when that ends once it has begun.
+    asking: (Duration, Option<Duration>),
     pub(in crate::scenario) total: Spending,
     streams: BTreeMap<StreamId, Spending>,
     pub(in crate::scenario) was_answered: bool,
@@ -88,6 +90,7 @@ impl Outbox {
             open: BTreeMap::new(),
             in_doubt: BTreeMap::new(),
             doubted: 0,
+            asking: (terms.stall / 2, None),
             total: Spending::default(),
             streams: BTreeMap::new(),
             was_answered: false,
@@ -275,9 +278,15 @@ impl Outbox {
             let (id, flight) = entry.remove_entry();
             self.doubt(id, flight);
         }
-        let doubted = self.doubted;
+        // These receivers name no books, so only one that has yet to answer anything is asked.
+        let (doubted, (patience, until)) = (self.doubted, &mut self.asking);
+        if doubted > 0 && !self.was_answered {
+            until.get_or_insert(now + *patience);
+        }
+        let asked_about =
+            if until.is_some_and(|until| now <= until) { totals.in_flight } else { 0 };
         ensure!(
-            totals.in_doubt >= doubted,
+            totals.in_doubt + asked_about >= doubted,
             "rule 3: {doubted} got no reply, and the totals are {totals:?}"
         );
         self.total.compare(totals)
