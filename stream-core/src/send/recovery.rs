@@ -85,7 +85,7 @@ impl Recovery {
     pub(super) fn on_sent(&mut self, now: Instant, kind: PacketKind) {
         self.stats.prepares += 1;
         self.stats.probes += u64::from(kind.is_probe());
-        if !kind.is_probe() {
+        if !kind.is_probe() && kind != PacketKind::Query {
             let round_trip = self.round_trip();
             let throttle = &mut self.throttles[kind.lane() as usize];
             throttle.congestion.on_sent(now, round_trip);

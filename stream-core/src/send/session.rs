@@ -424,9 +424,7 @@ impl<P: Clone> Session<P> {
             let record = traffic.record_of(&sent, condition, portion);
             traffic.journal.iter_mut().for_each(|it| it.open(PrepareId(sequence), record));
         }
-        if kind != PacketKind::Query {
-            traffic.recovery.on_sent(sent_at, kind);
-        }
+        traffic.recovery.on_sent(sent_at, kind);
         traffic.sent.push(sent);
         let (destination, amount) = (destination.clone(), kind.amount());
         (PrepareId(sequence), Prepare { destination, amount, condition, expires_at, data })
