@@ -126,6 +126,16 @@ pub enum Error {
         /// See [`nearest_amount`](Error::nearest_amount).
         nearest: Option<u64>,
     },
+    /// The peer wants to pay a charge, and no packet that meets its floor fits in what is left of it.
+    /// [`Config::receive_overshoot`](crate::Config::receive_overshoot) makes room for one.
+    #[error(
+        "the peer cannot pay the last {room} units, since no packet that it may send delivers so little"
+    )]
+    #[non_exhaustive]
+    Unfillable {
+        /// What is left, in our units.
+        room: u64,
+    },
     /// A fixed delivery has spent all that its quote allows.
     #[error("the quote's budget is spent before the delivery is complete")]
     BudgetSpent,
@@ -237,6 +247,8 @@ impl Error {
             | Self::NoReply
             | Self::WrongFulfillment
             | Self::RateTooLow { .. }
+            // A receiver's application may be slow to set its limit.
+            | Self::ReceiverLimit { room: 0, .. }
             | Self::IdleTimeout
             | Self::NotExpired
             | Self::TooMany(_) => true,

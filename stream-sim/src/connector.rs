@@ -18,7 +18,7 @@ pub enum Direction {
     Backward,
 }
 
-/// The settings of one connector. It rounds down, and rejects what has expired with R00.
+/// The settings of one connector. It rounds down by default, and rejects what has expired with R00.
 ///
 /// Limits apply to each direction separately. In both, amounts are in the units of the
 /// connector's link towards the clients.
@@ -27,6 +27,7 @@ pub enum Direction {
 pub struct Connector {
     rate: Ratio,
     backward_rate: Option<Ratio>,
+    rounds_to_nearest: bool,
     max_packet: u64,
     states_limit: bool,
     pub(crate) delay: Duration,
@@ -53,6 +54,7 @@ impl Connector {
         Self {
             rate: Ratio::ONE,
             backward_rate: None,
+            rounds_to_nearest: false,
             max_packet: u64::MAX,
             states_limit: true,
             delay: Duration::ZERO,
@@ -70,6 +72,11 @@ impl Connector {
     /// The same for the way back. Default: the inverse of the rate.
     pub fn backward_rate(self, rate: Ratio) -> Self {
         Self { backward_rate: Some(rate), ..self }
+    }
+
+    /// Rounds to the nearest unit, and a half upwards, so that parts can deliver more than their sum.
+    pub fn round_to_nearest(self) -> Self {
+        Self { rounds_to_nearest: true, ..self }
     }
 
     /// Rejects larger amounts with an F08 that states the limit.
@@ -103,9 +110,13 @@ impl Connector {
         Self { packets: Some(Allowance { capacity: burst, per_second }), ..self }
     }
 
-    /// What `amount` becomes, rounded down. It saturates at `u64::MAX`.
+    /// What `amount` becomes, once rounded. It saturates at `u64::MAX`.
     pub fn convert(&self, direction: Direction, amount: u64) -> u64 {
-        self.rate_of(direction).mul_floor(amount)
+        let rate = self.rate_of(direction);
+        let denominator = u128::from(rate.denominator());
+        let half = if self.rounds_to_nearest { denominator / 2 } else { 0 };
+        let converted = (u128::from(amount) * u128::from(rate.numerator()) + half) / denominator;
+        converted.try_into().unwrap_or(u64::MAX)
     }
 
     fn rate_of(&self, direction: Direction) -> Ratio {
@@ -170,7 +181,7 @@ impl Lane {
         incoming: u64,
     ) -> Result<Hold, Reject> {
         let rate = settings.rate_of(direction);
-        let outgoing = rate.mul_floor(incoming);
+        let outgoing = settings.convert(direction, incoming);
         let weight = if direction == Direction::Forward { incoming } else { outgoing };
         let overflows = u128::from(incoming) * u128::from(rate.numerator())
             > u128::from(u64::MAX) * u128::from(rate.denominator());

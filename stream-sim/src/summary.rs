@@ -2,6 +2,8 @@ use std::{collections::BTreeMap, fmt};
 
 use sha2::{Digest as _, Sha256};
 
+use crate::Planning;
+
 /// A SHA-256 hash of every byte exchanged. It displays as hex.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Digest(pub(crate) [u8; 32]);
@@ -37,6 +39,7 @@ pub struct Summary {
     pub(crate) digest: Digest,
     pub(crate) faults: BTreeMap<&'static str, u64>,
     pub(crate) endings: BTreeMap<&'static str, u64>,
+    pub(crate) planning: Planning,
 }
 
 impl Summary {
@@ -50,6 +53,7 @@ impl Summary {
         self.seeds += other.seeds;
         self.recoverable_seeds += other.recoverable_seeds;
         self.steps += other.steps;
+        self.planning.add(&other.planning);
         for (ours, theirs) in
             [(&mut self.faults, &other.faults), (&mut self.endings, &other.endings)]
         {
@@ -86,6 +90,11 @@ impl Summary {
     pub fn endings(&self) -> impl Iterator<Item = (&'static str, u64)> {
         self.endings.iter().map(|(&name, &count)| (name, count))
     }
+
+    /// How well the payments over steady paths were planned.
+    pub fn planning(&self) -> &Planning {
+        &self.planning
+    }
 }
 
 impl<'a> std::iter::Sum<&'a Self> for Summary {
@@ -108,6 +117,10 @@ impl fmt::Display for Summary {
             write!(f, "\n{title}:")?;
             counts.iter().try_for_each(|(name, count)| write!(f, "\n{count:>12}  {name}"))?;
         }
-        Ok(())
+        if self.planning.paths() == 0 {
+            Ok(())
+        } else {
+            write!(f, "\nplanning:\n{}", self.planning)
+        }
     }
 }

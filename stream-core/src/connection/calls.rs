@@ -66,6 +66,20 @@ impl Connection {
         self.raise_limit(stream, |stream| stream.money.charge(call.serial, amount)).map(|()| call)
     }
 
+    /// Takes `amount` of the [prepaid](Self::prepaid) balance, all or nothing, and ends in an
+    /// [`Event::CallEnded`](crate::Event::CallEnded): at once if the money is there, and else when it
+    /// has arrived. It keeps room open for twice as much again. It fails as a charge does.
+    pub fn debit(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
+        self.check_address()?;
+        let call = self.next_call(stream);
+        self.raise_limit(stream, |stream| stream.money.debit(call.serial, amount)).map(|()| call)
+    }
+
+    /// What the stream has received that no charge has counted and no debit has taken.
+    pub fn prepaid(&self, stream: StreamId) -> Result<u64, Error> {
+        Ok(self.stream(stream)?.money.prepaid())
+    }
+
     /// Makes room for `amount` more.
     pub fn charge_up_to(&mut self, stream: StreamId, amount: u64) -> Result<(), Error> {
         self.raise_limit(stream, |stream| {

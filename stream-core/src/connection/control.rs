@@ -100,7 +100,9 @@ impl Endpoint {
     /// Returns whether we gained credit.
     fn apply_to_stream(&mut self, now: Instant, frame: &Frame<'_>) -> bool {
         let apply = |id| {
-            self.streams.with(id, |stream, _, shared| stream.on_frame(now, frame, false, shared))
+            self.streams.with(id, |stream, config, shared| {
+                stream.on_frame(now, frame, false, config, shared)
+            })
         };
         stream_of(frame).and_then(apply).unwrap_or(false)
     }
@@ -130,8 +132,8 @@ impl Endpoint {
         let may_be_early = matches!(carrier, Carrier::Reply(_)) && self.local.address.is_some();
         for frame in frames {
             if let Frame::StreamClose { stream, .. } = *frame {
-                self.streams.with(stream, |stream, _, shared| {
-                    stream.on_frame(now, frame, may_be_early, shared)
+                self.streams.with(stream, |stream, config, shared| {
+                    stream.on_frame(now, frame, may_be_early, config, shared)
                 });
                 self.timers.on_credit();
             }

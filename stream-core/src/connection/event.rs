@@ -44,6 +44,9 @@ pub enum Event {
     CallEnded(CallId, Box<Report>),
     /// The stream's allowance could not be sent, and was withdrawn.
     AllowanceFailed(StreamId, Box<Error>),
+    /// The peer has room for this much more, in its units, and no packet of the allowance fits in it.
+    /// The allowance stays, and goes on if the room grows.
+    RoomUnfillable(StreamId, u64),
     /// Money awaits a [`decide`](crate::Connection::decide). The token is its Prepare's.
     Ticket(ReplyToken, Box<Ticket>),
     /// Replies await a [`set_room`](crate::Connection::set_room). It comes only with

@@ -1,23 +1,17 @@
-//! Chooses the packets of a fixed delivery.
+//! Keeps a fixed delivery exact while its packets are in flight.
 //!
 //! ```text
-//! searching ──> planned ──every packet delivers as planned──> done
-//!     ^            │ one delivers something else, or falls into doubt
-//!     │            v
-//!     └─ near ── unplanned: large packets go at the rate of the moment
-//!       the end
+//! planned ──every packet delivers as planned──> done
+//!   ^  │ one delivers something else, or falls into doubt
+//!   │  v
+//! unplanned: large packets go at the rate of the moment, until the end is near
 //! ```
 //!
 //! The last packet always leaves alone, when what the others delivered is known.
 
-use super::exact::{Exact, ExactSearch, Target, in_one_packet, nearest_within};
 use crate::{
     Error, Ratio, Totals,
-    send::{
-        Budget, Obstacle, Path, Portion, Terms,
-        plan::{Current, Finding, MAX_ROUNDS, Rounds, must_stop},
-    },
-    totals::{Fate, Movement},
+    send::{Budget, Obstacle, Path, Portion, Terms, plan::Goal},
 };
 
 /// Packets in flight are reckoned to deliver one part in this many more than they should, so that
@@ -28,12 +22,8 @@ const LAST_PACKETS: u64 = 2;
 
 #[derive(Default)]
 pub(super) struct Delivery {
-    plan: Current<Exact>,
-    search: Option<ExactSearch>,
-    /// Those that were spent on a single packet, in place of a plan that overshoots the room.
-    rounds_for_room: Rounds,
-    /// Whether packets have delivered otherwise than planned, so that a long plan would not last.
-    is_unsteady: bool,
+    /// Whether money has left under a plan, or none could be made. A second long plan would not last.
+    has_begun: bool,
     /// The best rate of the attempts whose doubts this one has taken over.
     pub(super) earlier_rate: Option<Ratio>,
 }
@@ -46,72 +36,29 @@ impl Delivery {
         budget: &mut Budget,
         path: &mut Path,
         terms: Terms,
-        room: Option<u64>,
+        room: u64,
     ) -> Result<(), Obstacle> {
-        let target = self.target(total, budget, terms);
-        if target.missing == 0 {
+        let (missing, Terms { rate, floor, .. }) = (self.missing(total, budget, terms), terms);
+        if missing == 0 {
             return Ok(());
         }
-        if terms.rate.low.mul_floor(u64::MAX) < target.missing
-            && !terms.rate.low.is_zero()
-            && terms.rate.low >= terms.floor
-        {
+        if rate.low.mul_floor(u64::MAX) < missing && !rate.low.is_zero() && rate.low >= floor {
             return Err(Obstacle::Impossible(Error::Overflow));
         }
         // What is missing is a guess while money is in doubt, so the end cannot be planned.
         if budget.totals().in_doubt == 0 {
-            self.replan(path, terms, target, false)?;
-        }
-        // With no floor there is no budget. Only a path that delivers nothing leaves none.
-        if terms.floor.is_zero() {
-            let Terms { rate, floor, .. } = terms;
-            return Err(Obstacle::Impossible(Error::RateTooLow { rate: rate.low, floor }));
-        }
-        room.map_or(Ok(()), |room| self.fit_in(room, path, terms, target))?;
-        match room {
-            Some(room) if room < self.plan.get().map_or(target.missing, |exact| exact.total) => {
-                let nearest = nearest_within(path, terms, target, room, self.step(path, terms));
-                Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest }))
+            match budget.plan(path, terms, budget.job(Goal::Deliver(missing), room)) {
+                Err(Obstacle::Drifting { .. }) => self.has_begun = true,
+                planned => drop(planned?),
             }
-            _ => Ok(()),
         }
-    }
-
-    /// The most that one more unit in a packet is known to add to what arrives.
-    fn step(&self, path: &Path, terms: Terms) -> u64 {
-        let curve = path.curve();
-        let last = self.plan.get().and_then(|exact| exact.arrivals.last());
-        let at_last = last.map_or(0, |it| it.arrived.saturating_sub(curve.at_least(it.sent - 1)));
-        // The last packet need not sit at the edge of a step, but what others lost shows one too.
-        let step = at_last.max(curve.worst_loss()).max(terms.rate.low.mul_ceil(1));
-        // Behind several connectors, a step elsewhere can be a unit higher than this one.
-        step.saturating_add((!curve.is_linear()).into())
-    }
-
-    /// Replaces a plan that would overshoot `room`, if a single packet would not. Each packet of a
-    /// split rounds for itself, and the search does not try sizes that may be above the limit.
-    fn fit_in(
-        &mut self,
-        room: u64,
-        path: &mut Path,
-        terms: Terms,
-        target: Target,
-    ) -> Result<(), Obstacle> {
-        let overshoots = |exact: &Exact| (target.missing..exact.total).contains(&room);
-        if !self.plan.get().is_some_and(overshoots) {
-            return Ok(());
+        match () {
+            // With no floor there is no budget. Only a path that delivers nothing leaves none.
+            () if floor.is_zero() => Err(Error::RateTooLow { rate: rate.low, floor }),
+            () if room < missing => Err(Error::ReceiverLimit { room, nearest: None }),
+            () => Ok(()),
         }
-        match in_one_packet(path, terms, target, path.size_to_hope_for()) {
-            Finding::Passes(exact) if !overshoots(&exact) => {
-                self.plan.replace(path, terms, Ok(Some(exact)))
-            }
-            Finding::Unknown(amounts)
-                if self.rounds_for_room.taken(path) < MAX_ROUNDS && !must_stop(path, terms) =>
-            {
-                Err(self.rounds_for_room.probe(path, amounts))
-            }
-            _ => Ok(()),
-        }
+        .map_err(Obstacle::Impossible)
     }
 
     /// The next packet, or `None` if no more is to leave.
@@ -122,108 +69,60 @@ impl Delivery {
         path: &mut Path,
         terms: Terms,
     ) -> Result<Option<Portion>, Obstacle> {
-        let (target, Totals { in_flight, in_doubt, .. }) =
-            (self.target(total, budget, terms), budget.totals());
+        let (missing, Totals { in_flight, in_doubt, unsent, .. }) =
+            (self.missing(total, budget, terms), budget.totals());
         let size = path.preferred_size().max(terms.rate.low.div_ceil(1));
         let with_margin = |arriving: u64| arriving.saturating_add(arriving / MARGIN);
         // What is still missing once the packets in flight have delivered all that they might.
-        let open = target.missing.saturating_sub(with_margin(terms.rate.most_from(in_flight)));
+        let open = missing.saturating_sub(with_margin(terms.rate.most_from(in_flight)));
         // The most that one more packet can carry with no risk of completing the delivery.
-        let safe = terms.rate.high.div_floor(open - open / (MARGIN + 1)).min(target.budget);
-        if target.missing == 0 || in_doubt > 0 && safe < size {
+        let safe = terms.rate.high.div_floor(open - open / (MARGIN + 1)).min(unsent);
+        if missing == 0 || in_doubt > 0 && safe < size {
             return Ok(None);
         }
-        if target.budget == 0 {
+        if unsent == 0 {
             return Err(Obstacle::Impossible(Error::BudgetSpent));
         }
-        if terms.rate.low.div_ceil(target.missing) > path.packet_limit() {
+        if terms.rate.low.div_ceil(missing) > path.packet_limit() {
             path.check_limit()?;
         }
-        let is_near_end = safe / LAST_PACKETS < size;
-        if in_doubt == 0 && (is_near_end || !self.is_unsteady || self.plan.get().is_some()) {
-            self.replan(path, terms, target, in_flight > 0)?;
+        let (job, is_near_end) =
+            (budget.job(Goal::Deliver(missing), u64::MAX), safe / LAST_PACKETS < size);
+        let has_plan = budget.has_plan(job.goal);
+        if in_doubt > 0 || !is_near_end && !has_plan && self.has_begun {
+            return budget.part(path, terms, safe, u64::MAX).map(Some);
         }
-        match self
-            .plan
-            .get()
-            .and_then(|exact| Some((exact.split.next()?, exact.split.packet_count())))
-        {
-            Some((next, left)) if in_flight > 0 && (left == 1 || next.amount > safe) => {
-                Err(Obstacle::AwaitingReplies)
-            }
-            Some((next, _)) if next.amount > target.budget => {
-                Err(Obstacle::Impossible(Error::BudgetSpent))
-            }
-            Some((next, _)) => Ok(Some(next)),
-            // The last two packets share evenly.
-            None => budget
-                .part(
-                    path,
-                    terms,
-                    if is_near_end && in_doubt == 0 { safe / LAST_PACKETS } else { safe },
-                )
-                .map(Some),
-        }
-    }
-
-    /// Makes a plan unless there is one that will do, or the rate moves too fast for any.
-    fn replan(
-        &mut self,
-        path: &mut Path,
-        terms: Terms,
-        target: Target,
-        is_awaiting_replies: bool,
-    ) -> Result<(), Obstacle> {
-        if self.plan.will_do(path) {
-            return Ok(());
-        }
-        if is_awaiting_replies {
+        // A new plan would start from a total that packets in flight are about to change.
+        if in_flight > 0 && !budget.follows_plan(path, job) {
             return Err(Obstacle::AwaitingReplies);
         }
-        self.search.take_if(|search| {
-            search.missing != target.missing || path.has_left_size(search.began_at_size)
-        });
-        let search =
-            self.search.get_or_insert_with(|| ExactSearch::new(path, terms, target.missing));
-        let found = search.advance(path, terms, target);
-        self.search.take_if(|_| !matches!(found, Err(Obstacle::Probing)));
-        self.is_unsteady |= matches!(found, Ok(None));
-        self.plan.replace(path, terms, found)
-    }
-
-    pub(super) fn on_sent(&mut self, portion: Portion) {
-        self.plan.on_sent(portion);
-    }
-
-    pub(super) fn on_resolved(&mut self, movement: Movement) {
-        if let Fate::Paid { .. } = movement.fate {
-            self.plan.on_paid();
-        }
-        // There is no plan while money is in doubt, so this packet was in flight.
-        let Some(exact) = self.plan.get() else { return };
-        let Movement { amount, minimum, rounds_down, fate, .. } = movement;
-        let is_planned =
-            |arrived| exact.arrivals.iter().any(|it| (it.sent, it.arrived) == (amount, arrived));
-        match fate {
-            Fate::Unpaid => self.plan.on_unpaid(Portion { amount, minimum, rounds_down }),
-            Fate::Paid { delivered, .. } if is_planned(delivered) => {}
-            _ => {
-                self.plan.forget();
-                self.is_unsteady = true;
+        self.has_begun = true;
+        match budget.plan(path, terms, job).map(|plan| (plan.next(), plan.packet_count())) {
+            Ok((Some(next), left)) if in_flight > 0 && (left == 1 || next.amount > safe) => {
+                Err(Obstacle::AwaitingReplies)
             }
+            Ok((next, _)) => Ok(next),
+            // The last packet allows for the rate to fall as much again as it just has. It then
+            // ends over by at most what the rate moves in a round trip.
+            Err(Obstacle::Drifting { from }) => {
+                let [now, before] = [terms.rate.low, from].map(|rate| rate.div_ceil(missing));
+                let cost = now.saturating_add(now.saturating_sub(before)).min(unsent).max(now);
+                let arrives = terms.rate.low.mul_floor(cost);
+                match Portion::within(cost, terms.floor, arrives, job.rounding) {
+                    Some(last) if cost <= path.preferred_size().min(unsent) => {
+                        Ok(Some(Portion { minimum: last.minimum.max(missing), ..last }))
+                    }
+                    _ => budget.part(path, terms, safe / LAST_PACKETS, u64::MAX).map(Some),
+                }
+            }
+            Err(obstacle) => Err(obstacle),
         }
     }
 
     /// What is in doubt is taken to have delivered the most that it could, now or when it left.
-    fn target(&self, total: u64, budget: &Budget, terms: Terms) -> Target {
-        let Totals { delivered, in_doubt, unsent, .. } = budget.totals();
+    pub(super) fn missing(&self, total: u64, budget: &Budget, terms: Terms) -> u64 {
+        let Totals { delivered, in_doubt, .. } = budget.totals();
         let earlier = self.earlier_rate.map_or(0, |rate| rate.mul_ceil(in_doubt));
-        let missing = total
-            .saturating_sub(delivered)
-            .saturating_sub(terms.rate.most_from(in_doubt).max(earlier));
-        Target { missing, budget: unsent, rounding: budget.rounding() }
+        total.saturating_sub(delivered).saturating_sub(terms.rate.most_from(in_doubt).max(earlier))
     }
 }
-
-#[cfg(test)]
-mod tests;

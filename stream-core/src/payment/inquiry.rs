@@ -13,8 +13,12 @@ use core::time::Duration;
 use crate::Instant;
 
 /// The pause before each attempt. The last one is all the time that an application has.
-const PAUSES: [Duration; 3] =
-    [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(400)];
+const PAUSES: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_millis(50),
+    Duration::from_millis(300),
+    Duration::from_millis(700),
+];
 /// An inquiry that gets no answer in this time is done without.
 const PATIENCE: Duration = Duration::from_secs(3);
 

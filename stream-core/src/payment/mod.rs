@@ -13,7 +13,6 @@
 mod aim;
 mod delivery;
 mod event;
-mod exact;
 mod frames;
 mod inherited;
 mod inquiry;
@@ -305,6 +304,11 @@ impl Payment {
         self.quote.as_ref()
     }
 
+    /// The rate floor in base units, once it is fixed. A payment that is refused may have one too.
+    pub fn rate_floor(&self) -> Option<Ratio> {
+        self.rate_floor
+    }
+
     /// The receiver's asset, once it is known.
     pub fn receiver_asset(&self) -> Option<&Asset> {
         self.order.receiver_asset.as_ref()
@@ -491,13 +495,9 @@ impl Payment {
         let wants_rate = !self.moves_money || self.order.floor(config) == RateFloor::Probed;
         let path = self.session.path();
         path.aim_at(aim::aim(&self.order, (config, &self.asset), totals, path, wants_rate));
-        if let Some(rate) = path.rate_of_aim().filter(|rate| !wants_rate && !rate.low.is_zero()) {
-            let quote = self.draw_up(rate)?;
-            if self.plan.is_one_packet(&quote, self.session.path(), rate) {
-                self.session.path().cut_survey_short();
-            }
-        }
-        let rate = self.session.path().survey(now)?;
+        let foreseen = if path.is_surveyed() { Vec::new() } else { self.look_ahead(wants_rate)? };
+        let path = self.session.path();
+        let rate = path.survey(now).inspect_err(|_| path.also_probe(foreseen))?;
         let quote = self.draw_up(rate)?;
         // A path that delivers nothing has shown no rate to tie the floor to.
         self.rate_floor = Some(quote.rate_floor).filter(|_| !rate.low.is_zero());
@@ -510,6 +510,29 @@ impl Payment {
             }
             checked => checked.map(|()| quote),
         }
+    }
+
+    /// Ends the survey if there is a plan already, and else gives the probes that one will need.
+    fn look_ahead(&mut self, wants_rate: bool) -> Result<Vec<u64>, Obstacle> {
+        let Self { order, config, asset, plan, session, .. } = self;
+        let (is_greeted, path) = (session.is_greeted(), session.path());
+        let (known, expected) =
+            (path.samples().rate(), aim::expected_rate(order, &config.0, asset));
+        let rate = known.unwrap_or(RateBounds::UNKNOWN);
+        let floor = match order.draw_up(&config.0, asset, self.rate_floor, (rate, u64::MAX)) {
+            Err(error) if is_greeted && known.is_some() => return Err(Obstacle::Impossible(error)),
+            quote => quote.map_or(Ratio::ZERO, |quote| quote.rate_floor),
+        };
+        if !wants_rate && !rate.low.is_zero() && plan.is_solved(order.goal, path, floor, rate) {
+            if !is_greeted {
+                return Err(Obstacle::AwaitingReplies);
+            }
+            path.cut_survey_short();
+        }
+        // While the limit is far from known, so are the packets.
+        let is_near = path.preferred_size() >= path.size_to_hope_for() / 2;
+        let rate = aim::likely_rate(known, floor, expected);
+        Ok(if is_near { plan.foresee(order.goal, path, floor, rate) } else { Vec::new() })
     }
 
     /// The terms at `rate`, which wait for what the greeting draws from the receiver.

@@ -1,15 +1,16 @@
 //! A payment's money: whether all of it can be paid, and what the next packet carries.
 
+use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{delivery::Delivery, exact::thrifty_packet, inherited::Inherited};
+use super::{delivery::Delivery, inherited::Inherited};
 use crate::{
-    Error, Goal, Instant, Quote, Totals,
+    Error, Goal, Instant, Quote, Ratio, Totals,
     config::Settings,
     evidence::Evidence,
     send::{
-        Budget, Obstacle, Path, Portion, RateBounds, Rounding, Terms,
-        plan::{Finding, rate_ceiling},
+        Budget, Obstacle, Path, Portion, RateBounds, Room, Rounding, Terms,
+        plan::{self, Job, Problem},
         receiver_room,
     },
     totals::{Fate, Movement},
@@ -66,19 +67,45 @@ impl Plan {
         unsent
     }
 
-    /// Whether one packet that has been probed completes the payment, and none would do better.
-    pub(super) fn is_one_packet(&mut self, quote: &Quote, path: &Path, rate: RateBounds) -> bool {
-        let (unsent, rounding) = (self.open(quote), self.budget.rounding());
-        let terms = self.terms(quote, rate);
-        let Totals { delivered, in_doubt, .. } = self.totals();
-        let amount = match quote.goal {
-            Goal::Send(_) => Some(unsent),
-            Goal::Deliver(total) => thrifty_packet(path, total.saturating_sub(delivered))
-                .filter(|&amount| in_doubt == 0 && amount <= unsent),
+    /// What is left of `goal`, on terms that are not yet final.
+    fn job(&self, goal: Goal, terms: Terms) -> Job {
+        let (goal, budget) = match goal {
+            Goal::Send(amount) => (plan::Goal::Send, amount),
+            Goal::Deliver(total) => (
+                plan::Goal::Deliver(self.delivery.missing(total, &self.budget, terms)),
+                terms.floor.div_ceil(total),
+            ),
         };
-        amount
-            .filter(|&amount| amount <= path.preferred_size())
-            .is_some_and(|amount| matches!(terms.judge(path, amount, rounding), Finding::Passes(_)))
+        Job {
+            budget: budget.saturating_sub(self.totals().committed()),
+            ..self.budget.job(goal, u64::MAX)
+        }
+    }
+
+    /// The probes that planning will ask for if the rate is within `rate`.
+    pub(super) fn foresee(
+        &self,
+        goal: Goal,
+        path: &Path,
+        floor: Ratio,
+        rate: RateBounds,
+    ) -> Vec<u64> {
+        let terms = Terms { rate, floor, patience: self.patience };
+        Problem::new(path, terms, self.job(goal, terms)).first_probes()
+    }
+
+    /// Whether there is a plan already that no higher packet limit would make much shorter.
+    pub(super) fn is_solved(
+        &self,
+        goal: Goal,
+        path: &Path,
+        floor: Ratio,
+        rate: RateBounds,
+    ) -> bool {
+        let terms = Terms { rate, floor, patience: self.patience };
+        let problem = Problem::new(path, terms, self.job(goal, terms));
+        let fewest = problem.cost().div_ceil(path.size_to_hope_for().max(1));
+        problem.packets_if_solved().is_some_and(|packets| packets - packets / 16 <= fewest)
     }
 
     /// All of a fixed send as one packet, for a path that has not been probed. Its minimum rounds
@@ -98,13 +125,17 @@ impl Plan {
     ) -> Result<(), Obstacle> {
         let unsent = self.open(quote);
         let terms = self.terms(quote, rate);
-        let room = self.room(quote, path, terms);
+        let room = self.room(quote, path, terms).unwrap_or(u64::MAX);
+        // The room may have changed since a plan was made.
+        self.budget.set_unsent(unsent);
         let checked = match quote.goal {
             Goal::Send(_) if unsent == 0 => Ok(()),
             Goal::Send(_) if rate.low.mul_overflows(unsent) => {
                 Err(Obstacle::Impossible(Error::Overflow))
             }
-            Goal::Send(_) => self.budget.check(path, terms, room),
+            Goal::Send(_) => {
+                self.budget.plan(path, terms, self.budget.job(plan::Goal::Send, room)).map(drop)
+            }
             Goal::Deliver(total) if quote.max_send() < quote.cost_at_floor() => {
                 self.check_capped(total, quote.max_send(), path, terms, room)
             }
@@ -126,14 +157,14 @@ impl Plan {
         max_send: u64,
         path: &mut Path,
         terms: Terms,
-        room: Option<u64>,
+        room: u64,
     ) -> Result<(), Obstacle> {
         let totals = self.totals();
         let missing = total.saturating_sub(totals.delivered);
         let cost = totals.sent.saturating_add(terms.rate.low.div_ceil(missing)).max(max_send + 1);
         let over_cap = Obstacle::Impossible(Error::OverMaxSend { cost, max_send });
         let available = max_send.saturating_sub(totals.sent);
-        if rate_ceiling(path).is_some_and(|rate| rate.mul_ceil(available) < missing) {
+        if path.samples().rate_ceiling().is_some_and(|rate| rate.mul_ceil(available) < missing) {
             return Err(over_cap);
         }
         self.delivery.check(total, &mut self.budget, path, terms, room).map_err(|it| match it {
@@ -161,7 +192,9 @@ impl Plan {
         let is_complete = quote.goal.is_exhausted(self.totals());
         match if is_complete { Ok(None) } else { self.next_portion(now, quote, path) } {
             Ok(Some(portion)) => Ok(Step::Send(portion)),
-            Err(Obstacle::Probing | Obstacle::AwaitingReplies) => Ok(Step::Wait),
+            Err(Obstacle::Probing | Obstacle::AwaitingReplies | Obstacle::Drifting { .. }) => {
+                Ok(Step::Wait)
+            }
             // What is in flight may come back, and change the picture.
             _ if in_flight > 0 => Ok(Step::Wait),
             Ok(None) => Ok(Step::Done),
@@ -180,28 +213,30 @@ impl Plan {
         path: &mut Path,
     ) -> Result<Option<Portion>, Obstacle> {
         let terms = self.terms(quote, path.survey(now)?);
-        let Totals { delivered, in_flight, unsent, .. } = self.totals();
+        let Totals { delivered, in_flight, .. } = self.totals();
         let room = self.room(quote, path, terms);
         let to_fill =
             || receiver_room(&self.evidence, delivered - self.delivered_before, in_flight, terms);
         let Goal::Deliver(total) = quote.goal else {
-            let can_finish = room.is_none_or(|room| terms.rate.low.mul_floor(unsent) <= room);
-            let room = if can_finish { room } else { to_fill() };
+            let can_finish = room.is_none_or(|room| self.budget.fits_in(room, terms));
+            let room =
+                if can_finish { room.map(|most| Room { due: most, most }) } else { to_fill() };
             return self.budget.next_portion(path, terms, u64::MAX, room).map(Some);
         };
         match self.delivery.next(total, &mut self.budget, path, terms)? {
             Some(portion)
                 if room.is_some_and(|room| {
-                    room < portion.minimum.max(path.curve().at_least(portion.amount))
+                    room < portion.minimum.max(path.samples().at_least(portion.amount))
                 }) =>
             {
                 // Others have taken a part of a stated room. Filling the rest completes their
                 // invoice.
-                match self.evidence.due().filter(|_| in_flight == 0) {
-                    Some(_) => {
-                        self.budget.part_within(path, terms, portion.amount, to_fill()).map(Some)
+                let room = to_fill().filter(|_| in_flight == 0 && self.evidence.due().is_some());
+                match self.budget.part(path, terms, portion.amount, room.map_or(0, |it| it.most)) {
+                    Err(Obstacle::Impossible(Error::AmountTooSmall { .. })) => {
+                        Err(Obstacle::NoRoom)
                     }
-                    None => Err(Obstacle::NoRoom),
+                    other => other.map(Some),
                 }
             }
             portion => Ok(portion),
@@ -224,7 +259,6 @@ impl Plan {
 
     pub(super) fn on_sent(&mut self, portion: Portion) {
         self.budget.on_sent(portion);
-        self.delivery.on_sent(portion);
     }
 
     /// An earlier attempt's packet was planned on other terms, so it has no place in our split.
@@ -238,9 +272,5 @@ impl Plan {
 
     pub(super) fn on_resolved(&mut self, movement: Movement) {
         self.budget.on_resolved(movement);
-        self.delivery.on_resolved(movement);
     }
 }
-
-#[cfg(test)]
-mod tests;

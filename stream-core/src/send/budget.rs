@@ -7,13 +7,25 @@ use alloc::boxed::Box;
 
 use super::{
     path::{Obstacle, Path},
-    plan::{Demand, Finding, Planner, Portion, Rounding, Terms},
+    plan::{FINE_ARRIVAL, Goal, Job, Plan, Planner, Portion, Problem, Rounding, Terms},
 };
 use crate::{
-    Error, Totals,
+    Error, Ratio, Totals,
     evidence::Evidence,
     totals::{Fate, Movement},
 };
+
+/// An allowance plans to fill the receiver's room once no more than this many packets fit in it.
+const PACKETS_THAT_FILL: u64 = 32;
+
+/// What the receiver will still take, in its own units.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    /// What it is waiting for.
+    pub(crate) due: u64,
+    /// That, and as much of its tolerance as some amount needs to reach it.
+    pub(crate) most: u64,
+}
 
 pub(crate) struct Budget {
     totals: Totals,
@@ -27,12 +39,27 @@ pub(crate) struct Budget {
     allowed_rounding: Rounding,
     /// A budget that is never spent from needs none.
     planner: Option<Box<Planner>>,
+    /// The last packet that came back unpaid, until another is paid.
+    unpaid: Option<u64>,
+    /// The least amount that has left since no packet was in flight.
+    least_out: u64,
+    /// No split fills a room of this size, or what packets have left of it since.
+    unfillable: u64,
 }
 
 impl Budget {
     /// For a pay or a payment. `totals` may come from an earlier attempt.
     pub(crate) fn of_payment(totals: Totals, rounding: Rounding) -> Self {
-        Self { totals, has_end: true, rounding, allowed_rounding: rounding, planner: None }
+        Self {
+            totals,
+            has_end: true,
+            rounding,
+            allowed_rounding: rounding,
+            planner: None,
+            unpaid: None,
+            least_out: 0,
+            unfillable: 0,
+        }
     }
 
     /// For an allowance, which can always grow and so never rounds down.
@@ -54,31 +81,46 @@ impl Budget {
 
     pub(crate) fn set_unsent(&mut self, unsent: u64) {
         self.totals.unsent = unsent;
-        self.planner.iter_mut().for_each(|planner| planner.forget_split());
+        self.planner.iter_mut().for_each(|planner| planner.forget());
     }
 
-    fn demand(&self) -> Demand {
-        Demand {
-            amount: self.totals.unsent,
-            rounding: self.rounding,
-            is_awaiting_replies: self.totals.in_flight > 0,
-        }
+    /// All that is unsent, for `goal`.
+    pub(crate) fn job(&self, goal: Goal, room: u64) -> Job {
+        Job { goal, budget: self.totals.unsent, room, rounding: self.rounding }
     }
 
-    /// Fails unless all that is unsent can be sent, to a receiver that has `room` (money rule 10).
-    pub(crate) fn check(
+    pub(crate) fn has_plan(&self, goal: Goal) -> bool {
+        self.planner.as_ref().is_some_and(|it| it.current(goal).is_some())
+    }
+
+    /// Whether there is a plan for `job` that needs no change.
+    pub(crate) fn follows_plan(&mut self, path: &Path, job: Job) -> bool {
+        self.has_plan(job.goal) && self.planner.as_mut().is_some_and(|it| it.suits(path, job))
+    }
+
+    /// Fails unless all of `job` can be done (money rule 10).
+    pub(crate) fn plan(
         &mut self,
         path: &mut Path,
         terms: Terms,
-        room: Option<u64>,
-    ) -> Result<(), Obstacle> {
-        let demand = self.demand();
-        self.planner.get_or_insert_default().check_room(
-            path,
-            terms,
-            demand,
-            room.unwrap_or(u64::MAX),
-        )
+        job: Job,
+    ) -> Result<&Plan, Obstacle> {
+        self.planner.get_or_insert_default().plan(path, terms, job, self.totals.in_flight > 0)
+    }
+
+    /// The next packet of `job`: of its plan, or one that is all or nothing by itself.
+    fn next_of(&mut self, path: &mut Path, terms: Terms, job: Job) -> Result<Portion, Obstacle> {
+        // A guess that arrived and was not paid was wrong, and another would do no better.
+        let may_guess = !self.has_plan(job.goal)
+            && (job.goal == Goal::Part || self.totals.in_flight == 0)
+            && self.unpaid.is_none_or(|it| {
+                path.samples().at_or_below(it).is_none_or(|known| known.sent != it)
+            });
+        if let Some(guess) = may_guess.then(|| Problem::new(path, terms, job).guess()).flatten() {
+            path.on_used();
+            return Ok(guess);
+        }
+        self.plan(path, terms, job)?.next().ok_or(Obstacle::AwaitingReplies)
     }
 
     /// Chooses the next packet, of at most `most`, for a receiver that still has `room`.
@@ -87,130 +129,126 @@ impl Budget {
         path: &mut Path,
         terms: Terms,
         most: u64,
-        room: Option<u64>,
+        offered: Option<Room>,
     ) -> Result<Portion, Obstacle> {
-        let demand = self.demand();
-        if demand.amount > path.packet_limit() {
+        let Totals { unsent, in_flight, .. } = self.totals;
+        let Room { due, most: room } = offered.unwrap_or(Room { due: u64::MAX, most: u64::MAX });
+        if unsent > path.packet_limit() {
             path.check_limit()?;
         }
-        let fits = |path: &Path, it: Portion| {
-            it.amount <= most.min(demand.amount)
-                && room.is_none_or(|room| terms.likely(path, it.amount) <= room)
+        let fits = |path: &Path, amount| {
+            amount <= most && (room == u64::MAX || terms.likely(path.samples(), amount) <= room)
         };
-        let portion = if room == Some(0) {
-            None
-        } else if !self.has_end {
-            Some(self.planner.get_or_insert_default().part(path, terms, demand)?)
-        } else if let Some(whole) = self.sure_as_one(path, terms) {
-            Some(whole)
-        } else {
-            let planner = self.planner.get_or_insert_default();
-            // While room comes a little at a time, a split of the whole would not last.
-            let is_cramped = !planner.has_split()
-                && planner.guess(path, terms, demand).is_some_and(|it| !fits(path, it));
-            if is_cramped { None } else { planner.split(path, terms, demand)?.next() }
-        };
-        match portion.filter(|&portion| fits(path, portion)) {
-            // A packet is not surely the last while others might come back unpaid.
-            Some(portion) if portion.rounds_down && demand.is_awaiting_replies => {
-                Err(Obstacle::AwaitingReplies)
+        if let Some(offered) =
+            offered.filter(|_| due < u64::MAX && !(self.has_end && self.fits_in(room, terms)))
+            && let Some(portion) = self.fill(path, terms, most, offered)?
+        {
+            return Ok(portion);
+        }
+        // While room comes a little at a time, a plan for the whole would not last.
+        let may_plan = self.has_plan(Goal::Send) || fits(path, unsent.min(path.preferred_size()));
+        if self.has_end && room > 0 && may_plan {
+            let next = self.next_of(path, terms, self.job(Goal::Send, u64::MAX))?;
+            // A small packet that comes back unpaid may not pass alone, so the last one waits to take
+            // it along. Nor is a packet surely the last while others are out.
+            let is_small =
+                |least| least < unsent / 2 && terms.rate.low.mul_floor(least) < FINE_ARRIVAL;
+            let must_wait = next.rounds_down || next.amount == unsent && is_small(self.least_out);
+            match fits(path, next.amount) {
+                // The room is only an estimate while packets are out, and no reason to leave the plan.
+                fits if in_flight > 0 && (must_wait || !fits) => {
+                    return Err(Obstacle::AwaitingReplies);
+                }
+                true => return Ok(next),
+                false => {}
             }
-            Some(portion) if self.must_await_crumb(portion, terms) => {
-                Err(Obstacle::AwaitingReplies)
-            }
-            Some(portion) => Ok(portion),
-            // The room is only an estimate while packets are out, and no reason to leave the split.
-            None if demand.is_awaiting_replies
-                && self.planner.as_ref().is_some_and(|it| it.has_split()) =>
+        }
+        match self.part(path, terms, most, room) {
+            Err(Obstacle::Impossible(Error::AmountTooSmall { minimum, .. }))
+                if minimum <= unsent || self.has_end =>
             {
-                Err(Obstacle::AwaitingReplies)
+                Err(if minimum > most {
+                    Obstacle::Impossible(Error::Overflow)
+                } else {
+                    Obstacle::NoRoom
+                })
             }
-            None => self.part_within(path, terms, most, room),
+            other => other,
         }
     }
 
-    /// A small packet that comes back unpaid may not pass alone, so the last one waits to take it along.
-    fn must_await_crumb(&self, portion: Portion, terms: Terms) -> bool {
-        self.has_end
-            && portion.amount == self.totals.unsent
-            && self.planner.as_ref().is_some_and(|it| it.may_get_crumb_back(portion, terms))
+    /// Whether all that is unsent is likely to fit in `room`, which is only an estimate while
+    /// packets are out.
+    pub(crate) fn fits_in(&self, room: u64, Terms { rate, .. }: Terms) -> bool {
+        let Totals { unsent, in_flight, .. } = self.totals;
+        let planned = || self.planner.as_ref()?.current(Goal::Send).map(Plan::arrives);
+        let room = room.saturating_add(rate.low.mul_ceil(in_flight).div_ceil(64));
+        room == u64::MAX || planned().unwrap_or(rate.low.mul_floor(unsent)) <= room
+    }
+
+    /// The next packet of those that fill the room exactly. Packets that were cut one at a time could
+    /// leave a rest that none fits, and the receiver would wait for ever.
+    fn fill(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        most: u64,
+        Room { due, most: room }: Room,
+    ) -> Result<Option<Portion>, Obstacle> {
+        let budget = self.totals.unsent.min(most);
+        let job = Job { goal: Goal::Fill(due), budget, room, rounding: Rounding::Never };
+        let is_out = self.totals.in_flight > 0;
+        if !(is_out && self.follows_plan(path, job)) {
+            let reach = job.budget.min(path.preferred_size().saturating_mul(PACKETS_THAT_FILL));
+            let is_par = terms.rate.low == Ratio::ONE && path.samples().exactly(1) == Some(1);
+            if is_par || due <= self.unfillable || due > terms.rate.most_from(reach) {
+                self.unfillable = self.unfillable.min(due);
+                return Ok(None);
+            }
+            if is_out {
+                return Err(Obstacle::AwaitingReplies);
+            }
+            // The room may have grown since the plan was made.
+            self.planner.iter_mut().for_each(|planner| planner.forget());
+        }
+        match self.next_of(path, terms, job) {
+            Err(Obstacle::Impossible(_) | Obstacle::Drifting { .. }) => self.unfillable = due,
+            other => return other.map(Some),
+        }
+        Ok(None)
     }
 
     /// Whether `portion` was cut to fit the receiver's room, and may leave a rest that is too small
     /// to send.
     pub(crate) fn may_strand(&self, path: &Path, terms: Terms, portion: Portion) -> bool {
         let rest = self.totals.unsent - portion.amount;
-        let is_planned = || self.planner.as_ref().is_some_and(|it| it.next() == Some(portion));
-        if !self.has_end || rest == 0 || rest > path.packet_limit() || is_planned() {
+        if !self.has_end || rest == 0 || rest > path.packet_limit() || self.has_plan(Goal::Send) {
             return false;
         }
-        let curve = path.curve();
+        let samples = path.samples();
         let arrives =
-            if curve.is_linear() { terms.likely(path, rest) } else { curve.at_least(rest) };
+            if samples.is_linear() { terms.likely(samples, rest) } else { samples.at_least(rest) };
         Portion::within(rest, terms.floor, arrives, self.rounding).is_none()
     }
 
-    /// One packet is all or nothing by itself, so on a path that keeps to one rate it needs no check.
-    fn sure_as_one(&self, path: &mut Path, terms: Terms) -> Option<Portion> {
-        let Totals { unsent, in_flight, .. } = self.totals;
-        if unsent > path.preferred_size()
-            || in_flight > 0
-            || self.planner.as_ref().is_some_and(|it| it.has_split())
-        {
-            return None;
-        }
-        let portion = match terms.judge(path, unsent, self.rounding) {
-            Finding::Passes(portion) if !portion.rounds_down => portion,
-            _ if !path.curve().is_linear() => return None,
-            _ => Portion::within(
-                unsent,
-                terms.floor,
-                terms.rate.low.mul_floor(unsent),
-                self.rounding,
-            )?,
-        };
-        path.on_used();
-        Some(portion)
-    }
-
-    /// One packet of at most `most`, with no thought for the rest of the money.
+    /// One packet of at most `most` that fits in `room`, with no thought for the rest of the money.
     pub(crate) fn part(
         &mut self,
         path: &mut Path,
         terms: Terms,
         most: u64,
+        room: u64,
     ) -> Result<Portion, Obstacle> {
-        let demand = Demand { amount: self.totals.unsent.min(most), ..self.demand() };
-        self.planner.get_or_insert_default().part(path, terms, demand)
-    }
-
-    /// As much as fits in `room`, when the packet that was planned does not.
-    pub(crate) fn part_within(
-        &mut self,
-        path: &mut Path,
-        terms: Terms,
-        most: u64,
-        room: Option<u64>,
-    ) -> Result<Portion, Obstacle> {
-        let planner = self.planner.get_or_insert_default();
-        let fitting = room.map_or(u64::MAX, |room| planner.cut_for(path, terms, room));
-        if terms.rate.low.mul_floor(fitting) == 0 {
+        if room < terms.rate.low.mul_floor(1).max(1) {
             return Err(Obstacle::NoRoom);
         }
-        match self.part(
-            path,
-            terms,
-            most.min(fitting).min(path.preferred_size().max(terms.rate.low.div_ceil(1))),
-        ) {
-            Err(Obstacle::Impossible(Error::AmountTooSmall { .. })) if most < fitting => {
-                Err(Obstacle::Impossible(Error::Overflow))
-            }
-            Err(Obstacle::Impossible(Error::AmountTooSmall { .. })) => Err(Obstacle::NoRoom),
-            other => other,
-        }
+        let budget = self.totals.unsent.min(most);
+        self.next_of(path, terms, Job { goal: Goal::Part, budget, room, rounding: Rounding::Never })
     }
 
     pub(crate) fn on_sent(&mut self, portion: Portion) {
+        let is_alone = self.totals.in_flight == 0;
+        self.least_out = if is_alone { portion.amount } else { self.least_out.min(portion.amount) };
         self.totals.unsent -= portion.amount;
         self.totals.in_flight += portion.amount;
         self.planner.iter_mut().for_each(|planner| planner.on_sent(portion));
@@ -222,20 +260,13 @@ impl Budget {
     /// Books a packet's end. Money that was not paid may be sent again, and that much is returned.
     pub(crate) fn on_resolved(&mut self, movement: Movement) -> u64 {
         self.totals.apply(movement);
-        if self.totals.in_flight == 0 {
-            self.planner.iter_mut().for_each(|planner| planner.on_all_resolved());
-        }
-        if let (Fate::Paid { .. }, Some(planner)) = (movement.fate, &mut self.planner) {
-            planner.on_paid();
-        }
-        if movement.fate != Fate::Unpaid {
+        self.planner.iter_mut().for_each(|planner| planner.on_resolved(movement));
+        let Movement { amount, rounds_down, fate, .. } = movement;
+        self.unpaid = (fate == Fate::Unpaid).then_some(amount);
+        if fate != Fate::Unpaid {
             return 0;
         }
-        let Movement { amount, minimum, rounds_down, .. } = movement;
         self.totals.unsent = self.totals.unsent.saturating_add(amount);
-        self.planner
-            .iter_mut()
-            .for_each(|it| it.on_unpaid(Portion { amount, minimum, rounds_down }));
         if rounds_down {
             self.rounding = self.allowed_rounding;
         }
@@ -250,10 +281,17 @@ pub(crate) fn receiver_room(
     delivered: u64,
     in_flight: u64,
     terms: Terms,
-) -> Option<u64> {
+) -> Option<Room> {
     // This much of a tolerance lets some amount reach what is due, and wastes no more.
     let slack = terms.rate.low.mul_ceil(1).saturating_sub(1);
-    Some(evidence.room_with(delivered, slack)?.saturating_sub(terms.rate.low.mul_floor(in_flight)))
+    let left = |slack| {
+        Some(
+            evidence
+                .room_with(delivered, slack)?
+                .saturating_sub(terms.rate.low.mul_floor(in_flight)),
+        )
+    };
+    Some(Room { due: left(0)?, most: left(slack)? })
 }
 
 #[cfg(test)]

@@ -33,10 +33,10 @@ mod traffic;
 mod trust;
 mod write_ahead;
 
-pub(crate) use budget::{Budget, receiver_room};
+pub(crate) use budget::{Budget, Room, receiver_room};
 pub(crate) use greeting::{GreetingPolicy, PLACEHOLDER_ADDRESS, ReturnAddress};
 pub(crate) use packet::{Lane, PacketKind};
-pub(crate) use path::{Aim, Obstacle, Path, RateBounds, Sample, spread};
+pub(crate) use path::{Aim, Obstacle, Path, RateBounds};
 pub(crate) use plan::{Portion, Rounding, Terms};
 pub(crate) use questions::Ruling;
 pub use response::Outcome;
@@ -45,6 +45,6 @@ pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE, is_drawn
 pub(crate) use session::Session;
 
 #[cfg(test)]
-pub(crate) use path::tests::{Chain, sampled};
+pub(crate) use path::tests::{Chain, probes_of, sampled, terms};
 #[cfg(test)]
 mod rig;

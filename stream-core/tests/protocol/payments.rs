@@ -154,13 +154,16 @@ fn the_rate_is_probed_beyond_the_amount_only_for_a_quote_or_a_probed_floor() {
 
 #[test]
 fn a_probed_floor_does_not_follow_a_rate_that_moves_while_the_packets_are_planned() {
-    let order = Order::send(2500).rate_floor(RateFloor::Probed);
-    let mut trip = Trip::with(Config::new().max_amount_in_flight(1000), order);
-    trip.round(&[USD]);
+    let order = Order::deliver(250_000).rate_floor(RateFloor::Probed);
+    let mut trip = Trip::with(Config::new().max_amount_in_flight(100_000), order);
+    trip.rate = Ratio::new(9137, 10_000).unwrap();
+    while trip.payment.rate_floor().is_none() {
+        trip.round(&[USD]);
+    }
+    let floor = trip.payment.rate_floor();
     trip.rate = 2.into();
     assert_eq!(trip.finish().error(), None);
-    let quote = trip.payment.quote().unwrap();
-    assert_eq!((quote.low_rate(), quote.rate_floor()), (2.into(), Ratio::percent(99)));
+    assert!(floor < Some(Ratio::ONE) && trip.payment.quote().map(Quote::rate_floor) == floor);
 }
 
 #[test]

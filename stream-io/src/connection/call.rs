@@ -12,7 +12,7 @@ use ilp_stream_core::{self as core, CallId, Error as StreamError, Report};
 use super::Shared;
 use crate::{Error, runtime::BoxFuture};
 
-/// A [`pay`](crate::Stream::pay) or a [`charge`](crate::Stream::charge), which is under way
+/// A [`pay`](crate::Stream::pay), a [`charge`](crate::Stream::charge) or a [`debit`](crate::Stream::debit), which is under way
 /// whether or not this is polled. Await it for the money of this call alone.
 ///
 /// Dropping it withdraws what is left. Packets in flight are still booked in the stream's totals.

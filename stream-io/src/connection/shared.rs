@@ -56,6 +56,7 @@ pub(crate) struct State {
 pub(super) struct Watch {
     pub(super) changed: Signal,
     pub(super) allowance_failure: Mutex<Option<Box<StreamError>>>,
+    pub(super) unfillable_room: Mutex<Option<u64>>,
 }
 
 struct Unanswered {
@@ -279,6 +280,12 @@ impl State {
                 Event::AllowanceFailed(id, error) => {
                     if let Some(watch) = self.watches.get(&id) {
                         *watch.allowance_failure.lock() = Some(error);
+                        effects.watches.push(watch.clone());
+                    }
+                }
+                Event::RoomUnfillable(id, room) => {
+                    if let Some(watch) = self.watches.get(&id) {
+                        *watch.unfillable_room.lock() = Some(room);
                         effects.watches.push(watch.clone());
                     }
                 }

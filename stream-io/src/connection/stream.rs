@@ -17,6 +17,9 @@ pub enum MoneyEvent {
     Sent(u64),
     /// The allowance could not be sent, and was withdrawn.
     AllowanceFailed(StreamError),
+    /// The peer has room for this much more, in its units, and no packet of the allowance fits in it.
+    /// The allowance stays, and goes on if the room grows.
+    RoomUnfillable(u64),
 }
 
 /// Money and ordered bytes, in both directions. Amounts are in base units of the local asset.
@@ -137,10 +140,26 @@ impl Stream {
     /// # Errors
     ///
     /// Awaiting the call gives [`Error::Incomplete`], with the money that did arrive, if it was
-    /// cancelled or the stream closed first. It gives [`Error::Stream`] if it never began, as for
+    /// cancelled, the stream closed first, or the rest is [`Unfillable`](StreamError::Unfillable). It gives [`Error::Stream`] if it never began, as for
     /// [`pay`](Self::pay).
     pub fn charge(&self, amount: u64) -> Call {
         Call::start(self.connection().shared(), |core| core.charge(self.id(), amount))
+    }
+
+    /// Takes `amount` of the [prepaid](Self::prepaid) balance, all or nothing. It needs no round trip
+    /// if the money is there, and else waits for it. It keeps room open for twice as much again, which
+    /// the peer's allowance fills ahead of the next debits.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`charge`](Self::charge). A debit that fails has taken nothing.
+    pub fn debit(&self, amount: u64) -> Call {
+        Call::start(self.connection().shared(), |core| core.debit(self.id(), amount))
+    }
+
+    /// What it has received that no charge has counted and no debit has taken.
+    pub fn prepaid(&self) -> u64 {
+        self.inner.inspect(|core, id| core.prepaid(id)).unwrap_or_default()
     }
 
     /// Makes room for `amount` more.
@@ -222,6 +241,8 @@ impl Stream {
                 )))
             } else if let Some(error) = self.inner.watch.allowance_failure.lock().take() {
                 Poll::Ready(Some(MoneyEvent::AllowanceFailed(*error)))
+            } else if let Some(room) = self.inner.watch.unfillable_room.lock().take() {
+                Poll::Ready(Some(MoneyEvent::RoomUnfillable(room)))
             } else {
                 outcome.map(|_| None)
             }

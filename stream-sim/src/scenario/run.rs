@@ -314,6 +314,7 @@ impl Run<'_> {
         }
         let [faults, endings] = stage.tally.finish();
         Ok(Summary {
+            planning: Default::default(),
             seeds: 1,
             recoverable_seeds: conditions.is_recoverable.into(),
             steps: stage.network.steps(),

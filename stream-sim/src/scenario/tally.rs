@@ -109,8 +109,6 @@ pub(super) enum Job {
 
 pub(super) const STEADY_COMPLETE: &str = "steady payment: complete";
 pub(super) const STEADY_REFUSED: &str = "steady payment: refused";
-/// It is rare enough to be absent from most runs, so it is listed only when it occurs.
-pub(super) const STEADY_MISSED: &str = "steady payment: refused although a split exists";
 
 /// Any other error counts as its job's "failed otherwise".
 const ENDINGS: &[&str] = &[

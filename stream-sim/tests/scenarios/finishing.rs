@@ -1,7 +1,7 @@
 //! On a steady path a payment completes, or is refused before money moves (money rule 10).
 
 use ilp_stream_sim::{
-    Action, Connector, Event, Network, Reach, Receiver,
+    Action, Connector, Direction, Event, Network, Reach, Receiver,
     stream::{
         self, Config, CredentialOptions, Error, Order, RateFloor, Report, Totals,
         packet::{Asset, ErrorCode},
@@ -133,6 +133,18 @@ fn a_delivery_whose_last_packet_would_be_too_small_is_split_evenly() {
 }
 
 #[test]
+fn a_delivery_ends_over_by_less_than_its_last_unit_brought() {
+    let hops =
+        [hop().rate(ratio("1.1450776936")), hop().rate(ratio("9427.29201037")).max_packet(212)];
+    let arrives = |amount| hops.iter().fold(amount, |it, hop| hop.convert(Direction::Forward, it));
+    let mut story = chain(hops.clone(), [2, 6], takes_anything());
+    let report =
+        story.order(Config::new(), Order::deliver(40_759_821).rate_floor(RateFloor::Probed));
+    let (over, last) = (report.totals().delivered - 40_759_821, *amounts(&story).last().unwrap());
+    assert!(over < arrives(last) - arrives(last - 1), "{over} over, with {last}");
+}
+
+#[test]
 fn a_send_that_the_receiver_has_no_room_for_is_refused_first() {
     let story = || Story::new(hop().max_packet(10), Config::new().receive_max(995));
     let error = refusal(story(), Order::send(1000));
@@ -175,6 +187,7 @@ fn a_receiver_that_takes_nothing_fails_the_quote_too() {
     for order in [Order::deliver(500), Order::send(500)] {
         let error = refusal(Story::new(hop(), Config::new()), order);
         assert!(matches!(error, Error::ReceiverLimit { room: 0, nearest: None, .. }), "{error:?}");
+        assert!(error.is_retryable());
     }
 }
 
@@ -187,7 +200,7 @@ fn a_receiver_has_a_moment_to_set_the_limit_of_a_new_stream() {
         match event {
             Event::Connection(end, stream::Event::StreamOpened(_)) => {
                 server = Some(end);
-                network.set_timer(millis(300), 0);
+                network.set_timer(millis(500), 0);
             }
             Event::Timer(_) => network.connection(server?).set_receive_max(STREAM, 500).unwrap(),
             Event::Payment(_, stream::PaymentEvent::Ended(report)) => return Some(report),

@@ -7,6 +7,7 @@ mod closing;
 mod every_fault;
 mod finishing;
 mod flow_control;
+mod metering;
 mod one_way;
 mod ordinary;
 mod patience;

@@ -3,7 +3,7 @@
 use std::{cell::Cell, rc::Rc, task::Poll, time::Duration};
 
 use ilp_stream_sim::{
-    Action, Direction, Network, Reach, Receiver,
+    Action, Connector, Direction, Network, Reach, Receiver,
     stream::{
         Config, CredentialOptions, Error, Order, Quote, RateFloor, Report,
         packet::{Asset, ErrorCode},
@@ -59,6 +59,37 @@ fn a_fixed_delivery_in_one_asset_takes_two_round_trips_and_five_prepares() {
         let (report, round_trips, prepares) = measure(&mut story, Order::deliver(amount));
         assert_paid(&report, amount, amount);
         assert_eq!((round_trips, prepares), (2, 5), "{amount} under {limit}");
+    }
+}
+
+#[test]
+fn payments_across_currencies_take_few_round_trips() {
+    // The last two figures are without the receiver's asset, and with it. Only its scale says what a
+    // delivery costs, so the first round must otherwise ask for that.
+    for (order, rate, cap, most) in [
+        (Order::send(1250), "0.9137", u64::MAX, [2, 2]),
+        (Order::deliver(1250), "0.9137", u64::MAX, [3, 2]),
+        (Order::send(1250), "0.9137", 500, [3, 3]),
+        (Order::deliver(1250), "0.9137", 500, [5, 4]),
+        (Order::deliver(1_000_000), "148.7", 1000, [5, 4]),
+        (Order::deliver(100_000), "0.9137", 1000, [8, 7]),
+    ] {
+        let order = order.rate_floor(RateFloor::Price(ratio(rate)));
+        let named = order.clone().receiver_asset(Asset::new("EUR", 2));
+        let round_trips = [order.clone(), named].map(|order| {
+            // The limit is at the far end, so that an F08 takes a whole round trip.
+            let far = Connector::new().rate(ratio(rate)).max_packet(cap);
+            let builder = Network::builder(1).assets(Asset::new("USD", 2), Asset::new("EUR", 2));
+            let builder = builder.connector(hop()).connector(far);
+            let mut story = Story::on(builder.receiver(Receiver::server(takes_anything())).build());
+            let (report, round_trips, _) = measure(&mut story, order);
+            assert_eq!(report.error(), None);
+            round_trips
+        });
+        assert!(
+            round_trips[0] <= most[0] && round_trips[1] <= most[1],
+            "{round_trips:?}: {order:?}"
+        );
     }
 }
 

@@ -204,7 +204,7 @@ fn an_allowance_that_grows_in_small_steps_does_not_probe_at_each() {
         story.at(client).pay_up_to(STREAM, 70).unwrap();
         story.run(millis(100));
     }
-    assert_eq!(story.delivered(), 13);
+    assert_eq!(story.delivered(), 14);
     assert!(story.at(client).stats().probes() < 50, "{:?}", story.at(client).stats());
 }
 

@@ -116,6 +116,21 @@ fn a_quote_for_too_little_names_the_minimum() {
 }
 
 #[test]
+fn connectors_that_round_to_the_nearest_unit_need_no_more_packets() {
+    for order in [Order::send(40_400), Order::deliver(36_900)] {
+        let connector = hop().rate(ratio("0.9137")).max_packet(500).round_to_nearest();
+        let mut story = Story::across_assets(connector, takes_anything());
+        let report =
+            story.order(Config::new(), order.rate_floor(RateFloor::Price(ratio("0.9137"))));
+        assert!(
+            report.error().is_none() && story.money().len() <= 83,
+            "{}: {report:?}",
+            story.money().len()
+        );
+    }
+}
+
+#[test]
 fn one_unit_can_be_sent() {
     for way in WAYS {
         assert_paid(&way.send(&mut Story::new(hop(), takes_anything()), Config::new(), 1), 1, 1);

@@ -69,6 +69,8 @@ pub(crate) struct Story {
     /// Whether the server reads what arrives, into `read`.
     pub(crate) is_reading: bool,
     pub(crate) read: BTreeMap<StreamId, Vec<u8>>,
+    /// The ends that have heard of a room which they cannot fill, with its size.
+    pub(crate) unfillable: Vec<(EndId, u64)>,
     reports: BTreeMap<(EndId, CallId), Report>,
     seen: Rc<RefCell<Vec<Seen>>>,
 }
@@ -92,6 +94,7 @@ impl Story {
             tickets: Vec::new(),
             is_reading: true,
             read: BTreeMap::new(),
+            unfillable: Vec::new(),
             reports: BTreeMap::new(),
             seen: Rc::default(),
         };
@@ -164,6 +167,7 @@ impl Story {
             stream::Event::CallEnded(call, report) => {
                 drop(self.reports.insert((end, call), *report))
             }
+            stream::Event::RoomUnfillable(_, room) => self.unfillable.push((end, room)),
             stream::Event::Ticket(_, ticket) => self.tickets.push(*ticket),
             stream::Event::Readable(stream) if self.is_reading => drop(self.read_all(end, stream)),
             _ => {}

@@ -1,4 +1,4 @@
-use ilp_stream_sim::{Summary, run_seed, trace_seed};
+use ilp_stream_sim::{Summary, run_seed, run_steady_path, trace_seed};
 
 fn run(seeds: std::ops::Range<u64>) -> Summary {
     seeds.map(|seed| run_seed(seed).unwrap()).collect::<Vec<_>>().iter().sum()
@@ -8,6 +8,17 @@ fn run(seeds: std::ops::Range<u64>) -> Summary {
 fn the_first_seeds_pass() {
     let summary = run(0..300);
     assert!(summary.recoverable_seeds() * 2 >= summary.seeds(), "{summary}");
+}
+
+#[test]
+#[ignore = "takes some seconds even in release"]
+fn planning_keeps_within_its_bounds() {
+    let paths: Vec<_> = (1_000_000..1_020_000).map(|seed| run_steady_path(seed).unwrap()).collect();
+    let planning = paths.iter().sum::<Summary>().planning().clone();
+    assert!(planning.needless_refusals() * 1000 <= planning.paths(), "{planning}");
+    assert!(planning.needless_unfilled() * 100 <= planning.charges(), "{planning}");
+    assert!(planning.round_trips() < 3.8 && planning.prepares() < 27.0, "{planning}");
+    assert!(planning.packets() < 4.7 && planning.loss() < 0.006, "{planning}");
 }
 
 /// A change to what seeds draw gives these other scenarios, so prefer a directed test.

@@ -279,6 +279,7 @@ impl Stream {
         now: Instant,
         frame: &Frame<'_>,
         may_be_early: bool,
+        config: &Settings,
         shared: &mut Shared,
     ) -> bool {
         match (*frame, &mut self.data) {
@@ -305,7 +306,7 @@ impl Stream {
                 }
                 error => self.shut(error, shared),
             },
-            _ => return self.money.on_frame(frame),
+            _ => return self.money.on_frame(now, frame, config, shared),
         }
         false
     }

@@ -25,11 +25,13 @@ struct Blocked {
     stage: Stage,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 enum Stage {
     Untold,
     Told,
     Confirmed,
+    /// It has, and the application knows that its allowance cannot fill the room.
+    Reported,
 }
 
 pub(in crate::connection) struct Money {
@@ -91,6 +93,14 @@ impl Money {
         self.payee.charge(serial, amount)
     }
 
+    pub(in crate::connection) fn debit(&mut self, serial: u64, amount: u64) -> Result<(), Error> {
+        self.payee.debit(serial, amount)
+    }
+
+    pub(in crate::connection) fn prepaid(&self) -> u64 {
+        self.payee.prepaid
+    }
+
     pub(in crate::connection) fn charge_up_to(&mut self, amount: u64) {
         self.payee.make_room(amount);
     }
@@ -143,7 +153,7 @@ impl Money {
         };
         // Filling the room could leave a rest that no packet carries, so the receiver is asked first
         // whether more is coming.
-        let is_confirmed = self.blocked.is_some_and(|blocked| blocked.stage == Stage::Confirmed);
+        let is_confirmed = self.blocked.is_some_and(|blocked| blocked.stage >= Stage::Confirmed);
         let may_strand =
             room.is_some() && planned.as_ref().is_ok_and(|&it| budget.may_strand(path, terms, it));
         match if may_strand && !is_confirmed { Err(Obstacle::NoRoom) } else { planned } {
@@ -155,11 +165,13 @@ impl Money {
                 self.payer.on_sent(source, portion);
                 return Some((portion, source));
             }
-            Err(Obstacle::Probing) => {}
+            Err(Obstacle::Probing | Obstacle::Drifting { .. }) => {}
             Err(Obstacle::AwaitingReplies) => self.awaits_change = true,
             // What is in flight may come back, and change the picture.
             Err(_) if in_flight > 0 => self.awaits_change = true,
-            Err(Obstacle::NoRoom) => self.on_no_room(now, source, room.unwrap_or(0)),
+            Err(Obstacle::NoRoom) => {
+                self.on_no_room(now, source, room.map_or(0, |it| it.most), shared)
+            }
             Err(Obstacle::Impossible(error)) => match source {
                 Source::Pay { serial } => self.payer.fail_pay(serial, &error),
                 // An allowance that is too small waits to be raised.
@@ -170,12 +182,16 @@ impl Money {
         None
     }
 
-    fn on_no_room(&mut self, now: Instant, source: Source, room: u64) {
+    fn on_no_room(&mut self, now: Instant, source: Source, room: u64, shared: &mut Shared) {
         let blocked = self.blocked.get_or_insert(Blocked { since: now, stage: Stage::Untold });
         match source {
             // No amount fills this gap, so waiting for the receiver to be satisfied is futile.
-            Source::Pay { serial } if room > 0 && blocked.stage == Stage::Confirmed => {
+            Source::Pay { serial } if room > 0 && blocked.stage >= Stage::Confirmed => {
                 self.payer.fail_pay(serial, &Error::ReceiverLimit { room, nearest: None })
+            }
+            Source::Allowance { .. } if room > 0 && blocked.stage == Stage::Confirmed => {
+                (blocked.stage, self.awaits_change) = (Stage::Reported, true);
+                shared.emit(Event::RoomUnfillable(self.id, room));
             }
             _ => self.awaits_change = true,
         }
@@ -236,9 +252,18 @@ impl Money {
     }
 
     /// Returns whether the peer's limit rose.
-    pub(super) fn on_frame(&mut self, frame: &Frame<'_>) -> bool {
+    pub(super) fn on_frame(
+        &mut self,
+        now: Instant,
+        frame: &Frame<'_>,
+        config: &Settings,
+        shared: &mut Shared,
+    ) -> bool {
         if let Frame::StreamMoneyBlocked { .. } = frame {
-            self.payee.on_peer_blocked();
+            self.payee.on_peer_blocked(now);
+            if let Some(room) = self.payee.unfillable_room(now, config.stall_timeout) {
+                self.fail_charges(&Error::Unfillable { room }, shared);
+            }
             return false;
         }
         let rose = self.payer.evidence.note(frame);

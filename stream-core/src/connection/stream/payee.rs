@@ -1,12 +1,25 @@
-//! A stream's incoming money: its limit, its holds and the charges that wait for it.
+//! A stream's incoming money: its limit, its holds, the calls that wait for it, and what none has claimed.
 
 use alloc::collections::VecDeque;
+use core::time::Duration;
 
 use super::MAX_CALLS;
-use crate::{Error, Limit, config::Settings, refusal::Refusal};
+use crate::{Error, Instant, Limit, config::Settings, refusal::Refusal};
+
+/// A debit keeps room open for so many more of its amount, so that they need no round trip.
+const DEBITS_AHEAD: u64 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It counts only money that arrives while it waits, and keeps what has if it fails.
+    Charge,
+    /// It takes from the prepaid balance too, and gives all back if it fails.
+    Debit,
+}
 
 pub(super) struct Charge {
     pub(super) serial: u64,
+    kind: Kind,
     wanted: u64,
     pub(super) received: u64,
 }
@@ -23,6 +36,10 @@ pub(super) struct Payee {
     spare: u64,
     was_overshot: bool,
     charges: VecDeque<Charge>,
+    /// What has arrived and counts towards no call.
+    pub(super) prepaid: u64,
+    /// Since when the peer has said that it is blocked, with no change to the limit or the total.
+    peer_blocked_since: Option<Instant>,
 }
 
 impl Payee {
@@ -36,6 +53,8 @@ impl Payee {
             spare: 0,
             was_overshot: false,
             charges: VecDeque::new(),
+            prepaid: 0,
+            peer_blocked_since: None,
         }
     }
 
@@ -65,10 +84,19 @@ impl Payee {
     }
 
     /// A sender that never rounds up can use the overshoot only if it is advertised.
-    pub(super) fn on_peer_blocked(&mut self) {
+    pub(super) fn on_peer_blocked(&mut self, now: Instant) {
+        self.peer_blocked_since.get_or_insert(now);
         if self.received < self.limit && self.limit - self.received <= self.overshoot {
             self.stretched = self.stretched.max(self.limit.saturating_add(self.overshoot));
         }
+    }
+
+    /// The room, if the peer has been blocked in front of it for `patience`. It has long since heard
+    /// of the limit then, so it has no packet that fits.
+    pub(super) fn unfillable_room(&self, now: Instant, patience: Duration) -> Option<u64> {
+        let room = self.limit.saturating_sub(self.received);
+        let is_stuck = self.peer_blocked_since.is_some_and(|since| since + patience <= now);
+        (is_stuck && room > 0 && self.held == 0).then_some(room)
     }
 
     pub(super) fn hold(&mut self, amount: u64) {
@@ -79,9 +107,15 @@ impl Payee {
         self.held -= amount;
     }
 
-    pub(super) fn credit(&mut self, mut amount: u64) {
-        self.received += amount;
-        for charge in &mut self.charges {
+    pub(super) fn credit(&mut self, amount: u64) {
+        (self.received, self.peer_blocked_since) = (self.received + amount, None);
+        let unclaimed = self.share_out(amount, |_| true);
+        self.spare = self.spare.saturating_sub(unclaimed);
+    }
+
+    /// Counts `amount` towards the calls that `may_claim` it, in order. The rest is prepaid, and is returned.
+    fn share_out(&mut self, mut amount: u64, may_claim: fn(Kind) -> bool) -> u64 {
+        for charge in self.charges.iter_mut().filter(|charge| may_claim(charge.kind)) {
             let part = amount.min(charge.wanted - charge.received);
             charge.received += part;
             amount -= part;
@@ -89,7 +123,8 @@ impl Payee {
                 break;
             }
         }
-        self.spare = self.spare.saturating_sub(amount);
+        self.prepaid += amount;
+        amount
     }
 
     pub(super) fn make_room(&mut self, amount: u64) {
@@ -106,25 +141,47 @@ impl Payee {
 
     fn raise(&mut self, limit: u64) {
         self.was_overshot &= limit == self.limit;
+        self.peer_blocked_since.take_if(|_| limit != self.limit);
         self.limit = limit;
     }
 
-    pub(super) fn charge(&mut self, serial: u64, wanted: u64) -> Result<(), Error> {
+    fn admit(&self, wanted: u64) -> Result<(), Error> {
         if self.charges.len() >= MAX_CALLS {
             return Err(Error::TooMany("charges are waiting on this stream"));
         }
-        self.received.checked_add(wanted).ok_or(Error::Overflow)?;
+        self.received.checked_add(wanted).map(drop).ok_or(Error::Overflow)
+    }
+
+    pub(super) fn charge(&mut self, serial: u64, wanted: u64) -> Result<(), Error> {
+        self.admit(wanted)?;
         let reused = self.spare.min(wanted);
         self.spare -= reused;
         self.make_room(wanted - reused);
-        self.charges.push_back(Charge { serial, wanted, received: 0 });
+        self.charges.push_back(Charge { serial, kind: Kind::Charge, wanted, received: 0 });
+        Ok(())
+    }
+
+    pub(super) fn debit(&mut self, serial: u64, wanted: u64) -> Result<(), Error> {
+        let received = self.prepaid.min(wanted);
+        self.admit(wanted - received)?;
+        self.prepaid -= received;
+        self.charges.push_back(Charge { serial, kind: Kind::Debit, wanted, received });
+        let ahead = wanted.saturating_mul(DEBITS_AHEAD).saturating_sub(self.prepaid);
+        let awaited = self.charges.iter().map(|it| it.wanted - it.received);
+        let limit = awaited.chain([ahead]).fold(self.received, u64::saturating_add);
+        self.raise(limit.max(self.limit));
         Ok(())
     }
 
     pub(super) fn withdraw(&mut self, serial: u64) -> Option<Charge> {
         let index = self.charges.binary_search_by_key(&serial, |charge| charge.serial).ok()?;
-        let charge = self.charges.remove(index)?;
-        self.spare = self.spare.saturating_add(charge.wanted - charge.received);
+        let mut charge = self.charges.remove(index)?;
+        match charge.kind {
+            Kind::Charge => self.spare = self.spare.saturating_add(charge.wanted - charge.received),
+            Kind::Debit => {
+                _ = self.share_out(core::mem::take(&mut charge.received), |it| it == Kind::Debit)
+            }
+        }
         Some(charge)
     }
 
@@ -134,7 +191,7 @@ impl Payee {
     }
 
     pub(super) fn take_any(&mut self) -> Option<Charge> {
-        self.charges.pop_front()
+        self.withdraw(self.charges.front()?.serial)
     }
 
     pub(super) fn trim(&mut self) {

@@ -122,12 +122,16 @@ impl Rig {
     }
 
     fn hear(&mut self, frame: Frame<'_>) -> bool {
-        self.with(|stream, _, shared| stream.on_frame(NOW, &frame, false, shared))
+        self.with(|stream, _, shared| {
+            stream.on_frame(NOW, &frame, false, &crate::Config::new().0, shared)
+        })
     }
 
     fn hear_close(&mut self, code: CloseCode, in_reply: bool) -> bool {
         let frame = Frame::StreamClose { stream: ID, code, message: "why" };
-        self.with(|stream, _, shared| stream.on_frame(NOW, &frame, in_reply, shared))
+        self.with(|stream, _, shared| {
+            stream.on_frame(NOW, &frame, in_reply, &crate::Config::new().0, shared)
+        })
     }
 
     fn poll(&mut self, after: Duration) {

@@ -149,7 +149,9 @@ fn a_poll_asks_for_the_connections_limit_only_if_that_is_what_blocks_a_stream() 
     for by_connection in [false, true] {
         let (mut streams, _others) = server(0, &[ONE]);
         let limit = Frame::StreamMaxData { stream: ONE, max_offset: u64::from(by_connection) };
-        streams.with(ONE, |stream, _, shared| stream.on_frame(NOW, &limit, false, shared));
+        streams.with(ONE, |stream, _, shared| {
+            stream.on_frame(NOW, &limit, false, &Config::new().0, shared)
+        });
         streams.shared.send_credit.on_limit(NOW, u64::from(!by_connection), None);
         write(&mut streams, ONE);
         streams.poll_peer(NOW);

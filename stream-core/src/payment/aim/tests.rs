@@ -3,11 +3,12 @@
 use super::*;
 use crate::{
     Instant,
-    send::{
-        RateBounds,
-        plan::fixtures::{asked, ratio, sampled},
-    },
+    send::{RateBounds, probes_of, sampled},
 };
+
+fn ratio(text: &str) -> Ratio {
+    text.parse().unwrap()
+}
 
 fn ours() -> Asset {
     Asset::new("USD", 9)
@@ -17,7 +18,8 @@ fn ours() -> Asset {
 fn opening(aim: Aim) -> (u64, bool) {
     let mut path = Path::default();
     path.aim_at(aim);
-    let amounts = asked(path.survey(Instant::START), &mut path);
+    assert!(path.survey(Instant::START).is_err());
+    let amounts = probes_of(&mut path);
     (amounts[0], amounts.len() > 1)
 }
 

@@ -27,9 +27,9 @@ fn sent() -> Inquiry {
 }
 
 #[test]
-fn a_limit_that_stays_at_zero_is_asked_for_three_times_with_growing_pauses() {
+fn a_limit_that_stays_at_zero_is_asked_for_four_times_with_growing_pauses() {
     let mut inquiry = sent();
-    for (answered, due) in [(10, 60), (100, 500)] {
+    for (answered, due) in [(10, 60), (100, 400), (500, 1200)] {
         inquiry.on_resolved(at(answered), true);
         inquiry.handle_timeout(at(due - 1));
         assert_eq!(state(inquiry), waiting_until(due));
@@ -37,7 +37,7 @@ fn a_limit_that_stays_at_zero_is_asked_for_three_times_with_growing_pauses() {
         assert_eq!(state(inquiry), DUE);
         inquiry.on_sent(at(due));
     }
-    inquiry.on_resolved(at(510), true);
+    inquiry.on_resolved(at(1210), true);
     assert_eq!(state(inquiry), DONE);
 }
 

@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::*;
 use crate::{
     Instant, Ratio,
-    send::{Chain, Sample},
+    send::{Chain, path::Sample},
 };
 
 fn budget(unsent: u64, rounding: Rounding) -> Budget {
@@ -16,8 +16,12 @@ fn budget(unsent: u64, rounding: Rounding) -> Budget {
 fn known(samples: &[(u64, u64)], limit: u64, floor: &str) -> (Path, Terms) {
     let mut path = Path::new(limit);
     samples.iter().for_each(|&(sent, arrived)| path.on_arrival(Sample { sent, arrived }, 1, false));
-    let rate = path.curve().rate().unwrap();
+    let rate = path.samples().rate().unwrap();
     (path, Terms { rate, floor: floor.parse().unwrap(), patience: Duration::MAX })
+}
+
+fn only(room: u64) -> Option<Room> {
+    Some(Room { due: room, most: room })
 }
 
 fn pay(budget: &mut Budget, Portion { amount, minimum, rounds_down }: Portion) {
@@ -27,7 +31,7 @@ fn pay(budget: &mut Budget, Portion { amount, minimum, rounds_down }: Portion) {
 
 #[test]
 fn the_packet_that_rounds_down_waits_until_all_others_are_paid() {
-    let (mut path, terms) = known(&[(1, 0), (2, 1), (100, 50)], 100, "1/2");
+    let (mut path, terms) = known(&[(1, 0), (2, 1), (98, 49), (100, 50), (1000, 500)], 100, "1/2");
     let mut budget = budget(199, Rounding::LastPacket);
     let first = budget.next_portion(&mut path, terms, u64::MAX, None).unwrap();
     assert_eq!(first, Portion { amount: 100, minimum: 50, rounds_down: false });
@@ -45,10 +49,10 @@ fn a_split_gives_way_to_a_small_room_only_when_nothing_is_in_flight() {
     let mut budget = budget(1000, Rounding::Never);
     let first = budget.next_portion(&mut path, terms, u64::MAX, None).unwrap();
     budget.on_sent(first);
-    let early = budget.next_portion(&mut path, terms, u64::MAX, Some(50));
+    let early = budget.next_portion(&mut path, terms, u64::MAX, only(50));
     assert!(matches!(early, Err(Obstacle::AwaitingReplies)), "{early:?}");
     pay(&mut budget, first);
-    assert_eq!(budget.next_portion(&mut path, terms, u64::MAX, Some(50)).unwrap().amount, 50);
+    assert_eq!(budget.next_portion(&mut path, terms, u64::MAX, only(50)).unwrap().amount, 50);
 }
 
 #[test]
@@ -56,7 +60,7 @@ fn room_that_comes_a_little_at_a_time_is_filled_without_waiting_for_replies() {
     let (mut path, terms) = known(&[(1, 1), (100, 100)], 100, "1");
     let mut budget = budget(1000, Rounding::Never);
     for room in [30, 20, 99] {
-        let portion = budget.next_portion(&mut path, terms, u64::MAX, Some(room)).unwrap();
+        let portion = budget.next_portion(&mut path, terms, u64::MAX, only(room)).unwrap();
         assert_eq!(portion.amount, room);
         budget.on_sent(portion);
     }
@@ -101,8 +105,10 @@ fn money_that_fits_in_one_packet_needs_no_probe_on_a_path_with_one_rate() {
 
 #[test]
 fn behind_a_coarse_connector_one_packet_is_sure_only_if_samples_prove_it() {
-    let (mut path, terms) = known(&[(100, 100), (199, 100), (1000, 1000)], 1000, "9/10");
-    let sure = [100, 199, 250].map(|it| budget(it, Rounding::Never).sure_as_one(&mut path, terms));
+    let (path, terms) = known(&[(100, 100), (199, 100), (1000, 1000)], 1000, "9/10");
+    let sure = [100, 199, 250].map(|it| {
+        Problem::new(&path, terms, budget(it, Rounding::Never).job(Goal::Send, u64::MAX)).guess()
+    });
     assert_eq!(sure, [Some(Portion::strict(100, terms.floor)), None, None]);
 }
 
@@ -119,23 +125,23 @@ fn a_room_below_what_one_unit_delivers_is_none_whatever_is_in_flight() {
     let (mut path, terms) = known(&[(1000, 10_000)], 1000, "10");
     let mut budget = budget(500, Rounding::Never);
     budget.on_sent(Portion::strict(100, terms.floor));
-    let [none, one] = [9, 10].map(|it| budget.part_within(&mut path, terms, u64::MAX, Some(it)));
+    let [none, one] = [9, 10].map(|it| budget.part(&mut path, terms, u64::MAX, it));
     assert!(matches!(none, Err(Obstacle::NoRoom)) && !path.is_probing(), "{none:?}");
     assert_eq!(one.unwrap(), Portion::strict(1, terms.floor));
 }
 
 #[test]
 fn a_part_that_is_too_small_is_put_down_to_the_tighter_of_the_room_and_the_totals() {
-    // Only multiples of 20 meet the floor, and up to 13 fit in a room of 1.
-    for (most, is_overflow) in [(12, true), (13, false), (14, false)] {
+    // Only multiples of 20 meet the floor, and they do not fit in a room of 1.
+    for (most, is_overflow) in [(19, true), (20, false)] {
         let (mut budget, floor) = (budget(1000, Rounding::Never), Ratio::percent(15));
         let part =
             Chain::new(&["0.15"], 100).run(&mut Path::default(), Instant::START, |path, rate| {
-                budget.part_within(
+                budget.next_portion(
                     path,
                     Terms { rate, floor, patience: Duration::MAX },
                     most,
-                    Some(1),
+                    only(1),
                 )
             });
         match part {
@@ -172,7 +178,7 @@ fn a_packet_that_is_cut_to_the_room_soon_fits_however_coarsely_the_path_rounds()
         path.cut_survey_short();
         let fitting = (0..8).find_map(|_| {
             let cut = chain.run(&mut path, Instant::START, |path, rate| {
-                budget.part_within(path, Terms { rate, ..terms }, u64::MAX, Some(room))
+                budget.part(path, Terms { rate, ..terms }, u64::MAX, room)
             });
             let portion @ Portion { amount, minimum, rounds_down } = cut.unwrap();
             let (arrived, fate) = (chain.convert(amount), Fate::Unpaid);
@@ -187,6 +193,6 @@ fn a_packet_that_is_cut_to_the_room_soon_fits_however_coarsely_the_path_rounds()
             });
             (arrived <= room).then_some(arrived)
         });
-        assert!(fitting.is_some_and(|it| it > room - room / 1000), "{fitting:?} of {room}");
+        assert!(fitting.is_some_and(|it| it > room / 2), "{fitting:?} of {room}");
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::{vec, vec::Vec};
 
-use super::curve::Curve;
+use super::samples::Samples;
 
 /// The largest probe is this many times the payment. It shows the rate so well that the whole
 /// payment's worth is known to a small part of a unit.
@@ -53,8 +53,8 @@ impl Aim {
 
     /// Whether all of the money would arrive as nothing. Only larger probes can then say how much
     /// it takes.
-    pub(super) fn is_in_vain(self, curve: &Curve) -> bool {
-        curve.at_or_above(self.amount).is_some_and(|sample| sample.arrived == 0)
+    pub(super) fn is_in_vain(self, samples: &Samples) -> bool {
+        samples.at_or_above(self.amount).is_some_and(|sample| sample.arrived == 0)
     }
 }
 

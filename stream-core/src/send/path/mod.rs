@@ -11,22 +11,22 @@
 //! probes follow from the answers to the last, so it may have missed what it would else have found.
 
 mod aim;
-mod curve;
 mod probe;
+mod samples;
 mod size;
 
 use alloc::{boxed::Box, vec, vec::Vec};
 use core::time::Duration;
 
 pub(crate) use aim::Aim;
-pub(crate) use curve::{Curve, RateBounds, Sample};
 use ilpv4_packet::AmountTooLarge;
 use probe::Pace;
 pub(crate) use probe::spread;
 pub(super) use probe::{PATIENCE, ProbeResult, Round};
+pub(crate) use samples::{RateBounds, Sample, Samples};
 use size::PacketSize;
 
-use crate::{Error, Instant};
+use crate::{Error, Instant, Ratio};
 
 /// The most rounds that a survey takes once something has arrived. It then makes do.
 const MAX_SURVEY_ROUNDS: u32 = 12;
@@ -39,9 +39,8 @@ const LIMIT_LIFETIME: Duration = Duration::from_secs(20);
 const LIMIT_WITNESSES: u8 = 3;
 /// Money that the limit stands in the way of searches for it to within one part in this many.
 const LIMIT_PRECISION: u64 = 4096;
-/// A search for packets starts over once they could be this many times as large. Less would
-/// restart it whenever one of its own probes passes.
-const OUTGROWN_BY: u64 = 4;
+/// While no packet passes, each round tries amounts up to this many times the largest so far.
+const LARGER_BY: u64 = 256;
 /// How often the path is looked at afresh for the same money before a refusal stands.
 const MAX_FRESH_LOOKS: u8 = 3;
 
@@ -54,6 +53,10 @@ pub(crate) enum Obstacle {
     AwaitingReplies,
     /// No valid packet fits in the receiver's room.
     NoRoom,
+    /// The rate moves in every round, most recently from this one, so no plan for an exact total lasts.
+    Drifting {
+        from: Ratio,
+    },
     Impossible(Error),
 }
 
@@ -76,7 +79,7 @@ enum Freshness {
 
 #[derive(Default)]
 pub(crate) struct Path {
-    curve: Curve,
+    samples: Samples,
     size: PacketSize,
     /// Our own cap on a packet, which planning treats as the path's.
     own_limit: Option<u64>,
@@ -86,11 +89,11 @@ pub(crate) struct Path {
     /// The number of a payment's first round, if that asked only about the whole amount.
     opening: Option<u32>,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
-    lessons: u32,
+    clean_rounds: u32,
     /// How long those rounds have taken for the money that is waiting, its first survey aside.
     search_time: Duration,
     pace: Pace,
-    /// The value of `lessons` when the survey began.
+    /// The value of `clean_rounds` when the survey began.
     survey_from: u32,
     is_surveyed: bool,
     /// How often a packet has shown that the rate has moved.
@@ -147,6 +150,12 @@ impl Path {
         Obstacle::Probing
     }
 
+    /// Adds to a round that has not begun those of `amounts` that are in proportion to the money.
+    pub(crate) fn also_probe(&mut self, mut amounts: Vec<u64>) {
+        amounts.retain(|&amount| amount <= self.reach());
+        self.round.iter_mut().for_each(|round| round.add(&amounts));
+    }
+
     /// The next probe's amount, and the number of its round.
     pub(super) fn next_probe(&mut self, now: Instant, round_trip: Duration) -> Option<(u64, u32)> {
         Some((self.round.as_mut()?.next_amount(now, round_trip)?, self.round_number))
@@ -178,9 +187,9 @@ impl Path {
         let round = self.round.take()?;
         self.is_partial |= round.had_setback();
         self.pace = round.next_pace();
-        // During the survey, silence about larger amounts is a lesson too.
+        // During the survey, silence about larger amounts tells something too.
         if self.has_carried_anything() && !(round.had_setback() && self.is_surveyed) {
-            self.lessons = self.lessons.wrapping_add(1);
+            self.clean_rounds = self.clean_rounds.wrapping_add(1);
             let counts = self.is_surveyed || !self.search_time.is_zero();
             let began_at = round.began_at().filter(|_| counts).unwrap_or(now);
             self.search_time =
@@ -208,7 +217,7 @@ impl Path {
             self.is_partial |= self.size.ceiling.is_none();
             self.restart_survey();
         }
-        if !self.curve.add(sample, was_paid) {
+        if !self.samples.add(sample, was_paid) {
             self.rate_changes = self.rate_changes.wrapping_add(1);
             self.on_surprise();
         }
@@ -278,18 +287,18 @@ impl Path {
     }
 
     fn restart_survey(&mut self) {
-        (self.is_surveyed, self.survey_from, self.refused) = (false, self.lessons, None);
+        (self.is_surveyed, self.survey_from, self.refused) = (false, self.clean_rounds, None);
     }
 }
 
 /// What planning needs.
 impl Path {
-    pub(crate) fn curve(&self) -> &Curve {
-        &self.curve
+    pub(crate) fn samples(&self) -> &Samples {
+        &self.samples
     }
 
-    pub(crate) fn lessons(&self) -> u32 {
-        self.lessons
+    pub(crate) fn clean_rounds(&self) -> u32 {
+        self.clean_rounds
     }
 
     pub(crate) fn search_time(&self) -> Duration {
@@ -300,7 +309,7 @@ impl Path {
         self.rate_changes
     }
 
-    pub(super) fn is_surveyed(&self) -> bool {
+    pub(crate) fn is_surveyed(&self) -> bool {
         self.is_surveyed
     }
 
@@ -324,7 +333,7 @@ impl Path {
 
     /// The most that one packet can carry, as far as is known.
     pub(crate) fn packet_limit(&self) -> u64 {
-        match (self.stated_limit(), self.curve.rate()) {
+        match (self.stated_limit(), self.samples.rate()) {
             // Beyond this, what arrives would not fit in 64 bits.
             (limit, Some(rate)) if limit > self.size.passed && rate.high.mul_overflows(limit) => {
                 rate.high.div_floor(u64::MAX).max(self.size.passed)
@@ -348,47 +357,18 @@ impl Path {
         self.capped(self.size.preferred()) < u64::MAX
     }
 
-    /// Whether a search that began at `size` should start over, since packets must now be smaller
-    /// or could be far larger.
-    pub(crate) fn has_left_size(&self, size: u64) -> bool {
-        !(size..=size.saturating_mul(OUTGROWN_BY)).contains(&self.preferred_size())
-    }
-
-    /// The size for a search to go on with, when nothing works at `size`. What has passed comes
-    /// before the limit, which liquidity may never allow.
-    pub(crate) fn size_after(&self, size: u64) -> u64 {
-        let limit = self.packet_limit();
-        Some(self.passed().min(limit)).filter(|&passed| passed > size).unwrap_or(limit)
-    }
-
-    /// The packet sizes to try for `amount`, from the preferred one up to the limit. Packets that
-    /// are too small to meet the floor must grow, whatever liquidity there is.
-    pub(super) fn sizes_for(&self, amount: u64) -> impl Iterator<Item = u64> {
-        let limit = self.packet_limit();
-        let doubled = move |&size: &u64| {
-            (size < limit.min(amount)).then(|| size.saturating_mul(2).min(limit))
-        };
-        core::iter::successors(Some(self.preferred_size()), doubled)
-    }
-
     pub(crate) fn aim_at(&mut self, aim: Aim) {
         self.aim = Some(aim);
     }
 
     /// The aim, while it holds probes down.
     fn bound(&self) -> Option<Aim> {
-        self.aim.filter(|aim| !aim.is_in_vain(&self.curve))
+        self.aim.filter(|aim| !aim.is_in_vain(&self.samples))
     }
 
     /// The largest probe that is in proportion to the money.
     pub(super) fn reach(&self) -> u64 {
         self.bound().map_or(u64::MAX, Aim::reach)
-    }
-
-    /// The rate so far, if the survey is between rounds and the amount that it aims at has arrived.
-    pub(crate) fn rate_of_aim(&self) -> Option<RateBounds> {
-        let has_arrived = self.bound().is_some_and(|aim| aim.amount() <= self.size.passed);
-        self.curve.rate().filter(|_| has_arrived && !self.is_surveyed && !self.is_probing())
     }
 
     /// What is known is enough for the money. A refusal would still look afresh first.
@@ -399,7 +379,7 @@ impl Path {
     /// Gives the rate once the path has been probed well enough, and starts probes until then.
     pub(crate) fn survey(&mut self, now: Instant) -> Result<RateBounds, Obstacle> {
         self.now = now;
-        match self.curve.rate() {
+        match self.samples.rate() {
             _ if self.round.is_some() => Err(Obstacle::Probing),
             Some(rate) if self.is_surveyed && self.limit_expiry == Some(Instant::START) => {
                 self.check_limit().map(|()| rate)
@@ -428,12 +408,13 @@ impl Path {
             self.opening = Some(self.round_number);
             return Err(probing);
         }
-        let mut amounts = probe::next_amounts(&self.size, &self.curve, self.refused, self.bound());
+        let mut amounts =
+            probe::next_amounts(&self.size, &self.samples, self.refused, self.bound());
         // Where a connector's figures have proved wrong, the limit may have been lifted altogether.
         amounts.extend(self.size.ceiling.filter(|it| it.witnesses == 0).map(|it| it.too_large));
-        let is_over =
-            amounts.is_empty() || self.lessons.wrapping_sub(self.survey_from) >= MAX_SURVEY_ROUNDS;
-        match self.curve.rate() {
+        let is_over = amounts.is_empty()
+            || self.clean_rounds.wrapping_sub(self.survey_from) >= MAX_SURVEY_ROUNDS;
+        match self.samples.rate() {
             Some(_) if self.has_carried_anything() && is_over => {
                 self.is_surveyed = true;
                 self.survey(self.now)
@@ -459,17 +440,32 @@ impl Path {
         Err(self.probe(vec![self.size.top() + 1]))
     }
 
-    /// The probes that could still show that larger packets pass, for money that needs them. However
-    /// little is in doubt, `wanted` is among them if it may pass.
-    pub(crate) fn doubts_on_limit(&self, wanted: u64) -> Vec<u64> {
-        let (passed, top) = (self.size.passed, self.size.top());
-        if self.size.ceiling.is_none() {
-            return Vec::new();
+    /// The probes that could still show that larger packets pass, for money of `cost` that has no plan.
+    /// Those out of proportion to it come only `as_last_resort`.
+    pub(crate) fn larger_probes(
+        &self,
+        cost: u64,
+        has_packet: bool,
+        as_last_resort: bool,
+    ) -> Vec<u64> {
+        let (passed, top, mut amounts) = (self.size.passed, self.size.top(), Vec::new());
+        if self.size.ceiling.is_some() && (cost.saturating_add(cost / 64) > passed || !has_packet) {
+            amounts.extend(
+                (top - passed > passed / LIMIT_PRECISION)
+                    .then(|| spread(passed, top))
+                    .into_iter()
+                    .flatten(),
+            );
+            amounts.extend((passed < cost && cost <= top).then_some(cost));
+            amounts.extend(self.unconfirmed_refusal());
         }
-        let mut amounts =
-            if top - passed > passed / LIMIT_PRECISION { spread(passed, top) } else { Vec::new() };
-        amounts.extend((passed < wanted && wanted <= top).then_some(wanted));
-        amounts.extend(self.unconfirmed_refusal());
+        // Amounts that liquidity allows, and that are in proportion to the money, come first.
+        let (largest, usual) =
+            (self.samples.largest().sent, self.preferred_size().min(self.reach()));
+        let most = if as_last_resort && largest >= usual / 2 { self.packet_limit() } else { usual };
+        if !has_packet && largest < most / 2 {
+            amounts.extend(spread(largest, largest.saturating_mul(LARGER_BY).clamp(1, most)));
+        }
         amounts
     }
 
@@ -550,14 +546,22 @@ impl Path {
 
     fn forget(&mut self) {
         let Self {
-            own_limit, round_number, opening, lessons, rate_changes, aim, pace, now, ..
+            own_limit,
+            round_number,
+            opening,
+            clean_rounds,
+            rate_changes,
+            aim,
+            pace,
+            now,
+            ..
         } = *self;
         *self = Self {
             own_limit,
             round_number,
             opening,
-            lessons,
-            survey_from: lessons,
+            clean_rounds,
+            survey_from: clean_rounds,
             rate_changes,
             aim,
             pace,

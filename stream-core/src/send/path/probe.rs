@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use super::{
     aim::Aim,
-    curve::{Curve, RateBounds},
+    samples::{RateBounds, Samples},
     size::PacketSize,
 };
 use crate::{Error, Instant, Ratio};
@@ -78,12 +78,9 @@ pub(in crate::send) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(mut amounts: Vec<u64>, pace: Pace, allowance: Option<u64>) -> Self {
-        // Sent from the back, so the smallest goes first and takes the least liquidity.
-        amounts.sort_unstable_by(|a, b| b.cmp(a));
-        amounts.dedup();
-        Self {
-            unsent: amounts,
+    pub(super) fn new(amounts: Vec<u64>, pace: Pace, allowance: Option<u64>) -> Self {
+        let mut round = Self {
+            unsent: Vec::new(),
             unanswered: 0,
             allowance,
             pace,
@@ -95,7 +92,16 @@ impl Round {
             refusal: None,
             may_pass_later: false,
             was_answered: false,
-        }
+        };
+        round.add(&amounts);
+        round
+    }
+
+    pub(super) fn add(&mut self, amounts: &[u64]) {
+        // Sent from the back, so the smallest goes first and takes the least liquidity.
+        self.unsent.extend(amounts);
+        self.unsent.sort_unstable_by(|a, b| b.cmp(a));
+        self.unsent.dedup();
     }
 
     /// When the next probe may leave, if there is one and it need not wait for a reply.
@@ -200,11 +206,11 @@ impl Round {
 /// `refused` is the least amount above `size.passed` that failed for a reason other than F08.
 pub(super) fn next_amounts(
     size: &PacketSize,
-    curve: &Curve,
+    samples: &Samples,
     refused: Option<u64>,
     aim: Option<Aim>,
 ) -> Vec<u64> {
-    let (passed, rate) = (size.passed, curve.rate());
+    let (passed, rate) = (size.passed, samples.rate());
     let (reach, search_reach) =
         aim.map_or((u64::MAX, u64::MAX), |it| (it.reach(), it.search_reach()));
     // The reach grows as a delivery's cost becomes clearer, which is not worth another round.
@@ -240,7 +246,7 @@ pub(super) fn next_amounts(
     };
     match rate {
         Some(rate) if amounts.is_empty() && !precise => {
-            rounding_steps(curve, rate, passed.min(search_reach))
+            rounding_steps(samples, rate, passed.min(search_reach))
         }
         _ => amounts,
     }
@@ -261,11 +267,11 @@ pub(crate) fn spread(low: u64, high: u64) -> Vec<u64> {
 
 /// Where packets deliver only a few units, looks for the least amounts that deliver as many.
 /// Otherwise 30 would be paid for the one unit that 20 buys.
-fn rounding_steps(curve: &Curve, rate: RateBounds, passed: u64) -> Vec<u64> {
+fn rounding_steps(samples: &Samples, rate: RateBounds, passed: u64) -> Vec<u64> {
     let best = rate.low.mul_floor(passed);
     let point = |step: u64| {
         let units = best - step % best;
-        let short = curve.samples().iter().take_while(|it| it.arrived < units).last();
+        let short = samples.all().iter().take_while(|it| it.arrived < units).last();
         let may = rate.high.div_floor(units).max(short.map_or(0, |it| it.sent));
         let does = rate.low.div_ceil(units);
         let unknown = does

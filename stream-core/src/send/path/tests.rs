@@ -8,7 +8,7 @@ mod sizes;
 mod surveying;
 
 use super::*;
-use crate::Ratio;
+use crate::send::Terms;
 
 pub(crate) struct Chain {
     pub(crate) rates: Vec<Ratio>,
@@ -142,15 +142,15 @@ fn surveyed() -> (Chain, Path) {
 }
 
 #[test]
-fn only_a_round_that_could_teach_counts_as_a_lesson() {
+fn only_a_round_that_could_teach_is_counted() {
     let mut path = Path::default();
     end_round_with(&mut path, vec![ProbeResult::TooLarge]);
-    assert_eq!(path.lessons(), 0);
+    assert_eq!(path.clean_rounds(), 0);
     let (_, mut path) = surveyed();
     end_round_with(&mut path, vec![ProbeResult::Arrived, ProbeResult::MayPassLater]);
-    assert_eq!(path.lessons(), 1);
+    assert_eq!(path.clean_rounds(), 1);
     end_round_with(&mut path, vec![ProbeResult::Arrived, ProbeResult::TooLarge]);
-    assert_eq!(path.lessons(), 2);
+    assert_eq!(path.clean_rounds(), 2);
 }
 
 #[test]
@@ -192,9 +192,23 @@ fn a_limit_that_is_known_to_a_sixteenth_is_not_searched_for() {
         let mut path = Path::default();
         path.on_arrival(Sample { sent: 16, arrived: 16 }, 1, false);
         path.on_too_large(too_large, None, 2);
-        probe::next_amounts(&path.size, &path.curve, None, None).into_iter().max()
+        probe::next_amounts(&path.size, &path.samples, None, None).into_iter().max()
     });
     assert_eq!(amounts, [None, Some(18)]);
+}
+
+/// The amounts of the round that has begun.
+pub(crate) fn probes_of(path: &mut Path) -> Vec<u64> {
+    core::iter::from_fn(|| Some(path.next_probe(Instant::START, Duration::ZERO)?.0)).collect()
+}
+
+/// The rate that `path` has shown, with this floor and no end to patience.
+pub(crate) fn terms(path: &Path, floor: &str) -> Terms {
+    Terms {
+        rate: path.samples().rate().unwrap(),
+        floor: floor.parse().unwrap(),
+        patience: Duration::MAX,
+    }
 }
 
 /// A path that has carried these amounts, with these arrivals.
@@ -209,15 +223,8 @@ fn an_amount_just_above_what_has_passed_is_tried_if_the_limit_may_allow_it() {
     let mut path = sampled(&[(1_000_000, 1)]);
     path.on_too_large(1_000_100, None, 2);
     let is_tried = [1_000_000, 1_000_001, 1_000_099, 1_000_101]
-        .map(|wanted| path.doubts_on_limit(wanted).contains(&wanted));
+        .map(|wanted| path.larger_probes(wanted, true, false).contains(&wanted));
     assert_eq!(is_tried, [false, true, true, false]);
-}
-
-#[test]
-fn a_search_keeps_its_size_unless_packets_shrink_or_grow_more_than_fourfold() {
-    let mut path = sampled(&[(1000, 1000)]);
-    path.on_too_large(1001, None, 2);
-    assert_eq!([1001, 1000, 250, 249].map(|it| path.has_left_size(it)), [true, false, false, true]);
 }
 
 #[test]
@@ -230,11 +237,4 @@ fn a_refusal_holds_for_the_other_money_that_was_waiting_until_it_is_old() {
         matches!(obstacle, Obstacle::Impossible(_))
     });
     assert_eq!(is_refused, [true, false]);
-}
-
-#[test]
-fn a_search_tries_the_size_that_has_passed_before_the_limit() {
-    let mut path = sampled(&[(1000, 1000)]);
-    path.on_too_large(9000, Some(AmountTooLarge { received: 9000, maximum: 5000 }), 2);
-    assert_eq!([3, 1000].map(|size| path.size_after(size)), [1000, 5000]);
 }

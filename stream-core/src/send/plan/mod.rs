@@ -1,268 +1,226 @@
 //! Cuts money into packets that the path will carry at the rate floor (money rules 6 and 10).
 //!
-//! Money with an end, such as a pay, is split as a whole before any of it leaves, and each size
-//! in the split is checked against the path. On a steady path it therefore cannot stop midway.
-//! Money with no end, such as an allowance, is cut one packet at a time.
+//! | Part | Its job |
+//! |---|---|
+//! | `problem` | The goal, the floor and the samples: all that the pure parts below go by |
+//! | `verify` | Makes a [`Plan`] of packets that samples prove. The rules rest on it alone |
+//! | `solve` | Goes, probes or refuses, by way of `fit`, `probes` and `refusal` |
+//!
+//! The [`Planner`] drives them:
 //!
 //! ```text
-//! no split ──search──> split ──every packet paid──> done
-//!    ^         │         │
-//!    │         v         │ the next packet is known to fail, or liquidity calls for another size
-//!    │      refused      │
-//!    └───────────────────┘
+//! Probing ──a plan──> Sending ──every packet has left──> done
+//!  │  ^                  │ the next packet is known to fail, or liquidity calls for another size
+//!  │  └──────────────────┘
+//!  └──no plan, and nothing left to ask──> refused
 //! ```
 
-mod current;
-mod explore;
 mod fit;
-mod model;
-mod overshoot;
-mod search;
-mod split;
-mod terms;
+mod probes;
+mod problem;
+mod refusal;
+mod solve;
+mod verify;
 
 use alloc::vec::Vec;
-use core::time::Duration;
+use core::{mem::discriminant, time::Duration};
 
-pub(crate) use current::Current;
-pub(crate) use explore::{MAX_ROUNDS, Rounds, explain, explore, must_stop, rate_ceiling};
-pub(crate) use fit::ends;
-use model::COMFORTABLE;
-pub(crate) use model::Model;
-use overshoot::Overshoot;
-use search::Search;
-pub(crate) use split::{Portion, Rounding, Run, Split};
-pub(crate) use terms::{Finding, Terms};
+pub(super) use fit::FINE_ARRIVAL;
+pub(crate) use problem::{Goal, Job, Problem, Rounding, Terms};
+use solve::{MAX_ROUNDS, Solution};
+pub(crate) use verify::{Plan, Portion};
 
-use super::path::{Obstacle, Path};
-use crate::Error;
+use super::path::{FreshLooks, Obstacle, Path};
+use crate::{
+    Error, Ratio,
+    totals::{Fate, Movement},
+};
 
 /// How long a remainder counts as too small before the path is asked again. An allowance that
 /// grows by a little at a time would otherwise probe at every step.
 const DUST_LIFETIME: Duration = Duration::from_secs(30);
-/// The rounds spent on bettering an answer that would do: a small packet, or a rough sum.
-const REFINING_ROUNDS: u32 = 3;
-/// So many probes, each half as far below a packet as the last, find the height of its step.
-const COARSENESS_PROBES: u32 = 12;
+/// With fewer packets than this to go, larger ones would not repay the probes that check them.
+const PACKETS_WORTH_REPLANNING: u64 = 16;
+/// The rate counts as drifting once it has moved in this many rounds in a row.
+const DRIFTING_ROUNDS: u32 = 2;
 
-/// Money that is waiting to leave.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Demand {
-    pub(super) amount: u64,
-    pub(super) rounding: Rounding,
-    /// Whether earlier packets of the same money are in flight. They may yet come back, so no
-    /// probe is spent and nothing is refused until they are resolved.
-    pub(super) is_awaiting_replies: bool,
+struct Sending {
+    plan: Plan,
+    goal: Goal,
+    /// The packet size that it was made for.
+    size: u64,
 }
 
 #[derive(Default)]
+struct Probing {
+    /// Only rounds that met no fault count. The stall timeout bounds the others.
+    rounds: u32,
+    /// What the path had counted and shown when the latest round was asked for.
+    asked_at: Option<Mark>,
+    /// In how many rounds in a row the rate has moved.
+    moves: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Mark {
+    clean_rounds: u32,
+    rate_changes: u32,
+    rate: Ratio,
+}
+
+/// It is *sending* while it has a plan that suits the path. One that is only slow is kept while it
+/// is *probing* for a better one.
+#[derive(Default)]
 pub(super) struct Planner {
-    split: Current<Split>,
-    search: Option<Search>,
-    /// Most packets have one size, so the model's last answer is kept.
-    model: Option<Model>,
-    /// Those that were spent outside a search.
-    rounds: Rounds,
-    overshoot: Overshoot,
-    /// The least amount that has left since no packet was in flight.
-    least_out: Option<u64>,
+    sending: Option<Sending>,
+    probing: Probing,
+    looks: FreshLooks,
 }
 
 impl Planner {
-    pub(super) fn has_split(&self) -> bool {
-        self.split.get().is_some()
+    /// The plan that is being followed for `goal`, if there is one.
+    pub(super) fn current(&self, goal: Goal) -> Option<&Plan> {
+        let sending = self.sending.as_ref();
+        sending.filter(|it| discriminant(&it.goal) == discriminant(&goal)).map(|it| &it.plan)
     }
 
-    /// The next packet of the split.
-    pub(super) fn next(&self) -> Option<Portion> {
-        self.split.get()?.next()
+    pub(super) fn forget(&mut self) {
+        self.sending = None;
     }
 
-    pub(super) fn forget_split(&mut self) {
-        self.split.forget();
+    /// The plan for `job`, which is made or remade if need be. Packets that are in flight may come
+    /// back and change the job, so while it `awaits_replies` nothing is probed or refused.
+    pub(super) fn plan(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        job: Job,
+        awaits_replies: bool,
+    ) -> Result<&Plan, Obstacle> {
+        if !self.suits(path, job) {
+            match self.solve(path, terms, job, awaits_replies)? {
+                Ok(plan) => self.sending = Some(Sending { plan, goal: job.goal, size: 0 }),
+                Err(_) if self.sending.is_some() => {}
+                Err(error) => return Err(self.refuse(path, terms, job.goal, error)),
+            }
+            self.sending.iter_mut().for_each(|it| it.size = path.preferred_size());
+            self.probing = Probing::default();
+            path.on_used();
+        }
+        self.current(job.goal).ok_or(Obstacle::AwaitingReplies)
+    }
+
+    /// Drops a plan that would fail, and says whether what is left needs no bettering.
+    pub(super) fn suits(&mut self, path: &Path, job: Job) -> bool {
+        let works = |it: &Portion| {
+            it.amount <= path.packet_limit().min(job.budget)
+                && path.samples().at_most(it.amount) >= it.minimum
+                && (job.goal != Goal::Part || path.samples().at_least(it.amount) <= job.room)
+        };
+        let next = self.current(job.goal).and_then(Plan::next).filter(works);
+        self.sending.take_if(|_| next.is_none());
+        self.sending.as_ref().zip(next).is_some_and(|(it, next)| match path.preferred_size() {
+            size if size < it.size => next.amount <= size,
+            size => size == it.size || it.plan.packet_count() < PACKETS_WORTH_REPLANNING,
+        })
+    }
+
+    fn solve(
+        &mut self,
+        path: &mut Path,
+        terms: Terms,
+        job: Job,
+        awaits_replies: bool,
+    ) -> Result<Result<Plan, Error>, Obstacle> {
+        let now = Mark {
+            clean_rounds: path.clean_rounds(),
+            rate_changes: path.rate_changes(),
+            rate: terms.rate.low,
+        };
+        let before = self.probing.asked_at.take();
+        let was_clean = before.is_some_and(|it| it.clean_rounds != now.clean_rounds);
+        let Probing { rounds, moves, .. } = &mut self.probing;
+        *rounds += u32::from(was_clean);
+        *moves = before.filter(|it| it.rate_changes != now.rate_changes).map_or(0, |_| *moves + 1);
+        let is_over = path.search_time() >= terms.patience || path.samples().is_nearly_full();
+        let (round, problem) =
+            (if is_over { MAX_ROUNDS } else { *rounds }, Problem::new(path, terms, job));
+        let is_drifting =
+            *moves >= DRIFTING_ROUNDS && terms.rate.low >= terms.floor.max(Ratio::of(1, u64::MAX));
+        let (cost, may_go_on) = (problem.cost(), round < MAX_ROUNDS && !problem.is_hopeless());
+        let (mut amounts, refusal) = match (problem.solve(round), before) {
+            (Solution::Go(plan), _) => return Ok(Ok(plan)),
+            _ if awaits_replies => return Err(Obstacle::AwaitingReplies),
+            (_, Some(before)) if is_drifting && problem.due().is_some() => {
+                self.probing = Probing::default();
+                return Err(Obstacle::Drifting { from: before.rate });
+            }
+            (Solution::Probe(amounts), _) => (amounts, None),
+            (Solution::Refuse(error @ Error::ReceiverLimit { .. }), _) => return Ok(Err(error)),
+            (Solution::Refuse(error), _) => (Vec::new(), Some(error)),
+        };
+        if may_go_on && (round > 0 || refusal.is_some()) && !matches!(job.goal, Goal::Fill(_)) {
+            let has_packet = problem.smallest_packet(Rounding::Never).is_some();
+            let is_last_resort = amounts.is_empty() || round >= MAX_ROUNDS / 4;
+            amounts.extend(path.larger_probes(cost, has_packet, is_last_resort));
+        }
+        if let (true, Some(error)) = (amounts.is_empty(), refusal) {
+            return Ok(Err(error));
+        }
+        // Only an amount that is known can show a small change of rate. After a fault it is left out,
+        // since it may be what took the liquidity that the others needed.
+        if was_clean || before.is_none() {
+            let (samples, largest) = (path.samples(), amounts.iter().copied().max().unwrap_or(0));
+            let near =
+                [samples.at_or_above(largest), samples.at_or_below(largest)].into_iter().flatten();
+            let sizes = largest / 2..=largest.saturating_mul(2).min(path.preferred_size());
+            amounts.extend(near.map(|it| it.sent).find(|it| sizes.contains(it)));
+        }
+        self.probing.asked_at = Some(now);
+        Err(path.probe(amounts))
+    }
+
+    /// A refusal is final unless the path is owed another look.
+    fn refuse(&mut self, path: &mut Path, terms: Terms, goal: Goal, error: Error) -> Obstacle {
+        self.probing = Probing::default();
+        match (goal, &error) {
+            (Goal::Fill(_), _) | (_, Error::ReceiverLimit { .. }) => Obstacle::Impossible(error),
+            (Goal::Part, Error::AmountTooSmall { .. }) => path.refuse_within(error, DUST_LIFETIME),
+            _ => path.refuse(error, terms.patience, &mut self.looks),
+        }
     }
 
     pub(super) fn on_sent(&mut self, portion: Portion) {
-        self.split.on_sent(portion);
-        self.rounds = Rounds::default();
-        self.least_out = Some(portion.amount.min(self.least_out.unwrap_or(u64::MAX)));
+        self.sending.take_if(|it| !it.plan.take(portion));
+        self.probing = Probing::default();
     }
 
-    pub(super) fn on_all_resolved(&mut self) {
-        self.least_out = None;
-    }
-
-    /// Whether a packet may be out that is small beside `portion`, and that rounding matters to.
-    pub(super) fn may_get_crumb_back(&self, portion: Portion, terms: Terms) -> bool {
-        self.least_out.is_some_and(|least| {
-            least < portion.amount / 2 && terms.rate.low.mul_floor(least) < COMFORTABLE
-        })
-    }
-
-    pub(super) fn on_paid(&mut self) {
-        self.split.on_paid();
-        self.overshoot = Overshoot::default();
-    }
-
-    pub(super) fn on_unpaid(&mut self, portion: Portion) {
-        self.split.on_unpaid(portion);
-        self.overshoot.on_unpaid(portion.amount);
-    }
-
-    /// The most that is thought to deliver no more than `room`.
-    pub(super) fn cut_for(&self, path: &Path, terms: Terms, room: u64) -> u64 {
-        let by_rate = terms.rate.low.div_ceil(room.saturating_add(1)).saturating_sub(1);
-        self.overshoot.next_cut(path.curve(), room).map_or(by_rate, |cut| cut.min(by_rate))
-    }
-
-    /// The split of all of `demand`, which is made or remade if need be.
-    pub(super) fn split(
-        &mut self,
-        path: &mut Path,
-        terms: Terms,
-        demand: Demand,
-    ) -> Result<&Split, Obstacle> {
-        if !self.split.will_do(path) {
-            let found = self.search(path, terms, demand);
-            self.split.replace(path, terms, found.map(Some))?;
+    /// A plan for an exact total lasts only while its packets deliver as planned.
+    pub(super) fn on_resolved(&mut self, movement: Movement) {
+        let Movement { amount, minimum, rounds_down, fate, .. } = movement;
+        if let Fate::Paid { .. } = fate {
+            self.looks = FreshLooks::default();
         }
-        self.split.get().ok_or(Obstacle::AwaitingReplies)
-    }
-
-    /// Goes on with the search, or starts over if the amount or the packet size has changed.
-    fn search(&mut self, path: &mut Path, terms: Terms, demand: Demand) -> Result<Split, Obstacle> {
-        self.search.take_if(|it| it.total != demand.amount || path.has_left_size(it.began_at_size));
-        let search = self
-            .search
-            .get_or_insert_with(|| Search::new(path, terms, demand.amount, demand.rounding));
-        let found = match demand.is_awaiting_replies {
-            true => search.proven(path, terms).ok_or(Obstacle::AwaitingReplies),
-            false => search.advance(path, terms),
-        };
-        self.search
-            .take_if(|_| !matches!(found, Err(Obstacle::Probing | Obstacle::AwaitingReplies)));
-        found
-    }
-
-    /// Fails unless all that the split delivers fits in `room`. No money is wasted to make it fit.
-    pub(super) fn check_room(
-        &mut self,
-        path: &mut Path,
-        terms: Terms,
-        demand: Demand,
-        room: u64,
-    ) -> Result<(), Obstacle> {
-        let runs: Vec<Run> = self.split(path, terms, demand)?.runs().collect();
-        let curve = path.curve();
-        let sum = |each: &dyn Fn(u64) -> u64| {
-            runs.iter().fold(0u64, |sum, run| {
-                sum.saturating_add(each(run.amount).saturating_mul(run.count))
-            })
-        };
-        let unknown: Vec<u64> =
-            runs.iter().map(|run| run.amount).filter(|&it| curve.exactly(it).is_none()).collect();
-        if sum(&|amount| curve.at_most(amount)) <= room {
-            return Ok(());
-        }
-        if sum(&|amount| curve.at_least(amount)) <= room {
-            // A rate that keeps moving never lets all sizes be known at once.
-            if self.rounds.taken(path) < REFINING_ROUNDS {
-                return Err(self.rounds.probe(path, unknown));
+        self.sending.take_if(|Sending { plan, goal, size }| match (fate, *goal) {
+            (Fate::Unpaid, Goal::Part | Goal::Fill(_)) => true,
+            (Fate::Unpaid, _) => {
+                // It may be too large for the size that the plan has since been kept for.
+                *size = amount.max(*size);
+                !plan.put_back(Portion { amount, minimum, rounds_down })
             }
-            if sum(&|amount| terms.likely(path, amount)) <= room {
-                return Ok(());
-            }
-        }
-        // One unit, and amounts just below the largest, show how coarse the path is and so how much
-        // surely fits.
-        let largest = path.passed().min(demand.amount);
-        let near = (1..=largest.max(1).ilog2().min(COARSENESS_PROBES))
-            .map(|shift| largest - (largest >> shift))
-            .chain([1]);
-        let near: Vec<u64> = near.filter(|&it| path.curve().exactly(it).is_none()).collect();
-        if room > 0 && !near.is_empty() && self.rounds.taken(path) <= REFINING_ROUNDS {
-            return Err(self.rounds.probe(path, near));
-        }
-        let search = Search::new(path, terms, demand.amount, demand.rounding);
-        Err(Obstacle::Impossible(search.explain_room(path, terms, room)))
-    }
-
-    /// The model's choice for the next packet of `demand`, unchecked.
-    pub(super) fn guess(&mut self, path: &Path, terms: Terms, demand: Demand) -> Option<Portion> {
-        self.model.take_if(|model| !model.is_for(terms.rate.low, terms.floor));
-        let model = self.model.get_or_insert_with(|| Model::new(terms.rate.low, terms.floor));
-        path.sizes_for(demand.amount)
-            .find_map(|size| model.next(demand.amount, size, demand.rounding))
-    }
-
-    /// One packet out of `demand` that does not round down, with no thought for the rest.
-    pub(super) fn part(
-        &mut self,
-        path: &mut Path,
-        terms: Terms,
-        demand: Demand,
-    ) -> Result<Portion, Obstacle> {
-        let demand = Demand { rounding: Rounding::Never, ..demand };
-        let mut amounts = Vec::new();
-        if let Some(guess) = self.guess(path, terms, demand) {
-            match terms.judge(path, guess.amount, Rounding::Never) {
-                Finding::Unknown(unknown) if !path.curve().is_linear() => amounts = unknown,
-                Finding::Fails => {}
-                // A packet that falls short costs no more than a probe would, and teaches as much.
-                _ => {
-                    path.on_used();
-                    return Ok(guess);
-                }
-            }
-        }
-        // The model is wrong here, so only an amount that has passed will do.
-        let (most, rounds) = (demand.amount.min(path.packet_limit()), self.rounds.taken(path));
-        let size = most.min(path.preferred_size());
-        let known = [size, most].into_iter().find_map(|size| thriftiest_known(path, terms, size));
-        let is_good =
-            known.is_some_and(|known| known.amount > size / 2 || rounds >= REFINING_ROUNDS);
-        if !is_good && demand.is_awaiting_replies {
-            return Err(Obstacle::AwaitingReplies);
-        }
-        if !is_good && rounds < MAX_ROUNDS && !must_stop(path, terms) {
-            amounts.extend(
-                explore(path, terms, most, path.packet_limit())
-                    .into_iter()
-                    .filter(|&it| it <= most || it > path.passed()),
-            );
-            if !amounts.is_empty() {
-                return Err(self.rounds.probe(path, amounts));
-            }
-        }
-        if let Some(known) = known {
-            path.on_used();
-            return Ok(known);
-        }
-        self.rounds = Rounds::default();
-        let least = terms.spans(path, u64::MAX, Rounding::Never).last().map(|span| span.least);
-        Err(match least.filter(|&least| least > demand.amount) {
-            Some(minimum) => path.refuse_within(
-                Error::AmountTooSmall { amount: demand.amount, minimum },
-                DUST_LIFETIME,
-            ),
-            None => {
-                let error = explain(path, terms, (demand.amount, demand.amount), None);
-                self.split.refuse(path, terms, error)
-            }
-        })
+            (_, Goal::Send | Goal::Part) => false,
+            (Fate::Paid { delivered, .. }, _) => !plan.expects(amount, delivered),
+            (Fate::InDoubt, _) => true,
+        });
     }
 }
 
-/// Of the sampled amounts up to `size` that pass, the best rate among the larger ones.
-fn thriftiest_known(path: &Path, terms: Terms, size: u64) -> Option<Portion> {
-    let passing = terms.passing(path, size, Rounding::Never);
-    let largest = passing.clone().next_back()?.sent;
-    let best = passing.filter(|it| it.sent > largest / 2).max_by_key(|it| it.rate())?;
-    Some(Portion::strict(best.sent, terms.floor))
+impl Problem<'_> {
+    /// The number of packets in a plan that needs no more probes, if there is one.
+    pub(crate) fn packets_if_solved(&self) -> Option<u64> {
+        if let Solution::Go(plan) = self.solve(0) { Some(plan.packet_count()) } else { None }
+    }
 }
 
 #[cfg(test)]
 mod tests;
-
-#[cfg(test)]
-pub(crate) mod fixtures;

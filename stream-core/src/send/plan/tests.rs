@@ -1,185 +1,171 @@
-mod planner;
+//! Holds `solve` and `verify` to a model that is small enough to know in full.
 
-use alloc::vec;
+use alloc::{vec, vec::Vec};
 
-use super::{fit::Fit, terms::Span, *};
-use crate::{
-    Instant, Ratio,
-    send::path::tests::{Chain, sampled},
-};
+use super::{verify::Run, *};
+use crate::send::{sampled, terms};
 
-fn plan(chain: &mut Chain, floor: &str, amount: u64) -> Result<Vec<(u64, u64)>, Obstacle> {
-    let (mut planner, floor) = (Planner::default(), floor.parse::<Ratio>().unwrap());
-    let demand = Demand { amount, rounding: Rounding::LastPacket, is_awaiting_replies: false };
-    let split = chain.run(&mut Path::default(), Instant::START, |path, rate| {
-        planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).cloned()
-    })?;
-    Ok(fixtures::runs(&split))
+const MAX_AMOUNT: u64 = 200;
+/// The rates of up to three connectors, and the floor.
+const PATHS: [(&[&str], &str); 10] = [
+    (&["1"], "0.99"),
+    (&["0.9137"], "0.9"),
+    (&["0.995"], "0.99"),
+    (&["1/7"], "0.14"),
+    (&["4.9637"], "4.92"),
+    (&["0.0998", "10"], "0.95"),
+    (&["7/20", "49/39"], "0.42"),
+    (&["6/7", "11"], "9.3"),
+    (&["0.999", "0.33", "3.01"], "0.96"),
+    (&["1.145", "1/9", "94.27"], "11.7"),
+];
+
+/// A path whose connectors round down, or else to the nearest unit.
+struct Model {
+    arrivals: Vec<u64>,
+    floor: Ratio,
+    floor_text: &'static str,
 }
 
-#[test]
-fn a_whole_rate_needs_no_probe_beyond_the_survey() {
-    let mut chain = Chain::new(&["1"], 1000);
-    assert_eq!(plan(&mut chain, "0.99", 1_000_000_100).unwrap(), [(1000, 999_999), (550, 2)]);
-    assert_eq!(chain.rounds, 1);
-}
-
-#[test]
-fn the_models_split_is_checked_in_one_round() {
-    let mut chain = Chain::new(&["0.9137"], 1_000_000);
-    let runs = plan(&mut chain, "0.9136", 2_345_678).unwrap();
-    assert_eq!(runs.iter().map(|(amount, count)| amount * count).sum::<u64>(), 2_345_678);
-    assert!(runs.len() <= 3 && chain.rounds <= 2, "{runs:?} in {} rounds", chain.rounds);
-}
-
-#[test]
-fn behind_a_coarse_connector_only_amounts_at_its_steps_are_used() {
-    for amount in [700, 704, 1300, 2010] {
-        let mut chain = Chain::new(&["0.01", "1000"], 350);
-        let runs = plan(&mut chain, "9.9", amount).unwrap();
-        assert_eq!(runs.iter().map(|(amount, count)| amount * count).sum::<u64>(), amount);
-        assert!(
-            runs.iter().all(|&(amount, _)| amount <= 350 && amount % 100 <= amount / 100),
-            "{runs:?}"
-        );
+impl Model {
+    fn new((rates, floor): (&[&str], &'static str), cap: u64, rounds_down: bool) -> Self {
+        let convert = |amount, rate: &&str| match rate.parse::<Ratio>().unwrap() {
+            rate if rounds_down => rate.mul_floor(amount),
+            rate => rate.mul_floor(2 * amount).div_ceil(2),
+        };
+        let arrivals = (0..=cap).map(|amount| rates.iter().fold(amount, convert)).collect();
+        Self { arrivals, floor: floor.parse().unwrap(), floor_text: floor }
     }
-    let refusal = plan(&mut Chain::new(&["0.01", "1000"], 350), "9.9", 740).unwrap_err();
-    assert!(
-        matches!(
-            refusal,
-            Obstacle::Impossible(Error::PacketLimitTooLow { max_packet: 350, nearest: Some(707) })
-        ),
-        "{refusal:?}"
-    );
-}
 
-#[test]
-fn a_rate_that_is_plainly_too_low_is_refused_in_a_few_rounds() {
-    for (rates, limit) in [(&["0.9"][..], u64::MAX), (&["0.9"], 5000), (&["0.009", "100"], 500_000)]
-    {
-        let mut chain = Chain::new(rates, limit);
-        let refusal = plan(&mut chain, "0.99", 10_000_000);
-        assert!(
-            matches!(refusal, Err(Obstacle::Impossible(Error::RateTooLow { .. }))),
-            "{refusal:?}"
-        );
-        assert!(chain.rounds <= 6, "{} rounds for {rates:?}", chain.rounds);
+    /// What is known once every `stride`th amount has been probed, down from the cap.
+    fn probed(&self, stride: usize) -> Path {
+        let all = self.arrivals.iter().enumerate().skip(1).rev().step_by(stride);
+        let mut path =
+            sampled(&all.map(|(sent, &arrived)| (sent as u64, arrived)).collect::<Vec<_>>());
+        path.on_too_large(self.arrivals.len() as u64, None, 2);
+        path
     }
-}
 
-#[test]
-fn a_fit_uses_a_second_size_only_where_it_must() {
-    let spans = [Span { least: 7, most: 7 }, Span { least: 5, most: 5 }];
-    let runs =
-        |total| Fit::nearest(total, u64::MAX, &spans, &spans).map(|fit| (fit.total, fit.runs()));
-    let run = |amount, count| Run { amount, count };
-    assert_eq!(runs(26), Some((26, vec![run(7, 3), run(5, 1)])));
-    assert_eq!(runs(29), Some((29, vec![run(7, 2), run(5, 2), run(5, 1)])));
-    assert_eq!(runs(13).map(|(total, _)| total), Some(14));
-    assert_eq!(Fit::nearest(13, 13, &spans, &spans).map(|fit| fit.total), Some(12));
-    assert!(Fit::nearest(13, 4, &spans, &spans).is_none());
-}
+    fn job(&self, goal: Goal, total: u64) -> Job {
+        let budget = if goal == Goal::Send { total } else { self.floor.div_ceil(total) };
+        Job { goal, budget, room: u64::MAX, rounding: Rounding::LastPacket }
+    }
 
-#[test]
-fn a_fit_gives_what_is_over_to_its_last_packets() {
-    let spans = [Span { least: 100, most: 102 }];
-    let runs = Fit::nearest(505, u64::MAX, &spans, &spans).unwrap().runs();
-    assert_eq!(runs, [(101, 3), (100, 1), (102, 1)].map(|(amount, count)| Run { amount, count }));
-}
-
-#[test]
-fn a_packet_that_comes_back_rejoins_its_split_and_the_last_stays_last() {
-    let [main, other] = [10, 7].map(|amount| Portion::strict(amount, Ratio::ONE));
-    let last = Portion { amount: 3, minimum: 2, rounds_down: true };
-    let mut split = Split::default();
-    split.push(main, 2);
-    assert!(!split.take(other) && split.take(main));
-    [last, other, main].into_iter().for_each(|portion| split.put_back(portion));
-    let order = core::iter::from_fn(|| split.next().filter(|&next| split.take(next)));
-    assert_eq!(order.collect::<Vec<_>>(), [other, main, main, last]);
-}
-
-#[test]
-fn a_split_is_dropped_once_its_next_packet_is_known_to_fall_short() {
-    let (mut planner, mut path, floor) = (Planner::default(), Path::default(), Ratio::percent(99));
-    let demand =
-        Demand { amount: 5000, rounding: Rounding::LastPacket, is_awaiting_replies: false };
-    let mut chain = Chain::new(&["1"], 1000);
-    let mut plan = |chain: &mut Chain, path: &mut Path| {
-        chain.run(path, Instant::START, |path, rate| {
-            planner.split(path, Terms { rate, floor, patience: Duration::MAX }, demand).map(drop)
-        })
-    };
-    assert!(plan(&mut chain, &mut path).is_ok());
-    chain.rates = vec![Ratio::percent(90)];
-    path.probe(vec![1000]);
-    let refusal = plan(&mut chain, &mut path);
-    assert!(matches!(refusal, Err(Obstacle::Impossible(Error::RateTooLow { .. }))), "{refusal:?}");
-}
-
-#[test]
-fn a_path_that_delivers_nothing_is_blamed_on_its_limit_only_if_it_has_one() {
-    let refusal = |limit| plan(&mut Chain::new(&["0"], limit), "0.99", 1000);
-    assert!(matches!(refusal(u64::MAX), Err(Obstacle::Impossible(Error::RateTooLow { .. }))));
-    assert!(matches!(refusal(50), Err(Obstacle::Impossible(Error::PacketLimitTooLow { .. }))));
-}
-
-#[test]
-fn a_search_that_finds_nothing_ends_within_its_rounds() {
-    let mut longest = 0;
-    for amount in (9_300..40_000).step_by(997) {
-        let mut chain = Chain::new(&["0.00998", "0.999", "10000"], 9218);
-        if plan(&mut chain, "99.1", amount).is_err() {
-            longest = longest.max(chain.rounds);
+    /// Pays every packet of `plan`, and holds them to money rules 6 and 10.
+    fn pay(&self, mut plan: Plan, job: Job) {
+        let (mut sent, mut arrived) = (0, 0);
+        while let Some(portion @ Portion { amount, minimum, .. }) = plan.next() {
+            assert!(plan.take(portion));
+            let is_last = plan.packet_count() == 0;
+            let least =
+                if is_last { self.floor.mul_floor(amount) } else { self.floor.mul_ceil(amount) };
+            let arrives = self.arrivals[amount as usize];
+            assert!(least.max(1) <= minimum && minimum <= arrives, "{portion:?} of {job:?}");
+            (sent, arrived) = (sent + amount, arrived + arrives);
+        }
+        match job.goal {
+            Goal::Deliver(due) => assert!(arrived >= due && sent <= job.budget, "{job:?}"),
+            _ => assert_eq!(sent, job.budget),
         }
     }
-    assert!((1..=MAX_ROUNDS + 4).contains(&longest), "{longest} rounds");
+
+    /// For each total, the least that strict packets cost which add exactly so much to `goal`.
+    fn cheapest_sums(&self, is_send: bool) -> Vec<Option<u64>> {
+        let mut costs = vec![None; MAX_AMOUNT as usize + 1];
+        costs[0] = Some(0);
+        for total in 1..costs.len() {
+            let with = |(amount, &arrives): (usize, &u64)| {
+                let before =
+                    costs[total.checked_sub(if is_send { amount } else { arrives as usize })?]?;
+                (arrives >= self.floor.mul_ceil(amount as u64).max(1))
+                    .then_some(before + amount as u64)
+            };
+            costs[total] = self.arrivals.iter().enumerate().filter_map(with).min();
+        }
+        costs
+    }
+
+    /// Whether any split exists. A delivery's last packet is the least that brings the rest.
+    fn has_split(&self, sums: &[Option<u64>], job: Job, total: u64) -> bool {
+        (0..total).any(|before| {
+            let (rest, Some(cost)) = (total - before, sums[before as usize]) else { return false };
+            let last = match job.goal {
+                Goal::Send => rest,
+                _ => self.arrivals.partition_point(|&it| it < rest) as u64,
+            };
+            let least = self.floor.mul_floor(last).max(1);
+            self.arrivals.get(last as usize).is_some_and(|&it| it >= least)
+                && cost + last <= job.budget
+        })
+    }
+}
+
+/// Solves every `stride`th problem, and gives how many have a split and how many of those it missed.
+fn solve_all(stride: usize) -> (u64, u64) {
+    let (mut possible, mut missed) = (0, 0);
+    for (index, path) in PATHS.into_iter().enumerate() {
+        for cap in (1..=MAX_AMOUNT).skip(index % stride).step_by(stride) {
+            let model = Model::new(path, cap, true);
+            let (path, sums) = (model.probed(1), [true, false].map(|it| model.cheapest_sums(it)));
+            for total in (1..=MAX_AMOUNT).skip(cap as usize % stride).step_by(stride) {
+                for (goal, sums) in [Goal::Send, Goal::Deliver(total)].into_iter().zip(&sums) {
+                    let job = model.job(goal, total);
+                    let exists = model.has_split(sums, job, total);
+                    match Problem::new(&path, terms(&path, model.floor_text), job).solve(MAX_ROUNDS)
+                    {
+                        Solution::Go(plan) => {
+                            assert!(exists, "{job:?} under {cap} on path {index}: {plan:?}");
+                            model.pay(plan, job);
+                        }
+                        Solution::Refuse(_) => missed += u64::from(exists),
+                        Solution::Probe(amounts) => panic!("it asks for {amounts:?}"),
+                    }
+                    possible += u64::from(exists);
+                }
+            }
+        }
+    }
+    (possible, missed)
 }
 
 #[test]
-fn a_search_starts_over_when_far_larger_packets_turn_out_to_pass() {
-    let mut chain = Chain::new(&["1/7", "5/4", "1/38"], 999);
-    chain.states_limit = false;
-    let (mut planner, floor) = (Planner::default(), Ratio::of(495, 106_400));
-    let demand =
-        Demand { amount: 88_759_058, rounding: Rounding::LastPacket, is_awaiting_replies: false };
-    let mut path = Path::default();
-    let mut plan = |path: &mut Path, rate| {
-        let terms = Terms { rate, floor, patience: Duration::MAX };
-        planner.split(path, terms, demand).map(Split::packet_count)
-    };
-    let first = chain.run(&mut path, Instant::START, |path, rate| Ok(plan(path, rate))).unwrap();
-    assert!(matches!(first, Err(Obstacle::Probing)), "{first:?}");
-    chain.limit = u64::MAX;
-    path.probe(vec![859, 837, 100_000_000]);
-    assert_eq!(chain.run(&mut path, Instant::START, plan).unwrap(), 1);
+fn solve_finds_the_splits_that_exist_and_no_others() {
+    let (possible, missed) = solve_all(7);
+    assert!(possible > 5000 && missed * 1000 <= possible, "{missed} of {possible}");
 }
 
 #[test]
-fn a_guess_follows_the_rate_as_it_is_now() {
-    let (mut planner, floor) = (Planner::default(), Ratio::ZERO);
-    let demand = Demand { amount: 1000, rounding: Rounding::Never, is_awaiting_replies: false };
-    let guesses = ["1/30", "1/40"].map(|rate| {
-        let guess =
-            Chain::new(&[rate], 100).run(&mut Path::default(), Instant::START, |path, rate| {
-                Ok(planner.guess(path, Terms { rate, floor, patience: Duration::MAX }, demand))
+#[ignore = "solves 800,000 problems"]
+fn solve_does_so_for_every_amount_and_every_cap() {
+    let (possible, missed) = solve_all(1);
+    assert!(missed * 1000 <= possible, "{missed} of {possible}");
+}
+
+#[test]
+fn whatever_verify_accepts_is_paid_however_little_is_known_and_however_connectors_round() {
+    let mut accepted = 0;
+    for (path, rounds_down) in PATHS.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        for (cap, stride) in [(40, 1), (40, 3), (37, 6), (31, 30)] {
+            let model = Model::new(path, cap, rounds_down);
+            let path = model.probed(stride);
+            let splits = (1..=45).flat_map(|amount| {
+                (1..=45).flat_map(move |last| [0, 1, 3].map(|count| (amount, count, last)))
             });
-        guess.unwrap().map(|portion| portion.amount)
-    });
-    assert_eq!(guesses, [Some(90), Some(80)]);
-}
-
-#[test]
-fn the_ceiling_on_a_rate_allows_for_a_whole_step_where_samples_share_one() {
-    let path = sampled(&[(150, 1000), (199, 1000), (299, 2000)]);
-    assert!(rate_ceiling(&path) >= Some(10.into()));
-}
-
-#[test]
-fn the_most_that_fits_a_room_need_not_be_made_of_sampled_packets() {
-    let path = sampled(&[(10, 9), (1000, 900)]);
-    let (rate, floor) = (path.curve().rate().unwrap(), Ratio::percent(85));
-    let terms = Terms { rate, floor, patience: Duration::MAX };
-    let search = Search::new(&path, terms, 1000, Rounding::Never);
-    assert_eq!(search.explain_room(&path, terms, 256).nearest_amount(), Some(95));
+            for (amount, count, last) in splits {
+                let (runs, sent) = (
+                    [Run { amount, count }, Run { amount: last, count: 1 }],
+                    amount * count + last,
+                );
+                let due = model.floor.mul_ceil(sent);
+                for job in [model.job(Goal::Send, sent), model.job(Goal::Deliver(due), due)] {
+                    let problem = Problem::new(&path, terms(&path, model.floor_text), job);
+                    accepted += Plan::verify(&runs, &problem)
+                        .map(|plan| model.pay(plan, job))
+                        .iter()
+                        .count();
+                }
+            }
+        }
+    }
+    assert!(accepted > 100_000, "{accepted}");
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use ilp_stream_core::{Ratio, packet::Asset};
+use ilp_stream_core::{Goal, Ratio, Totals, packet::Asset};
 
 use crate::{
-    Connector,
+    Connector, Direction,
+    planning::MILLION,
     scenario::{dice::Dice, route::ratio},
 };
 
@@ -29,6 +30,9 @@ pub(super) struct Market {
     pub(super) limit: u64,
     /// The least that delivers anything.
     pub(super) grain: u64,
+    /// Whether the connectors round to the nearest unit, and not down.
+    pub(super) rounds_to_nearest: bool,
+    pub(super) round_trip: Duration,
 }
 
 impl Market {
@@ -61,36 +65,47 @@ impl Market {
             price: ratio(ends[0].0.1, ends[1].0.1),
             limit: u64::MAX,
             grain: 0,
+            rounds_to_nearest: dice.chance(10),
+            round_trip: Duration::ZERO,
         };
+        for &rate in &market.rates {
+            let delay = Duration::from_micros(dice.scaled(500..=100_000));
+            let connector = Connector::new().rate(rate).delay(delay);
+            market.round_trip += 2 * delay;
+            market.connectors.push(match market.rounds_to_nearest {
+                true => connector.round_to_nearest(),
+                false => connector,
+            });
+        }
         market.grain = market.cost(1);
         // From a limit that barely lets a unit through, to one that rounding does not matter to.
         let packet = market.grain * dice.scaled(1..=20_000);
         for link in 0..hops {
-            let connector = Connector::new()
-                .rate(market.rates[link])
-                .delay(Duration::from_micros(dice.scaled(500..=100_000)));
             let limit = market.convert_to(link, packet + dice.within(0..=packet));
-            if !dice.chance(45) {
-                market.connectors.push(connector);
-                continue;
+            if dice.chance(45) {
+                market.limit = market.limit.min(market.cost_at(link, limit + 1) - 1);
+                let connector = market.connectors[link].clone();
+                market.connectors[link] = match dice.chance(80) {
+                    true => connector.max_packet(limit),
+                    false => connector.unstated_max_packet(limit),
+                };
             }
-            market.limit = market.limit.min(market.cost_at(link, limit + 1) - 1);
-            market.connectors.push(if dice.chance(80) {
-                connector.max_packet(limit)
-            } else {
-                connector.unstated_max_packet(limit)
-            });
         }
         market
     }
 
     fn convert_to(&self, link: usize, amount: u64) -> u64 {
-        self.rates[..link].iter().fold(amount, |amount, rate| rate.mul_floor(amount))
+        let forward = |amount, connector: &Connector| connector.convert(Direction::Forward, amount);
+        self.connectors[..link].iter().fold(amount, forward)
     }
 
     fn cost_at(&self, link: usize, arriving: u64) -> u64 {
-        let back =
-            |arriving, rate: &Ratio| rate.inverse().map_or(u64::MAX, |it| it.mul_ceil(arriving));
+        let back = |arriving: u64, rate: &Ratio| {
+            let denominator = u128::from(rate.denominator());
+            let half = if self.rounds_to_nearest { denominator / 2 } else { 0 };
+            let needed = (u128::from(arriving) * denominator).saturating_sub(half);
+            needed.div_ceil(rate.numerator().into()).try_into().unwrap_or(u64::MAX)
+        };
         self.rates[..link].iter().rev().fold(arriving, back)
     }
 
@@ -107,6 +122,24 @@ impl Market {
     /// What `amount` would deliver if nothing were lost to rounding, or a little more.
     pub(super) fn worth(&self, amount: u64) -> u64 {
         self.rate().mul_floor(amount)
+    }
+
+    /// The most that any split of a payment delivers. One that is rounded up can gain much.
+    pub(super) fn most_arriving(&self, goal: Goal) -> u64 {
+        match goal {
+            Goal::Send(_) if self.rounds_to_nearest => u64::MAX,
+            Goal::Send(amount) => self.worth(amount),
+            Goal::Deliver(amount) => amount + self.unit_worth() - 1,
+        }
+    }
+
+    /// By how much a payment did worse than one packet would without a limit, in millionths.
+    pub(super) fn loss(&self, goal: Goal, totals: Totals) -> u64 {
+        let (actual, best) = match goal {
+            Goal::Send(amount) => (totals.delivered, self.convert(amount)),
+            Goal::Deliver(amount) => (self.cost(amount), totals.sent),
+        };
+        ratio(best.saturating_sub(actual), best).mul_floor(MILLION)
     }
 
     /// The product of the rates, rounded up.

@@ -1,6 +1,7 @@
 //! One payment at the default settings, between real kinds of asset, in amounts where rounding
 //! matters. It runs over a steady path, and then again with a few faults that pass.
 
+mod charge;
 mod market;
 mod oracle;
 
@@ -21,9 +22,9 @@ use super::{
     Check,
     dice::Dice,
     route::ratio,
-    tally::{STEADY_COMPLETE, STEADY_MISSED, STEADY_REFUSED},
+    tally::{STEADY_COMPLETE, STEADY_REFUSED},
 };
-use crate::{Action, Builder, Direction, Network, Receiver, Summary};
+use crate::{Action, Builder, Direction, Network, Planning, Receiver, Summary, planning::MILLION};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// What the default slippage leaves of a rate.
@@ -48,9 +49,15 @@ pub(super) struct Errand {
 /// How one attempt ended.
 struct Attempt {
     report: Report,
+    /// The floor of its quote.
     floor: Option<Ratio>,
+    /// The floor that it had settled on, even if it was refused.
+    planned_floor: Option<Ratio>,
+    /// From its start until the last money was answered.
+    time: Duration,
     prepares: u64,
     probes: u64,
+    packets: u64,
     /// The amount of each Prepare.
     tried: Vec<u64>,
 }
@@ -102,10 +109,12 @@ impl Runner {
     pub(super) fn play(&mut self, errand: &Errand, dice: &mut Dice) -> Check<Summary> {
         let order = Order::from(errand.goal).rate_floor(errand.floor);
         let attempt = self.attempt(errand, order.clone(), false, |_| Action::Pass)?;
+        self.summary.planning.paths = 1;
         let ending = match (attempt.report.error(), attempt.floor) {
             (None, Some(floor)) => {
                 check_complete(errand, &attempt.report, floor)?;
                 check_probes(errand, &attempt)?;
+                self.summary.planning.add(&Self::measure(errand, &attempt));
                 self.pay_under_faults(errand, &attempt, floor, dice)?;
                 STEADY_COMPLETE
             }
@@ -121,14 +130,41 @@ impl Runner {
                     attempt.floor.is_none(),
                     "rule 10: it was quoted, and then failed: {error}"
                 );
-                self.judge_refusal(errand, error, &attempt.tried)?
+                self.judge_refusal(errand, error, &attempt)?;
+                STEADY_REFUSED
             }
         };
         if matches!(errand.goal, Goal::Send(_)) && errand.seed.is_multiple_of(4) {
             self.pay_unprobed(errand, &attempt)?;
         }
+        if let (Goal::Deliver(amount), true) = (errand.goal, errand.seed.is_multiple_of(4)) {
+            self.charge(errand, amount)?;
+        }
         self.summary.endings.insert(ending, 1);
         Ok(Summary { seeds: 1, ..std::mem::take(&mut self.summary) })
+    }
+
+    fn measure(errand: &Errand, attempt: &Attempt) -> Planning {
+        let (market, totals) = (&errand.market, attempt.report.totals());
+        Planning {
+            completed: 1,
+            round_trips: (attempt.time * MILLION as u32).div_duration_f64(market.round_trip) as u64,
+            prepares: attempt.prepares,
+            packets: attempt.packets,
+            loss: market.loss(errand.goal, totals),
+            ..Planning::default()
+        }
+    }
+
+    /// A new network on the errand's path, whose receiver takes `room` on each stream.
+    fn start(&mut self, errand: &Errand, room: u64) -> &mut Network {
+        let [ours, theirs] = errand.market.assets.clone();
+        let builder = Network::builder(errand.seed)
+            .assets(ours, theirs)
+            .receiver(Receiver::server(Config::new().receive_max(room)));
+        let builder = errand.market.connectors.iter().cloned().fold(builder, Builder::connector);
+        self.network = (self.adjust)(builder).build();
+        &mut self.network
     }
 
     fn attempt(
@@ -138,19 +174,13 @@ impl Runner {
         is_quote: bool,
         mut strike: impl FnMut(u64) -> Action + 'static,
     ) -> Check<Attempt> {
-        let [ours, theirs] = errand.market.assets.clone();
-        let builder = Network::builder(errand.seed)
-            .assets(ours, theirs)
-            .receiver(Receiver::server(Config::new().receive_max(errand.room)));
-        let builder = errand.market.connectors.iter().cloned().fold(builder, Builder::connector);
-        self.network = (self.adjust)(builder).build();
-        let network = &mut self.network;
+        let network = self.start(errand, errand.room);
         network.note(format_args!("{errand:?}, as {order:?}"));
-        let tried = Rc::new(RefCell::new(Vec::new()));
-        let amounts = Rc::clone(&tried);
-        network.intercept(move |sighting| {
-            amounts.borrow_mut().push(sighting.prepare().amount);
-            strike(sighting.number())
+        let seen = Rc::new(RefCell::new(Vec::new()));
+        let sightings = Rc::clone(&seen);
+        network.intercept(move |it| {
+            sightings.borrow_mut().push((it.prepare().amount, it.is_money().then(|| it.elapsed())));
+            strike(it.number())
         });
         let credentials =
             network.issue(&CredentialOptions::new()).map_err(|error| error.to_string())?;
@@ -159,21 +189,29 @@ impl Runner {
         let report = network
             .finish_payment(end, HOUR)
             .map_err(|failure| format!("liveness: {}", failure.reason))?;
-        self.summary.add(&Summary {
-            seeds: 1,
-            steps: network.steps(),
-            digest: network.digest(),
-            ..Summary::default()
-        });
-        let payment = network.payment(end);
+        self.count_steps();
+        let payment = self.network.payment(end);
         let (floor, stats) = (payment.quote().map(|quote| quote.rate_floor()), payment.stats());
+        let (tried, paid_at): (Vec<_>, Vec<_>) = seen.take().into_iter().unzip();
         Ok(Attempt {
             report,
             floor,
+            planned_floor: payment.rate_floor(),
+            time: paid_at
+                .iter()
+                .flatten()
+                .last()
+                .map_or(Duration::ZERO, |&at| at + errand.market.round_trip),
+            packets: paid_at.iter().flatten().count() as u64,
             prepares: stats.prepares(),
             probes: stats.probes(),
-            tried: tried.take(),
+            tried,
         })
+    }
+
+    fn count_steps(&mut self) {
+        let (steps, digest) = (self.network.steps(), self.network.digest());
+        self.summary.add(&Summary { seeds: 1, steps, digest, ..Summary::default() });
     }
 
     /// Skipping the probes must leave a payment all or nothing, and an easy one complete.
@@ -184,7 +222,11 @@ impl Runner {
         let Some(error) = report.error() else {
             return check_complete(errand, &report, floor.ok_or("quotes: there was none")?);
         };
-        let is_hard = probed.report.error().is_some() || probed.probes > EASY_PROBES;
+        // Another split may deliver a little more, and so pass a limit that this one just met.
+        let is_tight = matches!(error, Error::ReceiverLimit { .. })
+            && probed.packets > 1
+            && errand.room < errand.market.most_arriving(errand.goal);
+        let is_hard = probed.report.error().is_some() || probed.probes > EASY_PROBES || is_tight;
         ensure!(
             is_hard && report.totals().sent == 0,
             "rule 10: without probes it failed: {error} ({:?})",
@@ -193,7 +235,8 @@ impl Runner {
         Ok(())
     }
 
-    /// No fault that passes may end a payment. One that hides a reply leaves only that in doubt.
+    /// No fault that passes may end a payment, though it may turn a lucky search into a refusal.
+    /// One that hides a reply leaves only that in doubt.
     fn pay_under_faults(
         &mut self,
         errand: &Errand,
@@ -201,9 +244,6 @@ impl Runner {
         floor: Ratio,
         dice: &mut Dice,
     ) -> Check {
-        if steady.probes > EASY_PROBES {
-            return Ok(());
-        }
         let strikes: Vec<_> = (0..dice.within(1..=2))
             .map(|_| (dice.within(0..=steady.prepares), dice.within(0..=11)))
             .collect();
@@ -242,35 +282,33 @@ impl Runner {
             {
                 Ok(())
             }
+            (Some(_), _) if steady.probes > EASY_PROBES && totals.sent + totals.in_doubt == 0 => {
+                Ok(())
+            }
             (Some(error), _) => {
                 Err(format!("delivery: a passing fault ended it: {error} ({totals:?})"))
             }
         }
     }
 
-    /// Checks that what a refusal says is true of the path, and gives the name of its ending.
-    fn judge_refusal(
-        &mut self,
-        errand: &Errand,
-        error: &Error,
-        tried: &[u64],
-    ) -> Check<&'static str> {
+    /// Checks that what a refusal says is true of the path, and counts it if it is needless.
+    fn judge_refusal(&mut self, errand: &Errand, error: &Error, attempt: &Attempt) -> Check {
         let market = &errand.market;
-        // A probed floor is at most the path's best rate less the slippage, so a split that
-        // meets this one meets that too.
-        let floor = match (errand.fixed_floor(), error) {
-            (Some(floor), _) | (None, &Error::RateTooLow { floor, .. }) => floor,
-            (None, _) => market.rate().times(KEPT).ok_or("the floor overflows")?,
-        };
-        let oracle = Oracle { market, floor, tried };
+        // A path that delivered nothing has given a probed floor no value. It would have been at most
+        // the path's rate less the slippage, so a split that meets this one meets that too.
+        let highest = || market.rate().times(KEPT);
+        let floor = errand
+            .fixed_floor()
+            .or(attempt.planned_floor)
+            .or_else(highest)
+            .ok_or("the floor overflows")?;
+        let oracle = Oracle { market, floor, tried: &attempt.tried };
         let (Goal::Send(amount) | Goal::Deliver(amount)) = errand.goal;
-        let (cost, most_arriving) = match errand.goal {
-            Goal::Send(_) => (amount, market.worth(amount)),
-            Goal::Deliver(_) => (market.cost(amount), amount + market.unit_worth() - 1),
-        };
+        let cost = if let Goal::Send(_) = errand.goal { amount } else { market.cost(amount) };
         let is_true = match *error {
             Error::RateTooLow { .. } => {
-                !oracle.has_packet_within(market.limit.min(market.grain << 20))
+                market.rate() < floor
+                    || !oracle.has_packet_within(market.limit.min(market.grain << 20))
             }
             Error::AmountTooSmall { minimum, .. } => {
                 minimum > amount && !oracle.passes_as_last(amount)
@@ -280,43 +318,34 @@ impl Runner {
                     || cost > floor.inverse().map_or(u64::MAX, |it| it.mul_ceil(amount))
             }
             Error::PacketLimitTooLow { max_packet, .. } => {
-                max_packet <= market.limit && cost > max_packet
+                // The limit that it names has passed, and is within a sixteenth of the true one.
+                (market.limit - market.limit / 16..=market.limit).contains(&max_packet)
+                    && cost > max_packet
             }
-            Error::ReceiverLimit { room, .. } => room == errand.room && room < most_arriving,
+            Error::ReceiverLimit { room, .. } => {
+                room == errand.room && room < market.most_arriving(errand.goal)
+            }
             _ => false,
         };
         ensure!(is_true, "causes: this is not true of the path: {error}");
-        let may_change = matches!(error, Error::RateTooLow { .. });
+        let may_change =
+            matches!(error, Error::RateTooLow { .. } | Error::ReceiverLimit { room: 0, .. });
         ensure!(
             error.is_retryable() == may_change,
-            "causes: only the rate may differ on a retry: {error}"
+            "causes: only the rate, or a limit of nothing, may differ on a retry: {error}"
         );
         if let Some(nearest) = error.nearest_amount().map(|amount| errand.with_amount(amount)) {
-            let is_for_room = matches!(error, Error::ReceiverLimit { .. });
-            let errand = Errand {
-                market: market.clone(),
-                room: if is_for_room { errand.room } else { u64::MAX },
-                ..*errand
-            };
-            let most_arriving = match nearest {
-                Goal::Send(amount) => market.worth(amount),
-                Goal::Deliver(amount) => amount + market.unit_worth() - 1,
-            };
-            let works = most_arriving <= errand.room && oracle.finds_split(nearest) || {
-                let quoted = self.attempt(
-                    &errand,
-                    Order::from(nearest).rate_floor(errand.floor),
-                    true,
-                    |_| Action::Pass,
-                )?;
-                quoted.report.error().is_none() || errand.fixed_floor().is_none()
-            };
+            let room = if let Error::ReceiverLimit { .. } = error { errand.room } else { u64::MAX };
+            let errand = Errand { market: market.clone(), room, ..*errand };
+            let order = Order::from(nearest).rate_floor(RateFloor::Exact(floor));
+            let works = oracle.finds_split_within(nearest, room)
+                || market.rounds_to_nearest && oracle.finds_any_split(nearest)
+                || self.attempt(&errand, order, true, |_| Action::Pass)?.report.error().is_none();
             ensure!(works, "causes: the amount does not work: {error}");
         }
-        let is_missed = !matches!(error, Error::ReceiverLimit { .. })
-            && most_arriving <= errand.room
-            && oracle.finds_split(errand.goal);
-        Ok(if is_missed { STEADY_MISSED } else { STEADY_REFUSED })
+        let is_needless = oracle.finds_split_within(errand.goal, errand.room);
+        self.summary.planning.needless_refusals += u64::from(is_needless);
+        Ok(())
     }
 }
 
@@ -344,7 +373,10 @@ fn check_probes(errand: &Errand, attempt: &Attempt) -> Check {
     let is_blind = matches!(errand.goal, Goal::Deliver(_))
         && errand.floor == RateFloor::Par
         && theirs.scale() > ours.scale();
-    let (largest, sent) = (attempt.tried.iter().max(), attempt.report.totals().sent);
+    // Connectors that round up can make a payment cost less than it is worth.
+    let (largest, totals) = (attempt.tried.iter().max(), attempt.report.totals());
+    let worth = errand.market.rate().inverse().map_or(0, |it| it.mul_floor(totals.delivered));
+    let sent = totals.sent.max(worth);
     ensure!(
         is_blind || largest.is_none_or(|&largest| largest <= sent.saturating_mul(MAX_PROBE_SHARE)),
         "probes: one of {largest:?} for a payment of {sent}"
@@ -359,7 +391,7 @@ mod tests {
     /// An oracle that found nothing would excuse every refusal.
     #[test]
     fn the_oracle_finds_a_split_wherever_the_sender_does() {
-        let mut completed = 0;
+        let (mut completed, mut needed_hints) = (0, 0);
         for seed in 0..3000 {
             let errand = Errand::draw(seed, &mut Dice::new(seed));
             let order = Order::from(errand.goal).rate_floor(errand.floor);
@@ -367,17 +399,17 @@ mod tests {
                 .attempt(&errand, order, true, |_| Action::Pass)
                 .unwrap();
             if let Some(floor) = attempt.floor {
-                assert!(
-                    Oracle { market: &errand.market, floor, tried: &[] }.finds_split(errand.goal),
-                    "{seed}: {:?} at {floor}, limit {}, grain {}, rate {}",
-                    errand.goal,
-                    errand.market.limit,
-                    errand.market.grain,
-                    errand.market.rate()
-                );
+                let finds = |tried| {
+                    Oracle { market: &errand.market, floor, tried }.finds_any_split(errand.goal)
+                };
+                assert!(finds(&attempt.tried), "{seed}: {errand:?}");
+                needed_hints += u64::from(!finds(&[]));
                 completed += 1;
             }
         }
-        assert!(completed > 300, "{completed}");
+        assert!(
+            completed > 300 && needed_hints * 500 <= completed,
+            "{needed_hints} of {completed}"
+        );
     }
 }

@@ -47,19 +47,55 @@ impl Oracle<'_> {
         !self.passing_steps(most).is_empty()
     }
 
+    /// Whether a split is known that delivers no more than `room`, without wasting money to fit.
+    pub(super) fn finds_split_within(&self, goal: Goal, room: u64) -> bool {
+        let market = self.market;
+        let (Goal::Send(total) | Goal::Deliver(total)) = goal;
+        let whole = if let Goal::Send(_) = goal { total } else { market.cost(total) };
+        let is_one_packet = self.passes_as_last(whole)
+            && (matches!(goal, Goal::Send(_)) || whole <= self.budget(total));
+        let arrives =
+            if is_one_packet { market.convert(whole) } else { market.most_arriving(goal) };
+        arrives <= room && self.finds_split(goal)
+    }
+
     pub(super) fn finds_split(&self, goal: Goal) -> bool {
         match goal {
-            // No parts deliver more than the whole, so one packet decides it where that fits.
+            // Parts deliver more than the whole only by gaining from connectors' rounding, which no
+            // sender owes its caller. So one packet decides it where that fits.
             Goal::Send(total) if total <= self.market.limit => self.passes_as_last(total),
+            Goal::Deliver(total) if self.market.cost(total) > self.budget(total) => false,
+            _ => self.finds_any_split(goal),
+        }
+    }
+
+    /// Whether packets that all meet the floor in full deliver exactly `total`.
+    pub(super) fn finds_fill(&self, total: u64) -> bool {
+        let ends = |rest, _| {
+            let last = self.step_of(self.market.cost(rest));
+            last.arrives == rest && last.cost <= self.most_for(rest)
+        };
+        self.search(total, |step| step.arrives, |start| self.can_deliver(total, start, ends))
+    }
+
+    pub(super) fn finds_any_split(&self, goal: Goal) -> bool {
+        match goal {
             _ if self.has_plain_split(goal) => true,
             Goal::Send(total) if self.has_split_in_two(total) => true,
             _ if self.has_split_from_tried(goal) => true,
             Goal::Send(total) => {
                 self.search(total, |step| step.cost, |start| self.can_send(total, start))
             }
-            Goal::Deliver(total) if self.market.cost(total) > self.budget(total) => false,
             Goal::Deliver(total) => {
-                self.search(total, |step| step.arrives, |start| self.can_deliver(total, start))
+                let ends = |rest, spent| {
+                    let last = self.market.cost(rest);
+                    self.passes_as_last(last) && spent + last <= self.budget(total)
+                };
+                self.search(
+                    total,
+                    |step| step.arrives,
+                    |start| self.can_deliver(total, start, ends),
+                )
             }
         }
     }
@@ -236,14 +272,19 @@ impl Oracle<'_> {
         false
     }
 
-    /// Sweeps upwards through what whole packets deliver, each at the least cost.
-    fn can_deliver(&self, total: u64, (first, count): (Step, u64)) -> bool {
-        let (steps, budget) = (self.passing_steps(self.budget(total)), self.budget(total));
+    /// Sweeps upwards through what whole packets deliver, each at the least cost. `ends` says whether
+    /// a last packet delivers the rest, after so much has been spent.
+    fn can_deliver(
+        &self,
+        total: u64,
+        (first, count): (Step, u64),
+        ends: impl Fn(u64, u64) -> bool,
+    ) -> bool {
+        let steps = self.passing_steps(self.budget(total));
         let mut sums = BTreeMap::from([(first.arrives * count, first.cost * count)]);
         for _ in 0..MAX_SUMS {
             let Some((arrived, cost)) = sums.pop_first() else { break };
-            let last = self.market.cost(total - arrived);
-            if self.passes_as_last(last) && cost + last <= budget {
+            if ends(total - arrived, cost) {
                 return true;
             }
             for step in steps.iter().filter(|it| it.arrives < total - arrived) {

@@ -30,11 +30,11 @@ fn the_overshoot_is_room_only_while_the_limit_is_not_reached() {
 fn a_blocked_sender_is_promised_the_overshoot_only_within_that_much_of_the_limit() {
     for (received, advertised) in [(94, 100), (95, 105), (99, 105), (100, 100), (102, 100)] {
         let mut payee = payee(100, 5, received);
-        payee.on_peer_blocked();
+        payee.on_peer_blocked(Instant::START);
         assert_eq!(payee.advertised(), advertised, "{received}");
     }
     let mut payee = payee(100, 5, 99);
-    payee.on_peer_blocked();
+    payee.on_peer_blocked(Instant::START);
     payee.credit(2);
     assert_eq!(payee.room(), 4);
 }

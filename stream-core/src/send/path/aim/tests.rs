@@ -28,6 +28,6 @@ fn only_a_round_within_the_reach_has_an_allowance() {
 #[test]
 fn money_is_in_vain_only_if_as_much_has_arrived_as_nothing() {
     let is_in_vain = [(9, 0), (10, 0), (11, 0), (10, 1)]
-        .map(|sample| Aim::new(10, false).is_in_vain(sampled(&[sample]).curve()));
+        .map(|sample| Aim::new(10, false).is_in_vain(sampled(&[sample]).samples()));
     assert_eq!(is_in_vain, [false, true, true, false]);
 }

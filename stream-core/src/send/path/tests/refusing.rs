@@ -112,9 +112,9 @@ fn a_fresh_look_forgets_the_path_but_not_the_sender_or_its_counts() {
     contradict(&mut path);
     too_large(&mut path, 61, Some(60));
     disturb(&mut path);
-    assert!(!refuses(&mut path) && path.curve().samples().is_empty());
+    assert!(!refuses(&mut path) && path.samples().all().is_empty());
     assert_eq!((path.passed(), path.stated_limit()), (0, 70));
-    assert_eq!((path.lessons(), path.rate_changes()), (1, 1));
+    assert_eq!((path.clean_rounds(), path.rate_changes()), (1, 1));
     assert!(path.is_current_round(2));
     assert_eq!(burst(&mut path), [1, 10, 320]);
 }

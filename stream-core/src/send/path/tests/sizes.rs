@@ -24,23 +24,11 @@ fn no_packet_is_so_large_that_what_arrives_could_overflow_unless_it_has_passed()
 }
 
 #[test]
-fn sizes_double_from_what_liquidity_allows_until_they_hold_the_amount_or_meet_the_limit() {
-    let mut path = sampled(&[(100, 100)]);
-    too_large(&mut path, 1000, Some(500));
-    assert!(!path.on_no_liquidity(100, 1, false) && path.on_no_liquidity(200, 1, false));
-    let sizes = |amount| path.sizes_for(amount).take(9).collect::<Vec<_>>();
-    assert_eq!(sizes(100), [100]);
-    assert_eq!(sizes(200), [100, 200]);
-    assert_eq!(sizes(201), [100, 200, 400]);
-    assert_eq!(sizes(9000), [100, 200, 400, 500]);
-}
-
-#[test]
 fn a_limit_is_in_doubt_until_it_is_known_to_one_part_in_4096_and_has_three_witnesses() {
     let doubts = |refused: &[u64]| {
         let mut path = sampled(&[(8192, 8192)]);
         refused.iter().for_each(|&amount| too_large(&mut path, amount, None));
-        let mut amounts = path.doubts_on_limit(1);
+        let mut amounts = path.larger_probes(9000, true, false);
         amounts.sort_unstable();
         amounts.dedup();
         amounts

@@ -62,18 +62,3 @@ fn a_survey_never_makes_do_with_no_amount_that_is_known_to_pass() {
     too_large(&mut path, 800, Some(500));
     assert_eq!(surveys(&mut path, 0), [1, 500]);
 }
-
-#[test]
-fn a_payment_is_told_the_rate_between_rounds_once_its_amount_has_arrived() {
-    let rate = |sent, arrived, then: fn(&mut Path)| {
-        let mut path = aimed(100);
-        arrive(&mut path, sent, arrived);
-        then(&mut path);
-        path.rate_of_aim().map(|rate| rate.low)
-    };
-    assert_eq!(rate(100, 200, |_| {}), Some(2.into()));
-    assert_eq!(rate(99, 198, |_| {}), None);
-    assert_eq!(rate(100, 0, |_| {}), None);
-    assert_eq!(rate(100, 200, |path| drop(path.probe(vec![7]))), None);
-    assert_eq!(rate(100, 200, Path::cut_survey_short), None);
-}

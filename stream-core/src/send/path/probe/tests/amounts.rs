@@ -17,7 +17,7 @@ fn sorted(mut amounts: Vec<u64>) -> Vec<u64> {
 }
 
 fn next(path: &Path, refused: Option<u64>, aim: Option<u64>) -> Vec<u64> {
-    sorted(next_amounts(&path.size, &path.curve, refused, aim.map(|it| Aim::new(it, false))))
+    sorted(next_amounts(&path.size, &path.samples, refused, aim.map(|it| Aim::new(it, false))))
 }
 
 /// A path with these samples, whose connector has stated `maximum`.
