@@ -2,8 +2,7 @@
 
 use arbitrary::Arbitrary;
 use ilp_stream_core::{
-    CredentialOptions, Goal, Instant, Order, Payment, PaymentEvent, Totals,
-    wire::{Frame, StreamPacket},
+    CredentialOptions, Goal, Instant, Order, Payment, PaymentEvent, Totals, wire::Frame,
 };
 
 use crate::{
@@ -145,11 +144,10 @@ impl Run {
         for _ in 0..MAX_POLLS {
             let Some((id, prepare)) = self.payment.poll_prepare(at(self.now)) else { return };
             assert!(!self.has_ended, "a packet after the end");
-            let (plaintext, is_fulfillable) = self.remote.take(id, &prepare);
+            let (_, is_fulfillable) = self.remote.take(id, &prepare);
             if is_fulfillable && prepare.amount > 0 {
                 let quote = self.payment.quote().expect("money before the quote");
-                let minimum = StreamPacket::decode(&plaintext).unwrap().amount();
-                assert!(minimum >= quote.rate_floor().mul_floor(prepare.amount), "below the floor");
+                self.remote.check_floor(quote.rate_floor(), 1);
                 let Totals { sent, in_flight, in_doubt, .. } = self.payment.totals();
                 let spent = u128::from(sent) + u128::from(in_flight) + u128::from(in_doubt);
                 assert!(spent <= quote.max_send().into(), "over the budget");

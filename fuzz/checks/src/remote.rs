@@ -52,6 +52,8 @@ struct Sent {
     /// `None` for a probe.
     fulfillment: Option<Fulfillment>,
     is_open: bool,
+    /// Whether its minimum is rounded down, unless it has come back unpaid.
+    rounds_down: bool,
 }
 
 pub(crate) struct Remote {
@@ -100,9 +102,27 @@ impl Remote {
             .filter(|fulfillment| condition_of(fulfillment) == prepare.condition);
         let (amount, minimum) = (prepare.amount, packet.amount());
         assert!(fulfillment.is_none() || amount == 0 || minimum > 0, "money for nothing");
-        self.sent.push(Sent { id, amount, minimum, fulfillment, is_open: true });
+        self.sent.push(Sent {
+            id,
+            amount,
+            minimum,
+            fulfillment,
+            is_open: true,
+            rounds_down: false,
+        });
         drop(packet);
         (plaintext, fulfillment.is_some())
+    }
+
+    /// Money rule 6, for the latest Prepare: each of so many `pays` may round one minimum down.
+    pub(crate) fn check_floor(&mut self, floor: Ratio, pays: usize) {
+        let latest = self.sent.last_mut().unwrap();
+        assert!(latest.minimum >= floor.mul_floor(latest.amount), "below the floor");
+        latest.rounds_down = latest.minimum < floor.mul_ceil(latest.amount);
+        assert!(
+            self.sent.iter().filter(|it| it.rounds_down).count() <= pays,
+            "it rounds down again"
+        );
     }
 
     pub(crate) fn open_count(&self) -> usize {
@@ -215,6 +235,7 @@ impl Remote {
     /// `delivered` is what the sender must book, if the Prepare was paid.
     fn close(&mut self, index: usize, delivered: Option<u64>) {
         let sent = &mut self.sent[index];
+        sent.rounds_down &= !sent.is_open || delivered.is_some();
         if let (true, Some(delivered), 1..) =
             (std::mem::take(&mut sent.is_open), delivered, sent.amount)
         {

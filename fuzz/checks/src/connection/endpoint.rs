@@ -39,6 +39,7 @@ pub(super) struct Endpoint {
     connection: Connection,
     pub(super) id: Option<ConnectionId>,
     pub(super) remote: Remote,
+    pay_count: usize,
     pub(super) now: Instant,
     books: Books,
     tickets: Vec<(ReplyToken, Box<Ticket>)>,
@@ -55,7 +56,17 @@ impl Endpoint {
         now: Instant,
     ) -> Self {
         let (tickets, open_calls) = (Vec::new(), Vec::new());
-        Self { connection, id, remote, now, books, tickets, open_calls, is_finished: false }
+        Self {
+            connection,
+            id,
+            remote,
+            now,
+            books,
+            tickets,
+            open_calls,
+            pay_count: 0,
+            is_finished: false,
+        }
     }
 
     pub(super) fn deliver(&mut self, prepare: &Prepare) -> Handling {
@@ -73,6 +84,7 @@ impl Endpoint {
         let result = match *call {
             Call::Open => return drop(connection.open_stream()),
             Call::Pay(Number(amount)) => connection.pay(id, amount).map(|call| {
+                self.pay_count += 1;
                 self.open_calls.push(call);
                 stream.budget += u128::from(amount);
             }),
@@ -233,7 +245,7 @@ impl Endpoint {
             let packet = StreamPacket::decode(&plaintext).unwrap();
             if is_fulfillable && prepare.amount > 0 {
                 let floor = self.connection.rate_floor().expect("money with no floor");
-                assert!(packet.amount() >= floor.mul_floor(prepare.amount), "below the floor");
+                self.remote.check_floor(floor, self.pay_count);
             }
             self.books.on_frames(&packet);
         }

@@ -62,6 +62,14 @@ struct Attempt {
     tried: Vec<u64>,
 }
 
+impl Attempt {
+    /// Whether it completed only after a long search, or only by gaining from connectors' rounding.
+    fn was_lucky(&self, Errand { market, goal, .. }: &Errand) -> bool {
+        let has_gained = |floor| !Oracle { market, floor, tried: &self.tried }.finds_split(*goal);
+        self.probes > EASY_PROBES || market.rounds_to_nearest && self.floor.is_some_and(has_gained)
+    }
+}
+
 /// Runs one attempt after another, and keeps the latest network for its trace.
 pub(super) struct Runner {
     pub(super) network: Network,
@@ -226,7 +234,7 @@ impl Runner {
         let is_tight = matches!(error, Error::ReceiverLimit { .. })
             && probed.packets > 1
             && errand.room < errand.market.most_arriving(errand.goal);
-        let is_hard = probed.report.error().is_some() || probed.probes > EASY_PROBES || is_tight;
+        let is_hard = probed.report.error().is_some() || probed.was_lucky(errand) || is_tight;
         ensure!(
             is_hard && report.totals().sent == 0,
             "rule 10: without probes it failed: {error} ({:?})",
@@ -282,7 +290,7 @@ impl Runner {
             {
                 Ok(())
             }
-            (Some(_), _) if steady.probes > EASY_PROBES && totals.sent + totals.in_doubt == 0 => {
+            (Some(_), _) if steady.was_lucky(&errand) && totals.sent + totals.in_doubt == 0 => {
                 Ok(())
             }
             (Some(error), _) => {
