@@ -106,7 +106,9 @@ impl<'a> Problem<'a> {
         match rounding {
             _ if arrived == 0 => 0,
             Rounding::Never => self.floor.div_floor(arrived),
-            Rounding::LastPacket => self.floor.div_ceil(arrived.saturating_add(1)) - 1,
+            // At the end of the range this saturates, and would fall below the strict bound.
+            Rounding::LastPacket => (self.floor.div_ceil(arrived.saturating_add(1)) - 1)
+                .max(self.floor.div_floor(arrived)),
         }
     }
 }
