@@ -495,7 +495,8 @@ impl Payment {
         let wants_rate = !self.moves_money || self.order.floor(config) == RateFloor::Probed;
         let path = self.session.path();
         path.aim_at(aim::aim(&self.order, (config, &self.asset), totals, path, wants_rate));
-        let foreseen = if path.is_surveyed() { Vec::new() } else { self.look_ahead(wants_rate)? };
+        let foreseen =
+            if path.is_surveyed() { Vec::new() } else { self.foresee_probes(wants_rate)? };
         let path = self.session.path();
         let rate = path.survey(now).inspect_err(|_| path.also_probe(foreseen))?;
         let quote = self.draw_up(rate)?;
@@ -513,7 +514,7 @@ impl Payment {
     }
 
     /// Ends the survey if there is a plan already, and else gives the probes that one will need.
-    fn look_ahead(&mut self, wants_rate: bool) -> Result<Vec<u64>, Obstacle> {
+    fn foresee_probes(&mut self, wants_rate: bool) -> Result<Vec<u64>, Obstacle> {
         let Self { order, config, asset, plan, session, .. } = self;
         let (is_greeted, path) = (session.is_greeted(), session.path());
         let (known, expected) =

@@ -41,8 +41,8 @@ const LIMIT_WITNESSES: u8 = 3;
 const LIMIT_PRECISION: u64 = 4096;
 /// While no packet passes, each round tries amounts up to this many times the largest so far.
 const LARGER_BY: u64 = 256;
-/// How often the path is looked at afresh for the same money before a refusal stands.
-const MAX_FRESH_LOOKS: u8 = 3;
+/// How often the path is surveyed again for the same money before a refusal stands.
+const MAX_RESURVEYS: u8 = 3;
 
 /// Why no packet can be planned.
 #[derive(Debug)]
@@ -60,10 +60,10 @@ pub(crate) enum Obstacle {
     Impossible(Error),
 }
 
-/// How often the path has been looked at afresh for one budget's money, since any was paid.
+/// How often the path has been surveyed again for one budget's money, since any was paid.
 /// The budget keeps the count, so that what other streams do with the path cannot undo it.
 #[derive(Default)]
-pub(crate) struct FreshLooks(u8);
+pub(crate) struct Resurveys(u8);
 
 /// How far what is known can be trusted.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -371,7 +371,7 @@ impl Path {
         self.bound().map_or(u64::MAX, Aim::reach)
     }
 
-    /// What is known is enough for the money. A refusal would still look afresh first.
+    /// What is known is enough for the money. A refusal would still survey the path again first.
     pub(crate) fn cut_survey_short(&mut self) {
         (self.is_surveyed, self.is_partial) = (true, true);
     }
@@ -481,7 +481,7 @@ impl Path {
         }
     }
 
-    /// More money has been queued, which is owed a look of its own.
+    /// More money has been queued, which is owed a survey of its own.
     pub(super) fn on_new_money(&mut self) {
         if let Freshness::RefusedAt(at) = self.freshness {
             (self.freshness, self.search_time) = (Freshness::UsedSince(at), Duration::ZERO);
@@ -489,27 +489,27 @@ impl Path {
     }
 
     /// Refuses with `error` if all that is known was learnt for this money, and undisturbed. Else it
-    /// looks afresh. Looks after the first share its `patience`.
+    /// surveys the path again. Surveys after the first share its `patience`.
     pub(crate) fn refuse(
         &mut self,
         error: Error,
         patience: Duration,
-        looks: &mut FreshLooks,
+        resurveys: &mut Resurveys,
     ) -> Obstacle {
         let is_stale = match self.freshness {
             Freshness::Contradicted => true,
-            _ => looks.0 == 0 && !self.is_fresh_within(Duration::ZERO),
+            _ => resurveys.0 == 0 && !self.is_fresh_within(Duration::ZERO),
         };
         let is_settled = matches!(self.freshness, Freshness::RefusedAt(_));
         let is_doubtful = self.is_partial && !is_settled && self.search_time < patience;
-        if looks.0 < MAX_FRESH_LOOKS && (is_stale || is_doubtful) {
+        if resurveys.0 < MAX_RESURVEYS && (is_stale || is_doubtful) {
             // A search on stale knowledge must leave the fresh one some time.
             let spent =
-                if looks.0 == 0 && is_stale { self.search_time / 2 } else { self.search_time };
-            looks.0 += 1;
-            return self.look_afresh(spent);
+                if resurveys.0 == 0 && is_stale { self.search_time / 2 } else { self.search_time };
+            resurveys.0 += 1;
+            return self.resurvey(spent);
         }
-        *looks = FreshLooks::default();
+        *resurveys = Resurveys::default();
         if self.freshness == Freshness::Unused {
             self.freshness = Freshness::RefusedAt(self.now);
         }
@@ -517,10 +517,10 @@ impl Path {
     }
 
     /// Refuses with `error` if what is known has been in use for less than `lifetime`. Else it
-    /// looks afresh.
+    /// surveys the path again.
     pub(crate) fn refuse_within(&mut self, error: Error, lifetime: Duration) -> Obstacle {
         if !self.is_fresh_within(lifetime) {
-            return self.look_afresh(self.search_time / 2);
+            return self.resurvey(self.search_time / 2);
         }
         if self.freshness == Freshness::Unused {
             self.freshness = Freshness::UsedSince(self.now);
@@ -538,7 +538,7 @@ impl Path {
     }
 
     /// The new search starts with `spent` of its time used up.
-    fn look_afresh(&mut self, spent: Duration) -> Obstacle {
+    fn resurvey(&mut self, spent: Duration) -> Obstacle {
         self.forget();
         self.search_time = spent;
         self.continue_survey().err().unwrap_or(Obstacle::Probing)

@@ -24,7 +24,7 @@ const LIMIT_PRECISION: u64 = 16;
 /// A range of more than this many doublings is searched by ratio, and a smaller one evenly.
 const WIDE_RANGE_BITS: u64 = 4;
 /// Waste of less than one part in this many is not worth a probe.
-const THRIFT_PRECISION: u64 = 500;
+const WASTE_PRECISION: u64 = 500;
 /// How long a round waits for its first answer. A lost probe must not cost a whole expiry.
 pub(in crate::send) const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -277,7 +277,7 @@ fn rounding_steps(samples: &Samples, rate: RateBounds, passed: u64) -> Vec<u64> 
         let unknown = does
             .checked_sub(may)?
             .checked_sub(1)
-            .filter(|&unknown| unknown > does / THRIFT_PRECISION)?;
+            .filter(|&unknown| unknown > does / WASTE_PRECISION)?;
         Some(may + Ratio::of(step + 1, PROBES_A_ROUND + 1).mul_ceil(unknown))
     };
     if best == 0 { Vec::new() } else { (0..PROBES_A_ROUND).filter_map(point).collect() }

@@ -124,6 +124,7 @@ impl Samples {
             self.all.clear();
         }
         self.all.insert(self.all.partition_point(|it| it.sent < sample.sent), sample);
+        debug_assert!(self.all.is_sorted_by_key(|it| it.arrived));
         self.estimate();
         agrees
     }

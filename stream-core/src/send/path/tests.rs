@@ -169,7 +169,7 @@ fn knowledge_that_was_used_or_disturbed_gets_a_fresh_look_before_it_refuses() {
     let is_refused = |spoil: fn(&mut Path), patience| {
         let (_, mut path) = surveyed();
         spoil(&mut path);
-        let obstacle = path.refuse(Error::Overflow, patience, &mut FreshLooks::default());
+        let obstacle = path.refuse(Error::Overflow, patience, &mut Resurveys::default());
         matches!(obstacle, Obstacle::Impossible(_))
     };
     let disturb = |path: &mut Path| drop(end_round_with(path, vec![ProbeResult::MayPassLater]));
@@ -231,9 +231,9 @@ fn an_amount_just_above_what_has_passed_is_tried_if_the_limit_may_allow_it() {
 fn a_refusal_holds_for_the_other_money_that_was_waiting_until_it_is_old() {
     let is_refused = [19, 20].map(|seconds| {
         let (mut chain, mut path) = surveyed();
-        path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks::default());
+        path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys::default());
         survey(&mut chain, &mut path, seconds).unwrap();
-        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks::default());
+        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys::default());
         matches!(obstacle, Obstacle::Impossible(_))
     });
     assert_eq!(is_refused, [true, false]);

@@ -255,6 +255,7 @@ impl Problem<'_> {
                 runs[2 * index + 1] = Run { amount: amount + 1, count: larger };
             }
         }
+        debug_assert_eq!(excess, 0);
         let arrival = |amount| likely(self.samples, self.rate, amount);
         let (sent, arrives, packets) =
             (sum(&runs, |amount| amount)?, sum(&runs, arrival)?, sum(&runs, |_| 1)?);

@@ -30,7 +30,7 @@ pub(crate) use problem::{Goal, Job, Problem, Rounding, Terms};
 use solve::{MAX_ROUNDS, Solution};
 pub(crate) use verify::{Plan, Portion};
 
-use super::path::{FreshLooks, Obstacle, Path};
+use super::path::{Obstacle, Path, Resurveys};
 use crate::{
     Error, Ratio,
     totals::{Fate, Movement},
@@ -74,7 +74,7 @@ struct Mark {
 pub(super) struct Planner {
     sending: Option<Sending>,
     probing: Probing,
-    looks: FreshLooks,
+    resurveys: Resurveys,
 }
 
 impl Planner {
@@ -176,17 +176,18 @@ impl Planner {
             let sizes = largest / 2..=largest.saturating_mul(2).min(path.preferred_size());
             amounts.extend(near.map(|it| it.sent).find(|it| sizes.contains(it)));
         }
+        debug_assert!(round < MAX_ROUNDS && !amounts.is_empty() && !amounts.contains(&0));
         self.probing.asked_at = Some(now);
         Err(path.probe(amounts))
     }
 
-    /// A refusal is final unless the path is owed another look.
+    /// A refusal is final unless the path is owed another survey.
     fn refuse(&mut self, path: &mut Path, terms: Terms, goal: Goal, error: Error) -> Obstacle {
         self.probing = Probing::default();
         match (goal, &error) {
             (Goal::Fill(_), _) | (_, Error::ReceiverLimit { .. }) => Obstacle::Impossible(error),
             (Goal::Part, Error::AmountTooSmall { .. }) => path.refuse_within(error, DUST_LIFETIME),
-            _ => path.refuse(error, terms.patience, &mut self.looks),
+            _ => path.refuse(error, terms.patience, &mut self.resurveys),
         }
     }
 
@@ -199,7 +200,7 @@ impl Planner {
     pub(super) fn on_resolved(&mut self, movement: Movement) {
         let Movement { amount, minimum, rounds_down, fate, .. } = movement;
         if let Fate::Paid { .. } = fate {
-            self.looks = FreshLooks::default();
+            self.resurveys = Resurveys::default();
         }
         self.sending.take_if(|Sending { plan, goal, size }| match (fate, *goal) {
             (Fate::Unpaid, Goal::Part | Goal::Fill(_)) => true,

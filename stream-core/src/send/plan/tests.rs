@@ -1,6 +1,7 @@
 //! Holds `solve` and `verify` to a model that is small enough to know in full.
 
 use alloc::{vec, vec::Vec};
+use core::ops::Range;
 
 use super::{verify::Run, *};
 use crate::send::{sampled, terms};
@@ -101,9 +102,9 @@ impl Model {
 }
 
 /// Solves every `stride`th problem, and gives how many have a split and how many of those it missed.
-fn solve_all(stride: usize) -> (u64, u64) {
+fn solve_all(stride: usize, paths: Range<usize>) -> (u64, u64) {
     let (mut possible, mut missed) = (0, 0);
-    for (index, path) in PATHS.into_iter().enumerate() {
+    for (index, path) in paths.map(|index| (index, PATHS[index])) {
         for cap in (1..=MAX_AMOUNT).skip(index % stride).step_by(stride) {
             let model = Model::new(path, cap, true);
             let (path, sums) = (model.probed(1), [true, false].map(|it| model.cheapest_sums(it)));
@@ -130,14 +131,21 @@ fn solve_all(stride: usize) -> (u64, u64) {
 
 #[test]
 fn solve_finds_the_splits_that_exist_and_no_others() {
-    let (possible, missed) = solve_all(7);
+    let (possible, missed) = solve_all(7, 0..PATHS.len());
     assert!(possible > 5000 && missed * 1000 <= possible, "{missed} of {possible}");
 }
 
 #[test]
-#[ignore = "solves 800,000 problems"]
-fn solve_does_so_for_every_amount_and_every_cap() {
-    let (possible, missed) = solve_all(1);
+#[ignore = "solves 400,000 problems"]
+fn solve_does_so_for_every_amount_and_every_cap_behind_one_connector() {
+    let (possible, missed) = solve_all(1, 0..5);
+    assert!(missed * 1000 <= possible, "{missed} of {possible}");
+}
+
+#[test]
+#[ignore = "solves 400,000 problems"]
+fn solve_does_so_for_every_amount_and_every_cap_behind_several() {
+    let (possible, missed) = solve_all(1, 5..PATHS.len());
     assert!(missed * 1000 <= possible, "{missed} of {possible}");
 }
 

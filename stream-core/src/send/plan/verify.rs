@@ -76,7 +76,7 @@ impl Plan {
             let rounding = if is_last { job.rounding } else { Rounding::Never };
             let arrives = Some(samples.at_least(amount)).filter(|_| amount <= problem.passed)?;
             let mut portion = Portion::within(amount, floor, arrives, rounding)?;
-            // Should the rate fall, a delivery's last packet fails and does not leave a crumb.
+            // Should the rate fall, a delivery's last packet fails and does not leave a rest that is too small.
             if let (true, Some(due)) = (is_last, problem.due()) {
                 portion.minimum = portion.minimum.max(due.checked_sub(least)?);
             }

@@ -56,7 +56,7 @@ pub(super) fn spend(path: &mut Path, seconds: u64, result: ProbeResult) -> Round
 
 /// Whether the path refuses money at once, and does not look afresh.
 pub(super) fn refuses(path: &mut Path) -> bool {
-    is_refusal(path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks::default()))
+    is_refusal(path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys::default()))
 }
 
 pub(super) fn is_refusal(obstacle: Obstacle) -> bool {

@@ -24,12 +24,12 @@ fn searched() -> Path {
 
 #[test]
 fn the_same_money_gets_three_fresh_looks_and_the_next_its_own() {
-    let mut looks = FreshLooks::default();
+    let mut resurveys = Resurveys::default();
     for spoil in [disturb, contradict, disturb] {
         let is_refused = [(); 4].map(|()| {
             let mut path = limited(50);
             spoil(&mut path);
-            is_refusal(path.refuse(Error::Overflow, Duration::MAX, &mut looks))
+            is_refusal(path.refuse(Error::Overflow, Duration::MAX, &mut resurveys))
         });
         assert_eq!(is_refused, [false, false, false, true]);
     }
@@ -50,7 +50,7 @@ fn a_fresh_look_keeps_the_search_time_but_for_half_if_stale_knowledge_first_took
     for (spoil, looks, seconds) in cases {
         let mut path = searched();
         spoil(&mut path);
-        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut FreshLooks(looks));
+        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys(resurveys));
         assert_eq!((!is_refusal(obstacle)).then(|| path.search_time().as_secs()), seconds);
     }
 }
@@ -61,7 +61,7 @@ fn a_disturbed_search_starts_over_only_while_it_has_patience_left() {
         let mut path = searched();
         disturb(&mut path);
         let patience = Duration::from_secs(patience);
-        is_refusal(path.refuse(Error::Overflow, patience, &mut FreshLooks::default()))
+        is_refusal(path.refuse(Error::Overflow, patience, &mut Resurveys::default()))
     });
     assert_eq!(is_refused, [true, false]);
 }
