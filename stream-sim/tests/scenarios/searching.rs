@@ -87,6 +87,13 @@ fn the_last_packet_that_would_complete_a_known_size_is_tried() {
 }
 
 #[test]
+fn a_delivery_just_above_a_coarse_step_finds_the_next_one() {
+    let mut story = chain(&["0.999", "0.0000998", "9950"], |hop| hop);
+    let report = story.order(floor("0.99"), Order::deliver(153_011_110));
+    assert_eq!((report.error(), story.delivered()), (None, 153_021_050));
+}
+
+#[test]
 fn no_single_lost_or_falsely_refused_probe_makes_a_delivery_impossible() {
     let rates = ["2613263/5000000", "10000/5237", "5231763/6713000", "136863/119"];
     let faults: [fn() -> Action; 2] =

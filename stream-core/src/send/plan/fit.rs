@@ -32,7 +32,7 @@ const STEEPNESS: u64 = 8;
 const WHOLE: u64 = 1_000_000;
 /// What twice the fewest packets are reckoned to cost.
 const COST_OF_DOUBLING: u64 = 2000;
-/// The same for a packet that is far smaller than the others, and that rounding matters to. The
+/// The same for a packet that is far smaller than the others. Rounding matters most to it, so the
 /// least change of rate can leave it unsendable once they are paid.
 const COST_OF_SMALL_PACKET: u64 = 4000;
 /// Rounding costs a packet that delivers this much under 0.1%.
@@ -261,7 +261,7 @@ impl Problem<'_> {
             (sum(&runs, |amount| amount)?, sum(&runs, arrival)?, sum(&runs, |_| 1)?);
         let amounts = runs.iter().filter(|run| run.count > 0).map(|run| run.amount);
         let (smallest, largest) = (amounts.clone().min()?, amounts.max()?);
-        let has_small = smallest < largest / 16 && arrival(smallest) < FINE_ARRIVAL;
+        let has_small = smallest < largest / 16;
         let fewest = self.fewest_packets();
         let burden = Ratio::of(packets.saturating_sub(fewest), fewest).mul_floor(COST_OF_DOUBLING);
         let burden = burden.saturating_add(u64::from(has_small) * COST_OF_SMALL_PACKET);

@@ -167,14 +167,16 @@ impl Planner {
         if let (true, Some(error)) = (amounts.is_empty(), refusal) {
             return Ok(Err(error));
         }
-        // Only an amount that is known can show a small change of rate. After a fault it is left out,
-        // since it may be what took the liquidity that the others needed.
+        // Only an amount that is known can show a small change of rate, and a stale sample has the
+        // best rate or the worst. After a fault it is left out, since it may be what took the
+        // liquidity that the others needed.
         if was_clean || before.is_none() {
-            let (samples, largest) = (path.samples(), amounts.iter().copied().max().unwrap_or(0));
-            let near =
-                [samples.at_or_above(largest), samples.at_or_below(largest)].into_iter().flatten();
+            let largest = amounts.iter().copied().max().unwrap_or(0);
             let sizes = largest / 2..=largest.saturating_mul(2).min(path.preferred_size());
-            amounts.extend(near.map(|it| it.sent).find(|it| sizes.contains(it)));
+            let near = path.samples().all().iter().filter(|it| sizes.contains(&it.sent));
+            let extremes =
+                [near.clone().max_by_key(|it| it.rate()), near.min_by_key(|it| it.rate())];
+            amounts.extend(extremes.into_iter().flatten().map(|it| it.sent));
         }
         debug_assert!(round < MAX_ROUNDS && !amounts.is_empty() && !amounts.contains(&0));
         self.probing.asked_at = Some(now);

@@ -38,6 +38,8 @@ impl Problem<'_> {
     pub(super) fn further_probes(&self, round: u32) -> Vec<u64> {
         let mut amounts = self.first_probes();
         if self.job.goal != Goal::Part {
+            // What the whole budget delivers says whether anything within it can be enough.
+            amounts.push(self.job.budget);
             let skipped = self.fewest_packets().saturating_add(u64::from(round - 1) * EVEN_SPLITS);
             amounts.extend(
                 (1..=EVEN_SPLITS).flat_map(|more| self.even_shares(skipped.saturating_add(more))),

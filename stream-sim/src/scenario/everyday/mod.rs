@@ -65,7 +65,10 @@ struct Attempt {
 impl Attempt {
     /// Whether it completed only after a long search, or only by gaining from connectors' rounding.
     fn was_lucky(&self, Errand { market, goal, .. }: &Errand) -> bool {
-        let has_gained = |floor| !Oracle { market, floor, tried: &self.tried }.finds_split(*goal);
+        let has_gained = |floor| {
+            market.rate() < floor
+                || !Oracle { market, floor, tried: &self.tried }.finds_split(*goal)
+        };
         self.probes > EASY_PROBES || market.rounds_to_nearest && self.floor.is_some_and(has_gained)
     }
 }

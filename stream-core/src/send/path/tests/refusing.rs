@@ -47,7 +47,7 @@ fn a_fresh_look_keeps_the_search_time_but_for_half_if_stale_knowledge_first_took
         // Another stream's use of the path does not age it for money that has had its look.
         (Path::on_used, 1, None),
     ];
-    for (spoil, looks, seconds) in cases {
+    for (spoil, resurveys, seconds) in cases {
         let mut path = searched();
         spoil(&mut path);
         let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys(resurveys));
