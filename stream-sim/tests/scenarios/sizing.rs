@@ -131,6 +131,16 @@ fn connectors_that_round_to_the_nearest_unit_need_no_more_packets() {
 }
 
 #[test]
+fn a_round_amount_under_a_round_limit_loses_nothing_to_rounding() {
+    for (amount, limit) in [(2500, 1000), (2500, 100), (4000, 1500)] {
+        let mut story =
+            Story::across_assets(hop().rate(ratio("0.92")).max_packet(limit), takes_anything());
+        let order = Order::send(amount).rate_floor(RateFloor::Price(ratio("0.92")));
+        assert_paid(&story.order(Config::new(), order), amount, amount / 100 * 92);
+    }
+}
+
+#[test]
 fn one_unit_can_be_sent() {
     for way in WAYS {
         assert_paid(&way.send(&mut Story::new(hop(), takes_anything()), Config::new(), 1), 1, 1);

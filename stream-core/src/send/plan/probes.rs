@@ -24,6 +24,10 @@ impl Problem<'_> {
         let (each, rest) = self.even_arrivals();
         let is_single = self.fewest_packets() == 1;
         let mut amounts = self.even_shares(self.fewest_packets());
+        // Limits and payments tend to be round numbers, which often convert with no loss.
+        if self.job.goal == Goal::Send && !is_single {
+            amounts.extend([self.size, self.cost() % self.size.max(1)]);
+        }
         match self.job.goal {
             Goal::Send if is_single || each >= FINE_ARRIVAL => {}
             Goal::Send => {
