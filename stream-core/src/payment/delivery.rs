@@ -52,13 +52,14 @@ impl Delivery {
                 planned => drop(planned?),
             }
         }
-        match () {
-            // With no floor there is no budget. Only a path that delivers nothing leaves none.
-            () if floor.is_zero() => Err(Error::RateTooLow { rate: rate.low, floor }),
-            () if room < missing => Err(Error::ReceiverLimit { room, nearest: None }),
-            () => Ok(()),
+        // With no floor there is no budget. Only a path that delivers nothing leaves none.
+        if floor.is_zero() {
+            return Err(Obstacle::Impossible(Error::RateTooLow { rate: rate.low, floor }));
         }
-        .map_err(Obstacle::Impossible)
+        if room < missing {
+            return Err(Obstacle::Impossible(Error::ReceiverLimit { room, nearest: None }));
+        }
+        Ok(())
     }
 
     /// The next packet, or `None` if no more is to leave.

@@ -30,7 +30,7 @@ enum Stage {
     Untold,
     Told,
     Confirmed,
-    /// It has, and the application knows that its allowance cannot fill the room.
+    /// The limit is confirmed, and the application knows that its allowance cannot fill the room.
     Reported,
 }
 

@@ -70,7 +70,7 @@ pub(super) enum Last {
 impl Problem<'_> {
     /// The fit that loses the least to rounding, in few packets of like size.
     pub(super) fn fit(&self, last: Last) -> Option<Fit> {
-        let total = self.due().unwrap_or(self.job.budget);
+        let total = self.total();
         // Where one packet could carry it all, parts would do better only by gaining from rounding.
         let is_single = self.job.budget <= self.size && !matches!(self.job.goal, Goal::Fill(_));
         let mains = self.nearest_first(self.mains(), if is_single { 0 } else { MAX_MAINS });
@@ -90,21 +90,7 @@ impl Problem<'_> {
                     else {
                         continue;
                     };
-                    let largest = fit.runs.iter().map(|run| run.amount).max().unwrap_or(0);
-                    let loss = self.loss(&fit, self.rate.high, total);
-                    // Each probe of a size that may not fit the room would bring a new best fit.
-                    let is_unsure = self.job.room < u64::MAX && {
-                        let [least, most] = [Samples::at_least, Samples::at_most]
-                            .map(|bound| sum(&fit.runs, |it| bound(self.samples, it)));
-                        least.is_some_and(|it| it <= self.job.room)
-                            && most.is_none_or(|it| it > self.job.room)
-                    };
-                    let rank = (
-                        loss.saturating_add(fit.burden)
-                            .saturating_add(u64::from(is_unsure) * COST_OF_DOUBLING),
-                        self.due().map_or(0, |_| fit.arrives),
-                        largest,
-                    );
+                    let rank = self.rank(&fit);
                     if best.is_none_or(|(best, _)| rank < best) {
                         best = Some((rank, fit));
                     }
@@ -114,18 +100,32 @@ impl Problem<'_> {
         best.map(|(_, fit)| fit)
     }
 
+    /// Lower is better: what it costs, then by how much a delivery goes over, then its largest packet.
+    fn rank(&self, fit: &Fit) -> (u64, u64, u64) {
+        // Each probe of a size that may not fit the room would bring a new best fit.
+        let is_unsure = self.job.room < u64::MAX && {
+            let [least, most] = [Samples::at_least, Samples::at_most]
+                .map(|bound| sum(&fit.runs, |it| bound(self.samples, it)));
+            least.is_some_and(|it| it <= self.job.room) && most.is_none_or(|it| it > self.job.room)
+        };
+        let cost = self.loss(fit, self.total()).saturating_add(fit.burden);
+        let cost = cost.saturating_add(u64::from(is_unsure) * COST_OF_DOUBLING);
+        let largest = fit.runs.iter().map(|run| run.amount).max().unwrap_or(0);
+        (cost, self.due().map_or(0, |_| fit.arrives), largest)
+    }
+
     /// The most that a better fit could save, in millionths of the payment.
     pub(super) fn regret(&self, fit: &Fit) -> u64 {
         match self.job.goal {
             Goal::Send if fit.packets == 1 => 0,
-            _ => self.loss(fit, self.rate.high, fit.arrives).saturating_add(fit.burden),
+            _ => self.loss(fit, fit.arrives).saturating_add(fit.burden),
         }
     }
 
-    /// How much worse `fit` is than one packet at just under `rate`. A delivery is worth `useful`.
-    fn loss(&self, fit: &Fit, rate: Ratio, useful: u64) -> u64 {
+    /// How much worse `fit` is than one packet at just under the high rate. A delivery is worth `useful`.
+    fn loss(&self, fit: &Fit, useful: u64) -> u64 {
         let (actual, best) = match self.due() {
-            Some(_) => (rate.div_floor(useful).saturating_add(1), fit.sent),
+            Some(_) => (self.rate.high.div_floor(useful).saturating_add(1), fit.sent),
             None => (fit.arrives, self.rate.most_from(fit.sent)),
         };
         Ratio::of(best.saturating_sub(actual), best.max(1)).mul_floor(WHOLE)
@@ -133,7 +133,7 @@ impl Problem<'_> {
 
     /// The total nearest to the goal's, and at most `ceiling`, that proven packets make up.
     pub(super) fn nearest_total(&self, ceiling: u64) -> Option<u64> {
-        let wanted = self.due().unwrap_or(self.job.budget).min(ceiling);
+        let wanted = self.total().min(ceiling);
         let unbounded = Self { size: self.limit, ..*self };
         let mains = unbounded.nearest_first(unbounded.mains(), MAX_MAINS);
         let lasts = unbounded.nearest_first(
@@ -216,9 +216,9 @@ impl Problem<'_> {
             let top =
                 self.most_for(sample.arrived, job.rounding).min(sample.sent - 1).min(self.size);
             let (least, most) = match self.due() {
-                Some(_) => {
-                    (below.arrived + 1, sample.arrived - excess(sample).min(1) * sample.arrived)
-                }
+                // A gap that is known to be one step has nothing left to find.
+                Some(_) if excess(sample) > 0 => return None,
+                Some(_) => (below.arrived + 1, sample.arrived),
                 None => (
                     below.sent.max(self.most_for(below.arrived, job.rounding)).checked_add(1)?,
                     top,

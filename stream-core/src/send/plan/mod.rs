@@ -146,7 +146,7 @@ impl Planner {
         let (round, problem) =
             (if is_over { MAX_ROUNDS } else { *rounds }, Problem::new(path, terms, job));
         let is_drifting =
-            *moves >= DRIFTING_ROUNDS && terms.rate.low >= terms.floor.max(Ratio::of(1, u64::MAX));
+            *moves >= DRIFTING_ROUNDS && terms.rate.low >= terms.floor && !terms.rate.low.is_zero();
         let (cost, may_go_on) = (problem.cost(), round < MAX_ROUNDS && !problem.is_hopeless());
         let (mut amounts, refusal) = match (problem.solve(round), before) {
             (Solution::Go(plan), _) => return Ok(Ok(plan)),

@@ -82,6 +82,11 @@ impl<'a> Problem<'a> {
         if let Goal::Deliver(due) | Goal::Fill(due) = self.job.goal { Some(due) } else { None }
     }
 
+    /// What the packets must add up to, in the goal's units.
+    pub(super) fn total(&self) -> u64 {
+        self.due().unwrap_or(self.job.budget)
+    }
+
     /// What all of the packets are likely to carry.
     pub(crate) fn cost(&self) -> u64 {
         match self.job.goal {

@@ -65,22 +65,23 @@ impl Problem<'_> {
     /// Why no split was found.
     pub(super) fn explain(&self) -> Error {
         let Self { rate, floor, job, limit, .. } = *self;
-        let (amount, cost) = (self.due().unwrap_or(job.budget), self.cost());
+        let (amount, cost) = (self.total(), self.cost());
         let is_capped = self.has_limit && (cost > limit || rate.low.is_zero());
         // Short of proof, a low rate may be only what rounding makes of a good one.
         let looks_low =
             rate.low < floor && (!is_capped || rate.high <= floor && !rate.low.is_zero());
+        let smallest = self.smallest_packet(Rounding::Never);
+        if self.is_hopeless()
+            || rate.low.is_zero() && !self.has_limit
+            || smallest.is_none() && looks_low && self.gap_probes().is_empty()
+        {
+            return Error::RateTooLow { rate: rate.low, floor };
+        }
         let nearest = self.nearest_total(u64::MAX).filter(|&it| it != amount);
         let is_small = self.due().is_none()
             && cost <= limit
             && self.smallest_packet(job.rounding).is_none_or(|it| it.sent > cost);
-        match (nearest, self.smallest_packet(Rounding::Never)) {
-            (_, None) if self.is_hopeless() || looks_low && self.gap_probes().is_empty() => {
-                Error::RateTooLow { rate: rate.low, floor }
-            }
-            _ if self.is_hopeless() || rate.low.is_zero() && !self.has_limit => {
-                Error::RateTooLow { rate: rate.low, floor }
-            }
+        match (nearest, smallest) {
             (_, Some(least)) if job.goal == Goal::Part => {
                 Error::AmountTooSmall { amount, minimum: least.sent }
             }

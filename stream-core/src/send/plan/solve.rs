@@ -49,19 +49,23 @@ impl Problem<'_> {
         }
         let unbounded = Self { size: self.limit, ..*self };
         let is_sure = round >= if self.is_futile() { 2 * SPARE_ROUNDS } else { MAX_ROUNDS };
-        match unbounded.gap_probes() {
-            amounts if amounts.is_empty() || is_sure || matches!(self.job.goal, Goal::Fill(_)) => {
-                Solution::Refuse(unbounded.explain())
-            }
-            amounts => Solution::Probe(amounts),
+        let may_probe = !is_sure && !matches!(self.job.goal, Goal::Fill(_));
+        let amounts = if may_probe { unbounded.gap_probes() } else { Vec::new() };
+        if amounts.is_empty() {
+            Solution::Refuse(unbounded.explain())
+        } else {
+            Solution::Probe(amounts)
         }
     }
 
     fn solve_at_size(&self, round: u32) -> Option<Solution> {
         let probes = || {
+            if round >= MAX_ROUNDS {
+                return None;
+            }
             let first = if round == 0 { self.first_probes() } else { Vec::new() };
             let amounts = if first.is_empty() { self.further_probes(round.max(1)) } else { first };
-            (!amounts.is_empty() && round < MAX_ROUNDS).then_some(Solution::Probe(amounts))
+            (!amounts.is_empty()).then_some(Solution::Probe(amounts))
         };
         if self.job.goal == Goal::Part {
             let part = self.best_part();
