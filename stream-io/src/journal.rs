@@ -80,6 +80,9 @@ pub(crate) struct Slot {
     pub(crate) writer: Option<Box<Writer>>,
     /// Whether the application has dropped the last handle.
     pub(crate) is_abandoned: bool,
+    /// Whether the journal is being dropped. Nobody hears of the end meanwhile, so whoever does
+    /// can open the journal again at once.
+    pub(crate) is_closing: bool,
 }
 
 /// What to do with a journal, once its owner's lock has been released.
@@ -92,6 +95,9 @@ pub(crate) enum Step {
 pub(crate) trait Journalled: Send + Sync + 'static {
     /// Takes the journal back after a write, or the reason why that failed.
     fn on_written(self: &Arc<Self>, result: Result<Box<Writer>, &str>);
+
+    /// The journal has been dropped, so the end can be reported.
+    fn on_closed(&self);
 }
 
 impl Writer {
@@ -101,6 +107,10 @@ impl Writer {
 }
 
 impl Slot {
+    pub(crate) fn new(writer: Option<Box<Writer>>) -> Self {
+        Self { writer, ..Self::default() }
+    }
+
     /// A journal stays open after the end while a late reply or a settlement could be written to it.
     pub(crate) fn next_step(
         &mut self,
@@ -112,6 +122,7 @@ impl Slot {
         match next_group() {
             Some(entries) => self.writer.take().map(|writer| Step::Write(writer, entries)),
             None if is_over && (self.is_abandoned || !has_doubts) => {
+                self.is_closing = true;
                 self.writer.take().map(Step::Close)
             }
             None => None,
@@ -124,7 +135,11 @@ impl Step {
     pub(crate) fn take(self, runtime: &Arc<dyn Runtime>, owner: &Arc<impl Journalled>) {
         let (mut writer, entries) = match self {
             Self::Write(writer, entries) => (writer, entries),
-            Self::Close(writer) => return drop(writer),
+            Self::Close(writer) => {
+                // The end is reported even if the journal's `Drop` panics.
+                let _closed = Closing(&**owner);
+                return drop(writer);
+            }
         };
         let (mut owed, clock) = (OwedResult(Some(owner.clone())), runtime.clone());
         runtime.spawn(Box::pin(async move {
@@ -140,6 +155,14 @@ impl Step {
                 }
             }
         }));
+    }
+}
+
+struct Closing<'a, O: Journalled>(&'a O);
+
+impl<O: Journalled> Drop for Closing<'_, O> {
+    fn drop(&mut self) {
+        self.0.on_closed();
     }
 }
 

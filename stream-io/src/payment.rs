@@ -83,6 +83,12 @@ impl Stage {
     }
 }
 
+impl State {
+    fn can_report(&self) -> bool {
+        self.stage.has_report() && !self.journal.is_closing
+    }
+}
+
 impl Payment {
     pub(crate) fn start(
         node: &Arc<Node>,
@@ -104,7 +110,7 @@ impl Payment {
             Mode::Pay => (core, None),
             Mode::PayJournalled(writer) => (core.journalled(), Some(writer)),
         };
-        let journal = Slot { writer, is_abandoned: false };
+        let journal = Slot::new(writer);
         let state = Mutex::new(State {
             core,
             driver: None,
@@ -132,7 +138,7 @@ impl Payment {
     pub async fn finished(&self) -> Result<Report, Error> {
         let report = wait::until(&self.0.changed, || {
             let state = self.0.state.lock();
-            if state.stage.has_report() { Poll::Ready(state.core.report()) } else { Poll::Pending }
+            if state.can_report() { Poll::Ready(state.core.report()) } else { Poll::Pending }
         });
         Error::unless_complete(report.await)
     }
@@ -148,7 +154,7 @@ impl Payment {
             let mut state = self.0.state.lock();
             match mem::take(&mut state.has_progressed) {
                 true => Poll::Ready(Some(state.core.totals())),
-                false if state.stage.has_report() => Poll::Ready(None),
+                false if state.can_report() => Poll::Ready(None),
                 false => Poll::Pending,
             }
         })
@@ -298,5 +304,10 @@ impl Journalled for Shared {
             state.driver.take()
         });
         driver.into_iter().for_each(Waker::wake);
+    }
+
+    fn on_closed(&self) {
+        self.state.lock().journal.is_closing = false;
+        self.changed.notify(usize::MAX);
     }
 }

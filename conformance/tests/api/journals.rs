@@ -1,10 +1,11 @@
 //! Journalled payments and streams, with journals that work, fail, hang and panic.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc},
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use ilp_stream_conformance::{on_every_adapter, on_every_runtime};
 use ilp_stream_tokio::{
     Config, Order, StreamError, Totals,
@@ -19,6 +20,7 @@ use crate::{
 on_every_runtime!(
     a_payment_is_made_once_and_its_journal_is_free_when_it_ends,
     a_connection_journals_its_streams,
+    no_end_is_reported_while_the_journal_is_being_dropped,
 );
 // A task that panics fails a simulation.
 on_every_adapter!(a_journal_that_breaks_stops_the_payment_and_is_dropped);
@@ -102,4 +104,59 @@ async fn a_connection_journals_its_streams(runtime: Rt) {
     }
     connection.close().await.unwrap();
     assert_eq!(disk.lock().unwrap().totals(), Totals::new(1000, 1000, 0));
+}
+
+type Look = Box<dyn FnOnce() + Send>;
+
+/// It writes only once it has been given something to run when it is dropped.
+struct Watched {
+    given: futures_channel::oneshot::Receiver<Look>,
+    on_drop: Option<Look>,
+}
+
+impl Journal for Watched {
+    type Error = &'static str;
+
+    fn history(&self) -> History {
+        History::default()
+    }
+
+    async fn write(&mut self, _: Vec<Entry>) -> Result<(), &'static str> {
+        if self.on_drop.is_none() {
+            self.on_drop = (&mut self.given).await.ok();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.on_drop.take().into_iter().for_each(|look| look());
+    }
+}
+
+async fn no_end_is_reported_while_the_journal_is_being_dropped(runtime: Rt) {
+    let ends = Ends::in_hundreds(&runtime).await;
+    let server = ends.open_server().listen().unwrap();
+    let (tell, had_ended) = mpsc::channel();
+
+    let (give, given) = futures_channel::oneshot::channel::<Look>();
+    let journal = Watched { given, on_drop: None };
+    let payment = ends.alice.pay_journalled(&credentials(&server), Order::send(1000), journal);
+    let (payment, told) = (Arc::new(payment), tell.clone());
+    let watched = payment.clone();
+    let look = move || told.send(watched.finished().now_or_never().is_some()).unwrap();
+    assert!(give.send(Box::new(look)).is_ok());
+    payment.finished().await.unwrap();
+    assert_eq!(had_ended.try_recv(), Ok(false));
+
+    let (give, given) = futures_channel::oneshot::channel::<Look>();
+    let connection = Arc::new(ends.alice.open_connection(&credentials(&server)).await.unwrap());
+    connection.set_journal(Watched { given, on_drop: None }).unwrap();
+    let watched = connection.clone();
+    let look = move || tell.send(watched.closed().now_or_never().is_some()).unwrap();
+    assert!(give.send(Box::new(look)).is_ok());
+    connection.open_stream().await.unwrap().pay(100).await.unwrap();
+    connection.close().await.unwrap();
+    assert_eq!(had_ended.try_recv(), Ok(false));
 }

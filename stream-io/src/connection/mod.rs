@@ -160,7 +160,7 @@ impl Connection {
             }
             state.core.start_journal();
             state.core.resume_from(now, &history);
-            state.journal = Some(Box::new(Slot { writer, is_abandoned: false }));
+            state.journal = Some(Box::new(Slot::new(writer)));
             None
         });
         refused.map_or(Ok(()), |_| Err(StreamError::TooMany("journals for one connection").into()))

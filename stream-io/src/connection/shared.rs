@@ -4,7 +4,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
-    task::Waker,
+    task::{Poll, Waker},
 };
 
 use event_listener::Event as Signal;
@@ -245,7 +245,12 @@ impl Shared {
 
     /// Cancel safe.
     pub(crate) async fn closed(&self) -> Result<(), StreamError> {
-        wait::until(&self.changed, || self.state.lock().core.outcome()).await
+        wait::until(&self.changed, || {
+            let state = self.state.lock();
+            let is_closing = state.journal.as_ref().is_some_and(|slot| slot.is_closing);
+            if is_closing { Poll::Pending } else { state.core.outcome() }
+        })
+        .await
     }
 }
 
@@ -350,6 +355,11 @@ impl Journalled for Shared {
             let slot = state.journal.get_or_insert_default();
             state.core.handle_journal(now, result.map(|writer| slot.writer = Some(writer)));
         });
+    }
+
+    fn on_closed(&self) {
+        self.state.lock().journal.iter_mut().for_each(|slot| slot.is_closing = false);
+        self.changed.notify(usize::MAX);
     }
 }
 
