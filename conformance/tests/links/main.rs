@@ -14,6 +14,7 @@ mod http2_payments;
 mod http_auth;
 mod http_callback;
 mod http_pacing;
+mod http_service;
 mod logins;
 mod packets;
 mod pairs;

@@ -63,6 +63,13 @@ pub struct HttpConfig {
     pub(super) keep_alive: Duration,
 }
 
+/// No URL and no address, for a link that only receives, through an `HttpService`.
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self::from_url(None)
+    }
+}
+
 impl HttpConfig {
     /// Sends Prepares to the `http` or `https` URL. A `:token@` before the host is the token.
     ///

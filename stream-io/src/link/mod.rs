@@ -17,7 +17,7 @@ mod shared;
 pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
 pub use config::LinkConfig;
 #[cfg(feature = "http")]
-pub use http::HttpLink;
+pub use http::{HttpLink, HttpService};
 #[cfg(feature = "http")]
 pub use http_config::HttpConfig;
 pub use http_config::HttpVersion;
@@ -26,6 +26,8 @@ pub use incoming::{Confirmation, Incoming, Responder};
 pub use memory::MemoryLink;
 pub use shared::SharedLink;
 
+#[cfg(feature = "http")]
+pub use crate::net::http_server::HttpBody;
 pub use crate::{
     error::{LinkError, LinkErrorKind, SendError},
     handover::Handover,

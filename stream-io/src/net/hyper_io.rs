@@ -3,14 +3,14 @@
 use std::{
     cell::Cell,
     io,
-    pin::Pin,
+    pin::{Pin, pin},
     task::{Context, Poll},
 };
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Limited};
+use bytes::{Buf, BufMut, Bytes};
+use http_body_util::BodyExt;
 use hyper::{
-    body::{Body, Incoming},
+    body::Body,
     rt::{Read, ReadBufCursor, Write},
 };
 
@@ -97,19 +97,20 @@ pub(crate) enum BodyError {
 }
 
 /// A body that declares more than `limit` bytes is not read at all.
-pub(super) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, BodyError> {
-    if body.size_hint().lower() > limit as u64 {
+pub(crate) async fn read_body(body: impl Body, limit: usize) -> Result<Bytes, BodyError> {
+    let declared = body.size_hint().lower();
+    if declared > limit as u64 {
         return Err(BodyError::TooLong(limit));
     }
     // Chunks are copied as they come: each may pin a whole read buffer, however small it is.
-    let mut whole = Vec::with_capacity(body.size_hint().exact().map_or(limit, |len| len as usize));
-    let mut body = Limited::new(body, limit);
+    let (mut whole, mut body) = (Vec::with_capacity(declared as usize), pin!(body));
     while let Some(frame) = body.frame().await {
-        match frame {
-            Ok(frame) => whole.extend_from_slice(frame.data_ref().map_or(&[], |chunk| chunk)),
-            Err(error) if error.is::<hyper::Error>() => return Err(BodyError::Broken),
-            Err(_) => return Err(BodyError::TooLong(limit)),
+        let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
+        if whole.len() + chunk.remaining() > limit {
+            return Err(BodyError::TooLong(limit));
         }
+        whole.reserve_exact(chunk.remaining());
+        whole.put(chunk);
     }
-    Ok(whole.into_boxed_slice().into())
+    Ok(whole.into())
 }

@@ -16,6 +16,7 @@ mod http2_io;
 #[cfg(any(feature = "http", feature = "spsp"))]
 pub(crate) mod http_client;
 #[cfg(any(feature = "http", feature = "spsp"))]
+#[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
 pub(crate) mod http_server;
 #[cfg(any(feature = "http", feature = "spsp"))]
-mod hyper_io;
+pub(crate) mod hyper_io;

@@ -10,7 +10,7 @@ use crate::{
     link::LinkError,
     net::{
         acceptor::{Acceptor, REQUEST_TIMEOUT},
-        http_server::{Admission, Answer, HttpServer, Service, Timeouts},
+        http_server::{Admission, Answer, Handler, HttpServer, Timeouts},
         tls::TlsServerConfig,
     },
 };
@@ -101,7 +101,7 @@ impl SpspListener {
 
 struct Issuer<F>(F);
 
-impl<I, F> Service for Issuer<I>
+impl<I, F> Handler for Issuer<I>
 where
     I: Fn(CredentialRequest) -> F + Send + Sync + 'static,
     F: Future<Output = Result<Credentials, Refusal>> + Send,
@@ -111,7 +111,7 @@ where
 
     type Head = Parts;
 
-    fn admit(&self, head: Parts, _: usize) -> Admission<Parts> {
+    fn admit(&self, head: Parts, _: Option<u64>) -> Admission<Parts> {
         Admission::Anyone(head)
     }
 

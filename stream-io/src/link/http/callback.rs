@@ -85,7 +85,7 @@ impl Callbacks {
         if ids.known.contains(&digest) {
             return Acceptance::Repeated;
         }
-        if ids.known.len() - ids.finished.len() >= MAX_OPEN {
+        if ids.known.len() - ids.finished.len() >= MAX_OPEN || self.stopped.is_set() {
             return Acceptance::Busy;
         }
         ids.known.insert(digest);

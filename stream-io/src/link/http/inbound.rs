@@ -1,4 +1,4 @@
-//! What the listener does with a request.
+//! What a link does with a request, from its own listener or from the application's web server.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     link::{Incoming, incoming::Origin},
     net::{
-        http_server::{Admission, Answer, Service},
+        http_server::{Admission, Answer, Handler},
         jobs::Jobs,
     },
 };
@@ -52,7 +52,7 @@ pub(super) struct Admitted {
     charge: Charge,
 }
 
-impl Service for Inbound {
+impl Handler for Inbound {
     const MAX_HEAD_LEN: usize = 16 * 1024;
     const MAX_BODY_LEN: usize = MAX_INCOMING_PACKET_LEN;
 
@@ -63,7 +63,7 @@ impl Service for Inbound {
     }
 
     /// The content type is not checked: peers send two different ones, or none.
-    fn admit(&self, head: Parts, body_len: usize) -> Admission<Admitted> {
+    fn admit(&self, head: Parts, declared_len: Option<u64>) -> Admission<Admitted> {
         if let Err(why) = self.gate.check(head.headers.get(AUTHORIZATION)) {
             let answer = Answer::text(StatusCode::UNAUTHORIZED, why.to_string());
             Admission::Refused(answer.with(WWW_AUTHENTICATE, "Bearer"))
@@ -74,7 +74,8 @@ impl Service for Inbound {
             let id = head.headers.get(REQUEST_ID).map(HeaderValue::as_bytes);
             let id = id.filter(|id| (1..=MAX_REQUEST_ID_LEN).contains(&id.len()));
             let request_id = id.and_then(|id| HeaderValue::from_bytes(id).ok());
-            match self.budget.charge(body_len) {
+            let max_len = declared_len.unwrap_or(u64::MAX).min(Self::MAX_BODY_LEN as u64);
+            match self.budget.charge(max_len as usize) {
                 Some(charge) => Admission::Peer(Admitted { request_id, charge }),
                 None => Admission::Refused(self.no_room_for(request_id.as_ref())),
             }

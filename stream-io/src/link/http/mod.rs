@@ -10,6 +10,7 @@ mod jwt;
 mod outbound;
 mod pause;
 mod pool;
+mod service;
 
 use std::{fmt, net::SocketAddr, sync::Arc};
 
@@ -22,6 +23,7 @@ use inbound::{CallbackMode, Inbound};
 use inbox::Inbox;
 use outbound::Awaited;
 use pool::{Pool, Posts};
+pub use service::HttpService;
 
 use super::{HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError};
 use crate::{
@@ -51,7 +53,7 @@ struct Halves {
 }
 
 struct Listening {
-    local_addr: SocketAddr,
+    local_addr: Option<SocketAddr>,
     inbound: Arc<Inbound>,
     closing: Latch,
     closed: Jobs,
@@ -72,33 +74,48 @@ impl HttpLink {
     /// clear to a public address, and [`Listen`](crate::link::LinkErrorKind::Listen)
     /// if the address cannot be bound.
     pub async fn open(runtime: Arc<dyn Runtime>, config: HttpConfig) -> Result<Self, LinkError> {
-        check(&config)?;
-        let pool = match &config.target {
-            Some(url) => Some(Pool::new(&runtime, url, Posts::Prepares, &config).await?),
-            None => None,
-        };
+        check(&config, config.listen.is_some())?;
+        let pool = Pool::for_prepares(&runtime, &config).await?;
         let listening = match config.listen {
-            Some(address) => Some(Listening::start(&runtime, address, &config).await?),
+            Some(_) => Some(Listening::start(&runtime, &config).await?),
             None => None,
         };
         Ok(Self(Arc::new(Halves { runtime, pool, listening })))
     }
 
+    /// Opens a link that needs no port of its own, and gives the service that receives for it, to
+    /// mount in axum or any other tower router. It needs a token or a JWT secret. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open).
+    pub async fn with_service(
+        runtime: Arc<dyn Runtime>,
+        config: HttpConfig,
+    ) -> Result<(Self, HttpService), LinkError> {
+        check(&config, true)?;
+        let pool = Pool::for_prepares(&runtime, &config).await?;
+        let listening = Listening::start(&runtime, &config).await?;
+        let (inbound, request_timeout) = (listening.inbound.clone(), config.request_timeout);
+        let service = HttpService { runtime: runtime.clone(), inbound, request_timeout };
+        Ok((Self(Arc::new(Halves { runtime, pool, listening: Some(listening) })), service))
+    }
+
     /// The address that it listens on, with the port that was picked if 0 was asked for.
     pub fn local_addr(&self) -> Option<SocketAddr> {
-        self.0.listening.as_ref().map(|listening| listening.local_addr)
+        self.0.listening.as_ref()?.local_addr
     }
 }
 
 /// Refuses settings that would have no effect.
-fn check(config: &HttpConfig) -> Result<(), LinkError> {
+fn check(config: &HttpConfig, receives: bool) -> Result<(), LinkError> {
     if config.version == HttpVersion::Http2 && !cfg!(feature = "http2") {
         return Err(LinkError::feature_off("http2"));
     }
     let for_listener = [
-        (config.callback_url.is_some(), "a callback URL"),
-        (config.incoming_tokens.is_some(), "an incoming token"),
-        (config.incoming_jwt_secrets.is_some(), "an incoming JWT secret"),
+        (config.callback_url.is_some() && !receives, "a callback URL"),
+        (config.incoming_tokens.is_some() && !receives, "an incoming token"),
+        (config.incoming_jwt_secrets.is_some() && !receives, "an incoming JWT secret"),
         (config.server_tls.is_some(), "a TLS certificate"),
     ];
     match for_listener.iter().find(|(is_set, _)| *is_set && config.listen.is_none()) {
@@ -114,11 +131,7 @@ fn check(config: &HttpConfig) -> Result<(), LinkError> {
 }
 
 impl Listening {
-    async fn start(
-        runtime: &Arc<dyn Runtime>,
-        address: SocketAddr,
-        config: &HttpConfig,
-    ) -> Result<Self, LinkError> {
+    async fn start(runtime: &Arc<dyn Runtime>, config: &HttpConfig) -> Result<Self, LinkError> {
         let gate = Gate::new(runtime, config)?;
         let timeouts = Timeouts::new(config.request_timeout, config.keep_alive)?;
         let pool = match &config.callback_url {
@@ -131,8 +144,6 @@ impl Listening {
         });
         let wants_http2 = cfg!(feature = "http2") && config.version != HttpVersion::Http1;
         let alpn = if wants_http2 { ALPN_WITH_HTTP2 } else { &[] };
-        let acceptor =
-            Acceptor::bind(runtime.clone(), address, config.server_tls.clone(), alpn).await?;
         let (replies, budget) = (Jobs::default(), Budget::default());
         let inbound = Arc::new(Inbound {
             gate,
@@ -142,9 +153,14 @@ impl Listening {
             budget,
             callback_mode,
         });
-        let server = HttpServer::start(acceptor, timeouts, inbound.clone());
+        let mut server = None;
+        if let Some(address) = config.listen {
+            let acceptor =
+                Acceptor::bind(runtime.clone(), address, config.server_tls.clone(), alpn);
+            server = Some(HttpServer::start(acceptor.await?, timeouts, inbound.clone()));
+        }
         let (closing, closed) = (Latch::default(), Jobs::default());
-        let local_addr = server.local_addr;
+        let local_addr = server.as_ref().map(|server| server.local_addr);
         let listening = Self { local_addr, inbound, closing, closed };
         runtime.spawn(Box::pin(listening.wind_down(runtime.clone(), server)));
         Ok(listening)
@@ -154,14 +170,16 @@ impl Listening {
     fn wind_down(
         &self,
         runtime: Arc<dyn Runtime>,
-        server: HttpServer,
+        server: Option<HttpServer>,
     ) -> impl Future<Output = ()> + use<> {
         let (inbound, closing, job) =
             (self.inbound.clone(), self.closing.clone(), self.closed.start());
         async move {
             closing.wait().await;
             let drain = async {
-                server.close().await;
+                if let Some(server) = &server {
+                    server.close().await;
+                }
                 inbound.replies.finish_current().await;
             };
             runtime.timeout(CLOSE_TIMEOUT, drain).await;

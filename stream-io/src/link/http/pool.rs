@@ -46,6 +46,15 @@ pub(super) struct Pool {
 }
 
 impl Pool {
+    /// The pool of a link that has a URL to send to.
+    pub(super) async fn for_prepares(
+        runtime: &Arc<dyn Runtime>,
+        config: &HttpConfig,
+    ) -> Result<Option<Self>, LinkError> {
+        let Some(target) = &config.target else { return Ok(None) };
+        Self::new(runtime, target, Posts::Prepares, config).await.map(Some)
+    }
+
     pub(super) async fn new(
         runtime: &Arc<dyn Runtime>,
         target: &Target,

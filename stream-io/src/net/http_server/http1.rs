@@ -1,23 +1,17 @@
 //! One HTTP/1.1 connection of the server.
 
-use std::{
-    convert::Infallible,
-    mem,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{convert::Infallible, pin::Pin, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response, header::CONNECTION};
 use hyper::{
-    body::{Body, Frame, Incoming, SizeHint},
+    body::{Body, Incoming},
     server::conn::http1,
     service::service_fn,
 };
 use parking_lot::Mutex;
 
-use super::{Answer, OnWritten, Service, Site, Visit, report_flushed};
+use super::{Answer, Handler, HttpBody, Site, Visit, report_flushed};
 use crate::{
     net::{
         http_client::KEEP_ALIVE,
@@ -27,7 +21,7 @@ use crate::{
 };
 
 /// Serves requests, and gives the socket back. `unread` is what has been taken from it already.
-pub(super) async fn converse<S: Service>(
+pub(super) async fn converse<S: Handler>(
     site: &Arc<Site<S>>,
     socket: Box<dyn Socket>,
     unread: Bytes,
@@ -48,12 +42,12 @@ pub(super) async fn converse<S: Service>(
     connection.into_parts().io.socket
 }
 
-async fn respond<S: Service>(
+async fn respond<S: Handler>(
     site: Arc<Site<S>>,
     request: Request<Incoming>,
     visit: Arc<Mutex<Visit>>,
-) -> Result<Response<AnswerBody>, Infallible> {
-    let (Answer { response, on_written }, wait) = match answer(&site, request, &visit).await {
+) -> Result<Response<HttpBody>, Infallible> {
+    let (answer, wait) = match answer(&site, request, &visit).await {
         Ok(mut answer) => {
             answer.response.headers_mut().insert(KEEP_ALIVE, site.keep_alive_header.clone());
             (answer, site.timeouts.keep_alive)
@@ -62,11 +56,12 @@ async fn respond<S: Service>(
     };
     let deadline = site.runtime.deadline_after(wait);
     visit.lock().deadline = Some(deadline);
-    Ok(response.map(|data| AnswerBody { data, on_written, visit }))
+    // The socket's next flush completes it.
+    Ok(answer.into_response(move |on_written| visit.lock().unflushed.0.push(on_written)))
 }
 
 /// A refusal leaves the body unread, so it is the connection's last answer.
-async fn answer<S: Service>(
+async fn answer<S: Handler>(
     site: &Site<S>,
     request: Request<Incoming>,
     visit: &Mutex<Visit>,
@@ -77,36 +72,5 @@ async fn answer<S: Service>(
     let head = site.admit(head, body.size_hint().exact(), visit)?;
     let body = read_body(body, S::MAX_BODY_LEN).await?;
     visit.lock().deadline = None;
-    Ok(site.service.answer(head, body).await)
-}
-
-/// One chunk. Once hyper has taken it, the socket's next flush completes it.
-struct AnswerBody {
-    data: Bytes,
-    on_written: Option<OnWritten>,
-    visit: Arc<Mutex<Visit>>,
-}
-
-impl Body for AnswerBody {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        if let Some(on_written) = self.on_written.take() {
-            self.visit.lock().unflushed.0.push(on_written);
-        }
-        let data = mem::take(&mut self.data);
-        Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(data))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.data.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.data.len() as u64)
-    }
+    Ok(site.handler.answer(head, body).await)
 }

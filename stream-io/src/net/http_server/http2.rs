@@ -19,10 +19,10 @@ use h2::{
     Reason, RecvStream,
     server::{Builder, Connection, SendResponse},
 };
-use http::{Method, Request, StatusCode, header::CONTENT_LENGTH};
+use http::{Method, Request, header::CONTENT_LENGTH};
 use parking_lot::Mutex;
 
-use super::{Answer, CLOSE_TIMEOUT, OnWritten, Service, Site, Visit, report_flushed};
+use super::{Answer, CLOSE_TIMEOUT, Handler, OnWritten, Site, Visit, report_flushed};
 use crate::{
     handover::Handover,
     net::http2_io::{Http2Io, declared_len, read_body},
@@ -33,7 +33,7 @@ use crate::{
 const CONNECTION_WINDOW: u32 = 256 * 1024;
 
 /// Serves requests, and gives the socket back. `unread` is what has been taken from it already.
-pub(super) async fn converse<S: Service>(
+pub(super) async fn converse<S: Handler>(
     site: &Site<S>,
     mut socket: Box<dyn Socket>,
     unread: Bytes,
@@ -54,7 +54,7 @@ pub(super) async fn converse<S: Service>(
 
 /// A connection that idles or is to stop gets a GOAWAY before it is cut, which tells the client
 /// exactly which requests were taken. So the visit's deadline is [`CLOSE_TIMEOUT`] later than that.
-async fn serve_streams<S: Service>(
+async fn serve_streams<S: Handler>(
     site: &Site<S>,
     mut connection: Connection<Http2Io<&mut Box<dyn Socket>, impl Fn() + Unpin>, AnswerData>,
     max_streams: usize,
@@ -109,7 +109,7 @@ async fn serve_streams<S: Service>(
 
 /// Ends when the answer has been written, or never will be. A stream that ends with no answer is
 /// reset with CANCEL, which claims nothing about its request.
-async fn respond<S: Service>(
+async fn respond<S: Handler>(
     site: &Site<S>,
     request: Request<RecvStream>,
     mut responder: SendResponse<AnswerData>,
@@ -137,7 +137,7 @@ async fn respond<S: Service>(
 }
 
 /// A refusal, as a slow body, costs only its own stream.
-async fn answer<S: Service>(
+async fn answer<S: Handler>(
     site: &Site<S>,
     request: Request<RecvStream>,
     visit: &Mutex<Visit>,
@@ -151,8 +151,8 @@ async fn answer<S: Service>(
         Poll::Ready(body) => Some(body),
         Poll::Pending => site.runtime.timeout(site.timeouts.request, body).await,
     };
-    let body = body.ok_or_else(|| Answer::text(StatusCode::REQUEST_TIMEOUT, "the body is late"))?;
-    Ok(site.service.answer(head, body?).await)
+    let body = body.ok_or_else(Answer::body_is_late)?;
+    Ok(site.handler.answer(head, body?).await)
 }
 
 /// An answer's body, which h2 takes as the client's flow control allows. Once h2 has taken all of

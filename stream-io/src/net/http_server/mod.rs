@@ -2,6 +2,7 @@
 
 #[cfg(feature = "http2")]
 mod allowance;
+mod body;
 mod http1;
 #[cfg(feature = "http2")]
 mod http2;
@@ -14,6 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use body::HttpBody;
 use bytes::Bytes;
 use futures_util::{AsyncReadExt, AsyncWriteExt, future::select, io};
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
@@ -44,7 +46,8 @@ pub(crate) const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 /// unread input resets it, and the client might never see that response.
 const LINGER: (Duration, u64) = (Duration::from_secs(2), 1 << 20);
 
-pub(crate) trait Service: Send + Sync + 'static {
+/// What a server does with a request, whichever version of HTTP it came by.
+pub(crate) trait Handler: Send + Sync + 'static {
     /// This is also the most input that a connection buffers.
     const MAX_HEAD_LEN: usize;
     const MAX_BODY_LEN: usize;
@@ -56,8 +59,8 @@ pub(crate) trait Service: Send + Sync + 'static {
         false
     }
 
-    /// Judges a request by its head, before any of its body is read. At most `body_len` bytes will be.
-    fn admit(&self, head: Parts, body_len: usize) -> Admission<Self::Head>;
+    /// Judges a request by its head, before any of its body is read.
+    fn admit(&self, head: Parts, declared_len: Option<u64>) -> Admission<Self::Head>;
 
     /// The answer to a request for which there is no room now.
     fn busy(&self, _: &Self::Head) -> Answer {
@@ -87,11 +90,24 @@ impl Answer {
         Self::new(status, HeaderValue::from_static("text/plain"), text.into())
     }
 
+    pub(crate) fn body_is_late() -> Self {
+        Self::text(StatusCode::REQUEST_TIMEOUT, "the body is late")
+    }
+
     pub(crate) fn new(status: StatusCode, content_type: HeaderValue, body: Bytes) -> Self {
         let mut response = Response::new(body);
         *response.status_mut() = status;
         response.headers_mut().insert(header::CONTENT_TYPE, content_type);
         Self { response, on_written: None }
+    }
+
+    /// For hyper. Once that has taken the body, `on_taken` gets whoever waits for it to be written.
+    pub(crate) fn into_response(
+        self,
+        on_taken: impl FnOnce(OnWritten) + Send + 'static,
+    ) -> Response<HttpBody> {
+        let on_taken = self.on_written.map(|waiting| Box::new(|| on_taken(waiting)) as _);
+        self.response.map(|data| HttpBody { data, on_taken })
     }
 
     pub(crate) fn with(mut self, name: header::HeaderName, value: &'static str) -> Self {
@@ -138,12 +154,12 @@ pub(crate) struct HttpServer {
 }
 
 impl HttpServer {
-    pub(crate) fn start<S: Service>(
+    pub(crate) fn start<S: Handler>(
         acceptor: Acceptor,
         timeouts: Timeouts,
-        service: Arc<S>,
+        handler: Arc<S>,
     ) -> Self {
-        let serves_http2 = cfg!(feature = "http2") && service.wants_http2();
+        let serves_http2 = cfg!(feature = "http2") && handler.wants_http2();
         let announcement = format!("timeout={}", timeouts.keep_alive.as_secs());
         let (stop, tasks) = (Latch::default(), Jobs::default());
         let server =
@@ -151,7 +167,7 @@ impl HttpServer {
         let runtime = acceptor.runtime.clone();
         let site = Arc::new(Site {
             runtime: runtime.clone(),
-            service,
+            handler,
             timeouts,
             keep_alive_header: announcement.try_into().expect("it is a word and a number"),
             serves_http2,
@@ -189,7 +205,7 @@ impl Drop for HttpServer {
 
 struct Site<S> {
     runtime: Arc<dyn Runtime>,
-    service: Arc<S>,
+    handler: Arc<S>,
     timeouts: Timeouts,
     keep_alive_header: HeaderValue,
     serves_http2: bool,
@@ -201,7 +217,7 @@ struct Site<S> {
 
 /// What one connection's requests, socket and watchdog share.
 struct Visit {
-    /// `None` while the service has a request.
+    /// `None` while the handler has a request.
     deadline: Option<Instant>,
     stranger: Option<Stranger>,
     peer: Option<Job>,
@@ -229,7 +245,7 @@ fn report_flushed(visit: &Mutex<Visit>) {
     flushed.report(Handover::Sent);
 }
 
-impl<S: Service> Site<S> {
+impl<S: Handler> Site<S> {
     async fn serve(self: Arc<Self>, arrival: Arrival, stranger: Stranger, task: Job) {
         let visit = Arc::new(Mutex::new(Visit {
             deadline: Some(self.runtime.deadline_after(self.timeouts.request)),
@@ -300,12 +316,11 @@ impl<S: Service> Site<S> {
         declared_len: Option<u64>,
         visit: &Mutex<Visit>,
     ) -> Result<S::Head, Answer> {
-        let body_len = declared_len.unwrap_or(u64::MAX).min(S::MAX_BODY_LEN as u64) as usize;
-        match self.service.admit(head, body_len) {
+        match self.handler.admit(head, declared_len) {
             Admission::Refused(answer) => Err(answer),
             Admission::Peer(head) if visit.lock().peer.is_none() => {
                 if self.peers.count() >= MAX_PEER_CONNECTIONS {
-                    return Err(self.service.busy(&head));
+                    return Err(self.handler.busy(&head));
                 }
                 let mut visit = visit.lock();
                 (visit.peer, visit.stranger) = (Some(self.peers.start()), None);
