@@ -1,12 +1,12 @@
 //! Prints the tables of `docs/performance.md`. Arguments pick sections by name, and `plot`
 //! redraws the figure.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use ilp_stream_benches::{
     bottlenecks::{Bottleneck, Kind, Usage},
     floor, growth,
-    measure::{Effort, Workload, interleaved, median},
+    measure::{Effort, Workload, fresh_seed, heading, interleaved, median},
     memory,
     pair::Pair,
     paths::{self, Noise},
@@ -20,18 +20,6 @@ const NOISES: [(&str, Option<Noise>); 3] = [
     ("The same with 5% T04", Some(Noise(20, ErrorCode::T04_INSUFFICIENT_LIQUIDITY))),
     ("The same with 5% R00", Some(Noise(20, ErrorCode::R00_TRANSFER_TIMED_OUT))),
 ];
-
-/// The first of some seeds that nothing was tuned on. `SEED` repeats an earlier run.
-fn fresh_seed() -> u64 {
-    let clock = || SystemTime::now().duration_since(UNIX_EPOCH).expect("a clock").as_secs() * 1000;
-    let seed = std::env::var("SEED").map_or_else(|_| clock(), |it| it.parse().expect("a number"));
-    println!("\nSeeds from {seed}:");
-    seed
-}
-
-fn heading(columns: &[&str]) {
-    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
-}
 
 fn cpu(effort: Effort) {
     let (streams, connections) = effort.pick((10_000, 100_000), (100, 100));

@@ -9,6 +9,7 @@ pub mod pair;
 pub mod paths;
 #[cfg(feature = "peers")]
 pub mod peers;
+pub mod round_trips;
 #[cfg(feature = "sockets")]
 pub mod sockets;
 pub mod stateless;

@@ -1,5 +1,7 @@
 //! Timing on a shared machine: thread CPU time, in interleaved rounds.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use cpu_time::ThreadTime;
 
 /// Something that can be done for any number of packets.
@@ -49,4 +51,17 @@ pub fn interleaved(effort: Effort, workloads: &mut [(u64, Workload<'_>)]) -> Vec
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+/// The first of some seeds that nothing was tuned on. `SEED` repeats an earlier run.
+pub fn fresh_seed() -> u64 {
+    let clock = || SystemTime::now().duration_since(UNIX_EPOCH).expect("a clock").as_secs() * 1000;
+    let seed = std::env::var("SEED").map_or_else(|_| clock(), |it| it.parse().expect("a number"));
+    println!("\nSeeds from {seed}:");
+    seed
+}
+
+/// Starts a Markdown table.
+pub fn heading(columns: &[&str]) {
+    println!("\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }

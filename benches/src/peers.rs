@@ -1,7 +1,7 @@
 //! Other implementations doing the same work, in this process or in Node.
 
 use std::{
-    process::Command,
+    process::{Command, Stdio},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures01::{Future, future, sync::mpsc::UnboundedSender};
+use ilp_stream_core::{Goal, Ratio};
 use interledger_ildcp::IldcpService;
 use interledger_packet::{
     Address, ErrorCode, MaxPacketAmountDetails, Prepare, Reject, RejectBuilder,
@@ -21,8 +22,12 @@ use interledger_stream::{
     ConnectionGenerator, PaymentNotification, StreamNotificationsStore, StreamReceiverService,
     send_money,
 };
+use serde_json::{Value, json};
 
-use crate::pair::PACKET_AMOUNT;
+use crate::{
+    pair::PACKET_AMOUNT,
+    round_trips::{Case, ROUND_TRIP},
+};
 
 const SERVER_SECRET: &[u8] = &[7; 32];
 
@@ -150,19 +155,38 @@ impl RustPeer {
     }
 }
 
+/// Runs a script of `conformance/js`, and gives the JSON that it prints.
+fn node(script: &str, input: &Value) -> Value {
+    let script = format!("{}/../conformance/js/{script}", env!("CARGO_MANIFEST_DIR"));
+    let mut command = Command::new("node");
+    let mut node =
+        command.arg(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("Node");
+    serde_json::to_writer(node.stdin.take().expect("a pipe"), input).expect("a reader");
+    let output = node.wait_with_output().expect("Node");
+    assert!(output.status.success(), "was `npm ci` run in conformance/js?");
+    serde_json::from_slice(&output.stdout).expect("JSON")
+}
+
 /// Wall nanoseconds a packet of the JavaScript packages, by the names in `conformance/js/speed.js`.
 pub fn javascript(packets: u64) -> impl Fn(&str) -> f64 {
-    let folder = env!("CARGO_MANIFEST_DIR");
-    let output = Command::new("node")
-        .arg(format!("{folder}/../conformance/js/speed.js"))
-        .arg(packets.to_string())
-        .output()
-        .expect("Node");
-    assert!(
-        output.status.success(),
-        "run `npm ci` in conformance/js first: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let figures: serde_json::Value = serde_json::from_slice(&output.stdout).expect("JSON");
+    let figures = node("speed.js", &packets.into());
     move |name| figures[name].as_f64().expect("a figure")
+}
+
+/// The round trips that `@interledger/pay` takes for each case that it completes.
+pub fn round_trips_of_pay(cases: &[Case]) -> Vec<Option<f64>> {
+    let terms = |it: &Ratio| [it.numerator(), it.denominator()].map(|term| term.to_string());
+    let cases = cases.iter().map(|Case { assets, price, rates, limit, goal }| {
+        let (Goal::Send(amount) | Goal::Deliver(amount)) = goal;
+        json!({
+            "assets": assets.each_ref().map(|it| json!({ "code": it.code(), "scale": it.scale() })),
+            "price": terms(price),
+            "rates": rates.iter().map(terms).collect::<Vec<_>>(),
+            "limit": limit.to_string(),
+            "goal": if let Goal::Send(_) = goal { "amountToSend" } else { "amountToDeliver" },
+            "amount": amount.to_string(),
+        })
+    });
+    let input = json!({ "roundTrip": ROUND_TRIP.as_millis(), "cases": cases.collect::<Vec<_>>() });
+    serde_json::from_value(node("round_trips.js", &input)).expect("a list")
 }

@@ -3,6 +3,7 @@
 // limit. Prints wall nanoseconds a packet as JSON, for the table in docs/performance.md.
 const assert = require('node:assert/strict')
 const { randomBytes } = require('node:crypto')
+const { json } = require('node:stream/consumers')
 const Pay = require('@interledger/pay')
 const { StreamServer } = require('@interledger/stream-receiver')
 const Packet = require('ilp-packet')
@@ -12,7 +13,6 @@ const { createConnection, createServer } = require('ilp-protocol-stream')
 const PACKET_AMOUNT = 1000
 const CHUNK_LEN = 32500
 const asset = { code: 'USD', scale: 9 }
-const packets = Number(process.argv[2])
 
 function plugin (clientAddress, forward) {
   return {
@@ -39,7 +39,7 @@ async function nanosEach (count, work) {
   return Number(process.hrtime.bigint() - start) / count
 }
 
-async function timeStream () {
+async function timeStream (packets) {
   const near = plugin('test.sender', (data) => far.handler(data))
   const far = plugin('test.receiver', (data) => near.handler(data))
   const server = await createServer({ plugin: far })
@@ -60,7 +60,7 @@ async function timeStream () {
   return { stream, data }
 }
 
-async function timePay () {
+async function timePay (packets) {
   const server = new StreamServer({ serverSecret: randomBytes(32), serverAddress: 'test.receiver' })
   let withMoney
   const answer = (data) => {
@@ -84,7 +84,8 @@ async function timePay () {
 }
 
 async function main () {
-  const figures = { ...await timeStream(), ...await timePay() }
+  const packets = await json(process.stdin)
+  const figures = { ...await timeStream(packets), ...await timePay(packets) }
   process.stdout.write(JSON.stringify(figures), () => process.exit(0))
 }
 

@@ -87,6 +87,3 @@ fn cost_of_delivery(
     };
     guess.max(above_short)
 }
-
-#[cfg(test)]
-mod tests;

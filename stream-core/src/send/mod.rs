@@ -45,6 +45,6 @@ pub(crate) use sequence::{Epoch, FIRST_SEQUENCE, FIRST_SERVER_SEQUENCE, is_drawn
 pub(crate) use session::Session;
 
 #[cfg(test)]
-pub(crate) use path::tests::{Chain, probes_of, sampled, terms};
+pub(crate) use path::tests::{Chain, sampled, terms};
 #[cfg(test)]
 mod rig;

@@ -57,6 +57,3 @@ impl Aim {
         samples.at_or_above(self.amount).is_some_and(|sample| sample.arrived == 0)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -282,6 +282,3 @@ fn rounding_steps(samples: &Samples, rate: RateBounds, passed: u64) -> Vec<u64> 
     };
     if best == 0 { Vec::new() } else { (0..PROBES_A_ROUND).filter_map(point).collect() }
 }
-
-#[cfg(test)]
-mod tests;

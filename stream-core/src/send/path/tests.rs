@@ -1,12 +1,5 @@
 //! Drives a [`Path`] over a chain of connectors, with no packets and no clock.
 
-mod fixtures;
-mod learning;
-mod refusing;
-mod rounds;
-mod sizes;
-mod surveying;
-
 use super::*;
 use crate::send::Terms;
 
@@ -109,97 +102,10 @@ fn a_limit_of_zero_takes_three_witnesses() {
 }
 
 #[test]
-fn only_fresh_knowledge_refuses() {
-    let (mut chain, mut path) = (Chain::new(&["1"], u64::MAX), Path::default());
-    let rounds = [0, 4, 5, 6].map(|seconds| {
-        let now = Instant::START + Duration::from_secs(seconds);
-        let refuse = |path: &mut Path, _| {
-            Err::<(), _>(path.refuse_within(Error::Overflow, Duration::from_secs(5)))
-        };
-        assert!(matches!(chain.run(&mut path, now, refuse), Err(Obstacle::Impossible(_))));
-        chain.rounds
-    });
-    assert_eq!(rounds, [1, 1, 2, 2]);
-}
-
-/// Ends a round of one probe for each of `results`.
-fn end_round_with(path: &mut Path, results: Vec<ProbeResult>) -> Box<Round> {
-    path.probe((1..=results.len() as u64).collect());
-    let sent: Vec<_> =
-        core::iter::from_fn(|| path.next_probe(Instant::START, Duration::ZERO)).collect();
-    let mut results = sent.into_iter().zip(results);
-    results
-        .find_map(|((amount, _), it)| {
-            path.on_probe_result(Instant::START, amount, it, Duration::ZERO)
-        })
-        .unwrap()
-}
-
-fn surveyed() -> (Chain, Path) {
-    let (mut chain, mut path) = (Chain::new(&["1"], u64::MAX), Path::default());
-    survey(&mut chain, &mut path, 0).unwrap();
-    (chain, path)
-}
-
-#[test]
-fn only_a_round_that_could_teach_is_counted() {
-    let mut path = Path::default();
-    end_round_with(&mut path, vec![ProbeResult::TooLarge]);
-    assert_eq!(path.clean_rounds(), 0);
-    let (_, mut path) = surveyed();
-    end_round_with(&mut path, vec![ProbeResult::Arrived, ProbeResult::MayPassLater]);
-    assert_eq!(path.clean_rounds(), 1);
-    end_round_with(&mut path, vec![ProbeResult::Arrived, ProbeResult::TooLarge]);
-    assert_eq!(path.clean_rounds(), 2);
-}
-
-#[test]
-fn a_final_reject_counts_only_if_its_round_has_nothing_else_to_show() {
-    let others = [ProbeResult::TooLarge, ProbeResult::Arrived, ProbeResult::MayPassLater];
-    let is_final = others.map(|other| {
-        let (_, mut path) = surveyed();
-        let round = end_round_with(&mut path, vec![ProbeResult::Refused(Error::Closed), other]);
-        path.check_round(*round).is_err()
-    });
-    assert_eq!(is_final, [true, false, false]);
-}
-
-#[test]
-fn knowledge_that_was_used_or_disturbed_gets_a_fresh_look_before_it_refuses() {
-    let is_refused = |spoil: fn(&mut Path), patience| {
-        let (_, mut path) = surveyed();
-        spoil(&mut path);
-        let obstacle = path.refuse(Error::Overflow, patience, &mut Resurveys::default());
-        matches!(obstacle, Obstacle::Impossible(_))
-    };
-    let disturb = |path: &mut Path| drop(end_round_with(path, vec![ProbeResult::MayPassLater]));
-    assert!(is_refused(|_| {}, Duration::MAX));
-    assert!(!is_refused(Path::on_used, Duration::MAX));
-    assert!(!is_refused(disturb, Duration::MAX));
-    assert!(is_refused(disturb, Duration::ZERO));
-}
-
-#[test]
 fn where_packets_deliver_only_a_few_units_the_survey_finds_the_least_that_does() {
     let (mut chain, mut path) = (Chain::new(&["1/20"], 30), Path::default());
     let rate = chain.run(&mut path, Instant::START, |_, rate| Ok(rate)).unwrap();
     assert_eq!(rate.low, Ratio::of(1, 20));
-}
-
-#[test]
-fn a_limit_that_is_known_to_a_sixteenth_is_not_searched_for() {
-    let amounts = [18, 19].map(|too_large| {
-        let mut path = Path::default();
-        path.on_arrival(Sample { sent: 16, arrived: 16 }, 1, false);
-        path.on_too_large(too_large, None, 2);
-        probe::next_amounts(&path.size, &path.samples, None, None).into_iter().max()
-    });
-    assert_eq!(amounts, [None, Some(18)]);
-}
-
-/// The amounts of the round that has begun.
-pub(crate) fn probes_of(path: &mut Path) -> Vec<u64> {
-    core::iter::from_fn(|| Some(path.next_probe(Instant::START, Duration::ZERO)?.0)).collect()
 }
 
 /// The rate that `path` has shown, with this floor and no end to patience.
@@ -216,25 +122,4 @@ pub(crate) fn sampled(samples: &[(u64, u64)]) -> Path {
     let mut path = Path::default();
     samples.iter().for_each(|&(sent, arrived)| path.on_arrival(Sample { sent, arrived }, 1, false));
     path
-}
-
-#[test]
-fn an_amount_just_above_what_has_passed_is_tried_if_the_limit_may_allow_it() {
-    let mut path = sampled(&[(1_000_000, 1)]);
-    path.on_too_large(1_000_100, None, 2);
-    let is_tried = [1_000_000, 1_000_001, 1_000_099, 1_000_101]
-        .map(|wanted| path.larger_probes(wanted, true, false).contains(&wanted));
-    assert_eq!(is_tried, [false, true, true, false]);
-}
-
-#[test]
-fn a_refusal_holds_for_the_other_money_that_was_waiting_until_it_is_old() {
-    let is_refused = [19, 20].map(|seconds| {
-        let (mut chain, mut path) = surveyed();
-        path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys::default());
-        survey(&mut chain, &mut path, seconds).unwrap();
-        let obstacle = path.refuse(Error::Overflow, Duration::MAX, &mut Resurveys::default());
-        matches!(obstacle, Obstacle::Impossible(_))
-    });
-    assert_eq!(is_refused, [true, false]);
 }

@@ -24,7 +24,9 @@ const MAX_PAIRS: usize = 4096;
 /// Every three of so many intervals are.
 const COMBINED_INTERVALS: usize = 16;
 /// How many packets beyond the fewest are tried for each choice of sizes.
-pub(super) const EXTRA_PACKETS: u64 = 12;
+const EXTRA_PACKETS: u64 = 12;
+/// More than so many beyond the fewest are never tried.
+pub(super) const MOST_EXTRA_PACKETS: u64 = 256;
 /// A rise this many times what the rate accounts for is one step of a coarse connector.
 const STEEPNESS: u64 = 8;
 
@@ -70,10 +72,24 @@ pub(super) enum Last {
 impl Problem<'_> {
     /// The fit that loses the least to rounding, in few packets of like size.
     pub(super) fn fit(&self, last: Last) -> Option<Fit> {
-        let total = self.total();
         // Where one packet could carry it all, parts would do better only by gaining from rounding.
         let is_single = self.job.budget <= self.size && !matches!(self.job.goal, Goal::Fill(_));
         let mains = self.nearest_first(self.mains(), if is_single { 0 } else { MAX_MAINS });
+        self.fit_with(&mains, last, EXTRA_PACKETS)
+    }
+
+    /// A fit for a room that few packets overfill. Each further packet rounds a little of the
+    /// excess away, so many small ones may still fill it exactly.
+    pub(super) fn fit_of_many(&self) -> Option<Fit> {
+        let [smallest, nearest] = [self.mains(), self.nearest_first(self.mains(), MAX_MAINS)];
+        let fit = |mains: Vec<_>| {
+            self.fit_with(&mains[..mains.len().min(MAX_MAINS)], Last::Proven, MOST_EXTRA_PACKETS)
+        };
+        fit(nearest).or_else(|| fit(smallest))
+    }
+
+    fn fit_with(&self, mains: &[Interval], last: Last, extra: u64) -> Option<Fit> {
+        let total = self.total();
         let lasts = self.nearest_first(self.lasts(last), MAX_PAIRS / mains.len().max(1));
         let mut best: Option<((u64, u64, u64), Fit)> = None;
         for (last_rank, &last) in lasts.iter().enumerate() {
@@ -82,7 +98,7 @@ impl Problem<'_> {
                 let seconds = mains.iter().take(if is_combined { COMBINED_INTERVALS } else { 0 });
                 for &second in [&main].into_iter().chain(seconds.filter(|it| it.least < main.least))
                 {
-                    let Some(fit) = counts(total, main, second, last)
+                    let Some(fit) = counts(total, [main, second, last], extra)
                         .filter(|&counts| counts == [0; 2] || !mains.is_empty())
                         .and_then(|[a, b]| {
                             self.share_out(total, [(main, a), (second, b), (last, 1)])
@@ -163,7 +179,7 @@ impl Problem<'_> {
 
     /// More packets than this would be a flood.
     fn most_packets(&self) -> u64 {
-        self.fewest_packets().saturating_mul(64).saturating_add(256)
+        self.fewest_packets().saturating_mul(64).saturating_add(MOST_EXTRA_PACKETS)
     }
 
     /// The least amount that is known to bring each arrival, where a packet can carry that.
@@ -283,10 +299,10 @@ pub(super) fn sum(runs: &[Run], each: impl Fn(u64) -> u64) -> Option<u64> {
 }
 
 /// The fewest packets of the main and of the second size that make `total` with the last packet.
-fn counts(total: u64, main: Interval, second: Interval, last: Interval) -> Option<[u64; 2]> {
+fn counts(total: u64, [main, second, last]: [Interval; 3], extra: u64) -> Option<[u64; 2]> {
     let fewest = total.saturating_sub(last.most).div_ceil(main.most);
     let most_others = u128::from(total.checked_sub(last.least)?);
-    for count in fewest..=fewest.saturating_add(EXTRA_PACKETS) {
+    for count in fewest..=fewest.saturating_add(extra) {
         // So many must be of the second size, for their least not to exceed the total.
         let over = (u128::from(count) * u128::from(main.least)).saturating_sub(most_others);
         let seconds = match u128::from(main.least - second.least) {

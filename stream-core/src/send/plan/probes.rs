@@ -58,6 +58,14 @@ impl Problem<'_> {
                 None => vec![fit.rest],
             }));
         }
+        // The smallest packets round away the most, which a room may need to be filled exactly.
+        if matches!(self.job.goal, Goal::Fill(_)) && round > 1 {
+            let mut arrivals: Vec<_> = self.samples.all().iter().map(|it| it.arrived).collect();
+            arrivals.insert(0, 0);
+            arrivals.dedup();
+            amounts
+                .extend(arrivals.iter().take(3).flat_map(|it| self.locate(it.saturating_add(1))));
+        }
         [self.unknown(amounts), self.gap_probes()].concat()
     }
 

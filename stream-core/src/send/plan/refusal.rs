@@ -1,7 +1,7 @@
 //! When a search is in vain, and what to tell the caller.
 
 use super::{
-    fit::EXTRA_PACKETS,
+    fit::MOST_EXTRA_PACKETS,
     problem::{Goal, Job, Problem, Rounding},
 };
 use crate::{Error, Ratio, send::path::Sample};
@@ -40,14 +40,16 @@ impl Problem<'_> {
                 // Arrivals that all have one divisor add up to its multiples. Where one of our units
                 // is worth many, each further packet can lose only one of the excess to rounding.
                 let step = samples.all().iter().fold(0, |step, it| gcd(step, it.arrived));
-                let is_between =
-                    samples.rises().count() >= TELLING_RISES && job.room / step * step < due;
+                let (short, enough) = samples.around(due);
+                let is_between = samples.rises().count() >= TELLING_RISES
+                    && job.room / step * step < due
+                    && enough.is_none_or(|it| it.arrived - short.arrived == step);
                 let least = rate.high.div_floor(due).saturating_add(1);
                 let excess = rate.low.mul_floor(least).saturating_sub(job.room);
                 most < due
                     || is_between
                     || samples.is_linear()
-                        && excess > self.fewest_packets().saturating_add(EXTRA_PACKETS)
+                        && excess > self.fewest_packets().saturating_add(MOST_EXTRA_PACKETS)
             }
             Goal::Part => false,
         }

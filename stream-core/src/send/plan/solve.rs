@@ -77,7 +77,13 @@ impl Problem<'_> {
         if self.is_futile() {
             return None;
         }
-        let Some(fit) = self.fit(Last::Proven) else { return probes() };
+        let Some(fit) = self.fit(Last::Proven) else {
+            let many = || match self.job.goal {
+                Goal::Fill(_) => self.fit_in_room(&self.fit_of_many()?, round),
+                _ => None,
+            };
+            return probes().or_else(many);
+        };
         let regret = if round < SPARE_ROUNDS { self.regret(&fit) } else { fit.burden };
         let is_good = regret <= WORTH_OF_A_ROUND << round;
         if is_good { None } else { probes() }.or_else(|| self.fit_in_room(&fit, round))
