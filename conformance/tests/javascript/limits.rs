@@ -1,6 +1,9 @@
 //! Receive limits, packets that are turned down, and a client that only sends.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
 
 use futures_util::{AsyncReadExt, future::join3};
 use ilp_stream_conformance::pattern;
@@ -15,6 +18,7 @@ use crate::{
 
 with_node!(
     we_keep_to_their_limit_and_outlast_their_hook,
+    a_limit_that_they_set_late_is_waited_for_or_worth_a_retry,
     they_keep_to_our_charges_and_outlast_our_hook,
     a_client_that_only_sends_pays_and_writes,
 );
@@ -47,6 +51,28 @@ async fn we_keep_to_their_limit_and_outlast_their_hook(runtime: Rt) {
     let error = client.pay(&credentials, Order::deliver(200_000)).await.unwrap_err();
     assert!(matches!(error.stream_error(), Some(StreamError::ReceiverLimit { .. })), "{error}");
     assert_eq!(network.received(&receiver, "too-much").await, error.totals().unwrap().delivered);
+}
+
+async fn a_limit_that_they_set_late_is_waited_for_or_worth_a_retry(runtime: Rt) {
+    let network = Network::start(runtime.clone());
+    let (client, _) = network.client("btp", NANO).await;
+    let params = json!({ "account": network.account("btp", NANO).await, "receiveMax": "0" });
+    let receiver = network.call("streamServer", params).await;
+    let (credentials, _) = network.query(&receiver, "late").await;
+
+    let payment = client.pay(&credentials, Order::send(5000));
+    let connection = network.call("acceptConnection", receiver.clone()).await;
+    let theirs = network.call("acceptStream", json!({ "connection": connection })).await;
+    runtime.sleep(Duration::from_millis(500)).await;
+    // A slow machine may set it after the payment has given up and closed the stream.
+    let limit = json!({ "stream": theirs, "receiveMax": "5000" });
+    drop(network.try_call("setLimits", limit).await);
+    let delivered = match payment.await {
+        Ok(report) => report.totals().delivered,
+        Err(error) if error.is_retryable() => 0,
+        Err(error) => panic!("{error}"),
+    };
+    assert_eq!(network.received(&receiver, "late").await, delivered);
 }
 
 async fn they_keep_to_our_charges_and_outlast_our_hook(runtime: Rt) {

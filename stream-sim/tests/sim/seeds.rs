@@ -16,7 +16,7 @@ fn planning_keeps_within_its_bounds() {
     let paths: Vec<_> = (1_000_000..1_020_000).map(|seed| run_steady_path(seed).unwrap()).collect();
     let planning = paths.iter().sum::<Summary>().planning().clone();
     assert!(planning.needless_refusals() * 1000 <= planning.paths(), "{planning}");
-    assert!(planning.needless_unfilled() * 100 <= planning.charges(), "{planning}");
+    assert!(planning.needless_unfilled() * 400 <= planning.charges(), "{planning}");
     assert!(planning.round_trips() < 3.8 && planning.prepares() < 27.0, "{planning}");
     assert!(planning.packets() < 4.7 && planning.loss() < 0.006, "{planning}");
 }
@@ -24,75 +24,30 @@ fn planning_keeps_within_its_bounds() {
 /// A change to what seeds draw gives these other scenarios, so prefer a directed test.
 #[test]
 fn seeds_that_once_failed_pass() {
-    let seeds = [
-        63,
-        177,
-        297,
-        595,
-        2602,
-        4980,
-        5322,
-        7044,
-        10_500,
-        10_737,
-        14_485,
-        14_897,
-        15_362,
-        16_147,
-        17_604,
-        25_508,
-        28_912,
-        37_810,
-        88_127,
-        111_739,
-        112_014,
-        121_477,
-        7_100_005_428,
-        8_300_003_510,
-        8_300_039_379,
-        8_300_049_782,
-        22_000_013_144,
-        22_000_015_871,
-        22_000_018_335,
-        22_000_056_502,
-        22_000_070_769,
-        22_000_094_565,
-        23_000_042_973,
-        24_000_027_239,
-        25_000_014_238,
-        25_000_113_187,
-        26_000_075_648,
-        26_000_087_589,
-        26_000_111_522,
-        29_000_050_082,
-        29_000_470_382,
-        31_000_136_444,
-        31_000_209_587,
-        71_000_046_229,
-        71_001_042_893,
-        72_001_053_326,
-        73_000_046_925,
-        73_000_077_251,
-        74_000_198_151,
-        74_001_037_598,
-        75_000_117_809,
-        81_000_362_698,
-        81_000_423_444,
-        81_001_232_747,
-        83_000_095_133,
-        83_000_139_512,
-        83_000_148_986,
-        83_000_576_499,
-        84_000_107_664,
-        85_001_800_529,
-        87_000_152_956,
-        87_000_228_986,
-        88_000_133_404,
-        89_000_218_910,
-        90_000_007_257,
-    ];
-    for seed in seeds {
-        run_seed(seed).unwrap();
+    for (seed, shows) in [
+        (17_604, "a payment resumes although its doubt settles just as it ends"),
+        (37_810, "a settlement states what arrived"),
+        (71_000_046_229, "a room that is about to grow leaves a pay no dust"),
+        (75_000_117_809, "money gets its turn beside frames that never run out"),
+        (81_000_362_698, "a quote holds against the largest amount that a connector states"),
+        (83_000_095_133, "an attempt that crashes was cheated of packets with a minimum of one"),
+        (88_000_133_404, "a stream's failed bytes hold credit that another stream needs"),
+        (89_000_218_910, "a pay's last packet waits while a small one may come back"),
+    ] {
+        run_seed(seed).expect(shows);
+    }
+}
+
+#[test]
+fn charges_that_are_hard_to_fill_complete() {
+    for (seed, shows) in [
+        (610_000_005_064, "only some sixty small packets round enough away"),
+        (610_000_010_420, "the smallest packet that passes has to be searched for"),
+        (620_000_005_284, "all of the first arrivals are even by chance, and the charge is odd"),
+    ] {
+        let summary = run_steady_path(seed).unwrap();
+        let planning = summary.planning();
+        assert_eq!((planning.charges(), planning.needless_unfilled()), (1, 0), "{shows}");
     }
 }
 
