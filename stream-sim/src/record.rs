@@ -8,7 +8,20 @@ use ilp_stream_core::{
     wire::{Frame, Keys, StreamPacket},
 };
 
-use crate::EndId;
+/// Names a client, a payment or a connection that the server accepted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EndId(pub(crate) usize);
+
+impl EndId {
+    /// The receiver itself, in a [`Record`] of a Prepare that reached no connection.
+    pub const RECEIVER: Self = Self(usize::MAX);
+}
+
+impl fmt::Display for EndId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self == Self::RECEIVER { f.write_str("receiver") } else { write!(f, "end {}", self.0) }
+    }
+}
 
 /// Names one Prepare's trip through a [`Network`](crate::Network). A copy has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -12,11 +12,10 @@ use ilp_stream_core::{
 use rand_core::SeedableRng;
 
 use super::{
-    EndId, Event, MoneyId, Network, Site, agenda::Task, end::Machine, path::Origin,
-    receiver::Running,
+    Event, MoneyId, Network, Site, agenda::Task, end::Machine, path::Origin, receiver::Running,
 };
 use crate::{
-    Action, Direction, Failure, PacketNumber, Record, Sighting,
+    Action, Direction, EndId, Failure, PacketNumber, Record, Sighting,
     action::{Fate, Plan},
 };
 

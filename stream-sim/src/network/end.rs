@@ -1,6 +1,6 @@
 //! One core state machine, and its timer.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use ilp_stream_core::{
     Connection, ConnectionId, Credentials, Instant, Now, Outcome, Payment, PrepareId,
@@ -8,26 +8,11 @@ use ilp_stream_core::{
 };
 
 use super::agenda::{Agenda, Slot, Task};
-use crate::{Direction, Site};
+use crate::{Direction, EndId, Site};
 
 /// A timer spins if it fires this often within [`SPIN_TIME`] and nothing comes of it.
 const SPIN_TIMEOUTS: u32 = 64;
 const SPIN_TIME: Duration = Duration::from_millis(10);
-
-/// Names a client, a payment or a connection that the server accepted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EndId(pub(super) usize);
-
-impl EndId {
-    /// The receiver itself, in a [`Record`](crate::Record) of a Prepare that reached no connection.
-    pub const RECEIVER: Self = Self(usize::MAX);
-}
-
-impl fmt::Display for EndId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self == Self::RECEIVER { f.write_str("receiver") } else { write!(f, "end {}", self.0) }
-    }
-}
 
 pub(super) enum Machine {
     Client(Box<Connection>),

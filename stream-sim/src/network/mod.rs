@@ -17,7 +17,6 @@ use std::{
 use agenda::{Agenda, Task};
 pub use builder::Builder;
 use chacha20::ChaCha12Rng;
-pub use end::EndId;
 use end::{End, Machine};
 use ilp_stream_core::{
     Config, Connection, CredentialOptions, Credentials, Error, Issuer, Now, Order, Payment,
@@ -31,7 +30,7 @@ use receiver::Running;
 pub use receiver::{MoneyId, Receiver};
 
 use crate::{
-    Action, Books, Connector, Digest, Direction, Failure, PacketNumber, Record, Sighting,
+    Action, Books, Connector, Digest, Direction, EndId, Failure, PacketNumber, Record, Sighting,
     action::Plan,
 };
 

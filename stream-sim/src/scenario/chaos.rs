@@ -8,9 +8,9 @@ use ilp_stream_core::{
 };
 
 use super::{
+    conditions::Conditions,
     dice::Dice,
-    rogue,
-    script::Conditions,
+    rogue::{self, has_stream_data, with_data},
     tally::{Fault, Tally},
 };
 use crate::{Action, EndId, Sighting};
@@ -208,19 +208,6 @@ fn reject(code: ErrorCode) -> Action {
 
 fn one_of(dice: &mut Dice, codes: &[&[u8; 3]]) -> Action {
     ErrorCode::new(*dice.pick(codes)).map_or(Action::Pass, reject)
-}
-
-/// Other data under an F08 would be a false packet limit, which is a fault of its own.
-fn has_stream_data(reply: &Reply) -> bool {
-    !matches!(reply, Reply::Reject(reject) if reject.code() == ErrorCode::F08_AMOUNT_TOO_LARGE)
-}
-
-pub(super) fn with_data(data: Bytes, reply: Reply) -> Reply {
-    match reply {
-        _ if !has_stream_data(&reply) => reply,
-        Reply::Fulfill(fulfill) => Fulfill { data, ..fulfill }.into(),
-        Reply::Reject(reject) => reject.with_data(data).into(),
-    }
 }
 
 fn corrupt(dice: &mut Dice, data: &[u8]) -> Bytes {

@@ -5,7 +5,7 @@ use ilp_stream_core::{Error, packet::Address, wire::Keys};
 use super::{
     Check, rogue,
     route::{DRIFT, ratio, times},
-    run::Session,
+    session::Session,
     stage::{Cue, Stage},
     tally::Fault,
     workload::Workload,

@@ -12,6 +12,7 @@ macro_rules! ensure {
 
 mod actor;
 mod chaos;
+mod conditions;
 pub(crate) mod dice;
 mod everyday;
 mod incident;
@@ -22,6 +23,7 @@ mod rogue;
 mod route;
 mod run;
 mod script;
+mod session;
 mod stage;
 mod tally;
 mod terms;
@@ -30,7 +32,7 @@ mod workload;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use dice::Dice;
-use everyday::{Errand, Runner};
+use everyday::{Case, Runner};
 use script::Script;
 
 use crate::{Builder, Failure, Network, Summary};
@@ -48,7 +50,7 @@ pub fn run_seed(seed: u64) -> Result<Summary, Failure> {
 /// Draws a steady path and one payment from `seed`, at the default settings. The payment must
 /// complete, or be refused for a true cause before money moves.
 pub fn run_steady_path(seed: u64) -> Result<Summary, Failure> {
-    run(seed, play_errand)
+    run(seed, play_steady_path)
 }
 
 /// Runs `seed` exactly as [`run_seed`] does, and hands each line of its trace to `print`.
@@ -58,7 +60,7 @@ pub fn trace_seed(seed: u64, mut print: impl FnMut(&str)) -> Result<Summary, Fai
         network.trace().for_each(&mut print);
         result
     };
-    Ok(join(trace(play_script)?, &trace(play_errand)?))
+    Ok(join(trace(play_script)?, &trace(play_steady_path)?))
 }
 
 /// Gives the result, and the network for its trace.
@@ -85,11 +87,14 @@ fn play_script(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Fa
     (result.map_err(|reason| network.failure(reason)), network)
 }
 
-fn play_errand(seed: u64, adjust: fn(Builder) -> Builder) -> (Result<Summary, Failure>, Network) {
+fn play_steady_path(
+    seed: u64,
+    adjust: fn(Builder) -> Builder,
+) -> (Result<Summary, Failure>, Network) {
     let mut dice = Dice::new(seed).fork();
-    let errand = Errand::draw(seed, &mut dice);
-    let mut runner = Runner::new(&errand, adjust);
-    let result = catching_panics(|| runner.play(&errand, &mut dice));
+    let case = Case::draw(seed, &mut dice);
+    let mut runner = Runner::new(&case, adjust);
+    let result = catching_panics(|| runner.play(&case, &mut dice));
     (result.map_err(|reason| runner.network.failure(reason)), runner.network)
 }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use ilp_stream_core::{
     CloseCode, Now, StreamId,
-    packet::{Address, Bytes, Fulfill, PacketType, Prepare},
+    packet::{Address, Bytes, ErrorCode, Fulfill, PacketType, Prepare, Reply},
     wire::{Frame, Keys, StreamPacket, condition_of},
 };
 
-use super::{chaos::with_data, dice::Dice, workload::pattern};
+use super::{dice::Dice, workload::pattern};
 use crate::{Action, Sighting, Site};
 
 /// Answers a Prepare in the peer's place, or adds to what the peer says.
@@ -95,5 +95,18 @@ fn frame(dice: &mut Dice) -> Frame<'static> {
         13 | 14 => Frame::StreamMaxData { stream, max_offset: first },
         15 => Frame::StreamDataBlocked { stream, max_offset: first },
         _ => Frame::StreamReceipt { stream, receipt: &[1; 58] },
+    }
+}
+
+/// Other data under an F08 would be a false packet limit, which is a fault of its own.
+pub(super) fn has_stream_data(reply: &Reply) -> bool {
+    !matches!(reply, Reply::Reject(reject) if reject.code() == ErrorCode::F08_AMOUNT_TOO_LARGE)
+}
+
+pub(super) fn with_data(data: Bytes, reply: Reply) -> Reply {
+    match reply {
+        _ if !has_stream_data(&reply) => reply,
+        Reply::Fulfill(fulfill) => Fulfill { data, ..fulfill }.into(),
+        Reply::Reject(reject) => reject.with_data(data).into(),
     }
 }

@@ -2,80 +2,26 @@
 
 use std::{collections::BTreeMap, rc::Rc, task::Poll, time::Duration};
 
-use ilp_stream_core::{
-    CredentialOptions, Credentials, Instant, ReceiptKey, packet::ErrorCode, wire::Keys,
-};
+use ilp_stream_core::{Instant, packet::ErrorCode};
 
 use super::{
     Check,
     chaos::Chaos,
     dice::Dice,
     incident,
-    ledger::{Ledger, Secrets},
-    party::Parties,
-    payer::Payer,
+    ledger::Ledger,
     script::Script,
+    session::Session,
     stage::{Approval, Cue, Stage},
     tally::{Fault, Harm, Tally},
-    terms::Terms,
     workload::{Role, Step, Workload},
 };
-use crate::{Direction, EndId, Event, Network, Reach, Record, Summary};
+use crate::{Direction, EndId, Event, Network, Record, Summary};
 
 /// No workload needs nearly this many.
 const MAX_STEPS: u64 = 300_000;
 /// A sender that was told of a tiny packet limit keeps to it, and its application loses patience.
 const CRAWLING_STEPS: u64 = 30_000;
-
-/// All that happens under one set of credentials.
-pub(super) struct Session<'a> {
-    terms: &'a Terms,
-    pub(super) workload: &'a Workload,
-    pub(super) credentials: Credentials,
-    pub(super) parties: Parties<'a>,
-    pub(super) payer: Option<Payer<'a>>,
-}
-
-impl<'a> Session<'a> {
-    fn start(stage: &mut Stage<'a>, index: usize, idle_role: &'a Role) -> Check<Self> {
-        let (terms, workload) = &stage.script.workloads[index];
-        let receipts = stage.dice.chance(40).then(|| ReceiptKey::generate(&mut stage.dice.0));
-        let mut options =
-            receipts.iter().cloned().fold(CredentialOptions::new(), CredentialOptions::receipts);
-        if !stage.must_deliver() && stage.dice.chance(3) {
-            let lifetime = stage.dice.up_to(stage.script.horizon);
-            options = options.expires_at(stage.network.now().wall().saturating_add(lifetime));
-        }
-        let credentials = stage.network.issue(&options).map_err(|error| error.to_string())?;
-        let secrets =
-            Secrets { keys: Keys::derive(credentials.secret()), receipts: receipts.clone() };
-        stage.ledger.learn(credentials.address().clone(), secrets);
-
-        let parties = Parties::new(None, idle_role);
-        let mut session = Self { terms, workload, credentials, parties, payer: None };
-        match workload {
-            Workload::Streams(conversation) => {
-                session.parties = Parties::new(Some(conversation), idle_role);
-                session.connect(stage, conversation.reach)?;
-            }
-            Workload::Payment(purchase) => {
-                let payer =
-                    Payer::new(index, (terms, purchase), session.credentials.clone(), receipts);
-                session.payer.insert(payer).attempt(stage);
-            }
-        }
-        Ok(session)
-    }
-
-    pub(super) fn connect(&mut self, stage: &mut Stage<'a>, reach: Reach) -> Check {
-        let end = stage.network.connect_with(self.terms.config(), &self.credentials, reach);
-        self.parties.join(stage, end, self.terms)
-    }
-
-    fn is_over(&self, stage: &mut Stage<'_>) -> bool {
-        self.payer.as_ref().is_none_or(|payer| payer.is_done) && self.parties.is_over(stage)
-    }
-}
 
 struct Run<'a> {
     stage: Stage<'a>,

@@ -3,90 +3,14 @@
 use std::time::Duration;
 
 use super::{
+    conditions::Conditions,
     dice::Dice,
     route::Route,
-    tally::{Fault, Harm},
+    tally::Fault,
     terms::Terms,
-    workload::Workload,
+    workload::{Setting, Workload},
 };
 use crate::{Builder, Direction, Network, Receiver};
-
-/// The share of seeds, in percent, that have only recoverable faults.
-const RECOVERABLE_PERCENT: u64 = 56;
-
-#[derive(Clone, Debug)]
-pub(super) struct Conditions {
-    /// Whether everything must be delivered.
-    pub(super) is_recoverable: bool,
-    /// Whether receivers may have limits that the money has to fit.
-    pub(super) allows_limits: bool,
-    /// Faults stop after this long.
-    pub(super) window: Duration,
-    /// Each with its chance in percent, at each packet or ticket.
-    pub(super) faults: Vec<(Fault, u64)>,
-}
-
-impl Conditions {
-    fn draw(dice: &mut Dice) -> Self {
-        let is_recoverable = dice.chance(RECOVERABLE_PERCENT);
-        let may_overpay = !is_recoverable || dice.chance(40);
-        // A few kinds at a time find more than all at once, which would let nothing through.
-        let density = dice.pick(&[0, 4, 8, 8, 15, 15, 30]);
-        let mut faults = Vec::new();
-        for fault in [Fault::ON_PACKETS, Fault::ON_TICKETS, Fault::TIMED].concat() {
-            let is_allowed = match fault.harm() {
-                Harm::Recoverable => true,
-                Harm::Overpays => may_overpay,
-                Harm::Fatal => !is_recoverable,
-            };
-            let weight = if Fault::ON_TICKETS.contains(&fault) { 3 } else { 1 };
-            if is_allowed && dice.chance(density * weight) {
-                faults.push((fault, dice.scaled(1..=120 / density) * weight));
-            }
-        }
-        Self {
-            is_recoverable,
-            allows_limits: !is_recoverable || !may_overpay,
-            window: dice.millis(500..=if is_recoverable { 20_000 } else { 90_000 }),
-            faults,
-        }
-    }
-
-    pub(super) fn has(&self, fault: Fault) -> bool {
-        self.faults.iter().any(|&(other, _)| other == fault)
-    }
-
-    pub(super) fn has_any(&self, faults: &[Fault]) -> bool {
-        faults.iter().any(|&fault| self.has(fault))
-    }
-
-    /// Whether somebody who holds the secrets lies, so that the ends may disagree.
-    pub(super) fn has_rogue(&self) -> bool {
-        self.has_any(&[Fault::RoguePrepare, Fault::RogueReply])
-    }
-
-    /// Whether an amount always arrives as the same amount.
-    pub(super) fn has_steady_rate(&self) -> bool {
-        use Fault::*;
-        !self.has_rogue()
-            && !self.has_any(&[
-                Drift,
-                RateJump,
-                Skim,
-                FavourProbes,
-                FalseReject,
-                SwapPrepare,
-                FulfillShort,
-            ])
-    }
-
-    /// The first of `among` that strikes now.
-    pub(super) fn roll(&self, dice: &mut Dice, among: &[Fault]) -> Option<Fault> {
-        let strikes =
-            |&&(fault, chance): &&(Fault, u64)| among.contains(&fault) && dice.chance(chance);
-        self.faults.iter().find(strikes).map(|&(fault, _)| fault)
-    }
-}
 
 pub(super) struct Script {
     pub(super) conditions: Conditions,
@@ -110,14 +34,15 @@ impl Script {
             receiver.receive_max = u64::MAX;
         }
         let horizon = (route.round_trip * dice.scaled(4..=40) as u32).min(conditions.window);
-        let mut script =
-            Self { conditions, route, is_stateless, receiver, workloads: Vec::new(), horizon };
-        for _ in 0..dice.pick(&[1, 1, 1, 2, 2, 3]) {
-            let terms = Terms::draw(dice, &script.conditions, &script.route, Direction::Forward);
-            let workload = Workload::draw(dice, &script, &terms);
-            script.workloads.push((terms, workload));
-        }
-        script
+        let setting = Setting { conditions: &conditions, route: &route, is_stateless, horizon };
+        let count = dice.pick(&[1, 1, 1, 2, 2, 3]);
+        let workloads = (0..count).map(|_| {
+            let terms = Terms::draw(dice, &conditions, &route, Direction::Forward);
+            let workload = Workload::draw(dice, setting, [&terms, &receiver]);
+            (terms, workload)
+        });
+        let workloads = workloads.collect();
+        Self { conditions, route, is_stateless, receiver, workloads, horizon }
     }
 
     pub(super) fn network(&self, seed: u64) -> Builder {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ilp_stream_core::{Config, RateFloor, Ratio, packet::Asset};
 
 use super::{
+    conditions::Conditions,
     dice::Dice,
     route::{Route, ratio, times, towards},
-    script::Conditions,
 };
 use crate::Direction;
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use ilp_stream_core::Goal;
 
 use super::{
+    conditions::Conditions,
     dice::Dice,
-    route::{DRIFT, ratio, times},
-    script::Script,
+    route::{DRIFT, Route, ratio, times},
     terms::Terms,
 };
 use crate::{Direction, Reach, Site};
@@ -76,10 +76,20 @@ pub(super) struct Purchase {
     pub(super) receive_max: u64,
 }
 
+/// What a seed has drawn before its workloads.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub(super) conditions: &'a Conditions,
+    pub(super) route: &'a Route,
+    pub(super) is_stateless: bool,
+    pub(super) horizon: Duration,
+}
+
 impl Workload {
-    pub(super) fn draw(dice: &mut Dice, script: &Script, client: &Terms) -> Self {
-        let mut drawer = Drawer { dice, script, terms: [client, &script.receiver] };
-        if drawer.dice.chance(if script.is_stateless { 75 } else { 30 }) {
+    /// `terms` are the client's and the receiver's.
+    pub(super) fn draw(dice: &mut Dice, setting: Setting<'_>, terms: [&Terms; 2]) -> Self {
+        let mut drawer = Drawer { dice, setting, terms };
+        if drawer.dice.chance(if setting.is_stateless { 75 } else { 30 }) {
             Self::Payment(drawer.purchase())
         } else {
             Self::Streams(drawer.conversation())
@@ -99,14 +109,14 @@ pub(super) fn pattern(stream: u64, writer: Site, offset: u64) -> u8 {
 
 struct Drawer<'a> {
     dice: &'a mut Dice,
-    script: &'a Script,
+    setting: Setting<'a>,
     terms: [&'a Terms; 2],
 }
 
 impl Drawer<'_> {
     /// True `percent` times in a hundred, and never where everything must be delivered.
     fn goes_wrong(&mut self, percent: u64) -> bool {
-        !self.script.conditions.is_recoverable && self.dice.chance(percent)
+        !self.setting.conditions.is_recoverable && self.dice.chance(percent)
     }
 
     fn site(&mut self) -> Site {
@@ -114,11 +124,11 @@ impl Drawer<'_> {
     }
 
     fn moment(&mut self) -> Duration {
-        if self.dice.chance(50) { Duration::ZERO } else { self.dice.up_to(self.script.horizon) }
+        if self.dice.chance(50) { Duration::ZERO } else { self.dice.up_to(self.setting.horizon) }
     }
 
     fn amount(&mut self, direction: Direction, packets: u64) -> u64 {
-        let route = &self.script.route;
+        let route = self.setting.route;
         let most = route.packet * self.dice.scaled(1..=packets);
         let amount = match self.goes_wrong(15) {
             true => self.dice.scaled(1..=route.grain.min(most)),
@@ -129,7 +139,7 @@ impl Drawer<'_> {
 
     fn purchase(&mut self) -> Purchase {
         let amount = self.amount(Direction::Forward, 60);
-        let worth = self.script.route.rate(Direction::Forward).mul_ceil(amount);
+        let worth = self.setting.route.rate(Direction::Forward).mul_ceil(amount);
         Purchase {
             goal: if self.dice.chance(50) { Goal::Send(amount) } else { Goal::Deliver(worth) },
             is_quoted_first: self.dice.chance(40),
@@ -146,7 +156,7 @@ impl Drawer<'_> {
     fn conversation(&mut self) -> Conversation {
         let reach = if self.dice.chance(75) { Reach::Addressed } else { Reach::SendOnly };
         let is_one_way =
-            self.script.is_stateless || reach == Reach::SendOnly && !self.goes_wrong(20);
+            self.setting.is_stateless || reach == Reach::SendOnly && !self.goes_wrong(20);
         let closer = if is_one_way { Site::Clients } else { self.site() };
         let is_hasty = self.dice.chance(15);
         let count = self.dice.rarely(5, 5..=14, 0).max(self.dice.pick(&[1, 1, 2, 3, 4]));
@@ -170,7 +180,7 @@ impl Drawer<'_> {
     /// Adds what `sender` sends, and what its peer does to take it.
     fn flow(&mut self, plan: &mut StreamPlan, sender: Site, streams: u64) {
         let (ours, theirs) = (sender as usize, other(sender) as usize);
-        if self.dice.chance(45) && (!self.script.is_stateless || self.goes_wrong(10)) {
+        if self.dice.chance(45) && (!self.setting.is_stateless || self.goes_wrong(10)) {
             let longest = self.dice.pick(&[3_000, 3_000, 40_000, 240_000]);
             plan.roles[ours].bytes = self.dice.within(1..=longest / streams.isqrt());
             plan.roles[ours].steps.push((self.moment(), Step::Write));
@@ -198,7 +208,7 @@ impl Drawer<'_> {
             let lower = Step::SendMax(self.dice.within(0..=total));
             plan.roles[ours].steps.push((at + self.moment(), lower));
         }
-        let route = &self.script.route;
+        let route = self.setting.route;
         let dust =
             if route.is_exact || style < 2 { 0 } else { route.for_sender(direction, route.grain) };
         plan.roles[ours].dust = dust;
@@ -219,7 +229,7 @@ impl Drawer<'_> {
         (least, most): (u64, u64),
         is_gradual: bool,
     ) -> Vec<(Duration, Step)> {
-        let route = &self.script.route;
+        let route = self.setting.route;
         let (mut sure, mut possible) = (least, most);
         if !route.is_exact {
             let rate = route.rate(direction);
@@ -257,7 +267,7 @@ impl Drawer<'_> {
                 Step::Abort,
                 Step::Release,
             ]);
-            let at = self.dice.up_to(self.script.horizon);
+            let at = self.dice.up_to(self.setting.horizon);
             plan.roles[self.site() as usize].steps.push((at, step));
         }
     }

@@ -4,16 +4,16 @@ use std::task::Poll;
 
 use ilp_stream_core::{Config, Error, Event, RateFloor, StreamId};
 
-use super::{Errand, HOUR, KEPT, Runner, oracle::Oracle};
+use super::{Case, HOUR, KEPT, Runner, oracle::Oracle};
 use crate::scenario::Check;
 
 impl Runner {
-    pub(super) fn charge(&mut self, errand: &Errand, amount: u64) -> Check {
-        let market = &errand.market;
+    pub(super) fn charge(&mut self, case: &Case, amount: u64) -> Check {
+        let market = &case.market;
         let floor =
-            errand.fixed_floor().or(market.rate().times(KEPT)).ok_or("the floor overflows")?;
-        let network = self.start(errand, 0);
-        network.note(format_args!("{errand:?}, as a charge"));
+            case.fixed_floor().or(market.rate().times(KEPT)).ok_or("the floor overflows")?;
+        let network = self.start(case, 0);
+        network.note(format_args!("{case:?}, as a charge"));
         let client = network.connect(Config::new().rate_floor(RateFloor::Exact(floor)));
         let (payer, stream) = (network.connection(client), StreamId::new(1));
         let is_open = payer.open_stream() == Poll::Ready(Ok(stream));

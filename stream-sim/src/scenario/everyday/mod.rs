@@ -37,7 +37,7 @@ const EASY_PROBES: u64 = 40;
 const MAX_PROBE_SHARE: u64 = 100;
 
 #[derive(Debug)]
-pub(super) struct Errand {
+pub(super) struct Case {
     seed: u64,
     market: Market,
     goal: Goal,
@@ -64,7 +64,7 @@ struct Attempt {
 
 impl Attempt {
     /// Whether it completed only after a long search, or only by gaining from connectors' rounding.
-    fn was_lucky(&self, Errand { market, goal, .. }: &Errand) -> bool {
+    fn was_lucky(&self, Case { market, goal, .. }: &Case) -> bool {
         let has_gained = |floor| {
             market.rate() < floor
                 || !Oracle { market, floor, tried: &self.tried }.finds_split(*goal)
@@ -80,7 +80,7 @@ pub(super) struct Runner {
     summary: Summary,
 }
 
-impl Errand {
+impl Case {
     pub(super) fn draw(seed: u64, dice: &mut Dice) -> Self {
         let market = Market::draw(dice);
         let most = market.limit.saturating_mul(MAX_PACKETS).min(market.grain * 100_000);
@@ -113,20 +113,20 @@ impl Errand {
 }
 
 impl Runner {
-    pub(super) fn new(errand: &Errand, adjust: fn(Builder) -> Builder) -> Self {
-        Self { network: Network::builder(errand.seed).build(), adjust, summary: Summary::default() }
+    pub(super) fn new(case: &Case, adjust: fn(Builder) -> Builder) -> Self {
+        Self { network: Network::builder(case.seed).build(), adjust, summary: Summary::default() }
     }
 
-    pub(super) fn play(&mut self, errand: &Errand, dice: &mut Dice) -> Check<Summary> {
-        let order = Order::from(errand.goal).rate_floor(errand.floor);
-        let attempt = self.attempt(errand, order.clone(), false, |_| Action::Pass)?;
+    pub(super) fn play(&mut self, case: &Case, dice: &mut Dice) -> Check<Summary> {
+        let order = Order::from(case.goal).rate_floor(case.floor);
+        let attempt = self.attempt(case, order.clone(), false, |_| Action::Pass)?;
         self.summary.planning.paths = 1;
         let ending = match (attempt.report.error(), attempt.floor) {
             (None, Some(floor)) => {
-                check_complete(errand, &attempt.report, floor)?;
-                check_probes(errand, &attempt)?;
-                self.summary.planning.add(&Self::measure(errand, &attempt));
-                self.pay_under_faults(errand, &attempt, floor, dice)?;
+                check_complete(case, &attempt.report, floor)?;
+                check_probes(case, &attempt)?;
+                self.summary.planning.add(&Self::measure(case, &attempt));
+                self.pay_under_faults(case, &attempt, floor, dice)?;
                 STEADY_COMPLETE
             }
             (None, None) => return Err("quotes: a payment completed without one".into()),
@@ -141,52 +141,52 @@ impl Runner {
                     attempt.floor.is_none(),
                     "rule 10: it was quoted, and then failed: {error}"
                 );
-                self.judge_refusal(errand, error, &attempt)?;
+                self.judge_refusal(case, error, &attempt)?;
                 STEADY_REFUSED
             }
         };
-        if matches!(errand.goal, Goal::Send(_)) && errand.seed.is_multiple_of(4) {
-            self.pay_unprobed(errand, &attempt)?;
+        if matches!(case.goal, Goal::Send(_)) && case.seed.is_multiple_of(4) {
+            self.pay_unprobed(case, &attempt)?;
         }
-        if let (Goal::Deliver(amount), true) = (errand.goal, errand.seed.is_multiple_of(4)) {
-            self.charge(errand, amount)?;
+        if let (Goal::Deliver(amount), true) = (case.goal, case.seed.is_multiple_of(4)) {
+            self.charge(case, amount)?;
         }
         self.summary.endings.insert(ending, 1);
         Ok(Summary { seeds: 1, ..std::mem::take(&mut self.summary) })
     }
 
-    fn measure(errand: &Errand, attempt: &Attempt) -> Planning {
-        let (market, totals) = (&errand.market, attempt.report.totals());
+    fn measure(case: &Case, attempt: &Attempt) -> Planning {
+        let (market, totals) = (&case.market, attempt.report.totals());
         Planning {
             completed: 1,
             round_trips: (attempt.time * MILLION as u32).div_duration_f64(market.round_trip) as u64,
             prepares: attempt.prepares,
             packets: attempt.packets,
-            loss: market.loss(errand.goal, totals),
+            loss: market.loss(case.goal, totals),
             ..Planning::default()
         }
     }
 
-    /// A new network on the errand's path, whose receiver takes `room` on each stream.
-    fn start(&mut self, errand: &Errand, room: u64) -> &mut Network {
-        let [ours, theirs] = errand.market.assets.clone();
-        let builder = Network::builder(errand.seed)
+    /// A new network on the case's path, whose receiver takes `room` on each stream.
+    fn start(&mut self, case: &Case, room: u64) -> &mut Network {
+        let [ours, theirs] = case.market.assets.clone();
+        let builder = Network::builder(case.seed)
             .assets(ours, theirs)
             .receiver(Receiver::server(Config::new().receive_max(room)));
-        let builder = errand.market.connectors.iter().cloned().fold(builder, Builder::connector);
+        let builder = case.market.connectors.iter().cloned().fold(builder, Builder::connector);
         self.network = (self.adjust)(builder).build();
         &mut self.network
     }
 
     fn attempt(
         &mut self,
-        errand: &Errand,
+        case: &Case,
         order: Order,
         is_quote: bool,
         mut strike: impl FnMut(u64) -> Action + 'static,
     ) -> Check<Attempt> {
-        let network = self.start(errand, errand.room);
-        network.note(format_args!("{errand:?}, as {order:?}"));
+        let network = self.start(case, case.room);
+        network.note(format_args!("{case:?}, as {order:?}"));
         let seen = Rc::new(RefCell::new(Vec::new()));
         let sightings = Rc::clone(&seen);
         network.intercept(move |it| {
@@ -212,7 +212,7 @@ impl Runner {
                 .iter()
                 .flatten()
                 .last()
-                .map_or(Duration::ZERO, |&at| at + errand.market.round_trip),
+                .map_or(Duration::ZERO, |&at| at + case.market.round_trip),
             packets: paid_at.iter().flatten().count() as u64,
             prepares: stats.prepares(),
             probes: stats.probes(),
@@ -226,18 +226,18 @@ impl Runner {
     }
 
     /// Skipping the probes must leave a payment all or nothing, and an easy one complete.
-    fn pay_unprobed(&mut self, errand: &Errand, probed: &Attempt) -> Check {
-        let floor = errand.fixed_floor().map_or(errand.floor, RateFloor::Exact);
-        let order = Order::from(errand.goal).rate_floor(floor).no_probe();
-        let Attempt { report, floor, .. } = self.attempt(errand, order, false, |_| Action::Pass)?;
+    fn pay_unprobed(&mut self, case: &Case, probed: &Attempt) -> Check {
+        let floor = case.fixed_floor().map_or(case.floor, RateFloor::Exact);
+        let order = Order::from(case.goal).rate_floor(floor).no_probe();
+        let Attempt { report, floor, .. } = self.attempt(case, order, false, |_| Action::Pass)?;
         let Some(error) = report.error() else {
-            return check_complete(errand, &report, floor.ok_or("quotes: there was none")?);
+            return check_complete(case, &report, floor.ok_or("quotes: there was none")?);
         };
         // Another split may deliver a little more, and so pass a limit that this one just met.
         let is_tight = matches!(error, Error::ReceiverLimit { .. })
             && probed.packets > 1
-            && errand.room < errand.market.most_arriving(errand.goal);
-        let is_hard = probed.report.error().is_some() || probed.was_lucky(errand) || is_tight;
+            && case.room < case.market.most_arriving(case.goal);
+        let is_hard = probed.report.error().is_some() || probed.was_lucky(case) || is_tight;
         ensure!(
             is_hard && report.totals().sent == 0,
             "rule 10: without probes it failed: {error} ({:?})",
@@ -250,7 +250,7 @@ impl Runner {
     /// One that hides a reply leaves only that in doubt.
     fn pay_under_faults(
         &mut self,
-        errand: &Errand,
+        case: &Case,
         steady: &Attempt,
         floor: Ratio,
         dice: &mut Dice,
@@ -281,21 +281,19 @@ impl Runner {
             }
         };
         // Another split may deliver a little more, so the limit is out of the way.
-        let errand = Errand { market: errand.market.clone(), room: u64::MAX, ..*errand };
-        let order = Order::from(errand.goal).rate_floor(RateFloor::Exact(floor));
-        let report = self.attempt(&errand, order, false, strike)?.report;
+        let case = Case { market: case.market.clone(), room: u64::MAX, ..*case };
+        let order = Order::from(case.goal).rate_floor(RateFloor::Exact(floor));
+        let report = self.attempt(&case, order, false, strike)?.report;
         let totals = report.totals();
-        match (report.error(), errand.goal) {
-            (None, _) => check_complete(&errand, &report, floor),
+        match (report.error(), case.goal) {
+            (None, _) => check_complete(&case, &report, floor),
             (Some(Error::InDoubt), Goal::Deliver(_)) if may_doubt.get() => Ok(()),
             (Some(Error::InDoubt), Goal::Send(amount))
                 if may_doubt.get() && totals.sent + totals.in_doubt == amount =>
             {
                 Ok(())
             }
-            (Some(_), _) if steady.was_lucky(&errand) && totals.sent + totals.in_doubt == 0 => {
-                Ok(())
-            }
+            (Some(_), _) if steady.was_lucky(&case) && totals.sent + totals.in_doubt == 0 => Ok(()),
             (Some(error), _) => {
                 Err(format!("delivery: a passing fault ended it: {error} ({totals:?})"))
             }
@@ -303,19 +301,19 @@ impl Runner {
     }
 
     /// Checks that what a refusal says is true of the path, and counts it if it is needless.
-    fn judge_refusal(&mut self, errand: &Errand, error: &Error, attempt: &Attempt) -> Check {
-        let market = &errand.market;
+    fn judge_refusal(&mut self, case: &Case, error: &Error, attempt: &Attempt) -> Check {
+        let market = &case.market;
         // A path that delivered nothing has given a probed floor no value. It would have been at most
         // the path's rate less the slippage, so a split that meets this one meets that too.
         let highest = || market.rate().times(KEPT);
-        let floor = errand
+        let floor = case
             .fixed_floor()
             .or(attempt.planned_floor)
             .or_else(highest)
             .ok_or("the floor overflows")?;
         let oracle = Oracle { market, floor, tried: &attempt.tried };
-        let (Goal::Send(amount) | Goal::Deliver(amount)) = errand.goal;
-        let cost = if let Goal::Send(_) = errand.goal { amount } else { market.cost(amount) };
+        let (Goal::Send(amount) | Goal::Deliver(amount)) = case.goal;
+        let cost = if let Goal::Send(_) = case.goal { amount } else { market.cost(amount) };
         let is_true = match *error {
             Error::RateTooLow { .. } => {
                 market.rate() < floor
@@ -334,7 +332,7 @@ impl Runner {
                     && cost > max_packet
             }
             Error::ReceiverLimit { room, .. } => {
-                room == errand.room && room < market.most_arriving(errand.goal)
+                room == case.room && room < market.most_arriving(case.goal)
             }
             _ => false,
         };
@@ -345,48 +343,48 @@ impl Runner {
             error.is_retryable() == may_change,
             "causes: only the rate, or a limit of nothing, may differ on a retry: {error}"
         );
-        if let Some(nearest) = error.nearest_amount().map(|amount| errand.with_amount(amount)) {
-            let room = if let Error::ReceiverLimit { .. } = error { errand.room } else { u64::MAX };
-            let errand = Errand { market: market.clone(), room, ..*errand };
+        if let Some(nearest) = error.nearest_amount().map(|amount| case.with_amount(amount)) {
+            let room = if let Error::ReceiverLimit { .. } = error { case.room } else { u64::MAX };
+            let case = Case { market: market.clone(), room, ..*case };
             let order = Order::from(nearest).rate_floor(RateFloor::Exact(floor));
             let works = oracle.finds_split_within(nearest, room)
                 || market.rounds_to_nearest && oracle.finds_any_split(nearest)
-                || self.attempt(&errand, order, true, |_| Action::Pass)?.report.error().is_none();
+                || self.attempt(&case, order, true, |_| Action::Pass)?.report.error().is_none();
             ensure!(works, "causes: the amount does not work: {error}");
         }
-        let is_needless = oracle.finds_split_within(errand.goal, errand.room);
+        let is_needless = oracle.finds_split_within(case.goal, case.room);
         self.summary.planning.needless_refusals += u64::from(is_needless);
         Ok(())
     }
 }
 
-fn check_complete(errand: &Errand, report: &Report, floor: Ratio) -> Check {
+fn check_complete(case: &Case, report: &Report, floor: Ratio) -> Check {
     let totals = report.totals();
-    let is_kept = match errand.goal {
+    let is_kept = match case.goal {
         Goal::Send(amount) => totals.sent == amount && totals.delivered >= floor.mul_floor(amount),
         Goal::Deliver(amount) => {
-            (amount..amount + errand.market.unit_worth()).contains(&totals.delivered)
+            (amount..amount + case.market.unit_worth()).contains(&totals.delivered)
                 && floor.inverse().is_none_or(|inverse| totals.sent <= inverse.mul_ceil(amount))
         }
     };
     ensure!(
-        is_kept && totals.delivered <= errand.room,
+        is_kept && totals.delivered <= case.room,
         "quotes: {totals:?} is not {:?} at {floor}",
-        errand.goal
+        case.goal
     );
     Ok(())
 }
 
 /// No probe of a payment that completes is out of proportion to it. Only a delivery at par starts
 /// blind: it guesses that the receiver's scale is ours.
-fn check_probes(errand: &Errand, attempt: &Attempt) -> Check {
-    let [ours, theirs] = &errand.market.assets;
-    let is_blind = matches!(errand.goal, Goal::Deliver(_))
-        && errand.floor == RateFloor::Par
+fn check_probes(case: &Case, attempt: &Attempt) -> Check {
+    let [ours, theirs] = &case.market.assets;
+    let is_blind = matches!(case.goal, Goal::Deliver(_))
+        && case.floor == RateFloor::Par
         && theirs.scale() > ours.scale();
     // Connectors that round up can make a payment cost less than it is worth.
     let (largest, totals) = (attempt.tried.iter().max(), attempt.report.totals());
-    let worth = errand.market.rate().inverse().map_or(0, |it| it.mul_floor(totals.delivered));
+    let worth = case.market.rate().inverse().map_or(0, |it| it.mul_floor(totals.delivered));
     let sent = totals.sent.max(worth);
     ensure!(
         is_blind || largest.is_none_or(|&largest| largest <= sent.saturating_mul(MAX_PROBE_SHARE)),
@@ -404,16 +402,15 @@ mod tests {
     fn the_oracle_finds_a_split_wherever_the_sender_does() {
         let (mut completed, mut needed_hints) = (0, 0);
         for seed in 0..3000 {
-            let errand = Errand::draw(seed, &mut Dice::new(seed));
-            let order = Order::from(errand.goal).rate_floor(errand.floor);
-            let attempt = Runner::new(&errand, |it| it)
-                .attempt(&errand, order, true, |_| Action::Pass)
-                .unwrap();
+            let case = Case::draw(seed, &mut Dice::new(seed));
+            let order = Order::from(case.goal).rate_floor(case.floor);
+            let attempt =
+                Runner::new(&case, |it| it).attempt(&case, order, true, |_| Action::Pass).unwrap();
             if let Some(floor) = attempt.floor {
                 let finds = |tried| {
-                    Oracle { market: &errand.market, floor, tried }.finds_any_split(errand.goal)
+                    Oracle { market: &case.market, floor, tried }.finds_any_split(case.goal)
                 };
-                assert!(finds(&attempt.tried), "{seed}: {errand:?}");
+                assert!(finds(&attempt.tried), "{seed}: {case:?}");
                 needed_hints += u64::from(!finds(&[]));
                 completed += 1;
             }
