@@ -52,7 +52,7 @@ impl Delivery {
                 planned => drop(planned?),
             }
         }
-        // With no floor there is no budget. Only a path that delivers nothing leaves none.
+        // A floor of zero would allow any cost. Only a path that delivers nothing gives one.
         if floor.is_zero() {
             return Err(Obstacle::Impossible(Error::RateTooLow { rate: rate.low, floor }));
         }

@@ -86,7 +86,8 @@ impl Budget {
 
     /// All that is unsent, for `goal`.
     pub(crate) fn job(&self, goal: Goal, room: u64) -> Job {
-        Job { goal, budget: self.totals.unsent, room, rounding: self.rounding }
+        let Totals { unsent, sent, .. } = self.totals;
+        Job { goal, budget: unsent, room, rounding: self.rounding, has_begun: sent > 0 }
     }
 
     pub(crate) fn has_plan(&self, goal: Goal) -> bool {
@@ -196,7 +197,7 @@ impl Budget {
         Room { due, most: room }: Room,
     ) -> Result<Option<Portion>, Obstacle> {
         let budget = self.totals.unsent.min(most);
-        let job = Job { goal: Goal::Fill(due), budget, room, rounding: Rounding::Never };
+        let job = Job { budget, rounding: Rounding::Never, ..self.job(Goal::Fill(due), room) };
         let is_out = self.totals.in_flight > 0;
         if !(is_out && self.follows_plan(path, job)) {
             let reach = job.budget.min(path.preferred_size().saturating_mul(PACKETS_THAT_FILL));
@@ -243,7 +244,8 @@ impl Budget {
             return Err(Obstacle::NoRoom);
         }
         let budget = self.totals.unsent.min(most);
-        self.next_of(path, terms, Job { goal: Goal::Part, budget, room, rounding: Rounding::Never })
+        let job = Job { budget, rounding: Rounding::Never, ..self.job(Goal::Part, room) };
+        self.next_of(path, terms, job)
     }
 
     pub(crate) fn on_sent(&mut self, portion: Portion) {

@@ -152,3 +152,13 @@ fn a_delivery_is_never_quoted_without_a_floor_however_the_path_lies() {
         assert!(quote.is_none_or(|quote| quote.max_send() < u64::MAX), "{quote:?}");
     }
 }
+
+#[test]
+fn a_pay_finishes_where_rounding_to_the_nearest_unit_hides_behind_samples_at_par() {
+    for amount in 21..=60 {
+        let mut story = chain(&["7/10", "10/7"], |it| it.round_to_nearest().max_packet(20));
+        let (client, _) = story.connected(floor("0.99").round_down(false), Reach::Addressed);
+        let report = story.pay(client, amount);
+        assert_eq!((report.error(), report.totals().sent), (None, amount));
+    }
+}

@@ -58,8 +58,9 @@ pub(crate) struct Samples {
     rate: Option<RateBounds>,
     /// The most by which a sample falls short of the best rate, in the receiver's units.
     worst_loss: u64,
-    /// What one unit delivers, if every sample is that multiple of its amount. Nothing rounds on
-    /// such a path, so all amounts up to the largest sample are known.
+    /// What one unit delivers, if every sample is that multiple of its amount. All amounts up to
+    /// the largest sample then count as known. Where connectors round down, none delivers less than
+    /// its units would one by one. Elsewhere a packet may fail, and single units can finish the job.
     whole_rate: Option<u64>,
 }
 
@@ -125,6 +126,9 @@ impl Samples {
         }
         self.all.insert(self.all.partition_point(|it| it.sent < sample.sent), sample);
         debug_assert!(self.all.is_sorted_by_key(|it| it.arrived));
+        let first = self.all[0];
+        let is_whole = first.sent == 1 && self.all.iter().all(|it| it.rate() == first.rate());
+        self.whole_rate = Some(first.arrived).filter(|&rate| is_whole && rate > 0);
         self.estimate();
         agrees
     }
@@ -133,17 +137,15 @@ impl Samples {
 /// What is likely. It guides the search, and proves nothing.
 impl Samples {
     fn estimate(&mut self) {
-        let (all, largest, first) = (self.all.iter().copied(), self.largest(), self.all[0]);
+        let (all, largest) = (self.all.iter().copied(), self.largest());
         // A small amount that was rounded up would overstate the rate.
         let is_telling =
             |it: &Sample| it.sent > largest.sent / 2 || it.rate() < largest.next_rate();
         let low = all.clone().filter(is_telling).map(Sample::rate).max().unwrap_or(Ratio::ZERO);
         let high = all.clone().map(Sample::next_rate).filter(|&high| high > low).min();
         let loss = |it: Sample| low.mul_floor(it.sent).saturating_sub(it.arrived);
-        let is_whole = first.sent == 1 && all.clone().all(|it| it.rate() == first.rate());
         self.rate = Some(RateBounds { low, high: high.unwrap_or(low) });
         self.worst_loss = all.map(loss).max().unwrap_or(0);
-        self.whole_rate = Some(first.arrived).filter(|&rate| is_whole && rate > 0);
     }
 
     pub(crate) fn rate(&self) -> Option<RateBounds> {

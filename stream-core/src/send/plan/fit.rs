@@ -72,8 +72,7 @@ pub(super) enum Last {
 impl Problem<'_> {
     /// The fit that loses the least to rounding, in few packets of like size.
     pub(super) fn fit(&self, last: Last) -> Option<Fit> {
-        // Where one packet could carry it all, parts would do better only by gaining from rounding.
-        let is_single = self.job.budget <= self.size && !matches!(self.job.goal, Goal::Fill(_));
+        let is_single = self.job.budget <= self.size && !self.takes_any_split();
         let mains = self.nearest_first(self.mains(), if is_single { 0 } else { MAX_MAINS });
         self.fit_with(&mains, last, EXTRA_PACKETS)
     }
@@ -185,8 +184,8 @@ impl Problem<'_> {
     /// The least amount that is known to bring each arrival, where a packet can carry that.
     pub(super) fn steps(&self) -> impl Iterator<Item = Sample> {
         // Where nothing rounds, any amount is as good as a sample.
-        let (each, rest) = self.even_arrivals();
-        let even = [each, each.saturating_add(1), rest].map(|wanted| self.samples.around(wanted));
+        let (each, more) = self.even_arrivals();
+        let even = [each, each.saturating_add(1), more].map(|wanted| self.samples.around(wanted));
         let even = even.into_iter().flat_map(|(short, enough)| [Some(short), enough]).flatten();
         let mut steps: Vec<_> = self.samples.all().iter().copied().chain(even).collect();
         steps.sort_unstable_by_key(|it| it.sent);

@@ -3,7 +3,7 @@
 //! | Part | Its job |
 //! |---|---|
 //! | `problem` | The goal, the floor and the samples: all that the pure parts below go by |
-//! | `verify` | Makes a [`Plan`] of packets that samples prove. The rules rest on it alone |
+//! | `verify` | Makes a [`Plan`] of packets that samples prove |
 //! | `solve` | Goes, probes or refuses, by way of `fit`, `probes` and `refusal` |
 //!
 //! The [`Planner`] drives them:

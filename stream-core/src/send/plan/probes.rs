@@ -21,7 +21,7 @@ const GAP_PRECISION: u64 = 1 << 14;
 impl Problem<'_> {
     /// What would prove the likeliest split: the fewest packets, as even as they can be.
     pub(crate) fn first_probes(&self) -> Vec<u64> {
-        let (each, rest) = self.even_arrivals();
+        let (each, more) = self.even_arrivals();
         let is_single = self.fewest_packets() == 1;
         let mut amounts = self.even_shares(self.fewest_packets());
         // Limits and payments tend to be round numbers, which often convert with no loss.
@@ -33,7 +33,7 @@ impl Problem<'_> {
             Goal::Send => {
                 amounts.extend([each, each + 1].into_iter().flat_map(|it| self.locate(it)))
             }
-            _ => amounts = [each, rest].into_iter().flat_map(|it| self.locate(it)).collect(),
+            _ => amounts = [each, more].into_iter().flat_map(|it| self.locate(it)).collect(),
         }
         self.unknown(amounts)
     }

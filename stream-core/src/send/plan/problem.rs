@@ -52,6 +52,8 @@ pub(crate) struct Job {
     /// The most that may arrive.
     pub(crate) room: u64,
     pub(crate) rounding: Rounding,
+    /// Whether some of the money has been paid. Any split is then better than stopping part-paid.
+    pub(crate) has_begun: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +82,12 @@ impl<'a> Problem<'a> {
     /// What is to arrive, unless the goal is in our own units.
     pub(super) fn due(&self) -> Option<u64> {
         if let Goal::Deliver(due) | Goal::Fill(due) = self.job.goal { Some(due) } else { None }
+    }
+
+    /// Whether parts are worth trying where the whole does not pass. They can do better only by
+    /// gaining from a connector's rounding, which a new payment does not count on.
+    pub(super) fn takes_any_split(&self) -> bool {
+        self.job.has_begun || matches!(self.job.goal, Goal::Fill(_))
     }
 
     /// What the packets must add up to, in the goal's units.

@@ -28,12 +28,12 @@ impl Problem<'_> {
             && ceiling.is_some_and(|rate| rate <= self.floor)
     }
 
-    /// Whether no split is worth looking for. Parts deliver no more than the whole, unless they
-    /// gain from a connector's rounding.
+    /// Whether no split is worth looking for.
     pub(super) fn is_futile(&self) -> bool {
         let Self { samples, job, rate, .. } = *self;
         let most = samples.at_most(job.budget);
         match job.goal {
+            Goal::Send | Goal::Deliver(_) if job.has_begun => false,
             Goal::Send => job.budget > self.most_for(most, job.rounding),
             Goal::Deliver(due) => most < due,
             Goal::Fill(due) => {

@@ -1,7 +1,7 @@
 //! Decides from samples whether money goes, is probed for, or is refused.
 //!
-//! Nothing here is trusted: a plan comes from [`Plan::verify`] alone, and a refusal moves no money.
-//! So this can only be more or less clever, and the simulator measures how much.
+//! A plan comes from [`Plan::verify`] alone, a refusal moves no money, and a guess is one packet with
+//! its floor's minimum. So this can only be more or less clever, and the simulator measures how much.
 
 use alloc::vec::Vec;
 
@@ -100,11 +100,9 @@ impl Problem<'_> {
         if least > self.job.room {
             // One unit, and amounts just below a packet, show how coarse the path is and so how
             // much surely fits.
-            let largest = amounts[0];
-            amounts = (1..=largest.ilog2().min(12))
-                .map(|shift| largest - (largest >> shift))
-                .chain([1])
-                .collect();
+            let main = amounts[0];
+            amounts =
+                (1..=main.ilog2().min(12)).map(|shift| main - (main >> shift)).chain([1]).collect();
         }
         amounts.retain(|&it| self.samples.exactly(it).is_none() && self.job.room > 0);
         if !amounts.is_empty()

@@ -49,7 +49,7 @@ impl Model {
 
     fn job(&self, goal: Goal, total: u64) -> Job {
         let budget = if goal == Goal::Send { total } else { self.floor.div_ceil(total) };
-        Job { goal, budget, room: u64::MAX, rounding: Rounding::LastPacket }
+        Job { goal, budget, room: u64::MAX, rounding: Rounding::LastPacket, has_begun: false }
     }
 
     /// Pays every packet of `plan`, and holds them to money rules 6 and 10.

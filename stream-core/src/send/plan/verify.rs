@@ -1,8 +1,12 @@
-//! The only way to a [`Plan`], and so all that money rules 6 and 10 rest on.
+//! The only way to a [`Plan`], whose packets keep money rules 6 and 10.
 //!
-//! It goes by samples alone, and by no estimate of the rate. On a steady path an amount that is no
-//! larger than one which got through gets through too, and delivers no less than any smaller sample.
-//! So every packet of a plan is paid, and together they reach the goal (rule 10).
+//! It goes by samples alone, and by no estimate of the rate. A path is steady while its rates and
+//! its packet limit stay the same. On such a path an amount that is no larger than one which got
+//! through gets through too. It delivers no less than any smaller sample, and no more than any
+//! larger one. So every packet of a plan is paid, and together they reach the goal (rule 10).
+//!
+//! Only a plan's last packet may round down. The budget sends that one after all others are paid,
+//! and allows no later plan another (rule 6).
 
 use alloc::vec::Vec;
 
@@ -77,6 +81,7 @@ impl Plan {
             let arrives = Some(samples.at_least(amount)).filter(|_| amount <= problem.passed)?;
             let mut portion = Portion::within(amount, floor, arrives, rounding)?;
             // Should the rate fall, a delivery's last packet fails and does not leave a rest that is too small.
+            // The packet meets that minimum if the goal is reached, which is checked below.
             if let (true, Some(due)) = (is_last, problem.due()) {
                 portion.minimum = portion.minimum.max(due.checked_sub(least)?);
             }
@@ -103,7 +108,11 @@ impl Plan {
 
     /// The least that the packets deliver which are still to leave.
     pub(crate) fn arrives(&self) -> u64 {
-        self.packets.iter().map(|it| it.arrives * it.count).sum()
+        // Packets that were put back may be an earlier plan's, and so more than were verified.
+        self.packets
+            .iter()
+            .map(|it| it.arrives.saturating_mul(it.count))
+            .fold(0, u64::saturating_add)
     }
 
     /// Whether a packet of `amount` was planned to deliver `arrived`.
