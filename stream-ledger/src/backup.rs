@@ -49,10 +49,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be written.
     pub async fn renew_books(&self) -> Result<(), Error> {
-        let mut lease = self.lease().await?;
-        lease.store.renew_books().await?;
-        lease.release();
-        Ok(())
+        self.with_store(async |store| store.renew_books().await).await
     }
 }
 

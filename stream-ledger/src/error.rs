@@ -1,14 +1,28 @@
 //! Why a call on a ledger failed.
 
-use std::fmt;
+use std::{error::Error as StdError, fmt, sync::Arc};
 
 /// Why a ledger could not be opened, read or written. It never holds a password.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+///
+/// Its [`source`](StdError::source) is the error of the database's driver or of the system, if any.
+#[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     is_busy: bool,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
 }
 
 /// What an [`Error`] means for its caller.
@@ -41,7 +55,11 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), is_busy: false }
+        Self { kind, message: message.to_string(), is_busy: false, source: None }
+    }
+
+    pub(crate) fn because(self, source: impl StdError + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
     }
 
     /// Whether it comes of a lock or of a database that is away, so that waiting is the remedy.
@@ -86,12 +104,12 @@ impl Error {
     }
 
     /// A ledger that has to be migrated by somebody who may write to it.
-    pub(crate) fn unmigrated(version: i32, cause: &Self) -> Self {
+    pub(crate) fn unmigrated(version: i32, cause: Self) -> Self {
         let message = format!(
             "it has schema {version} and could not be migrated ({cause}); open it once as its \
              owner, with the right to write, as `ilp-stream ledger` does"
         );
-        Self::new(cause.kind, message)
+        Self { message, is_busy: false, ..cause }
     }
 
     pub(crate) fn corrupt(found: impl fmt::Display) -> Self {
@@ -102,15 +120,16 @@ impl Error {
         Self::refused(format_args!("the ledger holds a malformed {what}"))
     }
 
-    /// The same fault, with `secret` left out of its text.
+    /// The same fault, with `secret` left out of its text and its source.
     #[cfg(feature = "postgres")]
     pub(crate) fn without(self, secret: &str) -> Self {
-        Self { message: self.message.replace(secret, "..."), ..self }
+        let source = self.source.filter(|source| !format!("{source:?}").contains(secret));
+        Self { message: self.message.replace(secret, "..."), source, ..self }
     }
 
     /// The same fault, met during a commit.
     pub(crate) fn in_doubt(self) -> Self {
         let message = format!("{self} (during a commit, whose outcome is unknown)");
-        Self::new(ErrorKind::InDoubt, message)
+        Self { kind: ErrorKind::InDoubt, message, is_busy: false, ..self }
     }
 }

@@ -2,7 +2,12 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use crate::{Cursor, Error, Event, Ledger};
+use futures_util::{Stream, stream};
+
+use crate::{
+    Cursor, Error, Event, Ledger,
+    store::{rows, sql::Statement},
+};
 
 /// How often a feed that has caught up looks for more.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -34,10 +39,11 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn latest_cursor(&self) -> Result<Option<Cursor>, Error> {
-        let mut lease = self.lease().await?;
-        let latest = lease.store.latest_cursor().await?;
-        lease.release();
-        Ok(latest)
+        // That of a whole commit lies past all its packets.
+        let sql = "SELECT position, coalesce(last_packet, 0), happened_at FROM events ORDER BY 1 DESC LIMIT 1";
+        self.with_store(async |store| store.read(Statement::new(sql, vec![])).await)
+            .await?
+            .first(rows::cursor)
     }
 }
 
@@ -66,6 +72,17 @@ impl Feed {
         }
     }
 
+    /// What [`next`](Self::next) gives, as a stream. It goes on after an error that
+    /// [is retryable](Error::is_retryable), and ends after any other.
+    pub fn into_stream(self) -> impl Stream<Item = Result<(Cursor, Event), Error>> + Send + Unpin {
+        Box::pin(stream::unfold(Some(self), async |feed| {
+            let mut feed = feed?;
+            let next = feed.next().await;
+            let goes_on = next.as_ref().err().is_none_or(Error::is_retryable);
+            Some((next, goes_on.then_some(feed)))
+        }))
+    }
+
     /// The next event, or `None` if there is none yet. Cancel safe.
     ///
     /// # Errors
@@ -80,9 +97,7 @@ impl Feed {
                 }
             }
             let after = self.read_to;
-            let mut lease = self.ledger.lease().await?;
-            let page = lease.store.events(after).await?;
-            lease.release();
+            let page = self.ledger.with_store(async |store| store.events(after).await).await?;
             if page.end == after {
                 return Ok(None);
             }

@@ -1,20 +1,34 @@
-//! The calls that end, await and list invoices.
-
-use std::{fmt, vec};
+//! The calls that create, end and await invoices.
 
 use crate::{
-    Error, Invoice, InvoiceStatus, Ledger, books::now, feed::POLL_INTERVAL, invoice::TagState,
-    store::Store,
+    Error, Invoice, InvoiceStatus, Ledger, Terms, books::now, feed::POLL_INTERVAL,
+    invoice::TagState,
 };
 
-/// Every invoice, in the order of tags, from [`Ledger::invoices`].
-pub struct Invoices {
-    store: Store,
-    page: vec::IntoIter<Invoice>,
-    read_to: String,
-}
-
 impl Ledger {
+    /// Limits what `tag` receives, and gives the invoice as it stands. A second call with the same
+    /// terms changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Invalid`](crate::ErrorKind::Invalid) if the tag has an invoice on other terms, is empty or
+    /// is longer than 256 bytes, or if the amount is zero.
+    pub async fn create_invoice(&self, tag: &str, terms: &Terms) -> Result<Invoice, Error> {
+        let wanted = Invoice::new(tag, terms, now())?;
+        let mut invoice = self.with_store(async |store| store.create_invoice(wanted).await).await?;
+        invoice.review(now());
+        invoice.check_terms(terms).map(|()| invoice)
+    }
+
+    /// The invoice of `tag` as it stands, if it has one.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read.
+    pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
+        Ok(self.tag_state(tag).await?.invoice)
+    }
+
     /// Closes the invoice of `tag` for good, if it has one, and gives it with all that it will ever
     /// receive. One that has expired or is cancelled stays as it is.
     ///
@@ -22,10 +36,7 @@ impl Ledger {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) if it is paid.
     pub async fn cancel_invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        let mut lease = self.lease().await?;
-        let found = lease.store.cancel_invoice(tag).await?;
-        lease.release();
-        match found {
+        match self.with_store(async |store| store.cancel_invoice(tag.into()).await).await? {
             Some(Invoice { status: InvoiceStatus::Paid, .. }) => {
                 Err(Error::invalid("the invoice is paid, and so cannot be cancelled"))
             }
@@ -52,47 +63,11 @@ impl Ledger {
         }
     }
 
-    /// Reads every invoice, on a connection of its own.
-    ///
-    /// # Errors
-    ///
-    /// If the ledger cannot be read.
-    pub async fn invoices(&self) -> Result<Invoices, Error> {
-        let store = self.connect().await?;
-        Ok(Invoices { store, page: vec::IntoIter::default(), read_to: String::new() })
-    }
-
     pub(crate) async fn tag_state(&self, tag: &str) -> Result<TagState, Error> {
-        let mut lease = self.lease().await?;
-        let mut state = lease.store.tag_state(tag).await?;
-        lease.release();
+        let mut state = self.with_store(async |store| store.tag_state(tag.into()).await).await?;
         if let Some(invoice) = &mut state.invoice {
             invoice.review(now());
         }
         Ok(state)
-    }
-}
-
-impl Invoices {
-    /// The next invoice as it stands, or `None` at the end.
-    ///
-    /// # Errors
-    ///
-    /// If the ledger cannot be read.
-    pub async fn next(&mut self) -> Result<Option<Invoice>, Error> {
-        if self.page.len() == 0 {
-            self.page = self.store.invoices(&self.read_to).await?.into_iter();
-        }
-        Ok(self.page.next().map(|mut invoice| {
-            self.read_to.clone_from(&invoice.tag);
-            invoice.review(now());
-            invoice
-        }))
-    }
-}
-
-impl fmt::Debug for Invoices {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Invoices").finish_non_exhaustive()
     }
 }

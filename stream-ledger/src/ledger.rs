@@ -7,16 +7,12 @@ use std::{
 };
 
 use ilp_stream_tokio::Condition;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
-};
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{
-    BookingId, Error, Invoice, Location, Terms,
-    books::now,
+    BookingId, Error, Location,
     journal::writer::Writer,
-    store::{CALL_TIMEOUT, Opening, Origin, Store},
+    store::{CALL_TIMEOUT, Opening, Store},
 };
 
 /// The most connections for short calls. Bookkeepers and reports each have one more, and so have
@@ -31,7 +27,6 @@ pub struct Ledger(Arc<Inner>);
 
 struct Inner {
     location: Location,
-    origin: Origin,
     idle: Mutex<Vec<Store>>,
     turns: Semaphore,
     writer: Writer,
@@ -43,20 +38,6 @@ pub(crate) struct WeakLedger(Weak<Inner>);
 impl WeakLedger {
     pub(crate) fn upgrade(&self) -> Option<Ledger> {
         self.0.upgrade().map(Ledger)
-    }
-}
-
-/// A shared connection. It is closed unless it is released, so that a call which failed or was
-/// cancelled leaves nothing behind for the next one.
-pub(crate) struct Lease<'a> {
-    pub(crate) store: Store,
-    ledger: &'a Ledger,
-    _turn: SemaphorePermit<'a>,
-}
-
-impl Lease<'_> {
-    pub(crate) fn release(self) {
-        self.ledger.idle().push(self.store);
     }
 }
 
@@ -103,31 +84,6 @@ impl Ledger {
         &self.0.location
     }
 
-    /// Limits what `tag` receives, and gives the invoice as it stands. A second call with the same
-    /// terms changes nothing.
-    ///
-    /// # Errors
-    ///
-    /// [`Invalid`](crate::ErrorKind::Invalid) if the tag has an invoice on other terms, is empty or
-    /// is longer than 256 bytes, or if the amount is zero.
-    pub async fn create_invoice(&self, tag: &str, terms: &Terms) -> Result<Invoice, Error> {
-        let wanted = Invoice::new(tag, terms, now())?;
-        let mut lease = self.lease().await?;
-        let mut invoice = lease.store.create_invoice(wanted).await?;
-        lease.release();
-        invoice.review(now());
-        invoice.check_terms(terms).map(|()| invoice)
-    }
-
-    /// The invoice of `tag` as it stands, if it has one.
-    ///
-    /// # Errors
-    ///
-    /// If the ledger cannot be read.
-    pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        Ok(self.tag_state(tag).await?.invoice)
-    }
-
     /// Marks bookings void, once you know that they were never paid. Gives the conditions of those
     /// that it marked: the others are not in this ledger, or were void already.
     ///
@@ -135,10 +91,7 @@ impl Ledger {
     ///
     /// If the ledger cannot be written.
     pub async fn void(&self, bookings: &[BookingId]) -> Result<Vec<Condition>, Error> {
-        let mut lease = self.lease().await?;
-        let marked = lease.store.void(bookings.to_vec()).await?;
-        lease.release();
-        Ok(marked)
+        self.with_store(async |store| store.void(bookings.to_vec()).await).await
     }
 
     pub(crate) fn writer(&self) -> &Writer {
@@ -154,14 +107,20 @@ impl Ledger {
         let idle = self.idle().pop();
         match idle.filter(Store::is_connected) {
             Some(store) => Ok(store),
-            None => self.0.origin.connect().await,
+            None => Store::open(&self.0.location, Opening::Existing).await,
         }
     }
 
-    pub(crate) async fn lease(&self) -> Result<Lease<'_>, Error> {
+    /// Makes a short call on a shared connection. That is closed unless the call works, so one which
+    /// fails or is cancelled leaves nothing behind for the next.
+    pub(crate) async fn with_store<T>(
+        &self,
+        call: impl AsyncFnOnce(&mut Store) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let turn = timeout(CALL_TIMEOUT, self.0.turns.acquire()).await;
-        let turn = turn.ok().and_then(Result::ok).ok_or_else(Error::timed_out)?;
-        Ok(Lease { store: self.connect().await?, ledger: self, _turn: turn })
+        let _turn = turn.map_err(|_| Error::timed_out())?;
+        let mut store = self.connect().await?;
+        call(&mut store).await.inspect(|_| self.idle().push(store))
     }
 
     /// SQLite folds its log into the file when the last connection closes.
@@ -173,9 +132,9 @@ impl Ledger {
     async fn open_as(location: &OsStr, opening: Opening) -> Result<Self, Error> {
         let location = Location::parse(location)?;
         let store = Store::open(&location, opening).await?;
-        let (origin, turns) = (store.origin(), Semaphore::new(MAX_SHARED_CONNECTIONS));
+        let turns = Semaphore::new(MAX_SHARED_CONNECTIONS);
         let (idle, writer) = (Mutex::new(vec![store]), Writer::new());
-        Ok(Self(Arc::new(Inner { location, origin, idle, turns, writer })))
+        Ok(Self(Arc::new(Inner { location, idle, turns, writer })))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Store>> {

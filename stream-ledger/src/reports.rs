@@ -1,91 +1,123 @@
-//! The export and the totals. Both are read in pages, and hold nothing in the database between
-//! them, so a slow reader costs the receivers nothing.
+//! The lists of packets, totals, invoices and payments.
 
 use std::{fmt, vec};
 
-use crate::{Error, Ledger, Packet, Total, store::Store};
+use crate::{
+    Error, Invoice, Ledger, Packet, Payment, Total,
+    books::now,
+    journal::row,
+    store::{
+        PAGE_LEN, Store,
+        invoices::INVOICES,
+        rows::{self, Rows},
+        sql::{Statement, Value, values},
+        tables::{LAST_PACKET, PACKET, TOTALS},
+    },
+};
 
-/// The packets that were booked before [`Ledger::packets`] was called, oldest first. Each is as it
-/// stands when it is read.
-pub struct Packets {
+/// Reads a list in pages, on a connection of its own. It holds nothing in the database between
+/// them, so a slow reader costs the receivers nothing. Each item is as it stands when it is read.
+pub struct Listing<T> {
     store: Store,
-    page: vec::IntoIter<(i64, Packet)>,
-    read_to: i64,
-    last: i64,
+    /// It gives the page after `key`. Each row begins with its own key.
+    sql: String,
+    key: Vec<Value>,
+    parse: fn(&Rows) -> Result<Vec<T>, Error>,
+    page: vec::IntoIter<T>,
 }
 
+/// The packets that were booked before [`Ledger::packets`] was called, oldest first.
+pub type Packets = Listing<Packet>;
 /// What each tag has received in each asset, in the order of tags, from [`Ledger::totals`].
-pub struct Totals {
-    store: Store,
-    page: vec::IntoIter<Total>,
-    read_to: Option<Total>,
-}
+pub type Totals = Listing<Total>;
+/// Every invoice, in the order of tags, from [`Ledger::invoices`].
+pub type Invoices = Listing<Invoice>;
+/// The journalled payments in the order of their creation, from [`Ledger::payments`].
+pub type Payments = Listing<Payment>;
 
 impl Ledger {
-    /// Reads every packet, on a connection of its own.
+    /// Reads every packet.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
     pub async fn packets(&self) -> Result<Packets, Error> {
-        let mut store = self.connect().await?;
-        let last = store.last_packet().await?;
-        Ok(Packets { store, page: vec::IntoIter::default(), read_to: 0, last })
+        let last =
+            self.with_store(async |store| store.read(Statement::new(LAST_PACKET, vec![])).await);
+        let last: i64 = last.await?.only(|row| row.integer())?;
+        let sql = format!(
+            "SELECT {PACKET} FROM packets p WHERE id > $1 AND id <= {last} ORDER BY id LIMIT {PAGE_LEN}"
+        );
+        self.list(sql, values![0_i64], |page| page.parse(|row| Ok(rows::packet(row)?.1))).await
     }
 
-    /// Reads the totals, on a connection of its own. They are kept with each commit, so this takes
-    /// no longer as the packets add up.
+    /// Reads the totals. They are kept with each commit, so this takes no longer as the packets add
+    /// up.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
     pub async fn totals(&self) -> Result<Totals, Error> {
-        let store = self.connect().await?;
-        Ok(Totals { store, page: vec::IntoIter::default(), read_to: None })
+        let key = "tag, asset_code, asset_scale";
+        let sql = format!("{TOTALS} WHERE ({key}) > ($1, $2, $3) ORDER BY {key} LIMIT {PAGE_LEN}");
+        self.list(sql, values!["", "", -1_i64], |page| page.parse(rows::total)).await
     }
-}
 
-impl Packets {
-    /// The next packet, or `None` at the end.
+    /// Reads every invoice.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
-    pub async fn next(&mut self) -> Result<Option<Packet>, Error> {
-        if self.page.len() == 0 {
-            self.page = self.store.packets(self.read_to, self.last).await?.into_iter();
-        }
-        Ok(self.page.next().map(|(id, packet)| {
-            self.read_to = id;
-            packet
-        }))
+    pub async fn invoices(&self) -> Result<Invoices, Error> {
+        let sql = format!("{INVOICES} WHERE tag > $1 ORDER BY tag LIMIT {PAGE_LEN}");
+        let parse = |page: &Rows| {
+            let mut invoices: Vec<Invoice> = page.parse(rows::invoice)?;
+            invoices.iter_mut().for_each(|invoice| _ = invoice.review(now()));
+            Ok(invoices)
+        };
+        self.list(sql, values![""], parse).await
     }
-}
 
-impl Totals {
-    /// The next total, or `None` at the end.
+    /// Reads every journalled payment.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
-    pub async fn next(&mut self) -> Result<Option<Total>, Error> {
+    pub async fn payments(&self) -> Result<Payments, Error> {
+        let sql = row::select("WHERE number > $1 ORDER BY number LIMIT 64");
+        self.list(sql, values![0_i64], row::payments).await
+    }
+
+    async fn list<T>(
+        &self,
+        sql: String,
+        key: Vec<Value>,
+        parse: fn(&Rows) -> Result<Vec<T>, Error>,
+    ) -> Result<Listing<T>, Error> {
+        Ok(Listing { store: self.connect().await?, sql, key, parse, page: Default::default() })
+    }
+}
+
+impl<T> Listing<T> {
+    /// The next item, or `None` at the end.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be read.
+    pub async fn next(&mut self) -> Result<Option<T>, Error> {
         if self.page.len() == 0 {
-            let page = self.store.totals(self.read_to.as_ref()).await?;
-            self.read_to = page.last().cloned().or(self.read_to.take());
-            self.page = page.into_iter();
+            let rows = self.store.read(Statement::new(&self.sql, self.key.clone())).await?;
+            self.page = (self.parse)(&rows)?.into_iter();
+            if let Some(last) = rows.0.last() {
+                self.key = last[..self.key.len()].into();
+            }
         }
         Ok(self.page.next())
     }
 }
 
-impl fmt::Debug for Packets {
+impl<T> fmt::Debug for Listing<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Packets").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Totals {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Totals").finish_non_exhaustive()
+        f.debug_struct("Listing").finish_non_exhaustive()
     }
 }

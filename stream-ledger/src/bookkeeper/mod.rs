@@ -16,7 +16,7 @@ use ilp_stream_tokio::{
     doubt_query::{Answer, BooksId, Question},
 };
 use queries::{Queries, Query};
-use queue::{Booking, MAX_OPEN_BOOKINGS, NotBooked, Request, Shared};
+use queue::{Booking, MAX_OPEN_BOOKINGS, NotBooked, Request, Shared, Waiter};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -205,15 +205,12 @@ impl Bookkeeper {
     /// If the ledger cannot be read, or a void that may give the invoice room has yet to be stored.
     pub async fn room(&self, tag: Option<&str>, asset: &Asset) -> Result<Room, Error> {
         let has_voids = self.pending_voids() > 0;
-        let TagState { invoice, unconfirmed, is_mistyped } = match tag {
-            Some(tag) => self
-                .0
-                .ledger
-                .tag_state(tag)
-                .await
-                .inspect_err(|it| self.0.shared.note_if_corrupt(it))?,
-            None => TagState::default(),
+        let state = match tag {
+            Some(tag) => self.0.ledger.tag_state(tag).await,
+            None => Ok(TagState::default()),
         };
+        let TagState { invoice, unconfirmed, is_mistyped } =
+            state.inspect_err(|it| self.0.shared.note_if_corrupt(it))?;
         match invoice {
             Some(it) if it.received > 0 && has_voids => Err(Error::failed("a void is pending")),
             Some(invoice) => Ok(invoice.room_without(unconfirmed, asset)),
@@ -285,7 +282,8 @@ impl Bookkeeper {
         let permit = shared.permits.clone().try_acquire_owned().map_err(|_| NotBooked::Busy)?;
         let (reply, outcome) = oneshot::channel();
         let deadline = Instant::now() + ticket.time_left();
-        let request = Request::new(Entry::of(ticket), deadline, reply, permit);
+        let request =
+            Request { entry: Entry::of(ticket), waiter: Waiter { deadline, reply, permit } };
         requests.try_send(request).map_err(|_| NotBooked::Unavailable)?;
         outcome.await.unwrap_or(Err(NotBooked::Unavailable))
     }

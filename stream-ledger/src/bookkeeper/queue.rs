@@ -81,28 +81,15 @@ pub(super) enum NotBooked {
     Unavailable,
 }
 
-type Reply = oneshot::Sender<Result<Booking, NotBooked>>;
-
 pub(super) struct Request {
     pub(super) entry: Entry,
     pub(super) waiter: Waiter,
 }
 
-impl Request {
-    pub(super) fn new(
-        entry: Entry,
-        deadline: Instant,
-        reply: Reply,
-        permit: OwnedSemaphorePermit,
-    ) -> Self {
-        Self { entry, waiter: Waiter { deadline, reply, permit } }
-    }
-}
-
 pub(super) struct Waiter {
     pub(super) deadline: Instant,
-    reply: Reply,
-    permit: OwnedSemaphorePermit,
+    pub(super) reply: oneshot::Sender<Result<Booking, NotBooked>>,
+    pub(super) permit: OwnedSemaphorePermit,
 }
 
 impl Waiter {

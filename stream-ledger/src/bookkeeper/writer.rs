@@ -30,7 +30,7 @@ use crate::{
     BookingId, Error, ErrorKind,
     books::{Admission, Batch, Decision, Entry},
     records::BatchId,
-    store::{Rehearsal, Store},
+    store::Store,
 };
 
 /// How often an idle ledger is tested, so that the health check is fresh.
@@ -138,8 +138,8 @@ impl Writer {
         let rehearsal = self.store.rehearse(self.failed_batch).await?;
         self.shared.is_reachable.store(true, Relaxed);
         match rehearsal {
-            Rehearsal::Passed => self.on_booking_worked(),
-            Rehearsal::Refused(error) => self.on_fault(&error),
+            Ok(()) => self.on_booking_worked(),
+            Err(error) => self.on_fault(&error),
         }
         Ok(())
     }

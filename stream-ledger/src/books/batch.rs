@@ -33,7 +33,7 @@ pub(crate) struct Batch {
 /// The rows that a batch depends on. Nobody else may change them until it has ended.
 #[derive(Default)]
 pub(crate) struct Loaded<'a> {
-    pub(crate) invoices: BTreeMap<String, Invoice>,
+    pub(crate) invoices: Vec<Invoice>,
     pub(crate) counters: BTreeMap<&'a CounterKey, Counter>,
     /// The conditions that have a bar, and those that are booked already, of at least the entries
     /// that [need the check](Batch::needs_check).
@@ -51,10 +51,6 @@ pub(crate) enum Known {
 }
 
 impl Known {
-    pub(crate) fn of(is_barred: bool) -> Self {
-        if is_barred { Self::Barred } else { Self::Standing }
-    }
-
     pub(crate) fn decision(self) -> Decision {
         match self {
             Self::Standing => Decision::Replay,
@@ -97,8 +93,9 @@ impl Batch {
     }
 
     /// In the order in which every receiver locks them.
-    pub(crate) fn counter_keys(&self) -> BTreeSet<&CounterKey> {
-        self.entries.iter().flat_map(|entry| &entry.shares).map(|(key, _)| key).collect()
+    pub(crate) fn counter_keys(&self) -> Vec<&CounterKey> {
+        let keys = self.entries.iter().flat_map(|entry| &entry.shares).map(|(key, _)| key);
+        Vec::from_iter(keys.collect::<BTreeSet<_>>())
     }
 
     /// Whether it must be known beforehand if `entry` is a replay. A replay must move no counter
@@ -109,7 +106,9 @@ impl Batch {
     }
 
     pub(crate) fn post<'a>(&'a self, loaded: Loaded<'a>, now: Timestamp) -> Posting<'a> {
-        let Loaded { mut invoices, mut counters, known, unconfirmed } = loaded;
+        let Loaded { invoices, mut counters, known, unconfirmed } = loaded;
+        let mut invoices: BTreeMap<_, _> =
+            invoices.into_iter().map(|it| (it.tag.clone(), it)).collect();
         let (mut rows, mut announced) = (Vec::with_capacity(self.entries.len()), Vec::new());
         let mut review = |invoice: &mut Invoice| {
             if invoice.review(now) {

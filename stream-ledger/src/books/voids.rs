@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ilp_stream_tokio::{Asset, Condition, Timestamp};
 
 use super::{Counter, CounterKey, Share, VoidShare};
-use crate::Invoice;
+use crate::{Invoice, Sums};
 
 /// Names a row of the totals. The empty tag stands for none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,17 +33,17 @@ pub(crate) struct VoidPacket {
 
 /// What changes in one row of the totals.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Change {
-    pub(crate) void: u128,
-    pub(crate) void_packets: u64,
-    pub(crate) covered: i128,
+struct Change {
+    void: u128,
+    void_packets: u64,
+    covered: i128,
 }
 
 /// Works out what follows from some voids.
 pub(crate) struct Reversal<'a> {
     /// The new void shares of each counter.
     shares: BTreeMap<&'a CounterKey, Vec<(Share, &'a VoidPacket)>>,
-    pub(crate) totals: BTreeMap<Account, Change>,
+    totals: BTreeMap<Account, Change>,
 }
 
 impl<'a> Reversal<'a> {
@@ -96,6 +96,22 @@ impl<'a> Reversal<'a> {
                 })
             });
         changed.collect()
+    }
+
+    /// Each row of the totals that changes, given what it was `before`. The counters come first.
+    pub(crate) fn revise_totals(self, before: impl Fn(&Account) -> Sums) -> Vec<(Account, Sums)> {
+        let revise = |(account, change): (Account, Change)| {
+            let before = before(&account);
+            let sums = Sums {
+                received: before.received.saturating_sub(change.void),
+                packets: before.packets.saturating_sub(change.void_packets),
+                void: before.void.saturating_add(change.void),
+                void_packets: before.void_packets.saturating_add(change.void_packets),
+                covered: before.covered.saturating_add_signed(change.covered),
+            };
+            (account, sums)
+        };
+        self.totals.into_iter().map(revise).collect()
     }
 
     /// Gives an invoice its room back, and says whether its status changed.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use ilp_stream_tokio::{
     Condition, Settlement, Timestamp,
-    journal::{Entry, Journal},
+    journal::{Entry, Journal, Record},
     runtime,
     spsp::{PaymentPointer, Query, Received, SpspError},
 };
@@ -55,7 +55,8 @@ impl PaymentJournal {
     ///
     /// [`Failed`](crate::ErrorKind::Failed) if a packet is called unpaid that has not been expired
     /// for the [`CLOCK_MARGIN`](Self::CLOCK_MARGIN), since it could still be paid.
-    /// [`Invalid`](crate::ErrorKind::Invalid) if one is settled in two ways.
+    /// [`Invalid`](crate::ErrorKind::Invalid) if one is settled in two ways, or is called paid
+    /// after a [total](Self::settle_total) has settled other packets in its place.
     pub async fn settle(
         &mut self,
         settlements: impl IntoIterator<Item = (Condition, Settlement)>,
@@ -83,6 +84,17 @@ impl PaymentJournal {
         let records = self.payment.history.open_records();
         let settled: Vec<_> =
             records.filter_map(|it| Some((it, *known.get(&it.condition)?))).collect();
+        let is_counted = |(record, settlement): &&(Record, _)| {
+            self.payment.has_stand_ins
+                && record.receiver_says.is_some()
+                && *settlement != Settlement::Unpaid
+        };
+        if let Some((Record { condition, .. }, _)) = settled.iter().find(is_counted) {
+            return Err(Error::invalid(format_args!(
+                "a total names no packets, so it may have counted {condition} as another already; \
+                 give the receiver's total again, or send what it lacks by trusting the receiver"
+            )));
+        }
         let unpaid = settled.iter().filter(|(_, settlement)| *settlement == Settlement::Unpaid);
         if let Some(expiry) =
             unpaid.map(|(record, _)| record.expires_at).max().filter(|&at| at > connector_time)
@@ -106,23 +118,20 @@ impl PaymentJournal {
     ///
     /// [`Invalid`](crate::ErrorKind::Invalid) if more than that is known to have arrived.
     pub async fn settle_total(&mut self, total: u64) -> Result<(), Error> {
-        self.settle_total_as_of(before(now(), Self::CLOCK_MARGIN), total).await
-    }
-
-    /// As [`settle_total`](Self::settle_total), for a total that has every packet which arrived and
-    /// had expired by `as_of`.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`settle_total`](Self::settle_total).
-    pub async fn settle_total_as_of(&mut self, as_of: Timestamp, total: u64) -> Result<(), Error> {
         let delivered = self.payment.history.totals().delivered;
         if total < delivered {
             return Err(Error::invalid(format_args!(
                 "{delivered} base units are known to have arrived, so {total} is not this payment's total"
             )));
         }
-        self.write(self.payment.history.weigh_total(total, as_of)).await
+        self.weigh_total(total, before(now(), Self::CLOCK_MARGIN)).await
+    }
+
+    async fn weigh_total(&mut self, total: u64, as_of: Timestamp) -> Result<(), Error> {
+        let entries = self.payment.history.weigh_total(total, as_of);
+        let denied = entries.iter().filter(|it| matches!(it, Entry::Denied(_))).count();
+        self.payment.has_stand_ins |= (1..entries.len()).contains(&denied);
+        self.write(entries).await
     }
 
     /// Frees the money of the doubts that the receiver has denied, so that the next attempt sends it
@@ -140,18 +149,31 @@ impl PaymentJournal {
     ///
     /// # Errors
     ///
-    /// [`Invalid`](crate::ErrorKind::Invalid) if money has gone to another incoming payment.
+    /// [`Invalid`](crate::ErrorKind::Invalid) if money has gone to another incoming payment. One that
+    /// has never been read may have been mistyped, and is replaced.
     pub async fn set_incoming_payment(&mut self, url: &PaymentPointer) -> Result<(), Error> {
         match self.payment.incoming_payment() {
             Some(known) if known == url => Ok(()),
-            Some(known) if self.payment.history.spent() > 0 => Err(Error::invalid(format_args!(
-                "the id is taken by a payment to another incoming payment: {}",
-                known.url()
-            ))),
+            Some(known)
+                if self.payment.history.spent() > 0 && self.payment.baseline().is_some() =>
+            {
+                Err(Error::invalid(format_args!(
+                    "the id is taken by a payment to another incoming payment: {}",
+                    known.url()
+                )))
+            }
             _ => {
                 let incoming = Incoming { url: url.clone(), baseline: None };
                 self.update(|payment| payment.incoming = Some(incoming)).await
             }
+        }
+    }
+
+    /// Forgets an incoming payment that has never been read, and so is no evidence.
+    pub(crate) async fn forget_unread_incoming_payment(&mut self) -> Result<(), Error> {
+        match &self.payment.incoming {
+            Some(Incoming { baseline: None, .. }) => self.update(|it| it.incoming = None).await,
+            _ => Ok(()),
         }
     }
 
@@ -170,18 +192,19 @@ impl PaymentJournal {
         &mut self,
         adjust: impl FnOnce(Query) -> Query,
     ) -> Result<Option<Timestamp>, Cause> {
-        let Some(query) = self.query_of_total() else { return Ok(None) };
-        let reading = Reading::take(adjust(query)).await.map_err(Cause::IncomingPayment)?;
+        let Some(url) = self.total_to_read() else { return Ok(None) };
+        let reading =
+            Reading::take(adjust(Query::new(url))).await.map_err(Cause::IncomingPayment)?;
         self.take_in(&reading).await?;
         Ok(Some(reading.as_of))
     }
 
     /// A doubt that was denied is not weighed again, since money that comes later is another
     /// payment's. Nor can a baseline be taken beside doubts, whose money it might include.
-    pub(crate) fn query_of_total(&self) -> Option<Query> {
+    pub(crate) fn total_to_read(&self) -> Option<PaymentPointer> {
         let payment = &self.payment;
         let is_of_use = payment.history.open_records().len() == 0 || payment.awaits_total();
-        payment.incoming_payment().filter(|_| is_of_use).cloned().map(Query::new)
+        payment.incoming_payment().filter(|_| is_of_use).cloned()
     }
 
     pub(crate) async fn take_in(&mut self, reading: &Reading) -> Result<(), Error> {
@@ -189,7 +212,7 @@ impl PaymentJournal {
         self.payment.receiver_asset().map_or(Ok(()), |known| check_asset(asset, known))?;
         let baseline = self.payment.baseline().map(|(baseline, _)| *baseline);
         if let Some(total) = baseline.and_then(|baseline| amount.checked_sub(baseline)) {
-            self.write(self.payment.history.weigh_total(total, reading.as_of)).await?;
+            self.weigh_total(total, reading.as_of).await?;
         }
         // A total that lags makes this too low, which is the safe side: it can only deny less.
         let foreign = amount.saturating_sub(self.payment.history.totals().delivered);

@@ -6,14 +6,10 @@
 
 mod evidence;
 mod payment;
-#[cfg(feature = "postgres")]
-mod postgres;
-mod row;
-#[cfg(feature = "sqlite")]
-mod sqlite;
+pub(crate) mod row;
 pub(crate) mod writer;
 
-use std::{collections::BTreeSet, fmt, time::Duration, vec};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 pub(crate) use evidence::Reading;
 use ilp_stream_tokio::{
@@ -27,7 +23,7 @@ use row::Change;
 use tokio::time::{Instant, sleep};
 use writer::Seat;
 
-use crate::{Error, Ledger, books::now, store::Store};
+use crate::{Error, Ledger, books::now};
 
 /// The longest id, in bytes.
 const MAX_ID_LEN: usize = 256;
@@ -80,13 +76,6 @@ pub(crate) struct Tally {
     pub(crate) sent: u64,
 }
 
-/// The journalled payments in the order of their creation, from [`Ledger::payments`].
-pub struct Payments {
-    store: Store,
-    page: vec::IntoIter<Payment>,
-    read_to: i64,
-}
-
 impl Ledger {
     /// Opens the journal of the payment `id`, which is created if it is new. One that has moved
     /// nothing takes the new intent.
@@ -118,15 +107,6 @@ impl Ledger {
     /// If the ledger cannot be read.
     pub async fn payment(&self, id: &str) -> Result<Option<Payment>, Error> {
         writer::read(self, id).await
-    }
-
-    /// Reads every journalled payment, on a connection of its own.
-    ///
-    /// # Errors
-    ///
-    /// If the ledger cannot be read.
-    pub async fn payments(&self) -> Result<Payments, Error> {
-        Ok(Payments { store: self.connect().await?, page: vec::IntoIter::default(), read_to: 0 })
     }
 
     /// `known` is what was last read under `id`. If it is stale its stamp is too, and it is read again.
@@ -301,45 +281,8 @@ impl Tally {
     }
 }
 
-impl Payments {
-    /// The next payment, or `None` at the end.
-    ///
-    /// # Errors
-    ///
-    /// If the ledger cannot be read.
-    pub async fn next(&mut self) -> Result<Option<Payment>, Error> {
-        if self.page.len() == 0 {
-            self.page = on_store!(&mut self.store, page(self.read_to))?.into_iter();
-        }
-        Ok(self.page.next().inspect(|it| self.read_to = it.number.unwrap_or(i64::MAX)))
-    }
-}
-
-/// Calls the function of that name in the module of the store.
-macro_rules! on_store {
-    ($store:expr, $call:ident($($argument:expr),*)) => {
-        match $store {
-            #[cfg(feature = "sqlite")]
-            $crate::store::Store::Sqlite(store) => {
-                $crate::journal::sqlite::$call(store, $($argument),*).await
-            }
-            #[cfg(feature = "postgres")]
-            $crate::store::Store::Postgres(store) => {
-                $crate::journal::postgres::$call(store, $($argument),*).await
-            }
-        }
-    };
-}
-use on_store;
-
 impl fmt::Debug for PaymentJournal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("PaymentJournal").field(&self.payment).finish()
-    }
-}
-
-impl fmt::Debug for Payments {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Payments").finish_non_exhaustive()
     }
 }

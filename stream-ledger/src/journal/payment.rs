@@ -135,6 +135,9 @@ pub struct Payment {
     pub(super) failure: Option<Failure>,
     pub(super) receipt: Option<Receipt>,
     pub(super) incoming: Option<Incoming>,
+    /// Whether a total has settled some doubts as paid and denied the others. A total names no
+    /// packets, so one that it settled may stand in for one that it denied.
+    pub(super) has_stand_ins: bool,
 }
 
 impl Payment {
@@ -151,6 +154,7 @@ impl Payment {
             failure: None,
             receipt: None,
             incoming: None,
+            has_stand_ins: false,
         }
     }
 

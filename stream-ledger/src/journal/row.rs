@@ -1,10 +1,6 @@
 //! A payment as both stores keep it: one row, and one more for each open record.
 
-use std::{
-    num::NonZeroU64,
-    str::FromStr,
-    sync::{Arc, LazyLock},
-};
+use std::{num::NonZeroU64, str::FromStr, sync::Arc};
 
 use ilp_stream_tokio::{
     Asset, Condition, Goal, Receipt, ReceiverSays, Timestamp, Totals,
@@ -15,11 +11,14 @@ use ilp_stream_tokio::{
 use super::payment::{Failure, Incoming, Intent, Payment};
 use crate::{
     Error,
-    store::{rows::Columns, text::to_sql},
+    store::{
+        rows::{Columns, Rows},
+        text::to_sql,
+    },
 };
 
 /// What every write sets, with its type in PostgreSQL. All values pass as text, in this order.
-pub(super) const COLUMNS: [(&str, &str); 25] = [
+pub(crate) const COLUMNS: [(&str, &str); 26] = [
     ("stamp", "int8"),
     ("holder", "int8"),
     ("destination", "text"),
@@ -45,45 +44,42 @@ pub(super) const COLUMNS: [(&str, &str); 25] = [
     ("incoming_baseline", "numeric"),
     ("incoming_code", "text"),
     ("incoming_scale", "int8"),
+    ("stand_ins", "int8"),
 ];
 
 /// Joins what `part` makes of each column's position, name and type.
-pub(super) fn list(part: impl Fn(usize, &str, &str) -> String) -> String {
+pub(crate) fn list(part: impl Fn(usize, &str, &str) -> String) -> String {
     let parts = COLUMNS.iter().enumerate().map(|(at, (name, kind))| part(at, name, kind));
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// The query that [`Reader`] reads, of the payments that the clause `filter` picks.
-pub(super) fn select(filter: &str) -> String {
+/// The query that [`payments`] reads, of the payments that the clause `filter` picks.
+pub(crate) fn select(filter: &str) -> String {
     let columns = list(|_, name, _| format!("CAST(p.{name} AS text)"));
     format!(
-        "SELECT p.id, p.number, {columns}, r.condition, CAST(r.amount AS text),
+        "SELECT p.number, p.id, {columns}, r.condition, CAST(r.amount AS text),
              CAST(r.min_delivery AS text), r.expires_at, r.books, r.receiver_says
          FROM (SELECT * FROM payments {filter}) p LEFT JOIN open_records r ON r.payment = p.number
          ORDER BY p.number"
     )
 }
 
-/// The next payments after the number `$1`.
-pub(super) static PAGE: LazyLock<String> =
-    LazyLock::new(|| select("WHERE number > $1 ORDER BY number LIMIT 64"));
-
 /// One write of one payment. It takes effect only if the row still has the stamp that it expects,
 /// or has its own already. So it can be repeated when its commit is in doubt, and a copy that is
 /// held up until after the next write does nothing.
-pub(super) struct Change {
+pub(crate) struct Change {
     /// As it is stored.
-    pub(super) id: String,
+    pub(crate) id: String,
     /// The row's number and last stamp, or `None` for a new row.
-    pub(super) expects: Option<(i64, i64)>,
-    pub(super) values: [Option<String>; COLUMNS.len()],
+    pub(crate) expects: Option<(i64, i64)>,
+    pub(crate) values: [Option<String>; COLUMNS.len()],
     /// The records that are new or have changed.
-    pub(super) saved: Vec<Record>,
-    pub(super) closed: Vec<Condition>,
+    pub(crate) saved: Vec<Record>,
+    pub(crate) closed: Vec<Condition>,
 }
 
 impl Change {
-    pub(super) fn between(before: &Payment, after: &Payment) -> Self {
+    pub(crate) fn between(before: &Payment, after: &Payment) -> Self {
         let [old, new] = [before, after].map(|it| it.history.open_records().collect::<Vec<_>>());
         let find = |records: &[Record], record: &Record| {
             records.binary_search_by_key(&record.condition, |it| it.condition).map(|at| records[at])
@@ -136,26 +132,23 @@ fn values(payment: &Payment) -> [Option<String>; COLUMNS.len()] {
         baseline.and_then(|(amount, _)| text(amount)),
         baseline.map(|(_, asset)| to_sql(asset.code())),
         baseline.and_then(|(_, asset)| text(asset.scale())),
+        payment.has_stand_ins.then(|| "1".into()),
     ]
 }
 
 /// A record's `books` and `receiver_says`, as they are stored.
-pub(super) fn evidence(record: &Record) -> (Option<i64>, Option<&'static str>) {
+pub(crate) fn evidence(record: &Record) -> (Option<i64>, Option<&'static str>) {
     let books = record.books.map(|books| books.0.get().cast_signed());
     (books, record.receiver_says.map(|ReceiverSays::Unpaid| "unpaid"))
 }
 
 /// Reads payments, each from one row for each of its open records, or one row without any.
-#[derive(Default)]
-pub(super) struct Reader(pub(super) Vec<Payment>);
-
-impl Reader {
-    pub(super) fn push(&mut self, row: &mut Columns<'_>) -> Result<(), Error> {
-        let payment = payment(row)?;
-        if self.0.last().is_none_or(|last| last.number != payment.number) {
-            self.0.push(payment);
-        }
-        if let (Some(condition), Some(payment)) = (row.optional_bytes()?, self.0.last_mut()) {
+pub(crate) fn payments(rows: &Rows) -> Result<Vec<Payment>, Error> {
+    let mut payments = Vec::<Payment>::new();
+    rows.parse::<(), ()>(|row| {
+        let next = payment(row)?;
+        let mut payment = payments.pop_if(|last| last.number == next.number).unwrap_or(next);
+        if let Some(condition) = row.optional_bytes()? {
             let mut record =
                 Record::new(Condition::new(condition), row.amount()?, row.amount()?, row.time()?);
             let books = row.optional_integer()?.and_then(|it| NonZeroU64::new(it.cast_unsigned()));
@@ -163,12 +156,14 @@ impl Reader {
             record.receiver_says = (row.word()? == Some("unpaid")).then_some(ReceiverSays::Unpaid);
             payment.history.apply(&Entry::Opened(record)).map_err(|_| Error::damaged("amount"))?;
         }
+        payments.push(payment);
         Ok(())
-    }
+    })?;
+    Ok(payments)
 }
 
 fn payment(row: &mut Columns<'_>) -> Result<Payment, Error> {
-    let (id, number) = (row.text()?.unwrap_or_default(), Some(row.integer()?));
+    let (number, id) = (Some(row.integer()?), row.text()?.unwrap_or_default());
     let (stamp, holder) = (row.amount()?, optional(row, "number")?);
     let destination = row.text()?.unwrap_or_default();
     let goal = match (row.word()?, row.amount()?) {
@@ -203,6 +198,7 @@ fn payment(row: &mut Columns<'_>) -> Result<Payment, Error> {
         failure,
         receipt,
         incoming,
+        has_stand_ins: row.word()?.is_some(),
     })
 }
 
@@ -239,9 +235,9 @@ fn breach_name(breach: Breach) -> &'static str {
 }
 
 /// What one commit does for the writer `writer`. No payment is in `changes` twice.
-pub(super) struct Group {
-    pub(super) writer: i32,
-    pub(super) changes: Vec<Arc<Change>>,
+pub(crate) struct Group {
+    pub(crate) writer: i32,
+    pub(crate) changes: Vec<Arc<Change>>,
     /// The ids, as they are stored, that it no longer holds once the changes are made.
-    pub(super) released: Vec<String>,
+    pub(crate) released: Vec<String>,
 }

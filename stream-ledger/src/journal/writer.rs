@@ -18,13 +18,17 @@ use tokio::{
 };
 
 use super::{
-    Payment, on_store,
-    row::{Change, Group},
+    Payment,
+    row::{self, Change, Group},
 };
 use crate::{
     Error, ErrorKind, Ledger,
     ledger::WeakLedger,
-    store::{Store, text::to_sql},
+    store::{
+        Store,
+        sql::{Statement, values},
+        text::to_sql,
+    },
 };
 
 /// The most reads in one query, and the most writes in one commit.
@@ -301,15 +305,16 @@ async fn query(
     group: &[Waiting],
 ) -> Result<HashMap<String, Payment>, Error> {
     let ids = group.iter().filter_map(|waiting| match &waiting.request {
-        Request::Read(id, _) => Some(to_sql(id)),
+        Request::Read(id, _) => Some(id.as_str()),
         _ => None,
     });
-    let ids = Vec::from_iter(ids.collect::<HashSet<_>>());
-    let mut payments = on_store!(&mut *store, read(ids))?;
+    let ids = ids.collect::<HashSet<_>>().into_iter().map(|id| values![id]);
+    let by_ids = Statement::each(row::select("WHERE id = ANY($1)"), ids);
+    let mut payments = row::payments(&store.read(by_ids).await?)?;
     let others = payments.iter().filter_map(|it| it.holder).filter(|&it| it != writer.id);
     let mut alive = Vec::from_iter(others.collect::<HashSet<_>>());
     if !alive.is_empty() {
-        alive = on_store!(store, alive(alive))?;
+        alive = store.live_writers(alive).await?;
     }
     payments.iter_mut().for_each(|it| it.holder = it.holder.filter(|it| alive.contains(it)));
     Ok(payments.into_iter().map(|payment| (payment.id.clone(), payment)).collect())
@@ -331,5 +336,5 @@ async fn commit(
             _ => {}
         }
     }
-    on_store!(store, write(group))
+    store.write_journals(group).await
 }

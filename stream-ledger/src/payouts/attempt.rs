@@ -1,23 +1,26 @@
 //! One attempt at a payout, whose journal is open: the evidence, the payment, and the evidence again.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use ilp_stream_tokio::{
     self as ilp, Asset, Client, Credentials, Order, RateFloor, Report, StreamError,
     journal::{Entry, History, Journal},
     runtime,
-    spsp::Query,
+    spsp::{PaymentPointer, Query},
 };
 use tokio::{
-    sync::{mpsc, oneshot},
-    time::Instant,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
+    time::{Instant, timeout},
 };
 
 use super::{
     Cause, Job, Payee, Payout, Phase, Watch,
-    gate::{Health, Key},
+    gate::{self, Gate, Health, Key},
 };
 use crate::{Error, Failure, Intent, Payment, PaymentJournal, PaymentState, journal::Reading};
+
+/// How long a query may keep its slot while it has no answer.
+const SLOW_QUERY: Duration = Duration::from_secs(1);
 
 /// What an attempt has learnt that bears on the next.
 #[derive(Default)]
@@ -31,9 +34,10 @@ pub(super) struct Findings {
 }
 
 pub(super) struct Attempt<'a> {
-    job: &'a Job,
-    payout: &'a Payout,
-    findings: &'a mut Findings,
+    pub(super) job: &'a Job,
+    pub(super) payout: &'a Payout,
+    pub(super) findings: &'a mut Findings,
+    pub(super) slot: &'a mut Option<OwnedSemaphorePermit>,
 }
 
 /// How a payout ends for which no attempt has anything to do.
@@ -49,11 +53,7 @@ pub(super) fn verdict(payment: &Payment, trusts_receiver: bool) -> Option<Result
     }
 }
 
-impl<'a> Attempt<'a> {
-    pub(super) fn new(job: &'a Job, payout: &'a Payout, findings: &'a mut Findings) -> Self {
-        Self { job, payout, findings }
-    }
-
+impl Attempt<'_> {
     /// With `shared`, the failure of another payout to this payee, it only records that.
     pub(super) async fn run(
         mut self,
@@ -78,16 +78,17 @@ impl<'a> Attempt<'a> {
     }
 
     async fn pay(&mut self, journal: &mut PaymentJournal) -> Result<(), Arc<Cause>> {
-        if let Some(url) = &self.payout.incoming_payment {
-            journal.set_incoming_payment(url).await.map_err(Cause::from)?;
+        match &self.payout.incoming_payment {
+            Some(url) => journal.set_incoming_payment(url).await,
+            None => journal.forget_unread_incoming_payment().await,
         }
+        .map_err(Cause::from)?;
         // An incoming payment that is complete rejects even probes, so its total comes first.
         self.weigh_evidence(journal).await?;
         if let Some(ending) = verdict(journal.payment(), false) {
             return Ok(ending?);
         }
-        let (credentials, receiver) =
-            self.job.unless_stopped(self.resolve(journal.payment())).await??;
+        let (credentials, receiver) = self.resolve(journal.payment()).await?;
         let client = self.job.unless_stopped(self.connect()).await??;
         let order = self.price(journal, &client, &credentials).await?;
 
@@ -100,7 +101,9 @@ impl<'a> Attempt<'a> {
             .any(|it| it.receiver_says.is_none() && doubts.binary_search(&it.condition).is_err());
         let in_doubt = history.totals().in_doubt;
         if in_doubt == 0 || matches!(ending, Err(Cause::Ledger(_) | Cause::Stopped)) {
-            return Ok(verdict_after(journal.payment(), ending)?);
+            // The goal of an abandoned payment is not the one that its attempt was given.
+            let is_abandoned = journal.payment().state() == PaymentState::Abandoned;
+            return Ok(if is_abandoned { Err(Cause::Abandoned) } else { ending }?);
         }
         self.weigh_evidence(journal).await?;
         self.findings.has_settled = journal.payment().history().totals().in_doubt < in_doubt;
@@ -111,8 +114,9 @@ impl<'a> Attempt<'a> {
     async fn weigh_evidence(&mut self, journal: &mut PaymentJournal) -> Result<(), Cause> {
         let settings = &self.job.settings;
         self.findings.total_decides_in = None;
-        if let Some(query) = journal.query_of_total() {
-            let reading = self.job.unless_stopped(Reading::take((settings.queries)(query))).await?;
+        if let Some(url) = journal.total_to_read() {
+            let reading =
+                self.ask(&url, Reading::take((settings.queries)(Query::new(url.clone())))).await?;
             let reading = reading.map_err(Cause::IncomingPayment)?;
             journal.take_in(&reading).await?;
             let last_expiry = journal.payment().unanswered_until();
@@ -127,21 +131,20 @@ impl<'a> Attempt<'a> {
     }
 
     /// The credentials, and who gave them.
-    async fn resolve(&self, payment: &Payment) -> Result<(Credentials, String), Cause> {
-        let mut query = match (&self.payout.payee, &self.payout.receipts) {
-            (Payee::Pointer(pointer), _) => {
-                (self.job.settings.queries)(Query::new(pointer.clone()))
-            }
+    async fn resolve(&mut self, payment: &Payment) -> Result<(Credentials, String), Cause> {
+        let pointer = match (&self.payout.payee, &self.payout.receipts) {
+            (Payee::Pointer(pointer), _) => pointer,
             (Payee::Credentials(it), None) => return Ok((it.clone(), it.address().to_string())),
             (Payee::Credentials(_), Some(_)) => return Err(Cause::NoReceipts),
         };
+        let mut query = (self.job.settings.queries)(Query::new(pointer.clone()));
         if let Some(key) = &self.payout.receipts {
             query = query.receipts(key.clone());
         }
         if payment.history().open_records().len() > 0 {
             query = query.for_doubts();
         }
-        let resolved = query.send(runtime()).await.map_err(ilp::Error::from)?;
+        let resolved = self.ask(pointer, query.send(runtime())).await?.map_err(ilp::Error::from)?;
         if self.payout.receipts.is_some() && !resolved.receipts_enabled() {
             return Err(Cause::NoReceipts);
         }
@@ -149,13 +152,43 @@ impl<'a> Attempt<'a> {
         Ok((resolved.into_credentials(), receiver))
     }
 
+    /// Awaits a query to the host of `url`. It gives up its slot while that host is slow or has all
+    /// the queries that it may, so the payees of a dead host hold up no others.
+    async fn ask<T>(
+        &mut self,
+        url: &PaymentPointer,
+        query: impl Future<Output = T>,
+    ) -> Result<T, Cause> {
+        let (job, slot) = (self.job, &mut *self.slot);
+        let host = Key::Host(url.url().split('/').nth(2).unwrap_or_default().into());
+        let host = job.hosts.get(host, || Semaphore::new(job.settings.jobs));
+        let asking = async {
+            if host.available_permits() == 0 {
+                *slot = None;
+            }
+            let mut query = pin!(async {
+                let _turn = host.acquire().await;
+                query.await
+            });
+            let answer = match timeout(SLOW_QUERY, &mut query).await {
+                Ok(answer) => answer,
+                Err(_) => {
+                    *slot = None;
+                    query.await
+                }
+            };
+            job.fill(slot).await;
+            answer
+        };
+        job.unless_stopped(asking).await
+    }
+
     async fn connect(&self) -> Result<Client, Arc<Cause>> {
         let settings = &self.job.settings;
         if let Some(client) = settings.client.get() {
             return Ok(client.clone());
         }
-        let gate = self.job.gates.get(Key::Link);
-        let mut turn = gate.enter().await?;
+        let mut turn = gate::enter(self.job.gates.get(Key::Link, Gate::default)).await?;
         let opened = settings.client.get_or_try_init(&settings.connect).await.map_err(Arc::new);
         opened.cloned().inspect_err(|cause| *turn = Health::Down(Instant::now(), cause.clone()))
     }
@@ -248,14 +281,6 @@ impl<'a> Attempt<'a> {
             (Some(StreamError::JournalFailed(_)), Some(error)) => error.into(),
             _ => error.into(),
         })
-    }
-}
-
-/// The goal of an abandoned payment is not the one that its attempt was given.
-fn verdict_after(payment: &Payment, ending: Result<(), Cause>) -> Result<(), Cause> {
-    match payment.state() {
-        PaymentState::Abandoned => Err(Cause::Abandoned),
-        _ => ending,
     }
 }
 

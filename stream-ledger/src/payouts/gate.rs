@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, Weak},
 };
 
 use tokio::{sync::OwnedMutexGuard, time::Instant};
@@ -15,6 +15,8 @@ pub(super) enum Key {
     /// A pointer's URL, or an ILP address.
     Payee(String),
     IncomingPayment(String),
+    /// The host and port of a URL.
+    Host(String),
 }
 
 /// What the last payout through a gate found.
@@ -26,49 +28,38 @@ pub(super) enum Health {
     Down(Instant, Arc<Cause>),
 }
 
-/// The gates that payouts are using, and how many use each. The others are forgotten.
-#[derive(Default)]
-pub(super) struct Gates(Mutex<HashMap<Key, (usize, Shared)>>);
-
-pub(super) struct Gate {
-    gates: Arc<Gates>,
-    key: Key,
-    pub(super) health: Shared,
-}
-
-pub(super) type Shared = Arc<tokio::sync::Mutex<Health>>;
+pub(super) type Gate = tokio::sync::Mutex<Health>;
 pub(super) type Turn = OwnedMutexGuard<Health>;
 
-impl Gates {
-    pub(super) fn get(self: &Arc<Self>, key: Key) -> Gate {
-        let mut gates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (users, health) = gates.entry(key.clone()).or_default();
-        *users += 1;
-        Gate { gates: self.clone(), key, health: health.clone() }
+/// What the payouts with one key share. It is forgotten once none of them holds it.
+pub(super) struct Shared<T>(Mutex<HashMap<Key, Weak<T>>>);
+
+impl<T> Shared<T> {
+    pub(super) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub(super) fn get(&self, key: Key, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() == all.capacity() {
+            all.retain(|_, it| it.strong_count() > 0);
+            let held = all.len();
+            all.reserve(held);
+        }
+        let entry = all.entry(key).or_default();
+        let shared = entry.upgrade().unwrap_or_else(|| Arc::new(make()));
+        *entry = Arc::downgrade(&shared);
+        shared
     }
 }
 
-impl Gate {
-    /// Waits for its turn. If the payout before it has found nobody there meanwhile, that is this
-    /// one's failure too, so that a queue does not wait out the same timeout one by one.
-    pub(super) async fn enter(&self) -> Result<Turn, Arc<Cause>> {
-        let began = Instant::now();
-        let turn = self.health.clone().lock_owned().await;
-        match &*turn {
-            Health::Down(at, cause) if *at > began => Err(cause.clone()),
-            _ => Ok(turn),
-        }
-    }
-}
-
-impl Drop for Gate {
-    fn drop(&mut self) {
-        let mut gates = self.gates.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((users, _)) = gates.get_mut(&self.key) {
-            *users -= 1;
-            if *users == 0 {
-                gates.remove(&self.key);
-            }
-        }
+/// Waits for a turn. If the payout before has found nobody there meanwhile, that is this one's
+/// failure too, so that a queue does not wait out the same timeout one by one.
+pub(super) async fn enter(gate: Arc<Gate>) -> Result<Turn, Arc<Cause>> {
+    let began = Instant::now();
+    let turn = gate.lock_owned().await;
+    match &*turn {
+        Health::Down(at, cause) if *at > began => Err(cause.clone()),
+        _ => Ok(turn),
     }
 }

@@ -17,7 +17,7 @@
 //! A payout that is complete is reported from the ledger alone. Any other is recorded before its
 //! receiver is asked for anything. Its doubts are put to its receiver, and to its
 //! [incoming payment](Payout::incoming_payment). What may pass is tried again after a pause, and a
-//! payout that pauses leaves its slot to the next.
+//! payout that pauses or waits for a slow host leaves its slot to the next.
 
 mod attempt;
 mod gate;
@@ -32,20 +32,20 @@ use futures_util::{
     future::BoxFuture,
     stream::{self, Fuse},
 };
-use gate::Gates;
+use gate::{Gate, Shared};
 use ilp_stream_tokio::{Client, spsp::Query};
 pub use outcome::{Cause, Outcome, Progress};
 pub use payout::{Payee, Payout, Watch};
 use task::Task;
 use tokio::{
-    sync::{OnceCell, Semaphore, watch},
+    sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch},
     task::JoinSet,
 };
 
 use crate::Ledger;
 
-/// The most payouts that wait without a slot: for a retry, for packets to expire, or for their
-/// payee's turn. No more are taken in until one of them has ended.
+/// The most payouts that wait without a slot: for a retry, for packets to expire, for a slow
+/// host, or for their payee's turn. No more are taken in until one of them has ended.
 const MAX_WAITING: usize = 10_000;
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, Cause>> + Send + Sync;
@@ -67,7 +67,9 @@ pub struct Payouts {
 struct Job {
     settings: Payouts,
     slots: Arc<Semaphore>,
-    gates: Arc<Gates>,
+    gates: Shared<Gate>,
+    /// Each lets as many queries at once go to its host as there are slots.
+    hosts: Shared<Semaphore>,
     phase: watch::Sender<Phase>,
 }
 
@@ -160,7 +162,13 @@ impl Payouts {
         let (slots, phase) =
             (Arc::new(Semaphore::new(self.jobs)), watch::Sender::new(Phase::Running));
         Run {
-            job: Arc::new(Job { settings: self, slots, gates: Arc::default(), phase }),
+            job: Arc::new(Job {
+                settings: self,
+                slots,
+                gates: Shared::new(),
+                hosts: Shared::new(),
+                phase,
+            }),
             input: Box::pin(payouts.fuse()),
             pending: None,
             tasks: JoinSet::new(),
@@ -172,6 +180,13 @@ impl Payouts {
 impl Job {
     async fn reaches(&self, phase: Phase) {
         self.phase.subscribe().wait_for(|now| *now >= phase).await.ok();
+    }
+
+    /// Waits for a slot, unless there is one in `slot` already.
+    async fn fill(&self, slot: &mut Option<OwnedSemaphorePermit>) {
+        if slot.is_none() {
+            *slot = self.slots.clone().acquire_owned().await.ok();
+        }
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Cause> {

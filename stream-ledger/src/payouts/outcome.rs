@@ -32,7 +32,7 @@ pub enum Cause {
     Payment(#[from] ilp_stream_tokio::Error),
     /// The incoming payment could not be read, so nothing more was sent.
     #[error("cannot read the incoming payment: {0}")]
-    IncomingPayment(SpspError),
+    IncomingPayment(#[source] SpspError),
     /// The ledger failed, or the payout contradicts what it has under that id.
     #[error(transparent)]
     Ledger(#[from] Error),

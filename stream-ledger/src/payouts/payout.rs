@@ -82,7 +82,8 @@ impl Payout {
     }
 
     /// The URL of the Open Payments incoming payment that the credentials are for. Its total then
-    /// settles doubts, and nothing is sent while it cannot be read. The journal keeps the URL.
+    /// settles doubts, and nothing is sent while it cannot be read. Once it has been read, the
+    /// journal keeps the URL for later runs.
     ///
     /// Money that somebody else pays into it between a kill and the next run passes for ours, so
     /// the payee may stay short by the doubts. It is never paid twice for that.
@@ -148,7 +149,8 @@ impl Payout {
 }
 
 impl Payee {
-    pub(super) fn name(&self) -> &str {
+    /// The pointer's URL or the ILP address, which is what a journal knows the payee by.
+    pub fn name(&self) -> &str {
         match self {
             Self::Pointer(pointer) => pointer.url(),
             Self::Credentials(credentials) => credentials.address().as_str(),

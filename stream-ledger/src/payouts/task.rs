@@ -17,7 +17,7 @@ use tracing::Instrument;
 use super::{
     Cause, Job, Outcome, Payee, Payout, Phase,
     attempt::{Attempt, Findings, verdict},
-    gate::{Gate, Health, Key, Turn},
+    gate::{self, Gate, Health, Key, Turn},
 };
 use crate::{Payment, PaymentState, journal::Tally};
 
@@ -35,10 +35,10 @@ pub(super) struct Task {
     job: Arc<Job>,
     payout: Payout,
     slot: Option<OwnedSemaphorePermit>,
-    payee: Gate,
+    payee: Arc<Gate>,
     /// One payout at a time goes to an incoming payment, with its waits, and in the order of the
     /// input. Else a later one's money would pass for the doubts of an earlier one.
-    incoming: Option<(MaybeDone<BoxFuture<'static, Turn>>, Gate)>,
+    incoming: Option<MaybeDone<BoxFuture<'static, Turn>>>,
     payment: Option<Payment>,
     tally: Tally,
     findings: Findings,
@@ -47,13 +47,13 @@ pub(super) struct Task {
 impl Task {
     pub(super) fn new(job: Arc<Job>, payout: Payout, slot: OwnedSemaphorePermit) -> Self {
         let incoming = payout.incoming_payment.as_ref().map(|url| {
-            let gate = job.gates.get(Key::IncomingPayment(url.url().into()));
-            let mut turn = maybe_done(unconstrained(gate.health.clone().lock_owned()).boxed());
+            let gate = job.gates.get(Key::IncomingPayment(url.url().into()), Gate::default);
+            let mut turn = maybe_done(unconstrained(gate.lock_owned()).boxed());
             // The first poll takes its place in the queue.
             (&mut turn).now_or_never();
-            (turn, gate)
+            turn
         });
-        let payee = job.gates.get(Key::Payee(payout.payee.name().into()));
+        let payee = job.gates.get(Key::Payee(payout.payee.name().into()), Gate::default);
         let (tally, findings) = Default::default();
         Self { job, payout, slot: Some(slot), payee, incoming, payment: None, tally, findings }
     }
@@ -62,13 +62,17 @@ impl Task {
         let (job, span) =
             (self.job.clone(), tracing::debug_span!("payout", id = %Printable(&self.payout.id)));
         let error = tokio::select! {
-            ending = self.pay().instrument(span) => ending.err(),
+            ending = self.pay().instrument(span.clone()) => ending.err(),
             () = job.reaches(Phase::Terminating).then(|()| sleep(LAST_WRITES)) => {
                 Some(Cause::Stopped.into())
             }
         };
+        let totals = self.payment.as_ref().map(|it| it.history().totals()).unwrap_or_default();
+        let (Totals { sent, delivered, in_doubt, .. }, sent_now) = (totals, self.tally.sent);
+        let cause = error.as_ref().map(tracing::field::display);
+        tracing::debug!(parent: &span, sent, delivered, in_doubt, sent_now, cause, "the payout has ended");
         let (id, payment, report) = (self.payout.id, self.payment, self.findings.report);
-        Outcome { id, payment, sent_now: self.tally.sent, report, error }
+        Outcome { id, payment, sent_now, report, error }
     }
 
     async fn pay(&mut self) -> Result<(), Arc<Cause>> {
@@ -125,18 +129,20 @@ impl Task {
         let mut journal = claiming.await.map_err(Cause::from)?;
         self.payment = Some(journal.payment().clone());
         journal.tally = mem::take(&mut self.tally);
-        let attempt = Attempt::new(&job, &self.payout, &mut self.findings);
+        let attempt = Attempt {
+            job: &job,
+            payout: &self.payout,
+            findings: &mut self.findings,
+            slot: &mut self.slot,
+        };
         let ending = Box::pin(attempt.run(&mut journal, turn.as_ref().err().cloned())).await;
         (self.payment, self.tally) =
             (Some(journal.payment().clone()), mem::take(&mut journal.tally));
-        let Totals { sent, delivered, in_doubt, .. } = journal.payment().history().totals();
-        tracing::debug!(sent, delivered, in_doubt, "an attempt has ended");
 
         let silence = ending.as_ref().err().filter(|cause| cause.is_silence());
         let health =
             silence.map_or(Health::Up, |cause| Health::Down(Instant::now(), cause.clone()));
-        let turn =
-            turn.map(|turn| turn.or_else(|| self.payee.health.clone().try_lock_owned().ok()));
+        let turn = turn.map(|turn| turn.or_else(|| self.payee.clone().try_lock_owned().ok()));
         if let Ok(Some(mut turn)) = turn {
             *turn = health;
         }
@@ -147,23 +153,21 @@ impl Task {
     /// the payee's turn if this attempt must have the payee to itself, or the cause for which the
     /// payout before it has just failed.
     async fn take_turn(&mut self) -> Result<Option<Turn>, Arc<Cause>> {
-        if let Some((turn @ MaybeDone::Future(_), _)) = &mut self.incoming {
+        if let Some(turn @ MaybeDone::Future(_)) = &mut self.incoming {
             self.slot = None;
             turn.await;
         }
-        let turn = match self.payee.health.clone().try_lock_owned() {
+        let turn = match self.payee.clone().try_lock_owned() {
             Ok(turn) => turn,
             Err(_) => {
                 self.slot = None;
-                self.payee.enter().await?
+                gate::enter(self.payee.clone()).await?
             }
         };
         // Two senders on one secret would take each other's place at the receiver.
         let is_shared = matches!((&*turn, &self.payout.payee), (Health::Up, Payee::Pointer(_)));
         let turn = (!is_shared).then_some(turn);
-        if self.slot.is_none() {
-            self.slot = self.job.slots.clone().acquire_owned().await.ok();
-        }
+        self.job.fill(&mut self.slot).await;
         Ok(turn)
     }
 }

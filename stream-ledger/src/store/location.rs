@@ -1,12 +1,19 @@
 //! Where a ledger is.
 
-use std::{
-    ffi::OsStr,
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsStr, fmt, path::Path, sync::Arc};
 
 use crate::Error;
+
+const EXPECTED: &str = match (cfg!(feature = "sqlite"), cfg!(feature = "postgres")) {
+    (true, true) => {
+        "it must be a postgres://USER:PASSWORD@HOST/DATABASE URL, or the path of a file whose name \
+         does not look like a database's login"
+    }
+    (true, false) => {
+        "it must be a file's path; a URL needs the feature `postgres` of ilp-stream-ledger"
+    }
+    _ => "it must be a postgres:// URL; a file needs the feature `sqlite` of ilp-stream-ledger",
+};
 
 /// A SQLite file or a PostgreSQL database. It displays without user and password.
 #[derive(Clone)]
@@ -14,10 +21,10 @@ pub struct Location(pub(super) Place);
 
 #[derive(Clone)]
 pub(super) enum Place {
-    #[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "parsing refuses files"))]
-    File(PathBuf),
+    #[cfg(feature = "sqlite")]
+    File(Arc<super::sqlite::LedgerFile>),
     #[cfg(feature = "postgres")]
-    Postgres(Box<super::postgres::Target>),
+    Postgres(Arc<super::postgres::Target>),
 }
 
 impl Location {
@@ -29,19 +36,20 @@ impl Location {
     /// The error never repeats `text`, which may hold a password.
     pub fn parse(text: impl AsRef<OsStr>) -> Result<Self, Error> {
         let lossy = text.as_ref().to_string_lossy();
-        let place = match lossy.trim().split_once("://") {
-            Some((scheme, rest))
-                if matches!(&*scheme.to_lowercase(), "postgres" | "postgresql") =>
-            {
-                database(rest)
+        let url =
+            lossy.trim().split_once("://").map(|(scheme, rest)| (scheme.to_lowercase(), rest));
+        let place = match url.as_ref().map(|(scheme, rest)| (scheme.as_str(), *rest)) {
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", rest)) => {
+                Place::Postgres(super::postgres::Target::parse(rest)?.into())
             }
-            None if !Self::may_hold_password(text.as_ref()) => file(text.as_ref()),
-            _ => Err(Error::invalid(
-                "it must be a postgres://USER:PASSWORD@HOST/DATABASE URL, or the path of a file \
-                 whose name does not look like a database's login",
-            )),
+            #[cfg(feature = "sqlite")]
+            None if !Self::may_hold_password(text.as_ref()) => {
+                Place::File(super::sqlite::LedgerFile::at(text.as_ref())?.into())
+            }
+            _ => return Err(Error::invalid(EXPECTED)),
         };
-        place.map(Self)
+        Ok(Self(place))
     }
 
     /// Whether `text` looks like a database's login, however mistyped, and so must not be shown.
@@ -67,38 +75,19 @@ impl Location {
     /// The absolute path of a SQLite ledger.
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
-            Place::File(path) => Some(path),
+            #[cfg(feature = "sqlite")]
+            Place::File(file) => Some(&file.path),
             #[cfg(feature = "postgres")]
             Place::Postgres(_) => None,
         }
     }
 }
 
-/// SQLite gives some relative names, such as `:memory:`, a meaning of their own.
-#[cfg(feature = "sqlite")]
-fn file(path: &OsStr) -> Result<Place, Error> {
-    std::path::absolute(path).map(Place::File).map_err(Error::invalid)
-}
-
-#[cfg(not(feature = "sqlite"))]
-fn file(_: &OsStr) -> Result<Place, Error> {
-    Err(Error::invalid("a file needs the feature `sqlite` of ilp-stream-ledger"))
-}
-
-#[cfg(feature = "postgres")]
-fn database(url: &str) -> Result<Place, Error> {
-    super::postgres::Target::parse(url).map(|target| Place::Postgres(Box::new(target)))
-}
-
-#[cfg(not(feature = "postgres"))]
-fn database(_: &str) -> Result<Place, Error> {
-    Err(Error::invalid("a postgres:// URL needs the feature `postgres` of ilp-stream-ledger"))
-}
-
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Place::File(path) => path.display().fmt(f),
+            #[cfg(feature = "sqlite")]
+            Place::File(file) => file.path.display().fmt(f),
             #[cfg(feature = "postgres")]
             Place::Postgres(target) => target.fmt(f),
         }

@@ -1,32 +1,40 @@
 //! The two databases behind one set of calls.
 
+mod doubts;
+mod events;
+pub(crate) mod invoices;
 mod location;
 #[cfg(feature = "postgres")]
-pub(crate) mod postgres;
+mod postgres;
 pub(crate) mod rows;
+pub(crate) mod sql;
 #[cfg(feature = "sqlite")]
 pub(crate) mod sqlite;
+pub(crate) mod tables;
 pub(crate) mod text;
+mod voids;
 
 use std::time::Duration;
 
+use events::EventPage;
 use ilp_stream_tokio::{
     Condition,
     doubt_query::{Answer, BooksId},
 };
 pub use location::Location;
 use location::Place;
-use rows::EventPage;
+use rows::Rows;
+use sql::{Database, Statement};
 
 use crate::{
-    BookingId, Cursor, Error, Invoice, Packet, Total,
-    books::{Account, Batch, Decision, Inquiry},
+    BookingId, Cursor, Error, Invoice,
+    books::{Batch, Decision, Inquiry},
     invoice::TagState,
+    journal::row::Group,
     records::BatchId,
 };
 
 /// The schema that this release writes, and the newest that it reads.
-/// Each store has one step of migration for every earlier schema.
 const SCHEMA_VERSION: i32 = 3;
 
 /// The longest wait for a connection or for one step of a call.
@@ -35,27 +43,7 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(8);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The most rows that one step reads, or that one step marks expired.
-const PAGE_LEN: usize = 1024;
-/// The most rows of `events` behind one page of the feed.
-const EVENTS_PER_PAGE: usize = 64;
-
-/// The latest row of `events`, as a cursor that lies past all its packets.
-const LATEST_CURSOR: &str = "
-    SELECT position, coalesce(last_packet, 0), happened_at FROM events ORDER BY 1 DESC LIMIT 1";
-
-/// Whether the tag `$1` [is mistyped](TagState::is_mistyped), given that it has no invoice. `$2` to
-/// `$4` are its other [`spellings`].
-const IS_MISTYPED: &str = "
-    NOT EXISTS (SELECT 1 FROM totals WHERE tag = $1) AND (
-        EXISTS (SELECT 1 FROM invoices WHERE lower(tag) IN ($2, $3, $4))
-        OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND (
-            tag >= $1 || '#' AND tag < $1 || '$' OR tag >= $1 || '?' AND tag < $1 || '@')))";
-
-/// A tag as it is stored, and then as `lower` may give it. In both stores that folds only ASCII.
-fn spellings(tag: &str) -> [String; 4] {
-    let fold = |tag: &str| text::to_sql(&tag.to_ascii_lowercase());
-    [text::to_sql(tag), fold(tag), fold(&tag.to_lowercase()), fold(&tag.to_uppercase())]
-}
+pub(crate) const PAGE_LEN: usize = 1024;
 
 /// What a connection expects to find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,19 +81,8 @@ fn known_schema(version: i32) -> Result<i32, Error> {
     }
 }
 
-/// Those of a store's `steps` that a ledger of a [known](known_schema) `version` has yet to take.
-fn steps_from<T>(version: i32, steps: &[T; SCHEMA_VERSION as usize - 1]) -> &[T] {
-    &steps[version as usize - 1..]
-}
-
 fn announce_migration() {
     tracing::warn!("migrating the ledger to schema {SCHEMA_VERSION}, which older releases refuse");
-}
-
-/// What became of a rehearsed booking, in a transaction that did commit.
-pub(crate) enum Rehearsal {
-    Passed,
-    Refused(Error),
 }
 
 /// One connection to a ledger.
@@ -116,36 +93,21 @@ pub(crate) enum Store {
     Postgres(Box<postgres::Postgres>),
 }
 
-/// A ledger that has been opened. Another file that later has its name is not the same ledger.
-pub(crate) enum Origin {
-    #[cfg(feature = "sqlite")]
-    File(sqlite::LedgerFile),
-    #[cfg(feature = "postgres")]
-    Postgres(Box<postgres::Target>),
-}
-
-impl Origin {
-    pub(crate) async fn connect(&self) -> Result<Store, Error> {
-        Ok(match self {
+/// Awaits `$work` with `$db` as the store's [`Database`]. `$access` is `read` if it changes nothing,
+/// and otherwise `write`.
+macro_rules! on_store {
+    ($store:ident, $access:ident, $db:ident => $work:expr) => {
+        match $store {
             #[cfg(feature = "sqlite")]
-            Self::File(file) => Store::Sqlite(sqlite::Sqlite::reopen(file).await?),
+            Self::Sqlite(store) => store.$access(move |$db| sqlite::finish($work)).await,
             #[cfg(feature = "postgres")]
-            Self::Postgres(target) => {
-                let store = postgres::Postgres::open(target, Opening::Existing).await?;
-                Store::Postgres(Box::new(store))
+            Self::Postgres(store) => {
+                let session = store.take_session().await?;
+                let $db = &session;
+                let result = $work.await?;
+                store.put_back(session);
+                Ok(result)
             }
-        })
-    }
-}
-
-/// Both stores have the same methods, and no trait could make their futures `Send` more briefly.
-macro_rules! on_either {
-    ($this:expr, $store:ident => $call:expr) => {
-        match $this {
-            #[cfg(feature = "sqlite")]
-            Store::Sqlite($store) => $call,
-            #[cfg(feature = "postgres")]
-            Store::Postgres($store) => $call,
         }
     };
 }
@@ -154,9 +116,7 @@ impl Store {
     pub(crate) async fn open(at: &Location, opening: Opening) -> Result<Self, Error> {
         match &at.0 {
             #[cfg(feature = "sqlite")]
-            Place::File(path) => sqlite::Sqlite::open(path, opening).await.map(Self::Sqlite),
-            #[cfg(not(feature = "sqlite"))]
-            Place::File(_) => Err(Error::missing(at)),
+            Place::File(file) => sqlite::Sqlite::open(file, opening).await.map(Self::Sqlite),
             #[cfg(feature = "postgres")]
             Place::Postgres(target) => {
                 Ok(Self::Postgres(Box::new(postgres::Postgres::open(target, opening).await?)))
@@ -164,24 +124,14 @@ impl Store {
         }
     }
 
-    /// The way to more connections to this very ledger.
-    pub(crate) fn origin(&self) -> Origin {
-        match self {
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(store) => Origin::File(store.file().clone()),
-            #[cfg(feature = "postgres")]
-            Self::Postgres(store) => Origin::Postgres(Box::new(store.target.clone())),
-        }
-    }
-
     /// False once the connection is known to be lost.
     pub(crate) fn is_connected(&self) -> bool {
-        on_either!(self, store => store.is_connected())
-    }
-
-    /// Books a batch in one durable commit, and gives a decision for each entry.
-    pub(crate) async fn book(&mut self, batch: Batch) -> Result<Vec<Decision>, Error> {
-        on_either!(self, store => store.book(batch).await)
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(_) => true,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => store.is_connected(),
+        }
     }
 
     /// Tells the other receivers that this one has heard of its commit of `batch`, and so will not
@@ -196,95 +146,76 @@ impl Store {
         }
     }
 
+    /// Gives for each change its payment's number, or `None` if it was fenced off. It is one durable
+    /// transaction, and the store holds the group's writer's lock from then on.
+    pub(crate) async fn write_journals(&mut self, group: Group) -> Result<Vec<Option<i64>>, Error> {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(store) => store.write(move |file| file.write_journals(&group)).await,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => store.write_journals(&group).await,
+        }
+    }
+
+    pub(crate) async fn live_writers(&mut self, writers: Vec<i32>) -> Result<Vec<i32>, Error> {
+        on_store!(self, read, db => db.live_writers(writers))
+    }
+
+    pub(crate) async fn read(&mut self, statement: Statement) -> Result<Rows, Error> {
+        on_store!(self, read, db => db.read(statement))
+    }
+
+    pub(crate) async fn book(&mut self, batch: Batch) -> Result<Vec<Decision>, Error> {
+        on_store!(self, write, db => db.book(&batch))
+    }
+
+    pub(crate) async fn rehearse(&mut self, packets: usize) -> Result<Result<(), Error>, Error> {
+        on_store!(self, write, db => db.rehearse(packets))
+    }
+
     pub(crate) async fn books_id(&mut self) -> Result<BooksId, Error> {
-        on_either!(self, store => store.books_id().await)
+        on_store!(self, read, db => db.books_id())
     }
 
     pub(crate) async fn renew_books(&mut self) -> Result<(), Error> {
-        on_either!(self, store => store.renew_books().await)
+        on_store!(self, write, db => db.renew_books())
     }
 
-    /// Looks for damage, for a short while. A PostgreSQL server sees to its own pages.
     pub(crate) async fn inspect(&mut self) -> Result<(), Error> {
-        match self {
-            #[cfg(feature = "sqlite")]
-            Self::Sqlite(store) => store.inspect().await,
-            #[cfg(feature = "postgres")]
-            Self::Postgres(_) => Ok(()),
-        }
+        on_store!(self, read, db => db.inspect())
     }
 
     /// Gives an answer for each question, once the bars that they promise are durable.
     pub(crate) async fn answer(&mut self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
-        on_either!(self, store => store.answer(inquiry).await)
+        on_store!(self, write, db => doubts::answer(db, &inquiry))
     }
 
     /// Makes sure that the bookings' batches can no longer commit, marks what they did book, and
     /// gives those conditions. It can be repeated.
     pub(crate) async fn void(&mut self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
-        on_either!(self, store => store.void(voids).await)
-    }
-
-    /// Tests that a batch of `packets` could be booked.
-    pub(crate) async fn rehearse(&mut self, packets: usize) -> Result<Rehearsal, Error> {
-        on_either!(self, store => store.rehearse(packets).await)
+        on_store!(self, write, db => voids::void(db, &voids))
     }
 
     /// Gives the invoice that the tag then has, which is an earlier one if there was one.
     pub(crate) async fn create_invoice(&mut self, invoice: Invoice) -> Result<Invoice, Error> {
-        on_either!(self, store => store.create_invoice(invoice).await)
+        on_store!(self, write, db => invoices::create(db, invoice))
     }
 
     /// Gives the invoice as it then stands.
-    pub(crate) async fn cancel_invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
-        on_either!(self, store => store.cancel_invoice(tag).await)
-    }
-
-    pub(crate) async fn tag_state(&mut self, tag: &str) -> Result<TagState, Error> {
-        on_either!(self, store => store.tag_state(tag).await)
-    }
-
-    /// The next page of invoices, whose tags lie above `after`.
-    pub(crate) async fn invoices(&mut self, after: &str) -> Result<Vec<Invoice>, Error> {
-        on_either!(self, store => store.invoices(text::to_sql(after)).await)
-    }
-
-    pub(crate) async fn latest_cursor(&mut self) -> Result<Option<Cursor>, Error> {
-        on_either!(self, store => store.latest_cursor().await)
+    pub(crate) async fn cancel_invoice(&mut self, tag: String) -> Result<Option<Invoice>, Error> {
+        on_store!(self, write, db => invoices::cancel(db, &tag))
     }
 
     /// Marks and announces a page of the open invoices whose time is up, and says if it was full.
     pub(crate) async fn expire_invoices(&mut self) -> Result<bool, Error> {
-        on_either!(self, store => store.expire_invoices().await)
+        on_store!(self, write, db => invoices::expire(db))
     }
 
-    /// The highest id of a packet, or zero.
-    pub(crate) async fn last_packet(&mut self) -> Result<i64, Error> {
-        on_either!(self, store => store.last_packet().await)
+    pub(crate) async fn tag_state(&mut self, tag: String) -> Result<TagState, Error> {
+        on_store!(self, read, db => invoices::tag_state(db, &tag))
     }
 
-    /// The next page of packets with their ids, above the id `after` and up to `last`.
-    pub(crate) async fn packets(
-        &mut self,
-        after: i64,
-        last: i64,
-    ) -> Result<Vec<(i64, Packet)>, Error> {
-        on_either!(self, store => store.packets(after, last).await)
-    }
-
-    /// The next page of totals.
-    pub(crate) async fn totals(&mut self, after: Option<&Total>) -> Result<Vec<Total>, Error> {
-        let after = after.map(|total| Account::new(total.tag.as_deref(), &total.asset));
-        // No row sorts before an empty tag with an empty code and a scale of -1.
-        let after = after.map_or_else(
-            || (String::new(), String::new(), -1),
-            |it| (text::to_sql(&it.tag), text::to_sql(&it.code), it.scale.into()),
-        );
-        on_either!(self, store => store.totals(after).await)
-    }
-
-    /// The next page of the feed.
     pub(crate) async fn events(&mut self, after: Option<Cursor>) -> Result<EventPage, Error> {
-        on_either!(self, store => store.events(EventPage::after(after)).await?.checked())
+        on_store!(self, read, db => events::page(db, after))
     }
 }

@@ -1,42 +1,48 @@
-//! Reads the rows of either store. Both select the same columns in the same order, each as a
-//! 64-bit integer, as text or as bytes. Amounts are text, since SQL's integers are too small.
+//! Reads the rows of either store.
 
 use std::str::FromStr;
 
 use ilp_stream_tokio::{Asset, Condition, Timestamp};
 
-use super::text::from_sql;
+use super::{sql::Value, text::from_sql};
 use crate::{
-    Cursor, Error, Event, Invoice, InvoiceStatus, Packet, Sums, Total,
+    Cursor, Error, Invoice, InvoiceStatus, Packet, Sums, Total,
     books::{Account, Booked, Counter, CounterKey, Known, Share, VoidPacket, VoidShare},
     records::BatchId,
 };
 
-/// A row of a query's result. `None` is SQL's NULL.
-pub(crate) trait Row {
-    fn integer(&self, column: usize) -> Result<Option<i64>, Error>;
-    fn text(&self, column: usize) -> Result<Option<&str>, Error>;
-    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, Error>;
+/// What a statement gave.
+#[derive(Default)]
+pub(crate) struct Rows(pub(crate) Vec<Vec<Value>>);
+
+impl Rows {
+    pub(crate) fn parse<'a, T, C: FromIterator<T>>(
+        &'a self,
+        mut parse: impl FnMut(&mut Columns<'a>) -> Result<T, Error>,
+    ) -> Result<C, Error> {
+        self.0.iter().map(|row| parse(&mut Columns(row))).collect()
+    }
+
+    pub(crate) fn first<T>(&self, parse: Parse<T>) -> Result<Option<T>, Error> {
+        self.0.first().map(|row| parse(&mut Columns(row))).transpose()
+    }
+
+    pub(crate) fn only<T>(&self, parse: Parse<T>) -> Result<T, Error> {
+        self.first(parse)?.ok_or_else(|| Error::damaged("table"))
+    }
 }
 
-/// Reads a row from left to right.
-pub(crate) struct Columns<'a> {
-    row: &'a dyn Row,
-    next: usize,
-}
+type Parse<T> = fn(&mut Columns<'_>) -> Result<T, Error>;
+
+/// Reads a row from left to right. A NULL may come as that of an integer, whatever its column.
+pub(crate) struct Columns<'a>(pub(super) &'a [Value]);
 
 impl<'a> Columns<'a> {
-    pub(crate) fn of(row: &'a dyn Row) -> Self {
-        Self { row, next: 0 }
-    }
-
-    fn advance(&mut self) -> usize {
-        self.next += 1;
-        self.next - 1
-    }
-
     pub(crate) fn optional_integer(&mut self) -> Result<Option<i64>, Error> {
-        self.row.integer(self.advance())
+        match self.0.split_off_first() {
+            Some(Value::Integer(number)) => Ok(*number),
+            _ => Err(Error::damaged("number")),
+        }
     }
 
     pub(crate) fn integer<T: TryFrom<i64>>(&mut self) -> Result<T, Error> {
@@ -46,7 +52,11 @@ impl<'a> Columns<'a> {
 
     /// Text that is stored as it is.
     pub(crate) fn word(&mut self) -> Result<Option<&'a str>, Error> {
-        self.row.text(self.advance())
+        match self.0.split_off_first() {
+            Some(Value::Text(text)) => Ok(text.as_deref()),
+            Some(Value::Integer(None)) => Ok(None),
+            _ => Err(Error::damaged("text")),
+        }
     }
 
     /// Text from outside, of which the empty one means none.
@@ -58,9 +68,16 @@ impl<'a> Columns<'a> {
         self.word()?.and_then(|text| text.parse().ok()).ok_or_else(|| Error::damaged("amount"))
     }
 
+    pub(super) fn blob(&mut self) -> Result<Option<&'a [u8]>, Error> {
+        match self.0.split_off_first() {
+            Some(Value::Bytes(bytes)) => Ok(bytes.as_deref()),
+            Some(Value::Integer(None)) => Ok(None),
+            _ => Err(Error::damaged("id")),
+        }
+    }
+
     pub(crate) fn optional_bytes<const N: usize>(&mut self) -> Result<Option<[u8; N]>, Error> {
-        let bytes = self.row.bytes(self.advance())?.map(<[u8; N]>::try_from);
-        bytes.transpose().map_err(|_| Error::damaged("id"))
+        self.blob()?.map(<[u8; N]>::try_from).transpose().map_err(|_| Error::damaged("id"))
     }
 
     pub(crate) fn bytes<const N: usize>(&mut self) -> Result<[u8; N], Error> {
@@ -85,7 +102,7 @@ impl<'a> Columns<'a> {
         Ok(self.integer::<i64>()? != 0)
     }
 
-    fn account(&mut self) -> Result<Account, Error> {
+    pub(super) fn account(&mut self) -> Result<Account, Error> {
         Ok(Account::new(self.text()?.as_deref(), &self.asset()?))
     }
 
@@ -97,10 +114,7 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// The columns that [`packet`] reads.
-const PACKET_COLUMNS: usize = 13;
-
-pub(super) fn packet(row: &mut Columns<'_>) -> Result<(i64, Packet), Error> {
+pub(crate) fn packet(row: &mut Columns<'_>) -> Result<(i64, Packet), Error> {
     let id = row.integer()?;
     let packet = Packet {
         tag: row.text()?,
@@ -118,7 +132,7 @@ pub(super) fn packet(row: &mut Columns<'_>) -> Result<(i64, Packet), Error> {
     Ok((id, packet))
 }
 
-pub(super) fn total(row: &mut Columns<'_>) -> Result<Total, Error> {
+pub(crate) fn total(row: &mut Columns<'_>) -> Result<Total, Error> {
     Ok(Total { tag: row.text()?, asset: row.asset()?, sums: sums(row)? })
 }
 
@@ -132,7 +146,7 @@ pub(super) fn sums(row: &mut Columns<'_>) -> Result<Sums, Error> {
     })
 }
 
-pub(super) fn invoice(row: &mut Columns<'_>) -> Result<Invoice, Error> {
+pub(crate) fn invoice(row: &mut Columns<'_>) -> Result<Invoice, Error> {
     let status = |name| InvoiceStatus::ALL.into_iter().find(|status| Some(status.name()) == name);
     Ok(Invoice {
         tag: row.text()?.unwrap_or_default(),
@@ -153,10 +167,10 @@ pub(super) fn booked(row: &mut Columns<'_>) -> Result<(Condition, Booked), Error
 }
 
 pub(super) fn known(row: &mut Columns<'_>) -> Result<(Condition, Known), Error> {
-    Ok((row.condition()?, Known::of(row.flag()?)))
+    Ok((row.condition()?, if row.flag()? { Known::Barred } else { Known::Standing }))
 }
 
-pub(super) fn cursor(row: &mut Columns<'_>) -> Result<Cursor, Error> {
+pub(crate) fn cursor(row: &mut Columns<'_>) -> Result<Cursor, Error> {
     Ok(Cursor { position: row.integer()?, packet: row.integer()?, stamp: row.integer()? })
 }
 
@@ -184,58 +198,4 @@ pub(super) fn void_share(
         is_covered: row.flag()?,
     };
     Ok((void, row.account()?))
-}
-
-/// The events after a cursor. The query starts at the cursor's own position, which gives at least
-/// one row for each position, and so shows whether this ledger gave the cursor.
-pub(crate) struct EventPage {
-    pub(crate) events: Vec<(Cursor, Event)>,
-    /// Where the next page starts.
-    pub(crate) end: Option<Cursor>,
-    start: Option<Cursor>,
-    is_start_known: bool,
-}
-
-impl EventPage {
-    pub(super) fn after(start: Option<Cursor>) -> Self {
-        Self { events: Vec::new(), end: start, start, is_start_known: start.is_none() }
-    }
-
-    /// The position to start at, and the last packet that was given of it.
-    pub(super) fn start(&self) -> (i64, i64) {
-        self.start.map_or((0, 0), |cursor| (cursor.position, cursor.packet))
-    }
-
-    /// Takes a position, its time, its kind, and the columns of a packet and of an invoice.
-    pub(super) fn push(&mut self, row: &mut Columns<'_>) -> Result<(), Error> {
-        let (position, stamp, kind) = (row.integer()?, row.integer()?, row.word()?);
-        let start = self.start.filter(|start| start.position == position);
-        self.is_start_known |= start.is_some_and(|start| start.stamp == stamp);
-        let has_packet = row.row.integer(row.next)?.is_some();
-        let (id, event) = match kind {
-            Some("packets") if has_packet => {
-                let (id, packet) = packet(row)?;
-                (id, Some(Event::Packet(Packet { is_void: false, covered: 0, ..packet })))
-            }
-            Some("void") if has_packet => {
-                packet(row).map(|(id, it)| (id, Some(Event::Void(it))))?
-            }
-            _ if start.is_some() => return Ok(()),
-            Some("invoice") => {
-                row.next += PACKET_COLUMNS;
-                (0, Some(Event::Invoice(invoice(row)?)))
-            }
-            _ => (0, None),
-        };
-        let cursor = Cursor { position, packet: id, stamp };
-        self.end = Some(cursor);
-        self.events.extend(event.map(|event| (cursor, event)));
-        Ok(())
-    }
-
-    pub(super) fn checked(self) -> Result<Self, Error> {
-        const UNKNOWN: &str = "the cursor is not one of this ledger's: it is cut short, is from \
-                               another ledger, or is newer than the backup that this one came from";
-        if self.is_start_known { Ok(self) } else { Err(Error::invalid(UNKNOWN)) }
-    }
 }

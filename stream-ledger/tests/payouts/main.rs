@@ -1,6 +1,7 @@
 //! The payout loop, over a connector in memory and servers on loopback.
 
 mod doubts;
+mod fitting;
 mod running;
 mod totals;
 mod world;

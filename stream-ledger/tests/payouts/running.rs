@@ -115,6 +115,30 @@ async fn a_dead_payee_takes_one_slot_and_its_payouts_fail_together() {
 }
 
 #[tokio::test]
+async fn the_payees_of_a_dead_host_hold_up_no_others() {
+    let world = World::new().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let dead =
+        |at| format!("http://{}/{at}", silent.local_addr().unwrap()).parse::<PaymentPointer>();
+    let server = world.spsp(|_| Ok(())).await;
+    let payouts = (0..30).map(|at| {
+        let payee = if at < 25 { dead(at).unwrap() } else { pointer(&server, &at.to_string()) };
+        Payout::new(at.to_string(), payee, Order::send(5))
+    });
+    let patient = world.payouts().queries(|it| it.allow_loopback().timeout(Duration::MAX));
+    let mut run = patient.jobs(2).run(payouts);
+    for _ in 0..5 {
+        let outcome = tokio::time::timeout(Duration::from_secs(60), run.next()).await;
+        assert_complete(&outcome.unwrap().unwrap(), 5);
+    }
+    run.stop();
+    while let Some(outcome) = run.next().await {
+        assert_fails(&outcome, "interrupted", true);
+    }
+    assert_eq!(run.progress().failed, 25);
+}
+
+#[tokio::test]
 async fn an_endless_input_is_taken_as_slots_come_free_and_a_stop_leaves_no_doubt() {
     let (world, taken) = (World::new().await, Cell::new(0));
     let payout = |at: u64| Payout::new(at.to_string(), world.payee(), Order::send(20_000));

@@ -10,7 +10,7 @@ use ilp_stream_ledger::{
     payouts::{Payout, Payouts},
 };
 use ilp_stream_tokio::{
-    Condition, Goal, Order, Timestamp,
+    Condition, Goal, Order, Settlement, Timestamp,
     journal::{Entry, Journal, Record},
     runtime,
     spsp::PaymentPointer,
@@ -200,5 +200,46 @@ async fn a_total_from_a_person_settles_what_it_proves() {
         assert_eq!(journal.payment().state(), PaymentState::InDoubt);
         journal.trust_receiver().await.unwrap();
         assert_eq!(journal.payment().state(), state);
+    }
+}
+
+#[tokio::test]
+async fn a_url_that_was_never_read_can_be_corrected_or_left_out() {
+    let wallet = Wallet::new().await;
+    let world = &wallet.world;
+    let mistyped: PaymentPointer = format!("{}x", wallet.url.url()).parse().unwrap();
+    for (id, corrected) in [("may", wallet.payout("may")), ("june", wallet.without_url("june"))] {
+        let intent = Intent::new("bob", Goal::Send(700), &usd());
+        let part = Record::new(Condition::new([1; 32]), 200, 200, Timestamp::default());
+        let entries = vec![Entry::Opened(part), Entry::Closed(part, Settlement::Delivered(200))];
+        world.ledger.journal(id, &intent).await.unwrap().write(entries).await.unwrap();
+
+        wallet.set(|it| it.status = 404);
+        let wrong = wallet.without_url(id).incoming_payment(mistyped.clone());
+        assert_fails(&world.pay(wrong).await, "no such incoming payment", false);
+        wallet.set(|it| it.status = if id == "may" { 200 } else { 404 });
+        assert_complete(&world.pay(corrected).await, 500);
+    }
+}
+
+#[tokio::test]
+async fn a_packet_that_a_total_may_have_counted_as_another_is_not_paid_by_name_too() {
+    let (world, intent) = (World::new().await, Intent::new("bob", Goal::Send(200), &usd()));
+    let record = |n| Record::new(Condition::new([n; 32]), 100, 100, Timestamp::default());
+    for (total, is_refused) in [(100, true), (0, false)] {
+        let id = total.to_string();
+        let mut journal = world.ledger.journal(&id, &intent).await.unwrap();
+        let quote = world.wallet.quote(&world.payee(), Order::send(200)).await.unwrap();
+        let entries =
+            [Entry::Quoted(quote.into()), Entry::Opened(record(1)), Entry::Opened(record(2))];
+        journal.write(entries.into()).await.unwrap();
+        journal.settle_total(total).await.unwrap();
+        drop(journal);
+
+        let mut journal = world.ledger.existing_journal(&id).await.unwrap();
+        let denied = journal.history().open_records().next().unwrap();
+        assert!(denied.receiver_says.is_some());
+        let settled = journal.settle([(denied.condition, Settlement::Paid)]).await;
+        assert_eq!((settled.is_err(), journal.history().totals().sent), (is_refused, 100));
     }
 }

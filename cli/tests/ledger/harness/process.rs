@@ -66,6 +66,10 @@ impl Receiver {
             .args(arguments)
             .stdout(Stdio::piped())
             .stderr(File::create(&log).unwrap());
+        // On a busy disk a commit can outlast the default, and its packets would then get T99.
+        if !arguments.contains(&"--ticket-timeout") {
+            command.args(["--ticket-timeout", "30"]);
+        }
         let mut process = Process(command.spawn().unwrap());
         let (sender, mut events) = mpsc::unbounded_channel();
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines();

@@ -82,3 +82,20 @@ async fn exit_3_lists_the_doubts_without_a_ledger_too() {
     let expected = serde_json::json!([{ "condition": paid.condition.to_string(), "amount": "700", "receiver_says": null }]);
     assert_eq!((code, &last["doubts"]), (3, &expected));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn the_log_has_a_payouts_id_and_its_totals() {
+    let town = Town::new(None).await;
+    for sent_now in [700, 0] {
+        let mut pay =
+            town.command(&format!("pay {} --any-rate --send 700 --id may -vv", town.pointer));
+        pay.args(["--ledger", town.ledger()]).stderr(std::process::Stdio::piped());
+        let output = tokio::task::spawn_blocking(move || pay.output()).await.unwrap().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        let totals = format!("ended sent=700 delivered=644 in_doubt=0 sent_now={sent_now}");
+        assert!(
+            log.lines().any(|it| it.contains("payout{id=may}") && it.ends_with(&totals)),
+            "{log}"
+        );
+    }
+}

@@ -80,7 +80,8 @@ async fn log_in(
 ) -> Result<Session, Error> {
     let config = &target.config;
     let socket = Socket::connect(host, address, config).await;
-    let socket = socket.map_err(|error| Error::failed(format_args!("cannot connect: {error}")))?;
+    let socket = socket
+        .map_err(|error| Error::failed(format_args!("cannot connect: {error}")).because(error))?;
     let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut tls.clone(), &host.name);
     let is_logged_in = socket.is_logged_in.clone();
     let (client, connection) = match config.connect_raw(socket, tls.map_err(Error::refused)?).await
@@ -93,7 +94,7 @@ async fn log_in(
         other => other?,
     };
     is_logged_in.store(true, Relaxed);
-    let session = Session::start(client, connection);
+    let session = Session::new(client, connection);
     let (read_only, otherwise) = match config.get_target_session_attrs() {
         TargetSessionAttrs::ReadWrite => ("off", "the database does not allow writes"),
         TargetSessionAttrs::ReadOnly => ("on", "the database is not read-only"),
@@ -113,8 +114,9 @@ async fn resolve(host: &Host) -> Result<Vec<Option<IpAddr>>, Error> {
         return Ok(vec![host.address]);
     }
     let found = tokio::net::lookup_host((&*host.name, host.port)).await;
-    let found =
-        found.map_err(|error| Error::failed(format_args!("cannot find the host: {error}")))?;
+    let found = found.map_err(|error| {
+        Error::failed(format_args!("cannot find the host: {error}")).because(error)
+    })?;
     Ok(found.map(|address| Some(address.ip())).collect())
 }
 
@@ -141,7 +143,7 @@ pub(super) fn tls(target: &Target) -> Result<MakeRustlsConnect, Error> {
     }
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
+        .with_protocol_versions(&target.tls_versions)
         .map_err(Error::refused)?
         .with_root_certificates(roots);
     let mut config = match target.identity.as_ref().filter(|_| is_used) {
@@ -153,6 +155,7 @@ pub(super) fn tls(target: &Target) -> Result<MakeRustlsConnect, Error> {
             })?
         }
     };
+    config.enable_sni = target.sends_name;
     config.alpn_protocols = vec![b"postgresql".to_vec()];
     Ok(MakeRustlsConnect::new(config))
 }
@@ -163,5 +166,5 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
 }
 
 fn unreadable(path: &Path, error: rustls::pki_types::pem::Error) -> Error {
-    Error::refused(format_args!("cannot read {}: {error}", path.display()))
+    Error::refused(format_args!("cannot read {}: {error}", path.display())).because(error)
 }

@@ -12,35 +12,22 @@
 
 mod book;
 mod connect;
-mod doubts;
-mod invoices;
-mod read;
+mod database;
+mod journal;
 mod schema;
 mod session;
 mod socket;
 mod target;
-mod void;
 
-use std::{error::Error as _, time::Duration};
+use std::{error::Error as _, sync::Arc, time::Duration};
 
-use ilp_stream_tokio::{
-    Condition,
-    doubt_query::{Answer, BooksId},
-};
-pub(crate) use session::Session;
-pub(crate) use target::Target;
+use futures_util::future::try_join;
+use session::Session;
+pub(super) use target::Target;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{
-    LATEST_CURSOR, Opening, Rehearsal,
-    rows::{self, Columns, EventPage, Row},
-};
-use crate::{
-    BookingId, Cursor, Error, Invoice, Packet, Total,
-    books::{Batch, Decision, Inquiry},
-    invoice::TagState,
-    records::BatchId,
-};
+use super::Opening;
+use crate::{Error, records::BatchId};
 
 /// The advisory locks of one ledger. Keys of two parts never collide with batch ids.
 const SHARE_GATE: &str = "SELECT pg_advisory_xact_lock_shared('events'::regclass::int4, 1)";
@@ -50,30 +37,20 @@ const LOCK_FEED: &str = "pg_advisory_xact_lock('events'::regclass::int4, 2)";
 /// A call that fails or is cancelled drops its session, which rolls back whatever it had begun, and
 /// the next call makes a new one.
 pub(crate) struct Postgres {
-    pub(super) target: Target,
+    target: Arc<Target>,
     tls: MakeRustlsConnect,
     session: Option<Session>,
 }
 
-/// Runs a call on the store's session, and keeps that only if the call works.
-macro_rules! on_session {
-    ($store:ident, $session:ident => $call:expr) => {{
-        let $session = $store.take_session().await?;
-        let result = $call.await?;
-        $store.put_back($session);
-        Ok(result)
-    }};
-}
-
 impl Postgres {
-    pub(super) async fn open(target: &Target, opening: Opening) -> Result<Self, Error> {
+    pub(super) async fn open(target: &Arc<Target>, opening: Opening) -> Result<Self, Error> {
         let tls = connect::tls(target)?;
         let session = connect::connect(target, &tls, opening).await?;
         schema::prepare(&session, target, opening).await?;
         Ok(Self { target: target.clone(), tls, session: Some(session) })
     }
 
-    pub(crate) async fn take_session(&mut self) -> Result<Session, Error> {
+    pub(super) async fn take_session(&mut self) -> Result<Session, Error> {
         if let Some(session) = self.session.take().filter(|session| !session.client.is_closed()) {
             return Ok(session);
         }
@@ -81,7 +58,7 @@ impl Postgres {
         schema::prepare(&session, &self.target, Opening::Existing).await.map(|()| session)
     }
 
-    pub(crate) fn put_back(&mut self, session: Session) {
+    pub(super) fn put_back(&mut self, session: Session) {
         self.session = Some(session);
     }
 
@@ -89,115 +66,30 @@ impl Postgres {
         self.session.as_ref().is_some_and(|session| !session.client.is_closed())
     }
 
-    pub(super) async fn book(&mut self, batch: Batch) -> Result<Vec<Decision>, Error> {
-        on_session!(self, session => book::book(&session, &batch))
-    }
-
-    pub(super) async fn confirm(&mut self, batch: BatchId) -> Result<(), Error> {
-        on_session!(self, session => book::confirm(&session, batch))
-    }
-
-    pub(super) async fn books_id(&mut self) -> Result<BooksId, Error> {
-        on_session!(self, session => doubts::load_id(&session))
-    }
-
-    pub(super) async fn renew_books(&mut self) -> Result<(), Error> {
-        on_session!(self, session => doubts::renew(&session))
-    }
-
-    pub(super) async fn answer(&mut self, inquiry: Inquiry) -> Result<Vec<Option<Answer>>, Error> {
-        on_session!(self, session => doubts::answer(&session, &inquiry))
-    }
-
-    /// The size of a batch makes no difference here.
-    pub(super) async fn rehearse(&mut self, _packets: usize) -> Result<Rehearsal, Error> {
-        on_session!(self, session => book::rehearse(&session))
-    }
-
-    pub(super) async fn void(&mut self, voids: Vec<BookingId>) -> Result<Vec<Condition>, Error> {
-        on_session!(self, session => void::void(&session, &voids))
-    }
-
-    pub(super) async fn create_invoice(&mut self, invoice: Invoice) -> Result<Invoice, Error> {
-        on_session!(self, session => invoices::create(&session, invoice))
-    }
-
-    pub(super) async fn expire_invoices(&mut self) -> Result<bool, Error> {
-        on_session!(self, session => invoices::expire(&session))
-    }
-
-    pub(super) async fn cancel_invoice(&mut self, tag: &str) -> Result<Option<Invoice>, Error> {
-        on_session!(self, session => invoices::cancel(&session, tag))
-    }
-
-    pub(super) async fn tag_state(&mut self, tag: &str) -> Result<TagState, Error> {
-        on_session!(self, session => invoices::tag_state(&session, tag))
-    }
-
-    pub(super) async fn invoices(&mut self, after: String) -> Result<Vec<Invoice>, Error> {
-        on_session!(self, session => invoices::page(&session, &after))
-    }
-
-    pub(super) async fn latest_cursor(&mut self) -> Result<Option<Cursor>, Error> {
-        on_session!(self, session => session.read(LATEST_CURSOR, &[], rows::cursor))
-            .map(|mut found| found.pop())
-    }
-
-    pub(super) async fn last_packet(&mut self) -> Result<i64, Error> {
-        on_session!(self, session => read::last_packet(&session))
-    }
-
-    pub(super) async fn packets(
-        &mut self,
-        after: i64,
-        last: i64,
-    ) -> Result<Vec<(i64, Packet)>, Error> {
-        on_session!(self, session => read::packets(&session, after, last))
-    }
-
-    pub(super) async fn totals(
-        &mut self,
-        after: (String, String, i16),
-    ) -> Result<Vec<Total>, Error> {
-        on_session!(self, session => read::totals(&session, after))
-    }
-
-    pub(super) async fn events(&mut self, page: EventPage) -> Result<EventPage, Error> {
-        on_session!(self, session => read::events(&session, page))
+    /// It waits for no disk, since a row that a crash brings back runs out by itself.
+    pub(super) async fn confirm(&mut self, BatchId(batch): BatchId) -> Result<(), Error> {
+        let session = self.take_session().await?;
+        let delete = format!(
+            "SET LOCAL synchronous_commit = off; DELETE FROM unconfirmed WHERE batch = {batch}"
+        );
+        session
+            .commit_after(try_join(session.start(), session.client.batch_execute(&delete)))
+            .await?;
+        self.put_back(session);
+        Ok(())
     }
 }
 
-pub(crate) async fn within<T, E: Into<Error>>(
+async fn within<T, E: Into<Error>>(
     limit: Duration,
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T, Error> {
     tokio::time::timeout(limit, call).await.map_err(|_| Error::timed_out())?.map_err(E::into)
 }
 
-pub(crate) fn parse_all<T>(
-    rows: &[tokio_postgres::Row],
-    mut parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
-) -> Result<Vec<T>, Error> {
-    rows.iter().map(|row| parse(&mut Columns::of(row))).collect()
-}
-
 /// One field of many rows, to be sent as an array.
-pub(crate) fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
+fn column<R, T>(rows: impl IntoIterator<Item = R>, field: impl FnMut(R) -> T) -> Vec<T> {
     rows.into_iter().map(field).collect()
-}
-
-impl Row for tokio_postgres::Row {
-    fn integer(&self, column: usize) -> Result<Option<i64>, Error> {
-        Ok(self.try_get(column)?)
-    }
-
-    fn text(&self, column: usize) -> Result<Option<&str>, Error> {
-        Ok(self.try_get(column)?)
-    }
-
-    fn bytes(&self, column: usize) -> Result<Option<&[u8]>, Error> {
-        Ok(self.try_get(column)?)
-    }
 }
 
 impl From<tokio_postgres::Error> for Error {
@@ -211,7 +103,8 @@ impl From<tokio_postgres::Error> for Error {
             }
             (Some(why), _) => Self::failed(why.message()),
             (None, Some(cause)) => Self::failed(format_args!("{error}: {cause}")),
-            (None, None) => Self::failed(error),
+            (None, None) => Self::failed(&error),
         }
+        .because(error)
     }
 }

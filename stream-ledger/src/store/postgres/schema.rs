@@ -7,19 +7,17 @@ use crate::{
     Error,
     store::{
         CALL_TIMEOUT, MIGRATION_TIMEOUT, Opening, SCHEMA_VERSION, announce_migration, known_schema,
-        steps_from,
+        sql::Database,
     },
 };
 
 /// Each leads to the next schema, from schema 1 on.
 const STEPS: [&[&str]; SCHEMA_VERSION as usize - 1] = [
     &[LOCK_VERSION_1_TABLES, VERSION_2_TABLES, include_str!("to_version_2.sql")],
-    &[include_str!("to_version_3.sql"), include_str!("../../journal/postgres_3.sql")],
+    &[include_str!("to_version_3.sql")],
 ];
 
-/// The tables that came with schema 2.
-const VERSION_2_TABLES: &str =
-    concat!(include_str!("schema.sql"), include_str!("../../journal/postgres.sql"));
+const VERSION_2_TABLES: &str = include_str!("schema.sql");
 
 /// Those who would change the tables take turns, and one may take as long as a migration does.
 /// Release 0.1 takes the same lock to connect.
@@ -57,7 +55,7 @@ pub(super) async fn prepare(
         (Contents::Ledger { schema: SCHEMA_VERSION }, _) => Ok(()),
         (Contents::Ledger { schema }, _) => {
             opening.accept(schema)?;
-            changing.await.map_err(|error| Error::unmigrated(schema, &error))
+            changing.await.map_err(|error| Error::unmigrated(schema, error))
         }
         (Contents::Nothing { .. }, _) => Err(Error::missing(target)),
     }
@@ -66,12 +64,12 @@ pub(super) async fn prepare(
 /// One transaction, so a kill leaves the database as it was, or wholly changed.
 async fn change(session: &Session, target: &Target, opening: Opening) -> Result<(), Error> {
     let client = &session.client;
-    session.begin().await?;
+    session.start().await?;
     client.batch_execute(LOCK_SCHEMA).await?;
     let (first, schema): (&[&str], _) = match (survey(session).await?, opening) {
         (Contents::Ledger { .. }, Opening::New) => return Err(Error::exists(target)),
         (Contents::Nothing { .. }, Opening::Existing) => return Err(Error::missing(target)),
-        (Contents::Ledger { schema: SCHEMA_VERSION }, _) => return session.commit().await,
+        (Contents::Ledger { schema: SCHEMA_VERSION }, _) => return session.commit(&[], &[]).await,
         (Contents::Ledger { schema }, _) => {
             announce_migration();
             (&[LIMIT_WAITS], schema)
@@ -87,9 +85,9 @@ async fn change(session: &Session, target: &Target, opening: Opening) -> Result<
         }
     };
     let last = format!("UPDATE ilp_stream_ledger SET version = {SCHEMA_VERSION}");
-    let steps = [first, &steps_from(schema, &STEPS).concat(), &[&last]].concat();
+    let steps = [first, &STEPS[schema as usize - 1..].concat(), &[&last]].concat();
     client.batch_execute(&steps.join(";\n")).await?;
-    session.commit().await
+    session.commit(&[], &[]).await
 }
 
 async fn survey(session: &Session) -> Result<Contents, Error> {

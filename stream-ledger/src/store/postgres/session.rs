@@ -11,22 +11,16 @@ use std::{
     },
 };
 
-use futures_util::future::{TryFutureExt, join, try_join3};
+use futures_util::future::join;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     task::JoinHandle,
     time::timeout,
 };
-use tokio_postgres::{
-    AsyncMessage, Client, Connection,
-    types::{ToSql, Type},
-};
+use tokio_postgres::{AsyncMessage, Client, Connection};
 
-use super::{parse_all, within};
-use crate::{
-    Error,
-    store::{CALL_TIMEOUT, rows::Columns},
-};
+use super::within;
+use crate::{Error, store::CALL_TIMEOUT};
 
 const START: &str = "START TRANSACTION ISOLATION LEVEL read committed";
 
@@ -50,14 +44,14 @@ const WAIT: &str = "SET LOCAL idle_in_transaction_session_timeout = 0";
 const REPLICATION_SOURCE: &str = "syncrep.c";
 
 pub(crate) struct Session {
-    pub(crate) client: Client,
+    pub(super) client: Client,
     is_held: bool,
     was_unreplicated: Arc<AtomicBool>,
     driver: JoinHandle<()>,
 }
 
 impl Session {
-    pub(super) fn start<S, T>(client: Client, mut connection: Connection<S, T>) -> Self
+    pub(super) fn new<S, T>(client: Client, mut connection: Connection<S, T>) -> Self
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
         T: AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -85,7 +79,7 @@ impl Session {
     /// cannot lend that session out, and has to close it when this connection ends.
     ///
     /// The statement `lock` is run the first time.
-    pub(crate) async fn hold(&mut self, lock: impl FnOnce() -> String) -> Result<(), Error> {
+    pub(super) async fn hold(&mut self, lock: impl FnOnce() -> String) -> Result<(), Error> {
         if !std::mem::replace(&mut self.is_held, true) {
             self.run(&format!("{START}; {WAIT}; {}", lock())).await?;
         }
@@ -93,51 +87,30 @@ impl Session {
     }
 
     /// Begins a transaction.
-    pub(crate) async fn begin(&self) -> Result<(), tokio_postgres::Error> {
+    pub(super) async fn start(&self) -> Result<(), tokio_postgres::Error> {
         match self.is_held {
             true => self.client.batch_execute(SETTINGS).await,
             false => self.client.batch_execute(&format!("{START}; {SETTINGS}")).await,
         }
     }
 
-    async fn end(&self) -> Result<(), tokio_postgres::Error> {
+    pub(super) async fn end(&self) -> Result<(), tokio_postgres::Error> {
         match self.is_held {
             true => self.client.batch_execute(&format!("COMMIT; {START}; {WAIT}")).await,
             false => self.client.batch_execute("COMMIT").await,
         }
     }
 
-    /// Runs one statement that changes no row, as a whole transaction in one round trip.
-    pub(crate) async fn read<T>(
-        &self,
-        sql: &str,
-        parameters: &[(&(dyn ToSql + Sync), Type)],
-        parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
-    ) -> Result<Vec<T>, Error> {
-        let steps = try_join3(self.begin(), self.client.query_typed(sql, parameters), self.end());
-        parse_all(&within(CALL_TIMEOUT, steps.map_err(refusal)).await?.1, parse)
-    }
-
     /// Runs statements that have no parameters.
-    pub(crate) async fn run(&self, sql: &str) -> Result<(), Error> {
+    pub(super) async fn run(&self, sql: &str) -> Result<(), Error> {
         within(CALL_TIMEOUT, self.client.batch_execute(sql)).await
-    }
-
-    /// Runs one statement of the transaction that has begun.
-    pub(crate) async fn query<T>(
-        &self,
-        sql: &str,
-        parameters: &[(&(dyn ToSql + Sync), Type)],
-        parse: impl FnMut(&mut Columns<'_>) -> Result<T, Error>,
-    ) -> Result<Vec<T>, Error> {
-        parse_all(&within(CALL_TIMEOUT, self.client.query_typed(sql, parameters)).await?, parse)
     }
 
     /// Sends a transaction's last statements and its `COMMIT` in one round trip. `last` must send
     /// them all when it is first polled, as a join of the client's calls does.
     ///
     /// A commit that no standby confirmed counts as in doubt, since a failover would lose it.
-    pub(crate) async fn commit_after<T>(
+    pub(super) async fn commit_after<T>(
         &self,
         last: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Error> {
@@ -152,14 +125,10 @@ impl Session {
             Err(_) => Err(Error::timed_out().in_doubt()),
         }
     }
-
-    pub(crate) async fn commit(&self) -> Result<(), Error> {
-        self.commit_after(async { Ok(()) }).await
-    }
 }
 
 /// A deadlock, a lock that was not had in time and a server that is shutting down all pass.
-fn refusal(error: tokio_postgres::Error) -> Error {
+pub(super) fn refusal(error: tokio_postgres::Error) -> Error {
     let code = error.code().map_or("", |code| code.code());
     let may_pass = matches!(code.get(..2), Some("40" | "57")) || code == "55P03";
     if may_pass { Error::from(error).busy() } else { error.into() }

@@ -1,32 +1,41 @@
 //! A `postgres://` URL, read as libpq reads it.
 //!
-//! The driver's own parser adds a `host` or `port` parameter to those before the path, where libpq
-//! replaces them, and knows no TLS files. So it gets only the other parts.
+//! The driver's parser reads it, apart from the parameters that the driver lacks or reads otherwise.
+//! It would add a `host` or `port` to those before the path, for example, where libpq replaces them.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr, path::PathBuf};
+use std::{collections::BTreeMap, fmt, net::IpAddr, path::PathBuf, time::Duration};
 
 use percent_encoding::percent_decode_str;
+use rustls::{
+    SupportedProtocolVersion,
+    version::{TLS12, TLS13},
+};
 use tokio_postgres::{
     Config,
-    config::{SslMode, TargetSessionAttrs},
+    config::{self, SslMode},
 };
 
 use crate::Error;
 
-/// The parameters that are read here.
-const OURS: [&str; 7] = ["host", "hostaddr", "port", "sslmode", "sslrootcert", "sslcert", "sslkey"];
-const DEFAULT_PORT: u16 = 5432;
+/// Parameters that make no difference to a client with UTF-8, no GSSAPI and no compression.
+const IDLE: &str = "client_encoding gssdelegation gsslib krbsrvname sslcompression";
+/// Parameters that are refused by name, since to pass over one could weaken or misdirect a login.
+const UNSUPPORTED: &str = "gssencmode passfile replication require_auth requirepeer service \
+                           sslcertmode sslcrl sslcrldir sslpassword";
 
 /// A database to connect to. It has no `Debug`, and displays without user and password.
 #[derive(Clone)]
 pub(crate) struct Target {
-    /// All but the hosts.
+    /// Its own hosts are not used.
     pub(super) config: Config,
     pub(super) hosts: Vec<Host>,
     /// The authorities to trust, in place of the system's.
     pub(super) root_file: Option<PathBuf>,
     /// The files of our certificate and of its key.
     pub(super) identity: Option<(PathBuf, PathBuf)>,
+    pub(super) tls_versions: Vec<&'static SupportedProtocolVersion>,
+    /// Whether TLS tells the server the host's name.
+    pub(super) sends_name: bool,
 }
 
 #[derive(Clone)]
@@ -54,42 +63,37 @@ impl Target {
     /// Reads what follows `postgres://`.
     pub(in crate::store) fn parse(url: &str) -> Result<Self, Error> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        if base.matches('@').count() > 1 || query.contains('@') {
-            return Err(malformed());
-        }
-        let (login, place) = base.split_at(base.find('@').map_or(0, |at| at + 1));
-        let (authority, database) = place.split_once('/').unwrap_or((place, ""));
+        let place = base.split_once('@').map_or(base, |(_, place)| place);
+        let database = place.split_once('/').map_or("", |(_, database)| database);
         // Errors show hosts, databases and files, so a mistyped separator must not put a password there.
-        if place.contains('=') || database.contains(':') || query.split('&').any(has_run_on) {
+        let is_mistyped =
+            place.contains(['@', '=']) || database.contains(':') || query.contains('@');
+        if is_mistyped || query.split('&').any(has_run_on) {
             return Err(malformed());
         }
-        let (mut ours, mut rest) = (read_authority(authority)?, Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            match parameter.split_once('=').filter(|(name, _)| OURS.contains(name)) {
-                Some((name, value)) => drop(ours.insert(name, decode(value))),
-                None => rest.push(parameter),
-            }
-        }
-        let get = |name| ours.get(name).map(String::as_str).filter(|value| !value.is_empty());
-        let url = format!("postgres://{login}/{database}?{}", rest.join("&"));
-        let mut target = Self {
-            config: url.parse().map_err(|_| malformed())?,
-            hosts: hosts(get("host"), get("hostaddr"), get("port"))?,
-            root_file: get("sslrootcert").filter(|path| *path != "system").map(PathBuf::from),
-            identity: match (get("sslcert"), get("sslkey")) {
-                (None, Some(_)) => return Err(Error::invalid("sslkey needs an sslcert")),
-                (file, key) => file.map(|file| (file.into(), key.unwrap_or(file).into())),
-            },
-        };
-        let is_optional = get("sslrootcert").or(get("sslcert")).is_none()
-            && target.hosts.iter().all(Host::is_local);
-        let config = &mut target.config;
+        let mut parameters = read_parameters(query)?;
+        let mut take = |name| parameters.remove(name).filter(|value| !value.is_empty());
+        let lists = ["host", "hostaddr", "port"].into_iter().filter_map(|name| {
+            let list = take(name)?.replace("%2C", ",").replace("%2c", ",");
+            Some(format!("{name}={}", list.replace(',', &format!("&{name}="))))
+        });
+        let lists = read("", lists)?;
+        let mut text = |name| take(name).map(|it| percent_decode_str(it).decode_utf8_lossy());
+        let [mode, root, certificate, key, sni] =
+            ["sslmode", "sslrootcert", "sslcert", "sslkey", "sslsni"].map(&mut text);
+        let [oldest, newest] =
+            ["ssl_min_protocol_version", "ssl_max_protocol_version"].map(&mut text);
+        let [name, user_timeout] = ["fallback_application_name", "tcp_user_timeout"].map(&mut text);
+        let mut config = read(base, parameters.iter().map(|(name, it)| format!("{name}={it}")))?;
+
+        let hosts = hosts(&config, &lists)?;
         // After a failover the first of several hosts may be a standby, which books nothing.
-        if target.hosts.len() > 1 && !rest.iter().any(|it| it.starts_with("target_session_attrs="))
-        {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        if hosts.len() > 1 && !parameters.contains_key("target_session_attrs") {
+            config.target_session_attrs(config::TargetSessionAttrs::ReadWrite);
         }
-        config.ssl_mode(match get("sslmode").unwrap_or("prefer") {
+        let is_optional =
+            root.is_none() && certificate.is_none() && hosts.iter().all(Host::is_local);
+        config.ssl_mode(match mode.as_deref().unwrap_or("prefer") {
             "disable" => SslMode::Disable,
             "allow" | "prefer" if is_optional => SslMode::Disable,
             "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
@@ -103,10 +107,55 @@ impl Target {
             config.password(password);
         }
         if config.get_application_name().is_none() {
-            config.application_name("ilp-stream");
+            config.application_name(name.as_deref().unwrap_or("ilp-stream"));
         }
-        Ok(target)
+        if let Some(millis) = user_timeout {
+            config
+                .tcp_user_timeout(Duration::from_millis(millis.parse().map_err(|_| malformed())?));
+        }
+        let allowed = oldest.as_deref().unwrap_or("")..=newest.as_deref().unwrap_or("TLSv1.3");
+        let versions = [("TLSv1.3", &TLS13), ("TLSv1.2", &TLS12)].into_iter();
+        Ok(Self {
+            config,
+            hosts,
+            root_file: root.filter(|path| path != "system").map(|path| (*path).into()),
+            identity: match (certificate.as_deref(), key.as_deref()) {
+                (None, Some(_)) => return Err(Error::invalid("sslkey needs an sslcert")),
+                (file, key) => file.map(|file| (file.into(), key.unwrap_or(file).into())),
+            },
+            tls_versions: versions.filter(|it| allowed.contains(&it.0)).map(|it| it.1).collect(),
+            sends_name: sni.as_deref() != Some("0"),
+        })
     }
+}
+
+/// The last value of each parameter, still percent-encoded, with libpq's other spellings replaced.
+fn read_parameters(query: &str) -> Result<BTreeMap<&str, &str>, Error> {
+    let mut parameters = BTreeMap::new();
+    for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+        let (name, value) = match parameter.split_once('=').ok_or_else(malformed)? {
+            ("ssl", "true") | ("requiressl", "1") => ("sslmode", "require"),
+            ("keepalives_count", count) => ("keepalives_retries", count),
+            (name @ "target_session_attrs", "primary") => (name, "read-write"),
+            (name @ "target_session_attrs", "standby") => (name, "read-only"),
+            (name @ "target_session_attrs", "prefer-standby") => (name, "any"),
+            ("gssencmode", "disable" | "prefer")
+            | ("sslcertmode", "allow")
+            | ("requiressl", "0") => continue,
+            (name, _) if IDLE.split(' ').any(|it| it == name) => continue,
+            (name, _) if UNSUPPORTED.split(' ').any(|it| it == name) => {
+                return Err(Error::invalid(format_args!("the URL's `{name}` is not supported")));
+            }
+            other => other,
+        };
+        parameters.insert(name, value);
+    }
+    Ok(parameters)
+}
+
+fn read(base: &str, parameters: impl Iterator<Item = String>) -> Result<Config, Error> {
+    let url = format!("postgres://{base}?{}", Vec::from_iter(parameters).join("&"));
+    url.parse().map_err(|_| malformed())
 }
 
 /// Whether a parameter's value has swallowed the next parameter.
@@ -118,49 +167,28 @@ fn has_run_on(parameter: &str) -> bool {
     }
 }
 
-/// Turns `a:1,[::1]` into the parameters `host` and `port`, each a list with commas.
-fn read_authority(authority: &str) -> Result<BTreeMap<&str, String>, Error> {
-    let (mut names, mut ports) = (Vec::new(), Vec::new());
-    for host in authority.split(',') {
-        let (name, port) = match host.strip_prefix('[').map(|rest| rest.split_once(']')) {
-            None => host.split_once(':').unwrap_or((host, "")),
-            Some(Some((name, ""))) => (name, ""),
-            Some(Some((name, port))) => (name, port.strip_prefix(':').ok_or_else(malformed)?),
-            Some(None) => return Err(malformed()),
+/// Pairs the three lists, of which those in `parameters` replace those before the path. One port
+/// stands for every host's.
+fn hosts(url: &Config, parameters: &Config) -> Result<Vec<Host>, Error> {
+    let names = if parameters.get_hosts().is_empty() { url } else { parameters }.get_hosts();
+    let ports = if parameters.get_ports().is_empty() { url } else { parameters }.get_ports();
+    let addresses = parameters.get_hostaddrs();
+    let host = |at: usize| {
+        let address = addresses.get(at).copied();
+        let name = match names.get(at) {
+            Some(config::Host::Tcp(name)) if !name.is_empty() => name.clone(),
+            #[cfg(unix)]
+            Some(config::Host::Unix(folder)) => folder.display().to_string(),
+            _ => address?.to_string(),
         };
-        names.push(name);
-        ports.push(port);
-    }
-    Ok([("host", decode(&names.join(","))), ("port", decode(&ports.join(",")))].into())
-}
-
-/// Pairs the three lists. One port stands for every host's.
-fn hosts(
-    names: Option<&str>,
-    addresses: Option<&str>,
-    ports: Option<&str>,
-) -> Result<Vec<Host>, Error> {
-    let [names, addresses, ports] = [names.or(addresses), addresses, ports]
-        .map(|list| list.map_or(Vec::new(), |list| list.split(',').collect()));
-    if names.is_empty() || names.contains(&"") {
-        return Err(Error::invalid("the PostgreSQL URL names no host"));
-    }
-    if ![0, names.len()].contains(&addresses.len()) || ![0, 1, names.len()].contains(&ports.len()) {
+        Some(Host { name, address, port: *ports.get(at).or(ports.first()).unwrap_or(&5432) })
+    };
+    let count = if names.is_empty() { addresses.len().max(1) } else { names.len() };
+    if ![0, count].contains(&addresses.len()) || ![0, 1, count].contains(&ports.len()) {
         return Err(Error::invalid("the PostgreSQL URL needs one port and hostaddr for each host"));
     }
-    let host = |(at, name): (usize, &&str)| {
-        let port = ports.get(at).or(ports.first()).filter(|port| !port.is_empty());
-        Some(Host {
-            name: (*name).into(),
-            address: addresses.get(at).map(|address| address.parse()).transpose().ok()?,
-            port: port.map_or(Ok(DEFAULT_PORT), |port| port.parse()).ok()?,
-        })
-    };
-    names.iter().enumerate().map(host).collect::<Option<_>>().ok_or_else(malformed)
-}
-
-fn decode(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+    let hosts = (0..count).map(host).collect::<Option<_>>();
+    hosts.ok_or_else(|| Error::invalid("the PostgreSQL URL names no host"))
 }
 
 /// The driver's own message may quote a piece of the password.
@@ -183,6 +211,8 @@ impl fmt::Display for Target {
 
 #[cfg(test)]
 mod tests {
+    use tokio_postgres::config::TargetSessionAttrs;
+
     use super::*;
 
     #[test]
@@ -233,6 +263,25 @@ mod tests {
         ] {
             let chosen = Target::parse(url).unwrap().config.get_target_session_attrs();
             assert_eq!(chosen, expected, "{url}");
+        }
+    }
+
+    #[test]
+    fn libpqs_other_parameters_are_obeyed_or_refused_by_name() {
+        let Target { config, tls_versions, sends_name, .. } = Target::parse(
+            "localhost/books?ssl=true&sslsni=0&ssl_min_protocol_version=TLSv1.3&gssencmode=disable\
+             &client_encoding=UTF8&keepalives_count=3&tcp_user_timeout=1500\
+             &fallback_application_name=a%20b&target_session_attrs=primary",
+        )
+        .unwrap();
+        assert_eq!((config.get_ssl_mode(), sends_name), (SslMode::Require, false));
+        assert_eq!((tls_versions, config.get_keepalives_retries()), (vec![&TLS13], Some(3)));
+        assert_eq!(config.get_tcp_user_timeout(), Some(&Duration::from_millis(1500)));
+        assert_eq!(config.get_application_name(), Some("a b"));
+        assert_eq!(config.get_target_session_attrs(), TargetSessionAttrs::ReadWrite);
+        for name in ["gssencmode", "sslcrl", "require_auth"] {
+            let refusal = Target::parse(&format!("db/books?{name}=require")).err().unwrap();
+            assert!(refusal.to_string().contains(name), "{refusal}");
         }
     }
 

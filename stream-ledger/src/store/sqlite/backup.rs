@@ -12,7 +12,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tempfile::NamedTempFile;
 
 use super::{
-    Sqlite, file,
+    file,
     header::{self, Header},
     log,
     open::{self, BUSY_TIMEOUT},
@@ -22,25 +22,18 @@ use crate::{Error, store::Opening};
 /// How long a receiver looks for damage before it starts. Payers wait meanwhile.
 const INSPECTION_TIME: Duration = Duration::from_secs(1);
 
-impl Sqlite {
-    /// Reads the whole file, or as much as it has time for.
-    pub(crate) async fn inspect(&self) -> Result<(), Error> {
-        self.read(|connection| {
-            let (handle, (ended, end)) = (connection.get_interrupt_handle(), mpsc::channel::<()>());
-            let checked = thread::scope(|scope| {
-                scope.spawn(move || {
-                    end.recv_timeout(INSPECTION_TIME).map_err(|_| handle.interrupt())
-                });
-                let checked = verdict(connection, "PRAGMA quick_check(1)");
-                ended.send(()).ok();
-                checked
-            });
-            match checked {
-                Err(e) if e.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => Ok(()),
-                checked => checked?,
-            }
-        })
-        .await
+/// Reads the whole file, or as much as it has time for.
+pub(super) fn inspect(connection: &Connection) -> Result<(), Error> {
+    let (handle, (ended, end)) = (connection.get_interrupt_handle(), mpsc::channel::<()>());
+    let checked = thread::scope(|scope| {
+        scope.spawn(move || end.recv_timeout(INSPECTION_TIME).map_err(|_| handle.interrupt()));
+        let checked = verdict(connection, "PRAGMA quick_check(1)");
+        ended.send(()).ok();
+        checked
+    });
+    match checked {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::OperationInterrupted) => Ok(()),
+        checked => checked?,
     }
 }
 
@@ -74,8 +67,9 @@ fn copy(source: &Connection, to: &Path) -> Result<(), Error> {
             to.display()
         )));
     }
-    let cannot_write =
-        |error| Error::refused(format_args!("cannot write {}: {error}", to.display()));
+    let cannot_write = |error: std::io::Error| {
+        Error::refused(format_args!("cannot write {}: {error}", to.display())).because(error)
+    };
     let folder = to.parent().unwrap_or(to);
     let draft = NamedTempFile::new_in(folder).map_err(cannot_write)?;
     let name = draft.path().as_os_str().as_encoded_bytes();

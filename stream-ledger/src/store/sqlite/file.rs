@@ -1,49 +1,90 @@
 //! The ledger's file: made for its owner alone, and told from any that later has its name.
 
 use std::{
-    ffi::OsString,
+    cell::OnceCell,
+    ffi::OsStr,
     fs::{self, File, OpenOptions},
     io,
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use rusqlite::Connection;
 
-use super::header::{self, Identity};
-use crate::Error;
+use super::{
+    header::{self, Identity},
+    log::side_file,
+    open,
+};
+use crate::{Error, store::Opening};
 
-/// The file that a path led to when its ledger was opened.
-#[derive(Clone)]
+/// A path, and the file that it led to when it was first opened.
 pub(crate) struct LedgerFile {
-    path: PathBuf,
-    identity: Option<Identity>,
+    pub(in crate::store) path: PathBuf,
+    identity: OnceLock<Option<Identity>>,
 }
 
 impl LedgerFile {
-    pub(super) fn at(path: &Path) -> Self {
-        Self { path: path.into(), identity: header::identity(path) }
+    /// The path is made absolute, since SQLite gives some names, such as `:memory:`, its own meaning.
+    pub(in crate::store) fn at(path: &OsStr) -> Result<Self, Error> {
+        let path = std::path::absolute(path).map_err(Error::invalid)?;
+        Ok(Self { path, identity: OnceLock::new() })
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.path
+    /// Gives a connection, and the schema that it found.
+    pub(super) fn open(self: Arc<Self>, opening: Opening) -> Result<(Opened, i32), Error> {
+        self.check()?;
+        let (connection, schema) = open::open(&self.path, opening)?;
+        self.identity.get_or_init(|| header::identity(&self.path));
+        Ok((Opened { connection, file: self, writer_lock: OnceCell::new() }, schema))
     }
 
     /// Fails for good once the path leads elsewhere. SQLite would go on committing to a file that
     /// nobody opens again, and a retry would find books that lack what was paid.
     pub(super) fn check(&self) -> Result<(), Error> {
-        if header::identity(&self.path) == self.identity {
+        if self.identity.get().is_none_or(|first| *first == header::identity(&self.path)) {
             return Ok(());
         }
         Err(Error::refused(
             "its file was moved, replaced or deleted; put that very file back before going on",
         ))
     }
+
+    /// Also removes the files of writers that were killed. The caller has the ledger's write lock,
+    /// so no other writer is between making its file and locking it.
+    pub(super) fn add_writer(&self, writer: i32) -> io::Result<WriterLock> {
+        let (path, prefix) = (self.lock_of(writer), side_file(&self.path, "-payer-"));
+        // A folder may allow writing and no listing, and the files that stay there do no harm.
+        for entry in path.parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+            let other = entry.path();
+            let rest = other
+                .as_os_str()
+                .as_encoded_bytes()
+                .strip_prefix(prefix.as_os_str().as_encoded_bytes());
+            let number = rest.and_then(|it| str::from_utf8(it).ok()?.strip_suffix(".lock"));
+            if number.is_some_and(|it| it.parse::<i32>().is_ok()) && !is_locked(&other) {
+                fs::remove_file(other).ok();
+            }
+        }
+        let file = private_file().read(true).create(true).truncate(false).open(&path)?;
+        file.lock_shared().map(|()| WriterLock { path, _file: file })
+    }
+
+    pub(super) fn has_writer(&self, writer: i32) -> bool {
+        is_locked(&self.lock_of(writer))
+    }
+
+    fn lock_of(&self, writer: i32) -> PathBuf {
+        side_file(&self.path, &format!("-payer-{writer}.lock"))
+    }
 }
 
 /// A connection, with the file that it has open.
-pub(super) struct Opened {
+pub(crate) struct Opened {
     pub(super) connection: Connection,
-    pub(super) file: LedgerFile,
+    pub(super) file: Arc<LedgerFile>,
+    /// It has one once journals have been written through it.
+    pub(super) writer_lock: OnceCell<WriterLock>,
 }
 
 /// The log stays behind when the file is moved, and SQLite then closes without folding it in. The
@@ -58,48 +99,9 @@ impl Drop for Opened {
 
 /// Shows other processes that a writer of journals is alive. It is a file beside the ledger, which
 /// the operating system unlocks when the process dies.
-pub(crate) struct WriterLock {
+pub(super) struct WriterLock {
     path: PathBuf,
     _file: File,
-}
-
-impl WriterLock {
-    /// Also removes the files of writers that were killed. The caller has the ledger's write lock,
-    /// so no other writer is between making its file and locking it.
-    pub(crate) fn take(ledger: &LedgerFile, writer: i32) -> io::Result<Self> {
-        let (folder, prefix) = Self::place(ledger)?;
-        // A folder may allow writing and no listing, and the files that stay there do no harm.
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            let name = entry.file_name();
-            let rest = name.as_encoded_bytes().strip_prefix(prefix.as_encoded_bytes());
-            let number = rest.and_then(|it| str::from_utf8(it).ok()?.strip_suffix(".lock"));
-            if number.is_some_and(|it| it.parse::<i32>().is_ok()) && !is_locked(&entry.path()) {
-                fs::remove_file(entry.path()).ok();
-            }
-        }
-        let path = Self::path(ledger, writer)?;
-        let file = private_file().read(true).create(true).truncate(false).open(&path)?;
-        file.lock_shared().map(|()| Self { path, _file: file })
-    }
-
-    pub(crate) fn is_held(ledger: &LedgerFile, writer: i32) -> bool {
-        Self::path(ledger, writer).map_or(true, |path| is_locked(&path))
-    }
-
-    fn path(ledger: &LedgerFile, writer: i32) -> io::Result<PathBuf> {
-        let (folder, mut name) = Self::place(ledger)?;
-        name.push(format!("{writer}.lock"));
-        Ok(folder.join(name))
-    }
-
-    /// The folder, and how the names begin. Every name of the ledger leads to the same.
-    fn place(ledger: &LedgerFile) -> io::Result<(PathBuf, OsString)> {
-        let mut path = fs::canonicalize(&ledger.path)?;
-        let mut prefix = path.file_name().unwrap_or_default().to_owned();
-        prefix.push("-payer-");
-        path.pop();
-        Ok((path, prefix))
-    }
 }
 
 impl Drop for WriterLock {
@@ -127,8 +129,7 @@ fn private_file() -> OpenOptions {
 /// Makes the empty file of a new ledger, or takes over an empty one. SQLite gives its side files the
 /// same mode.
 pub(super) fn create(path: &Path) -> Result<(), Error> {
-    let mut log = path.as_os_str().to_owned();
-    log.push("-wal");
+    let log = side_file(path, "-wal");
     // SQLite would delete it.
     if fs::metadata(&log).is_ok_and(|log| log.len() > 0) {
         return Err(Error::refused(format_args!(
@@ -145,5 +146,7 @@ pub(super) fn create(path: &Path) -> Result<(), Error> {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     };
-    created.map_err(|error| Error::refused(format_args!("cannot create its file: {error}")))
+    created.map_err(|error| {
+        Error::refused(format_args!("cannot create its file: {error}")).because(error)
+    })
 }

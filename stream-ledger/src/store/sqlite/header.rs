@@ -8,6 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use super::log::side_file;
 use crate::{Error, store::known_schema};
 
 pub(super) const APPLICATION_ID: [u8; 4] = *b"ILPS";
@@ -30,9 +31,9 @@ pub(super) fn check(path: &Path) -> Result<Header, Error> {
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Header::Absent),
         Ok(found) if !found.is_file() => return Err(Error::refused("it is not a regular file")),
-        other => other.map_err(Error::failed)?,
+        other => other.map_err(unreadable)?,
     };
-    let header = read(path).map_err(Error::failed)?;
+    let header = read(path).map_err(unreadable)?;
     let field = |at: usize| header.get(at..)?.first_chunk::<4>().copied();
     match (field(60), field(68)) {
         _ if header.is_empty() => Ok(Header::Absent),
@@ -45,7 +46,11 @@ pub(super) fn check(path: &Path) -> Result<Header, Error> {
 
 /// Whether it is not in WAL mode, as a backup is until it is first opened.
 pub(super) fn is_snapshot(path: &Path) -> Result<bool, Error> {
-    Ok(read(path).map_err(Error::failed)?.get(18) == Some(&1))
+    Ok(read(path).map_err(unreadable)?.get(18) == Some(&1))
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::failed(&error).because(error)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -56,10 +61,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = known.map_or_else(|| File::open(path), |at| Ok(opened.remove(at).0))?;
     let mut header = Vec::new();
     let result = file.rewind().and_then(|()| (&file).take(100).read_to_end(&mut header));
-    // SQLite keeps the log beside the file itself, and not beside a link to it.
-    let mut log = fs::canonicalize(path).unwrap_or_else(|_| path.into()).into_os_string();
-    log.push("-wal");
-    opened.push((file, log.into()));
+    opened.push((file, side_file(path, "-wal")));
     let mut later = opened.len();
     opened.retain(|(file, log)| {
         later -= 1;

@@ -13,7 +13,9 @@ use std::{
 };
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, config::DbConfig};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, config::DbConfig,
+};
 
 use super::{header, open::version};
 use crate::{Error, books::now, store::SCHEMA_VERSION};
@@ -70,7 +72,7 @@ fn checkpoint(connection: &Connection, mode: &str) -> rusqlite::Result<bool> {
 }
 
 /// Marks the file if the next commit is the first that it will lack.
-pub(super) fn before_write(connection: &mut Connection) -> Result<(), Error> {
+pub(super) fn before_write(connection: &Connection) -> Result<(), Error> {
     // A mark that is set shows that another process is in the middle of this.
     if checkpoint(connection, "NOOP")? && read_mark(connection)?.is_some_and(|it| it.home.is_none())
     {
@@ -79,9 +81,9 @@ pub(super) fn before_write(connection: &mut Connection) -> Result<(), Error> {
     Ok(())
 }
 
-fn begin_generation(connection: &mut Connection) -> rusqlite::Result<()> {
+fn begin_generation(connection: &Connection) -> rusqlite::Result<()> {
     let values = (now().unix_millis(), home(connection));
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
     let set = "UPDATE log SET begun = max(begun + 1, ?), home = ? RETURNING begun";
     let begun: i64 = transaction.query_row(set, values, |row| row.get(0))?;
     transaction.commit()?;
@@ -139,7 +141,7 @@ fn generation_alone(path: &Path) -> Option<i64> {
 
 /// Refuses a file that has left its log behind, and renews the id of one that may be older than it
 /// was. It does what it can on a file that cannot be written, which answers no doubt query.
-pub(super) fn on_open(connection: &mut Connection, path: &Path) -> Result<(), Error> {
+pub(super) fn on_open(connection: &Connection, path: &Path) -> Result<(), Error> {
     let Some(Mark { home: marked, .. }) = read_mark(connection)? else { return Ok(()) };
     let mended = match marked {
         _ if header::is_snapshot(path)? => {

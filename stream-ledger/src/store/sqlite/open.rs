@@ -20,8 +20,19 @@ use crate::{
 /// How long a commit waits for another process's lock before its packets are rejected.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Before 3.51.3, a checkpoint beside another connection's commit could corrupt a file. Another
+/// crate of the program can hold SQLite back, as sqlx 0.8 does, and PostgreSQL still works then.
+const OLDEST_SQLITE: i32 = 3_051_003;
+
 /// Gives the connection, and the schema that it found.
 pub(super) fn open(path: &Path, opening: Opening) -> Result<(Connection, i32), Error> {
+    if rusqlite::version_number() < OLDEST_SQLITE {
+        return Err(Error::refused(format_args!(
+            "this program was built with SQLite {}, and a ledger is safe only from 3.51.3 on; run \
+             `cargo update libsqlite3-sys`, after upgrading what holds that back, such as sqlx 0.8",
+            rusqlite::version()
+        )));
+    }
     match (header::check(path)?, opening) {
         (Header::Absent, Opening::New) => file::create(path)?,
         (Header::Absent, _) => return Err(Error::missing(path.display())),
@@ -29,13 +40,13 @@ pub(super) fn open(path: &Path, opening: Opening) -> Result<(Connection, i32), E
         (Header::Ours, _) => log::check_header(path)?,
     }
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
+    let connection = Connection::open_with_flags(path, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
     // A newer version may be in the log alone, and closing would copy that into the file.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-    if opening == Opening::New && !migrate::create(&mut connection)? {
+    if opening == Opening::New && !migrate::create(&connection)? {
         return Err(Error::exists(path.display()));
     }
     let schema = opening.accept(known_schema(version(&connection)?)?)?;
@@ -47,9 +58,11 @@ pub(super) fn open(path: &Path, opening: Opening) -> Result<(Connection, i32), E
          PRAGMA journal_size_limit = 67108864",
     )?;
     if opening != Opening::New {
-        log::on_open(&mut connection, path)?;
+        log::on_open(&connection, path)?;
     }
     switch_to_wal(&connection)?;
+    // Only a read opens the log, and a write begins with a checkpoint, which needs it open.
+    version(&connection)?;
     Ok((connection, schema))
 }
 

@@ -4,21 +4,16 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use futures_util::future::try_join4;
-use tokio_postgres::{
-    Row,
-    types::{ToSql, Type},
-};
+use tokio_postgres::types::{ToSql, Type};
 
 use super::{
-    Payment,
-    row::{self, COLUMNS, Change, Group, Reader, list},
+    Postgres, Session, column,
+    database::{Parameters, Sent, to_rows},
 };
 use crate::{
     Error, ErrorKind,
-    store::postgres::{Postgres, Session, column, parse_all},
+    journal::row::{self, COLUMNS, Change, Group, list},
 };
-
-static BY_IDS: LazyLock<String> = LazyLock::new(|| row::select("WHERE id = ANY($1)"));
 
 /// The arrays `$1` and on are the columns, and the next is the ids.
 static INSERT: LazyLock<String> = LazyLock::new(|| {
@@ -61,40 +56,6 @@ static UPDATE: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
-type Rows = Result<Vec<Row>, tokio_postgres::Error>;
-
-pub(super) async fn page(store: &mut Postgres, after: i64) -> Result<Vec<Payment>, Error> {
-    select(store, &row::PAGE, &[(&after, Type::INT8)]).await
-}
-
-pub(super) async fn read(store: &mut Postgres, ids: Vec<String>) -> Result<Vec<Payment>, Error> {
-    select(store, &BY_IDS, &[(&ids, Type::TEXT_ARRAY)]).await
-}
-
-async fn select(
-    store: &mut Postgres,
-    sql: &str,
-    values: &Parameters<'_>,
-) -> Result<Vec<Payment>, Error> {
-    let (session, mut reader) = (store.take_session().await?, Reader::default());
-    // A damaged row is no reason to give up the session, and with it the lock.
-    let rows = session.read(sql, values, |row| Ok(reader.push(row))).await?;
-    store.put_back(session);
-    rows.into_iter().collect::<Result<(), _>>().map(|()| reader.0)
-}
-
-/// Those of `writers` that still have their locks.
-pub(super) async fn alive(store: &mut Postgres, writers: Vec<i32>) -> Result<Vec<i32>, Error> {
-    const PROBE: &str = "
-        SELECT writer::int8 FROM unnest($1) AS writer
-        WHERE NOT pg_try_advisory_xact_lock('payments'::regclass::int4, writer)";
-    let session = store.take_session().await?;
-    let alive = session.read(PROBE, &[(&writers, Type::INT4_ARRAY)], |row| row.integer()).await?;
-    store.put_back(session);
-    Ok(alive)
-}
-
 /// The lock is shared, so that a writer which has lost its connection need not wait until the server
 /// notices. That takes half a minute if its machine has gone.
 fn lock(writer: i32) -> String {
@@ -106,33 +67,31 @@ fn lock(writer: i32) -> String {
     )
 }
 
-/// Gives for each change its payment's number, or `None` if it was fenced off. It is one durable
-/// transaction, in one round trip.
-pub(super) async fn write(store: &mut Postgres, group: Group) -> Result<Vec<Option<i64>>, Error> {
-    let mut session = store.take_session().await.map_err(Error::busy)?;
-    session.hold(|| lock(group.writer)).await.map_err(Error::busy)?;
-    let (old, new): (Vec<_>, Vec<_>) =
-        group.changes.iter().map(|it| &**it).partition(|it| it.expects.is_some());
-    let (inserts, updates) = (insert(&session, &new), update(&session, &old));
-    let steps = try_join4(session.begin(), inserts, updates, release(&session, &group));
-    let committed = session.commit_after(steps).await;
-    // The server has refused a statement or committed, and so the session is sound.
-    if !committed.as_ref().is_err_and(|error| error.kind() == ErrorKind::InDoubt) {
-        store.put_back(session);
+impl Postgres {
+    /// It takes one round trip.
+    pub(in crate::store) async fn write_journals(
+        &mut self,
+        group: &Group,
+    ) -> Result<Vec<Option<i64>>, Error> {
+        let mut session = self.take_session().await.map_err(Error::busy)?;
+        session.hold(|| lock(group.writer)).await.map_err(Error::busy)?;
+        let (old, new): (Vec<_>, Vec<_>) =
+            group.changes.iter().map(|it| &**it).partition(|it| it.expects.is_some());
+        let (inserts, updates) = (write_rows(&session, &INSERT, &new, &[]), update(&session, &old));
+        let steps = try_join4(session.start(), inserts, updates, release(&session, group));
+        let committed = session.commit_after(steps).await;
+        // The server has refused a statement or committed, and so the session is sound.
+        if !committed.as_ref().is_err_and(|error| error.kind() == ErrorKind::InDoubt) {
+            self.put_back(session);
+        }
+        let ((), inserted, updated, _) = committed?;
+        let rows = to_rows(&[inserted, updated].concat())?;
+        let numbers: HashMap<_, _> = rows.parse(|row| Ok((row.word()?, row.integer()?)))?;
+        Ok(column(&group.changes, |change| numbers.get(&Some(&*change.id)).copied()))
     }
-    let ((), mut rows, updated, _) = committed?;
-    rows.extend(updated);
-    let numbers = parse_all(&rows, |row| Ok((row.word()?.map(String::from), row.integer()?)))?;
-    let numbers: HashMap<_, i64> =
-        numbers.into_iter().filter_map(|(id, it)| Some((id?, it))).collect();
-    Ok(group.changes.iter().map(|change| numbers.get(&change.id).copied()).collect())
 }
 
-async fn insert(session: &Session, changes: &[&Change]) -> Rows {
-    write_rows(session, &INSERT, changes, &[]).await
-}
-
-async fn update(session: &Session, changes: &[&Change]) -> Rows {
+async fn update(session: &Session, changes: &[&Change]) -> Sent {
     let number = |change: &Change| change.expects.map(|(number, _)| number);
     let closed = changes.iter().flat_map(|&it| it.closed.iter().map(move |old| (number(it), old)));
     let saved = changes.iter().flat_map(|&it| it.saved.iter().map(move |new| (number(it), new)));
@@ -158,7 +117,7 @@ async fn write_rows(
     sql: &str,
     changes: &[&Change],
     more: &Parameters<'_>,
-) -> Rows {
+) -> Sent {
     if changes.is_empty() {
         return Ok(Vec::new());
     }
@@ -169,7 +128,7 @@ async fn write_rows(
     session.client.query_typed(sql, &values).await
 }
 
-async fn release(session: &Session, Group { writer, released, .. }: &Group) -> Rows {
+async fn release(session: &Session, Group { writer, released, .. }: &Group) -> Sent {
     if released.is_empty() {
         return Ok(Vec::new());
     }
