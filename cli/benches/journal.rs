@@ -4,13 +4,11 @@
 //! It fails if the medians differ by more than a quarter. Without `--bench` (under `cargo test`) it
 //! runs once and checks only the books. `--no-postgres` leaves PostgreSQL out.
 
-#[cfg(unix)]
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/ledger/harness/cluster.rs"]
-mod cluster;
+mod common;
 
 use std::time::{Duration, Instant};
 
+use common::{has_flag, in_each_store};
 use ilp_stream_ledger::{Intent, Ledger};
 use ilp_stream_sim::stack::Connector;
 use ilp_stream_tokio::{CredentialOptions, Order, runtime};
@@ -23,31 +21,21 @@ const MAX_RATIO: f64 = 1.25;
 
 #[tokio::main]
 async fn main() {
-    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
-    let runs = if has("--bench") { RUNS } else { 1 };
-    // Beside the build, since the system's temporary folder may be in memory.
-    let folder = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let mut stores = vec![("SQLite", folder.path().join("books.db").display().to_string())];
-    #[cfg(unix)]
-    let cluster = (!has("--no-postgres")).then(cluster::Cluster::start);
-    #[cfg(unix)]
-    stores.extend(cluster.as_ref().map(|cluster| ("PostgreSQL", cluster.url())));
-
-    let mut is_fast = true;
-    for (store, location) in stores {
-        let (ledger, mut times) =
-            (Ledger::create(location).await.unwrap(), [Vec::new(), Vec::new()]);
+    let runs = if has_flag("--bench") { RUNS } else { 1 };
+    let is_fast = in_each_store(async |store, ledger| {
+        let mut times = [Vec::new(), Vec::new()];
         for run in 0..runs {
             times[0].push(pay(None).await);
-            times[1].push(pay(Some((&ledger, &run.to_string()))).await);
+            times[1].push(pay(Some((ledger, &run.to_string()))).await);
         }
         let [plain, journalled] = times.map(|mut times| *times.select_nth_unstable(runs / 2).1);
         let ratio = journalled.div_duration_f64(plain);
         println!(
             "{store:<10} {journalled:>7.0?} with a journal, {plain:>7.0?} without: {ratio:.2} x"
         );
-        is_fast &= ratio <= MAX_RATIO;
-    }
+        ratio <= MAX_RATIO
+    })
+    .await;
     assert!(is_fast || runs == 1, "a journal may cost at most {MAX_RATIO} x");
 }
 

@@ -6,16 +6,14 @@
 //! not judge the rates. `--no-postgres` leaves PostgreSQL out. `--million` instead pays 1,000,000
 //! payouts from SQLite, and shows the memory that this takes.
 
-#[cfg(unix)]
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/ledger/harness/cluster.rs"]
-mod cluster;
+mod common;
 
 use std::{
     fs,
     time::{Duration, Instant},
 };
 
+use common::{has_flag, in_each_store};
 use futures_util::{StreamExt, stream};
 use ilp_stream_ledger::{
     Ledger,
@@ -55,28 +53,19 @@ struct Network {
 
 #[tokio::main]
 async fn main() {
-    let has = |flag: &str| std::env::args().any(|argument| argument == flag);
-    let (runs, rounds) = if has("--bench") { (RUNS, ROUNDS) } else { (1, 1) };
-    // Beside the build, since the system's temporary folder may be in memory.
-    let folder = tempfile::TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let mut stores = vec![("SQLite", folder.path().join("books.db").display().to_string())];
-    if has("--million") {
-        return million(&Ledger::create(&stores[0].1).await.unwrap()).await;
-    }
-    #[cfg(unix)]
-    let cluster = (!has("--no-postgres")).then(cluster::Cluster::start);
-    #[cfg(unix)]
-    stores.extend(cluster.as_ref().map(|cluster| ("PostgreSQL", cluster.url())));
-
-    let mut is_fast = true;
-    for (store, location) in stores {
-        let ledger = Ledger::create(location).await.unwrap();
+    let (runs, rounds) = if has_flag("--bench") { (RUNS, ROUNDS) } else { (1, 1) };
+    let is_fast = in_each_store(async |store, ledger| {
+        if has_flag("--million") {
+            million(ledger).await;
+            return true;
+        }
+        let mut is_fast = true;
         for jobs in JOBS {
             let (mut rates, before, mut peak) = ([Vec::new(), Vec::new()], resources(), None);
             for run in 0..runs {
                 let name = format!("{jobs}-{run}");
                 rates[0].push(rate(None, jobs, rounds, &mut None).await);
-                rates[1].push(rate(Some((&ledger, &name)), jobs, rounds, &mut peak).await);
+                rates[1].push(rate(Some((ledger, &name)), jobs, rounds, &mut peak).await);
             }
             let [plain, journalled] = rates.map(|mut rates| {
                 rates.sort_by(f64::total_cmp);
@@ -96,7 +85,9 @@ async fn main() {
             println!("at most {} threads and {} descriptors", peak[0], peak[1]);
             assert!((0..2).all(|at| peak[at] <= before[at] + MAX_GROWTH), "up from {before:?}");
         }
-    }
+        is_fast
+    })
+    .await;
     assert!(is_fast || runs == 1, "a journal must leave {MIN_SHARE} of the rate");
 }
 

@@ -114,7 +114,7 @@ impl Command {
             Self::Pipe(args) => pipe::run(args, output).await,
             Self::Net(args) => net::run(args, output).await,
             Self::Decode(args) => decode::run(&args, output),
-            Self::Sim(args) => sim::run(&args, output),
+            Self::Sim(args) => sim::run(&args, output).await,
             Self::Receive(args) => receive::run(*args, output).await,
             Self::Invoice(args) => ledger::invoice::run(args, output).await,
             Self::Ledger(args) => ledger::command::run(args, output).await,

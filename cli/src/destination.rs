@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use ilp_stream_ledger::payouts::Payee;
-use ilp_stream_tokio::{
-    Config, Credentials, ReceiptKey, SharedSecret, runtime,
-    spsp::{PaymentPointer, Query},
-};
+use ilp_stream_tokio::{Config, Credentials, ReceiptKey, SharedSecret, runtime, spsp::Query};
 
 use crate::{
     failure::Failure,
@@ -39,11 +36,6 @@ pub(crate) struct DestinationArgs {
     timeout: Duration,
 }
 
-pub(crate) enum Destination {
-    Spsp(PaymentPointer),
-    Known(Credentials),
-}
-
 pub(crate) struct Receiver {
     pub(crate) credentials: Credentials,
     /// The SPSP endpoint that answered, or else the address.
@@ -55,10 +47,10 @@ impl DestinationArgs {
         Config::new().packet_expiry(self.expiry).stall_timeout(self.timeout)
     }
 
-    pub(crate) fn parse(&self) -> Result<Destination, Failure> {
+    pub(crate) fn parse(&self) -> Result<Payee, Failure> {
         let text = input::trim(self.destination.as_deref().unwrap_or_default());
         if input::is_pointer(text) {
-            return Ok(Destination::Spsp(text.parse()?));
+            return Ok(Payee::Pointer(text.parse()?));
         }
         let address = input::address(text).map_err(|error| {
             Failure::usage(format_args!(
@@ -68,7 +60,7 @@ impl DestinationArgs {
                 "put a pointer in single quotes, as '$wallet.example/bob', or the shell eats its $",
             )
         })?;
-        Ok(Destination::Known(Credentials::new(address, self.secret()?)))
+        Ok(Payee::Credentials(Credentials::new(address, self.secret()?)))
     }
 
     pub(crate) fn secret(&self) -> Result<SharedSecret, Failure> {
@@ -101,12 +93,10 @@ impl DestinationArgs {
         receipts: Option<&ReceiptKey>,
     ) -> Result<Receiver, Failure> {
         let destination = self.parse()?;
-        if receipts.is_some() {
-            destination.check_for_receipts()?;
-        }
+        check_for_receipts(&destination, receipts)?;
         let query = match destination {
-            Destination::Spsp(pointer) => self.queries(link)?(Query::new(pointer)),
-            Destination::Known(credentials) => {
+            Payee::Pointer(pointer) => self.queries(link)?(Query::new(pointer)),
+            Payee::Credentials(credentials) => {
                 return Ok(Receiver { name: credentials.address().to_string(), credentials });
             }
         };
@@ -120,30 +110,11 @@ impl DestinationArgs {
     }
 }
 
-impl Destination {
-    /// What a journal knows the payee by. Credentials from a pointer differ with each query.
-    pub(crate) fn name(&self) -> &str {
-        match self {
-            Self::Spsp(pointer) => pointer.url(),
-            Self::Known(credentials) => credentials.address().as_str(),
-        }
-    }
-
-    pub(crate) fn check_for_receipts(&self) -> Result<(), Failure> {
-        match self {
-            Self::Spsp(_) => Ok(()),
-            Self::Known(_) => Err(Failure::usage(
-                "--receipts needs a payment pointer or an SPSP URL, to hand over the key",
-            )),
-        }
-    }
-}
-
-impl From<Destination> for Payee {
-    fn from(destination: Destination) -> Self {
-        match destination {
-            Destination::Spsp(pointer) => pointer.into(),
-            Destination::Known(credentials) => credentials.into(),
-        }
+pub(crate) fn check_for_receipts(to: &Payee, receipts: Option<&ReceiptKey>) -> Result<(), Failure> {
+    match (to, receipts) {
+        (Payee::Credentials(_), Some(_)) => Err(Failure::usage(
+            "--receipts needs a payment pointer or an SPSP URL, to hand over the key",
+        )),
+        _ => Ok(()),
     }
 }

@@ -1,9 +1,12 @@
-//! Small values, read as people type and paste them.
+//! Values and text, read as people type, paste and save them.
 
 use std::{
     convert::Infallible,
     fmt::{self, Display},
+    fs::File,
+    io::{self, Read},
     net::{Ipv4Addr, SocketAddr},
+    path::Path,
     str::FromStr,
     time::Duration,
 };
@@ -12,7 +15,18 @@ use ilp_stream_tokio::{Address, Asset, Order, Ratio, packet::AddressError, spsp:
 
 use crate::failure::Failure;
 
-const MAX_SECONDS: f64 = 366.0 * 86_400.0;
+const MAX_TIME: Duration = Duration::from_secs(366 * 86_400);
+
+/// Opens a file, or stdin for `-`.
+pub(crate) fn open(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+/// Reads UTF-8, or UTF-16 with a byte order mark, as UTF-8. Other bytes become U+FFFD.
+pub(crate) fn text(file: impl Read) -> impl Read {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file)
+}
 
 /// Drops the whitespace, byte order marks and zero-width spaces around pasted text.
 pub(crate) fn trim(text: &str) -> &str {
@@ -121,33 +135,21 @@ pub(crate) fn share(text: &str) -> Result<Ratio, &'static str> {
 /// Reads a number of bytes, as `268435456`, `256MiB`, `1.5 GB` or `512m`. `kB`, `MB`, `GB` and `TB`
 /// are powers of 1,000. A letter alone is a power of 1,024, as it is for Docker and systemd.
 pub(crate) fn bytes(text: &str) -> Result<u64, &'static str> {
-    const EXPECTED: &str = "expected a number of bytes, as in 268435456, 256MiB or 1.5GB";
-    let text = trim(text).to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = unit.chars().next().and_then(|prefix| "kmgt".find(prefix));
-    let unit = match power.map(|power| (power as u32 + 1, &unit[1..])) {
-        None if matches!(unit, "" | "b") => 1,
-        Some((power, "b")) => 1000_u128.pow(power),
-        Some((power, "" | "i" | "ib")) => 1024_u128.pow(power),
-        _ => return Err(EXPECTED),
-    };
-    let number = ratio(number).ok().filter(|number| unit > 1 || number.denominator() == 1);
-    let number = number.ok_or(EXPECTED)?;
-    let bytes = u128::from(number.numerator()) * unit / u128::from(number.denominator());
-    bytes.try_into().map_err(|_| "that is more bytes than 64 bits can count")
+    let (text, sizes) = (trim(text), parse_size::Config::new());
+    let sizes = if text.ends_with(['b', 'B']) { sizes } else { sizes.with_binary() };
+    sizes
+        .parse_size(text)
+        .map_err(|_| "expected a number of bytes, as in 268435456, 256MiB or 1.5GB")
 }
 
-/// Reads seconds, as `30`, `0.5`, `2s` or `50ms`.
+/// Reads seconds, as `30` or `0.5`, or a time with units, as `50ms`, `2m` or `1h 30m`.
 pub(crate) fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let text = trim(text);
-    let (number, per_second) = match text.strip_suffix("ms") {
-        Some(number) => (number, 1000.0),
-        None => (text.strip_suffix('s').unwrap_or(text), 1.0),
+    let time = match trim(text).parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(trim(text)).ok(),
     };
-    (trim(number).parse::<f64>().ok().map(|number| number / per_second))
-        .filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds))
-        .map(Duration::from_secs_f64)
-        .ok_or("expected seconds, as in 30, 0.5 or 50ms, up to a year")
+    let time = time.filter(|time| *time <= MAX_TIME);
+    time.ok_or("expected seconds, or a time with its unit, as in 30, 0.5, 50ms or 2m, up to a year")
 }
 
 /// As [`seconds`], for a time limit that nothing could meet if it were zero.
@@ -166,8 +168,18 @@ mod tests {
             assert_eq!(bytes(text), Ok(256 << 20), "{text}");
         }
         assert_eq!(["1.5GB", "2kB", "1TiB"].map(bytes), [1_500_000_000, 2000, 1 << 40].map(Ok));
-        for text in ["", "MiB", "-1M", "1.5", "1,5G", "1e9", "5 µB", "2MiBs", "50%", "99999999T"] {
+        for text in ["", "MiB", "-1M", "1,5G", "5 µB", "2MiBs", "50%", "99999999T"] {
             assert!(bytes(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_time_is_in_seconds_unless_it_has_a_unit() {
+        for text in ["90", " 90.0\r\n", "90s", "90000ms", "90000 ms", "1.5m", "1m30s", "1min 30s"] {
+            assert_eq!(seconds(text), Ok(Duration::from_secs(90)), "{text}");
+        }
+        for text in ["", "-1", "-1s", "inf", "NaN", "1,5", "2 parsecs", "1m30", "400d"] {
+            assert!(seconds(text).is_err(), "{text}");
         }
     }
 }

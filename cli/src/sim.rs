@@ -2,15 +2,16 @@
 
 use std::{
     num::NonZero,
-    ops::Range,
     panic::{self, AssertUnwindSafe},
-    sync::atomic::{AtomicU64, Ordering},
+    pin::pin,
     thread,
     time::Instant,
 };
 
+use futures_util::{StreamExt, stream};
 use ilp_stream_sim::{Summary, run_seed, stack, trace_seed};
 use serde_json::{Map, Value, json};
+use tokio::{sync::Semaphore, task::spawn_blocking};
 
 use crate::{failure::Failure, output::Output, pay::milliseconds};
 
@@ -22,7 +23,7 @@ Examples:
   ilp-stream sim --stack --seeds 500";
 
 /// The seeds whose results are held at once, to be added up in order.
-const BATCH_LEN: u64 = 2048;
+const HELD_SEEDS: usize = 2048;
 /// How much of a failed seed's trace is shown among many seeds.
 const SHOWN_LINES: usize = 40;
 
@@ -53,11 +54,11 @@ struct Broken {
     last_lines: Vec<String>,
 }
 
-pub(crate) fn run(args: &Args, output: Output) -> Result<(), Failure> {
+pub(crate) async fn run(args: &Args, output: Output) -> Result<(), Failure> {
     let started = Instant::now();
     let summary = match args.seed {
         Some(seed) => replay(seed, args, output)?,
-        None => run_many(args, output)?,
+        None => run_many(args, output).await?,
     };
     summary.to_string().lines().for_each(|line| output.line(line));
     let counts = |counts: &mut dyn Iterator<Item = (&str, u64)>| -> Map<String, Value> {
@@ -85,65 +86,31 @@ fn replay(seed: u64, args: &Args, output: Output) -> Result<Summary, Failure> {
     guarded(seed, || trace(seed, print)).map_err(|broken| broken.failure())
 }
 
-fn run_many(args: &Args, output: Output) -> Result<Summary, Failure> {
+async fn run_many(args: &Args, output: Output) -> Result<Summary, Failure> {
     let end = args.first.checked_add(args.seeds.map_or(0, NonZero::get));
     let end = end.ok_or_else(|| Failure::usage("--first and --seeds add up to over 64 bits"))?;
     let cores = || thread::available_parallelism().map_or(1, NonZero::get);
     let threads = args.threads.map_or_else(cores, usize::from);
     let run = if args.stack { stack::run_seed } else { run_seed };
     let command = if args.stack { "ilp-stream sim --stack" } else { "ilp-stream sim" };
-    let (mut all, mut next) = (Summary::default(), args.first);
-    while next < end {
-        let batch = next..end.min(next.saturating_add(BATCH_LEN));
-        next = batch.end;
-        for result in run_batch(batch, threads, |seed| guarded(seed, || run(seed))) {
-            all.add(&result.map_err(|broken| {
-                broken.last_lines.iter().for_each(|line| output.note(line));
-                let hint = format_args!("replay it with `{command} --seed {}`", broken.seed);
-                broken.failure().hint(hint)
-            })?);
-        }
-        if next < end {
-            output.note(format_args!("{} of {} seeds passed", all.seeds(), end - args.first));
+    let (mut all, count) = (Summary::default(), end - args.first);
+    let turns = Semaphore::new(threads);
+    let results = stream::iter(args.first..end).map(async |seed| {
+        let _turn = turns.acquire().await;
+        spawn_blocking(move || guarded(seed, || run(seed))).await.map_err(Failure::new)
+    });
+    // They come in the order of their seeds, so the lowest failure is the first.
+    let mut results = pin!(results.buffered(HELD_SEEDS));
+    while let Some(result) = results.next().await {
+        all.add(&result?.map_err(|broken| {
+            broken.last_lines.iter().for_each(|line| output.note(line));
+            broken.failure().hint(format_args!("replay it with `{command} --seed {}`", broken.seed))
+        })?);
+        if all.seeds() % HELD_SEEDS as u64 == 0 && all.seeds() < count {
+            output.note(format_args!("{} of {count} seeds passed", all.seeds()));
         }
     }
     Ok(all)
-}
-
-/// Gives the results in the order of their seeds, up to the first failure at least.
-fn run_batch<T: Send, E: Send>(
-    seeds: Range<u64>,
-    threads: usize,
-    run: impl Fn(u64) -> Result<T, E> + Sync,
-) -> impl Iterator<Item = Result<T, E>> {
-    let (taken, len) = (AtomicU64::new(0), seeds.end - seeds.start);
-    let work = || {
-        let mut results = Vec::new();
-        loop {
-            let index = taken.fetch_add(1, Ordering::Relaxed);
-            if index >= len {
-                return results;
-            }
-            let result = run(seeds.start + index);
-            if result.is_err() {
-                // Every earlier seed has been taken, so the lowest failure is still found.
-                taken.store(len, Ordering::Relaxed);
-            }
-            results.push((index, result));
-        }
-    };
-    let mut results = thread::scope(|scope| {
-        // A thread that cannot start leaves its share to the others.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-        let mut results = work();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
-        }
-        results
-    });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result)
 }
 
 /// A panic is a finding too, and needs its seed.
@@ -169,15 +136,6 @@ impl Broken {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_lowest_failure_comes_first_whatever_the_threads() {
-        for threads in [1, 7] {
-            let run = |seed| if seed % 100 == 77 { Err(seed) } else { Ok(seed) };
-            let results: Vec<_> = run_batch(5..900, threads, run).take(73).collect();
-            assert_eq!(results, (5..=77).map(run).collect::<Vec<_>>());
-        }
-    }
 
     #[test]
     fn a_panic_names_its_seed() {

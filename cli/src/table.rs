@@ -1,16 +1,19 @@
 //! The rows of a CSV file, as programs and spreadsheets save one, read a row at a time.
 
 use std::{
-    fmt::{self, Display},
+    fmt::Display,
     io::{self, BufRead, BufReader, Cursor, Read, Take},
 };
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
-use crate::input::trim;
+use crate::{
+    input::{self, trim},
+    ledger::text::quoted,
+};
 
 /// The last one wins a tie.
 const SEPARATORS: [u8; 4] = [b'|', b'\t', b';', b','];
+/// A longer cell in a header may be a secret, and is not shown.
+const MAX_SHOWN_LEN: usize = 24;
 /// It bounds the memory that any file takes.
 const MAX_ROW_LEN: u64 = 1 << 20;
 
@@ -30,7 +33,8 @@ pub(crate) struct Row {
 }
 
 /// Why a file cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {why}")]
 pub(crate) struct BadLine {
     pub(crate) line: u64,
     pub(crate) why: String,
@@ -39,8 +43,7 @@ pub(crate) struct BadLine {
 impl<'a> Table<'a> {
     /// The separator is the one that the first line with any text has most of.
     pub(crate) fn new(file: impl Read + Send + 'a) -> io::Result<Self> {
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let text = decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file);
+        let text = input::text(file);
         let mut text =
             BufReader::new(LineFeeds { text: text.chain(&b"\n"[..]), is_after_cr: false });
         let (mut start, mut head) = (String::new(), text.by_ref().take(MAX_ROW_LEN));
@@ -99,10 +102,48 @@ impl BadLine {
     }
 }
 
-impl Display for BadLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}: {}", self.line, self.why)
+/// The names of a file's columns, in their order. A column with no heading has the empty one.
+#[derive(PartialEq)]
+pub(crate) struct Columns(pub(crate) Vec<&'static str>);
+
+impl Columns {
+    /// Refuses any other column, which may say that a row is on hold, or be one of ours misspelt.
+    pub(crate) fn of(header: &[&str], known: &[&'static str]) -> Result<Self, String> {
+        let column = |(at, cell): (usize, &&str)| match known.iter().find(|it| has(&[cell], it)) {
+            Some(name) if has(&header[..at], name) => {
+                Err(format!("two columns are headed `{name}`"))
+            }
+            Some(name) => Ok(*name),
+            None if cell.is_empty() => Ok(""),
+            None => {
+                let name = if cell.len() > MAX_SHOWN_LEN {
+                    "with a long name".into()
+                } else {
+                    quoted(cell)
+                };
+                Err(format!("the column {name} is not one of {}", known.join(", ")))
+            }
+        };
+        header.iter().enumerate().map(column).collect::<Result<_, _>>().map(Self)
     }
+
+    /// The cell under `name`, if there is such a column.
+    pub(crate) fn get<'a>(&self, cells: &[&'a str], name: &str) -> Option<&'a str> {
+        let at = self.0.iter().position(|column| *column == name)?;
+        Some(cells.get(at).copied().unwrap_or_default())
+    }
+
+    /// The place of the first cell that has text and no heading.
+    pub(crate) fn stray(&self, cells: &[&str]) -> Option<usize> {
+        (0..cells.len())
+            .find(|&at| !cells[at].is_empty() && self.0.get(at).is_none_or(|it| it.is_empty()))
+    }
+}
+
+/// Whether one of `cells` is `name`, in any case, and with spaces or hyphens for its underscores.
+pub(crate) fn has(cells: &[&str], name: &str) -> bool {
+    let is_name = |cell: &str| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name);
+    cells.iter().any(|cell| cell.len() == name.len() && is_name(cell))
 }
 
 /// Ends every line in `\n` alone, which is all that the `csv` crate counts lines by.

@@ -11,7 +11,7 @@ use base64::{
 use ilp_stream_tokio::packet::Packet;
 use serde_json::Value;
 
-use crate::input::{is_blank, trim};
+use crate::input::{self, is_blank, trim};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
@@ -28,20 +28,13 @@ pub(super) fn to_bytes(input: Vec<u8>) -> Result<Vec<u8>, String> {
     }
 }
 
-/// UTF-8, or the UTF-16 that Windows tools write.
-fn as_text(input: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match input {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(input.into()).ok()?,
-    };
+fn as_text(bytes: &[u8]) -> Option<String> {
+    let text = std::io::read_to_string(input::text(bytes)).ok()?;
     // DOS marks the end of a file with Ctrl-Z.
     let text = text.trim_end_matches('\x1a');
-    text.chars().all(|c| !c.is_control() || c.is_whitespace()).then(|| text.into())
+    text.chars()
+        .all(|c| c != '\u{fffd}' && (!c.is_control() || c.is_whitespace()))
+        .then(|| text.into())
 }
 
 fn from_text(text: &str) -> Result<Vec<u8>, String> {

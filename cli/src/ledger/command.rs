@@ -4,12 +4,13 @@ use std::io;
 
 use ilp_stream_ledger::{BookingId, Cursor, ErrorKind, InvoiceStatus, Ledger};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use super::{
     LedgerArg, cannot_use,
-    follow::{End, Format, follow},
-    invoices, payments,
-    report::{self, ReadError},
+    follow::{End, follow},
+    listing::{Format, Listing, ReadError},
+    payments, report,
 };
 use crate::{
     failure::Failure,
@@ -77,19 +78,19 @@ fn booking(text: &str) -> Result<BookingId, &'static str> {
 
 pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     let ledger = args.ledger.open().await?;
-    let format = match (output.is_json(), args.csv) {
+    let listing = &mut Listing::new(match (output.is_json(), args.csv) {
         (true, _) => Format::Json,
         (false, true) => Format::Csv,
         (false, false) => Format::Lines,
-    };
+    });
     let reported = if !args.void.is_empty() {
         void(&ledger, &args.void, output).await
     } else if args.payments {
-        payments::list(&ledger, format).await
+        payments::list(&ledger, listing).await
     } else if args.doubts {
-        payments::list_doubts(&ledger, format).await
+        payments::list_doubts(&ledger, listing).await
     } else if args.invoices {
-        invoices::list(&ledger, args.status, format).await
+        report::invoices(&ledger, args.status, listing).await
     } else if args.follow {
         let mut signals = Signals::catch()?;
         // A cursor that is wrong from the start is wrong usage.
@@ -98,16 +99,16 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
             _ => {}
         }
         tokio::select! {
-            () = signals.next() => Ok(()),
-            () = reader_gone() => Ok(()),
-            ended = follow_as_asked(&ledger, &args, format) => ended,
+            _ = signals.next() => return Ok(()),
+            () = reader_gone() => return Ok(()),
+            ended = follow_as_asked(&ledger, &args, listing) => ended,
         }
     } else if args.csv {
-        report::packets(&ledger, output).await
+        report::packets(&ledger, listing).await
     } else {
-        report::totals(&ledger, output).await
+        report::totals(&ledger, listing).await
     };
-    match reported {
+    match reported.and(listing.out.flush().await.map_err(ReadError::from)) {
         Ok(()) => Ok(()),
         Err(ReadError::Ledger(error)) if args.follow && error.kind() == ErrorKind::Invalid => {
             Err(Failure::new(format_args!("the ledger was restored or replaced: {error}")))
@@ -120,11 +121,17 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
     }
 }
 
-async fn follow_as_asked(ledger: &Ledger, args: &Args, format: Format) -> Result<(), ReadError> {
+async fn follow_as_asked(
+    ledger: &Ledger,
+    args: &Args,
+    listing: &mut Listing,
+) -> Result<(), ReadError> {
     let start = if args.from_now { ledger.latest_cursor().await? } else { args.after };
     let end = if args.until_now { End::At(ledger.latest_cursor().await?) } else { End::Never };
     let feed = args.tag.iter().fold(ledger.feed().after(start), |it, tag| it.tag(input::trim(tag)));
-    follow(feed, format, end).await
+    let followed = follow(feed, end, listing).await;
+    // Here a signal can still end the wait for a stdout that is full.
+    followed.and(listing.out.flush().await.map_err(ReadError::from))
 }
 
 async fn void(ledger: &Ledger, given: &[BookingId], output: Output) -> Result<(), ReadError> {

@@ -5,9 +5,9 @@ pub(crate) mod command;
 mod follow;
 pub(crate) mod init;
 pub(crate) mod invoice;
-mod invoices;
+mod listing;
 pub(crate) mod payments;
-mod report;
+pub(crate) mod report;
 pub(crate) mod text;
 
 use std::{ffi::OsString, fmt};

@@ -1,21 +1,17 @@
 //! `ledger --payments` and `--doubts`: the payer's journals, as a table, as CSV and as JSON events.
 
-use std::io::{self, BufWriter, Stdout, Write};
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ilp_stream_ledger::{Ledger, Payment, PaymentState};
 use ilp_stream_tokio::{Asset, Goal, Receipt, journal::Record};
 use serde_json::{Value, json};
 
 use super::{
-    follow::Format,
-    report::{ReadError, csv_writer, unwrap_io},
-    text::{printable, quoted, to_cell},
+    listing::{Listing, ReadError},
+    text::{printable, quoted},
 };
 use crate::{
     amount::units_of,
     doubts::{Doubts, word},
-    output::json_line,
 };
 
 const PAYMENT_COLUMNS: &[&str] = &[
@@ -37,107 +33,40 @@ const PAYMENT_COLUMNS: &[&str] = &[
     "code",
     "retryable",
 ];
-/// With those of the doubts, these are the exports that `settle` reads back.
-pub(crate) const PACKET_COLUMNS: &[&str] = &super::report::COLUMNS;
 pub(crate) const DOUBT_COLUMNS: &[&str] =
     &["id", "condition", "amount", "expires_at", "receiver_says", "sent_asset", "sent_scale"];
-/// The columns whose text comes from outside.
-const TEXT_COLUMNS: [&str; 6] = ["id", "destination", "asset", "sent_asset", "error", "code"];
 
-/// Stdout, in the form that was asked for. A row of CSV has the fields of its JSON event.
-enum Listing {
-    Lines(BufWriter<Stdout>),
-    Json(BufWriter<Stdout>),
-    Csv(Box<csv::Writer<Stdout>>, &'static [&'static str]),
-}
-
-impl Listing {
-    fn start(format: Format, heading: &str, columns: &'static [&'static str]) -> io::Result<Self> {
-        Ok(match format {
-            Format::Lines => {
-                let mut out = BufWriter::new(io::stdout());
-                writeln!(out, "{heading}")?;
-                Self::Lines(out)
-            }
-            Format::Json => Self::Json(BufWriter::new(io::stdout())),
-            Format::Csv => {
-                let mut csv = csv_writer(io::stdout());
-                csv.write_record(columns).map_err(unwrap_io)?;
-                Self::Csv(Box::new(csv), columns)
-            }
-        })
-    }
-
-    fn add(
-        &mut self,
-        event: &str,
-        fields: &Value,
-        write_lines: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let cell = |column: &&str| match &fields[column] {
-            Value::Null => String::new(),
-            Value::String(text) if TEXT_COLUMNS.contains(column) => to_cell(text),
-            Value::String(text) => text.clone(),
-            number => number.to_string(),
-        };
-        match self {
-            Self::Lines(out) => write_lines(out),
-            Self::Json(out) => out.write_all(json_line(event, fields).as_bytes()),
-            Self::Csv(csv, columns) => {
-                csv.write_record(columns.iter().map(cell)).map_err(unwrap_io)
-            }
-        }
-    }
-
-    fn finish(self, counts: &Value) -> io::Result<()> {
-        match self {
-            Self::Lines(mut out) => out.flush(),
-            Self::Json(mut out) => {
-                out.write_all(json_line("done", counts).as_bytes())?;
-                out.flush()
-            }
-            Self::Csv(mut csv, _) => csv.flush(),
-        }
-    }
-}
-
-pub(super) async fn list(ledger: &Ledger, format: Format) -> Result<(), ReadError> {
-    let mut payments = ledger.payments().await?;
+pub(super) async fn list(ledger: &Ledger, listing: &mut Listing) -> Result<(), ReadError> {
+    let (mut payments, mut count, mut complete) = (ledger.payments().await?, 0u64, 0u64);
     let heading = format!(
-        "{:<10} {:>18} {:>18} {:>18}  ID AND ORDER",
+        "{:<10} {:>18} {:>18} {:>18}  ID AND ORDER\n",
         "STATE", "SENT", "DELIVERED", "IN DOUBT"
     );
-    let mut listing = Listing::start(format, &heading, PAYMENT_COLUMNS)?;
-    let (mut count, mut complete) = (0u64, 0u64);
+    listing.start(&heading, PAYMENT_COLUMNS).await?;
     while let Some(payment) = payments.next().await? {
         count += 1;
         complete += u64::from(payment.state() == PaymentState::Complete);
-        listing.add("payment", &fields(&payment), |out| write_rows(out, &payment))?;
+        listing.add("payment", &fields(&payment), || lines(&payment)).await?;
     }
-    Ok(listing.finish(&json!({ "payments": count, "complete": complete }))?)
+    listing.finish(&json!({ "payments": count, "complete": complete })).await
 }
 
-pub(super) async fn list_doubts(ledger: &Ledger, format: Format) -> Result<(), ReadError> {
-    let mut payments = ledger.payments().await?;
-    let heading = format!(
-        "{:<64} {:>18}  {:<24}  {:<13}  ID",
-        "CONDITION", "AMOUNT", "EXPIRY", "RECEIVER SAYS"
-    );
-    let mut listing = Listing::start(format, &heading, DOUBT_COLUMNS)?;
-    let (mut doubts, mut in_doubt) = (0u64, 0u64);
+pub(super) async fn list_doubts(ledger: &Ledger, listing: &mut Listing) -> Result<(), ReadError> {
+    let (mut payments, mut doubts, mut in_doubt) = (ledger.payments().await?, 0u64, 0u64);
+    let heading =
+        format!("{:<64} {:>18}  {:<24}  RECEIVER SAYS  ID\n", "CONDITION", "AMOUNT", "EXPIRY");
+    listing.start(&heading, DOUBT_COLUMNS).await?;
     while let Some(payment) = payments.next().await? {
         in_doubt += u64::from(payment.history().totals().in_doubt > 0);
-        for record in payment.history().open_records() {
+        for record @ Record { condition, expires_at, .. } in payment.history().open_records() {
             doubts += 1;
-            listing.add("doubt", &doubt_fields(&payment, record), |out| {
-                let amount = units_of(record.amount, Some(payment.intent().asset()));
-                let Record { condition, expires_at, .. } = record;
-                let (says, id) = (word(record.receiver_says).unwrap_or("-"), quoted(payment.id()));
-                writeln!(out, "{condition} {amount:>18}  {expires_at}  {says:<13}  {id}")
-            })?;
+            let amount = units_of(record.amount, Some(payment.intent().asset()));
+            let (says, id) = (word(record.receiver_says).unwrap_or("-"), quoted(payment.id()));
+            let line = || format!("{condition} {amount:>18}  {expires_at}  {says:<13}  {id}\n");
+            listing.add("doubt", &doubt_fields(&payment, record), line).await?;
         }
     }
-    Ok(listing.finish(&json!({ "doubts": doubts, "payments": in_doubt }))?)
+    listing.finish(&json!({ "doubts": doubts, "payments": in_doubt })).await
 }
 
 fn doubt_fields(payment: &Payment, record: Record) -> Value {
@@ -153,7 +82,7 @@ fn doubt_fields(payment: &Payment, record: Record) -> Value {
     })
 }
 
-fn write_rows(out: &mut impl Write, payment: &Payment) -> io::Result<()> {
+fn lines(payment: &Payment) -> String {
     let (intent, totals) = (payment.intent(), payment.history().totals());
     let (ours, theirs) =
         (intent.is_priced().then(|| intent.asset()), payment.history().receiver_asset());
@@ -162,23 +91,20 @@ fn write_rows(out: &mut impl Write, payment: &Payment) -> io::Result<()> {
         Goal::Send(amount) => format!("send {}", units_of(amount, ours)),
         Goal::Deliver(amount) => format!("deliver {}", units_of(amount, theirs)),
     };
-    writeln!(
-        out,
-        "{:<10} {:>18} {:>18} {:>18}  \"{}\": {order} to {}",
+    let first = format!(
+        "{:<10} {:>18} {:>18} {:>18}  \"{}\": {order} to {}\n",
         state(payment).replace('_', " "),
         units_of(totals.sent, ours),
         units_of(totals.delivered, theirs),
         units_of(totals.in_doubt, ours),
         printable(payment.id()),
         printable(intent.destination()),
-    )?;
-    if let Some(failure) = payment.failure() {
-        let next = if is_retryable(payment) { "run it again" } else { "a retry will not help" };
-        writeln!(out, "{:<10} {}; {next}", "", printable(failure.message()))?;
-    }
-    Doubts::of(payment)
-        .lines(intent.asset())
-        .try_for_each(|line| writeln!(out, "{:<10} {line}", ""))
+    );
+    let next = if is_retryable(payment) { "run it again" } else { "a retry will not help" };
+    let failure = payment.failure().map(|it| format!("{}; {next}", printable(it.message())));
+    let doubts = Doubts::of(payment);
+    let rest = failure.into_iter().chain(doubts.lines(intent.asset()));
+    rest.fold(first, |lines, line| lines + &format!("{:<10} {line}\n", ""))
 }
 
 pub(crate) fn state(payment: &Payment) -> &'static str {

@@ -1,22 +1,20 @@
-//! A ledger's contents as a table, as CSV and as JSON events.
+//! What a receiver has booked: the totals, the packets and the invoices.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, BufWriter, Stdout, Write},
-};
+use std::collections::BTreeMap;
 
-use ilp_stream_ledger::{Ledger, Packet, Sums, Total};
+use ilp_stream_ledger::{Invoice, InvoiceStatus, Ledger, Packet, Sums, Total};
 use ilp_stream_tokio::Asset;
 use serde_json::{Value, json};
 
-use super::text::{printable, quoted, to_cell};
-use crate::{
-    amount::real_units,
-    output::{Output, json_line},
+use super::{
+    invoice::invoice_json,
+    listing::{Listing, ReadError},
+    text::{printable, quoted},
 };
+use crate::amount::real_units;
 
 /// The tag comes first and is quoted, so that it stays one cell under any list separator.
-pub(super) const COLUMNS: [&str; 12] = [
+pub(crate) const PACKET_COLUMNS: &[&str] = &[
     "tag",
     "amount",
     "asset",
@@ -31,129 +29,79 @@ pub(super) const COLUMNS: [&str; 12] = [
     "memo",
 ];
 
-/// Why a report stopped.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum ReadError {
-    #[error(transparent)]
-    Ledger(#[from] ilp_stream_ledger::Error),
-    #[error(transparent)]
-    Output(#[from] io::Error),
+const INVOICE_COLUMNS: &[&str] = &[
+    "tag",
+    "status",
+    "amount",
+    "received",
+    "tolerance",
+    "asset",
+    "scale",
+    "created_at",
+    "expires_at",
+    "paid_at",
+    "path",
+];
+
+pub(super) async fn totals(ledger: &Ledger, listing: &mut Listing) -> Result<(), ReadError> {
+    let (mut totals, mut overall) = (ledger.totals().await?, Overall::default());
+    listing.start(&format!("{:>24} {:>10}  TAG\n", "RECEIVED", "PACKETS"), &[]).await?;
+    while let Some(Total { tag, asset, sums, .. }) = totals.next().await? {
+        overall.add(&asset, sums);
+        let mut fields = sums_json(&asset, sums);
+        fields["tag"] = tag.as_deref().into();
+        let label = || tag.as_deref().map_or("(none)".into(), quoted);
+        listing.add("total", &fields, || sums_lines(&label(), &asset, sums)).await?;
+    }
+    // Two scales of one code would look alike.
+    let label = |asset: &Asset| match overall.0.len() {
+        1 => "(all)".into(),
+        _ => format!("(all in {}:{})", printable(asset.code()), asset.scale()),
+    };
+    let lines = overall.iter().map(|(asset, sums)| sums_lines(&label(&asset), &asset, sums));
+    Ok(listing.add("done", &overall.json(), || lines.collect()).await?)
 }
 
-/// Stdout for a report, which unlike a payment has failed if it cannot be written.
-struct Page {
-    out: BufWriter<Stdout>,
-    is_json: bool,
-    overall: Overall,
-}
-
-impl Page {
-    fn new(output: Output) -> Self {
-        Self {
-            out: BufWriter::new(io::stdout()),
-            is_json: output.is_json(),
-            overall: Overall::default(),
-        }
-    }
-
-    fn event(&mut self, name: &str, fields: &Value) -> io::Result<()> {
-        self.out.write_all(json_line(name, fields).as_bytes())
-    }
-
-    fn total(&mut self, Total { tag, asset, sums, .. }: Total) -> io::Result<()> {
-        self.overall.add(&asset, sums);
-        if self.is_json {
-            let mut fields = sums_json(&asset, sums);
-            fields["tag"] = tag.into();
-            return self.event("total", &fields);
-        }
-        let label = tag.as_deref().map_or("(none)".into(), quoted);
-        write_row(&mut self.out, &label, &asset, sums)
-    }
-
-    fn finish(mut self) -> io::Result<()> {
-        if self.is_json {
-            self.event("done", &self.overall.json())?;
-        } else {
-            for (asset, sums) in self.overall.iter() {
-                // Two scales of one code would look alike.
-                let label = match self.overall.0.len() {
-                    1 => "(all)".into(),
-                    _ => format!("(all in {}:{})", printable(asset.code()), asset.scale()),
-                };
-                write_row(&mut self.out, &label, &asset, sums)?;
-            }
-        }
-        self.out.flush()
+fn sums_lines(label: &str, asset: &Asset, sums: Sums) -> String {
+    let [received, void, covered] =
+        [sums.received, sums.void, sums.covered].map(|it| real_units(it, asset));
+    let line = format!("{received:>24} {:>10}  {label}\n", sums.packets);
+    match sums.void_packets {
+        0 => line,
+        packets => format!(
+            "{line}{void:>24} {packets:>10}    void, not counted above; receipts covered {covered}\n"
+        ),
     }
 }
 
-pub(super) async fn totals(ledger: &Ledger, output: Output) -> Result<(), ReadError> {
-    let (mut totals, mut page) = (ledger.totals().await?, Page::new(output));
-    if !page.is_json {
-        writeln!(page.out, "{:>24} {:>10}  TAG", "RECEIVED", "PACKETS")?;
-    }
-    while let Some(total) = totals.next().await? {
-        page.total(total)?;
-    }
-    Ok(page.finish()?)
-}
-
-fn write_row(out: &mut impl Write, label: &str, asset: &Asset, sums: Sums) -> io::Result<()> {
-    writeln!(out, "{:>24} {:>10}  {label}", real_units(sums.received, asset), sums.packets)?;
-    if sums.void_packets == 0 {
-        return Ok(());
-    }
-    let (void, covered) = (real_units(sums.void, asset), real_units(sums.covered, asset));
-    let packets = sums.void_packets;
-    writeln!(out, "{void:>24} {packets:>10}    void, not counted above; receipts covered {covered}")
-}
-
-pub(super) async fn packets(ledger: &Ledger, output: Output) -> Result<(), ReadError> {
-    let mut packets = ledger.packets().await?;
-    if output.is_json() {
-        let mut page = Page::new(output);
-        while let Some(packet) = packets.next().await? {
-            page.overall.add(&packet.asset, Sums::from(&packet));
-            page.event("packet", &packet_json(&packet))?;
-        }
-        return Ok(page.finish()?);
-    }
-    let mut csv = csv_writer(io::stdout());
-    csv.write_record(COLUMNS).map_err(unwrap_io)?;
+pub(super) async fn packets(ledger: &Ledger, listing: &mut Listing) -> Result<(), ReadError> {
+    let (mut packets, mut overall) = (ledger.packets().await?, Overall::default());
+    listing.start("", PACKET_COLUMNS).await?;
     while let Some(packet) = packets.next().await? {
-        csv.write_record(cells(&packet)).map_err(unwrap_io)?;
+        overall.add(&packet.asset, Sums::from(&packet));
+        listing.add("packet", &packet_json(&packet), String::new).await?;
     }
-    Ok(csv.flush()?)
+    listing.finish(&overall.json()).await
 }
 
-pub(super) fn csv_writer<W: Write>(out: W) -> csv::Writer<W> {
-    csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out)
-}
-
-/// The crate's own conversion hides the kind, and so a closed pipe.
-pub(super) fn unwrap_io(error: csv::Error) -> io::Error {
-    match error.kind() {
-        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => error.into(),
+pub(super) async fn invoices(
+    ledger: &Ledger,
+    wanted: Option<InvoiceStatus>,
+    listing: &mut Listing,
+) -> Result<(), ReadError> {
+    let (mut invoices, mut count) = (ledger.invoices().await?, 0_u64);
+    let heading = format!("{:<9} {:>24} {:>24}  TAG\n", "STATUS", "RECEIVED", "AMOUNT");
+    listing.start(&heading, INVOICE_COLUMNS).await?;
+    while let Some(invoice) = invoices.next().await? {
+        let Invoice { tag, status, asset, amount, received, .. } = &invoice;
+        if wanted.is_none_or(|wanted| wanted == *status) {
+            count += 1;
+            let (received, amount) = (real_units(*received, asset), real_units(*amount, asset));
+            let line = || format!("{status:<9} {received:>24} {amount:>24}  {}\n", quoted(tag));
+            listing.add("invoice", &invoice_json(&invoice), line).await?;
+        }
     }
-}
-
-pub(super) fn cells(packet: &Packet) -> [String; COLUMNS.len()] {
-    [
-        packet.tag.as_deref().map(to_cell).unwrap_or_default(),
-        packet.amount.to_string(),
-        to_cell(packet.asset.code()),
-        packet.asset.scale().to_string(),
-        status(packet).into(),
-        packet.covered.to_string(),
-        packet.time.to_string(),
-        hex::encode(packet.condition.as_bytes()),
-        hex::encode(packet.packet_id),
-        packet.receipt_nonce.as_ref().map(hex::encode).unwrap_or_default(),
-        packet.connection_id.as_deref().map(to_cell).unwrap_or_default(),
-        packet.memo.as_deref().map(to_cell).unwrap_or_default(),
-    ]
+    listing.finish(&json!({ "invoices": count })).await
 }
 
 pub(super) fn packet_json(packet: &Packet) -> Value {
@@ -162,7 +110,7 @@ pub(super) fn packet_json(packet: &Packet) -> Value {
         "amount": packet.amount.to_string(),
         "asset": packet.asset.code(),
         "scale": packet.asset.scale(),
-        "status": status(packet),
+        "status": if packet.is_void { "void" } else { "booked" },
         "covered": packet.covered.to_string(),
         "time": packet.time.to_string(),
         "condition": hex::encode(packet.condition.as_bytes()),
@@ -171,10 +119,6 @@ pub(super) fn packet_json(packet: &Packet) -> Value {
         "connection_id": packet.connection_id,
         "memo": packet.memo,
     })
-}
-
-fn status(packet: &Packet) -> &'static str {
-    if packet.is_void { "void" } else { "booked" }
 }
 
 fn sums_json(asset: &Asset, sums: Sums) -> Value {

@@ -4,20 +4,24 @@ use std::{env, num::NonZero, path::PathBuf, sync::Arc, time::Instant};
 
 use ilp_stream_ledger::{
     Ledger,
-    payouts::{Payout, Payouts, Watch},
+    payouts::{Payee, Payout, Payouts, Watch},
 };
-use ilp_stream_tokio::{ReceiptKey, Totals, rng, spsp::PaymentPointer};
+use ilp_stream_tokio::{ReceiptKey, Totals, spsp::PaymentPointer};
 use tokio::sync::mpsc;
 
 use super::{
-    CUT_SHORT, REDRAW_INTERVAL, STOPPING, close, next_signal,
+    REDRAW_INTERVAL, STOPPING, close,
     outcome::Outcome,
-    progress::Progress,
+    progress::{Meter, status},
     terms::{Args, Request},
 };
 use crate::{
-    destination::Destination, failure::Failure, input, ledger::LedgerArg, output::Output,
-    signals::Signals,
+    destination::check_for_receipts,
+    failure::Failure,
+    input,
+    ledger::LedgerArg,
+    output::Output,
+    signals::{Signals, Stop},
 };
 
 const LEDGER_VARIABLE: &str = "ILP_STREAM_LEDGER";
@@ -74,14 +78,12 @@ impl JournalArgs {
 /// The library's form of what a flag or a row asks for.
 pub(super) fn payout(
     id: String,
-    to: Destination,
+    to: Payee,
     request: Request,
     receipts: Option<ReceiptKey>,
     incoming_payment: Option<PaymentPointer>,
 ) -> Result<Payout, Failure> {
-    if receipts.is_some() {
-        to.check_for_receipts()?;
-    }
+    check_for_receipts(&to, receipts.as_ref())?;
     let payout = Payout::in_assets(id, to, move |ours, theirs| Ok(request.order(ours, theirs)?));
     let payout = receipts.into_iter().fold(payout, Payout::receipts);
     Ok(incoming_payment.into_iter().fold(payout, Payout::incoming_payment))
@@ -94,8 +96,7 @@ pub(super) async fn pay(
     signals: &mut Signals,
     output: Output,
 ) -> Result<(), Failure> {
-    let (to, key) =
-        (terms.destination.parse()?, terms.receipts.then(|| ReceiptKey::generate(&mut rng())));
+    let (to, key) = (terms.destination.parse()?, terms.receipt_key());
     let incoming_payment = journal.incoming_payment.clone();
     let (watcher, mut attempts) = mpsc::unbounded_channel();
     let payout = payout(id.into(), to, terms.request()?, key.clone(), incoming_payment)?
@@ -113,7 +114,7 @@ pub(super) async fn pay(
     let mut run = payouts.trust_receiver(journal.trust_receiver).run([payout]);
 
     let (started, mut redraw) = (Instant::now(), tokio::time::interval(REDRAW_INTERVAL));
-    let (mut shown, mut signal_count) = (None::<(Progress, Watch)>, 0);
+    let mut shown = None::<(Meter, Watch)>;
     let ending = loop {
         tokio::select! {
             biased;
@@ -121,19 +122,19 @@ pub(super) async fn pay(
                 if shown.take().is_none() {
                     output.row("to", &attempt.receiver);
                 }
-                shown = Some((Progress::new(output, attempt.goal, attempt.asset.clone()), attempt));
+                shown = Some((Meter::for_goal(output, attempt.goal), attempt));
             }
             ending = run.next() => break ending,
-            () = next_signal(signals, signal_count > 0) => {
-                signal_count += 1;
-                if signal_count > 1 {
-                    run.terminate();
-                } else {
+            stop = signals.next() => match stop {
+                Stop::AtOnce => run.terminate(),
+                Stop::InOrder => {
                     run.stop();
-                    shown.iter().for_each(|(progress, _)| progress.note(STOPPING));
+                    shown.iter().for_each(|(meter, _)| meter.note(STOPPING));
                 }
+            },
+            _ = redraw.tick() => if let Some((meter, it)) = &mut shown {
+                meter.show(|| status(&it.payment, it.goal, &it.asset));
             }
-            _ = redraw.tick() => shown.iter_mut().for_each(|(bar, it)| bar.show(&it.payment)),
         }
     };
     let attempt = shown.map(|(_, attempt)| attempt);
@@ -153,11 +154,8 @@ pub(super) async fn pay(
     if attempt.is_none() {
         output.row("to", payment.intent().destination());
     }
-    let mut outcome = Outcome::of_payout(&ending, payment, theirs, failure, started.elapsed());
-    if signal_count > 1 {
-        outcome.reword(CUT_SHORT);
-    }
-    outcome.conclude(key.as_ref(), output)?;
+    let outcome = Outcome::of_payout(&ending, payment, theirs, failure, started.elapsed());
+    outcome.after(signals).conclude(key.as_ref(), output)?;
     if let Some(client) = run.client() {
         close(&client, signals).await;
     }

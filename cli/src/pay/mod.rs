@@ -9,11 +9,16 @@ mod terms;
 
 use std::time::{Duration, Instant};
 
-use ilp_stream_tokio::{Asset, Client, Goal, Payment, ReceiptKey, Totals, rng};
+use ilp_stream_tokio::{Asset, Client, Goal, Payment, Totals};
 
 pub(crate) use self::terms::Args as TermsArgs;
-use self::{journal::JournalArgs, outcome::Outcome, progress::Progress, terms::Prepared};
-use crate::{failure::Failure, link, output::Output, signals::Signals};
+use self::{journal::JournalArgs, outcome::Outcome, progress::Meter, terms::Prepared};
+use crate::{
+    failure::Failure,
+    link,
+    output::Output,
+    signals::{Signals, Stop},
+};
 
 const USAGE: &str = "\
 ilp-stream pay [OPTIONS] <--send <AMOUNT>|--deliver <AMOUNT>> <DEST>
@@ -35,7 +40,6 @@ Ctrl-C stops sending and waits for the packets in flight. A second one exits at 
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 const STOPPING: &str = "stopping: waiting for the packets in flight; Ctrl-C again exits now";
-const CUT_SHORT: &str = "interrupted again, without waiting for the last replies";
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -66,7 +70,7 @@ pub(crate) async fn run(
 }
 
 async fn pay(terms: &TermsArgs, signals: &mut Signals, output: Output) -> Result<(), Failure> {
-    let key = terms.receipts.then(|| ReceiptKey::generate(&mut rng()));
+    let key = terms.receipt_key();
     let prepared = signals.or_interrupted(terms.prepare(key.as_ref())).await;
     let Prepared { client, receiver, order } =
         prepared.map_err(|failure| failure.totals(Totals::default()))?;
@@ -78,16 +82,11 @@ async fn pay(terms: &TermsArgs, signals: &mut Signals, output: Output) -> Result
     Ok(())
 }
 
-/// The next signal that counts, for a command that may be stopping already.
-async fn next_signal(signals: &mut Signals, is_stopping: bool) {
-    if is_stopping { signals.again().await } else { signals.next().await }
-}
-
 /// The totals are out, so a signal now only cuts the goodbye short.
 async fn close(client: &Client, signals: &mut Signals) {
     tokio::select! {
         () = link::close(client) => {}
-        () = signals.next() => {}
+        _ = signals.next() => {}
     }
 }
 
@@ -100,29 +99,26 @@ pub(crate) async fn watch(
     output: Output,
 ) -> Outcome {
     let started = Instant::now();
-    let mut progress = Progress::new(output, goal, ours.clone());
-    let mut redraw = tokio::time::interval(REDRAW_INTERVAL);
-    let mut is_stopping = false;
-    let was_cut_short = loop {
+    let (mut meter, mut redraw) =
+        (Meter::for_goal(output, goal), tokio::time::interval(REDRAW_INTERVAL));
+    loop {
         tokio::select! {
-            _ = payment.finished() => break false,
-            _ = redraw.tick() => progress.show(&payment),
-            () = next_signal(signals, is_stopping) => {
-                if std::mem::replace(&mut is_stopping, true) {
-                    payment.terminate();
-                    break true;
-                }
-                payment.cancel();
-                progress.note(STOPPING);
-            }
+                    _ = payment.finished() => break,
+                    _ = redraw.tick() => meter.show(|| progress::status(&payment, goal, ours)),
+                    stop = signals.next() => match stop {
+                        Stop::AtOnce => {
+        payment.terminate();
+        break;
         }
-    };
-    drop(progress);
-    let mut outcome = Outcome::of(&payment, goal, ours, started.elapsed()).await;
-    if was_cut_short {
-        outcome.reword(CUT_SHORT);
+                        Stop::InOrder => {
+                            payment.cancel();
+                            meter.note(STOPPING);
+                        }
+                    }
+                }
     }
-    outcome
+    drop(meter);
+    Outcome::of(&payment, goal, ours, started.elapsed()).await.after(signals)
 }
 
 pub(crate) fn milliseconds(duration: Duration) -> u64 {

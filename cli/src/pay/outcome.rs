@@ -14,6 +14,7 @@ use crate::{
     failure::Failure,
     ledger::payments,
     output::Output,
+    signals::{Signals, Stop},
 };
 
 /// How a payment ended.
@@ -107,8 +108,13 @@ impl Outcome {
         Ok(())
     }
 
-    pub(super) fn reword(&mut self, message: &str) {
-        self.failure = self.failure.take().map(|failure| failure.reworded(message.into()));
+    /// Says so if a second signal has cut it short.
+    pub(super) fn after(mut self, signals: &Signals) -> Self {
+        if signals.stop == Some(Stop::AtOnce) {
+            let message = "interrupted again, without waiting for the last replies";
+            self.failure = self.failure.map(|failure| failure.reworded(message.into()));
+        }
+        self
     }
 
     /// A bad receipt does not fail the command, since the money has moved all the same.

@@ -31,6 +31,13 @@ impl Meter {
         Self { output, bar, next_line_at: Instant::now() + LINE_INTERVAL }
     }
 
+    pub(super) fn for_goal(
+        output: Output,
+        (Goal::Send(target) | Goal::Deliver(target)): Goal,
+    ) -> Self {
+        Self::new(output, target)
+    }
+
     /// `status` gives how much of the target is done, and that in words.
     pub(super) fn show(&mut self, status: impl FnOnce() -> (u64, String)) {
         if let Some(bar) = &self.bar {
@@ -54,29 +61,8 @@ impl Meter {
     }
 }
 
-/// That of one payment.
-pub(super) struct Progress {
-    meter: Meter,
-    goal: Goal,
-    asset: Asset,
-}
-
-impl Progress {
-    pub(super) fn new(output: Output, goal: Goal, asset: Asset) -> Self {
-        let (Goal::Send(target) | Goal::Deliver(target)) = goal;
-        Self { meter: Meter::new(output, target), goal, asset }
-    }
-
-    pub(super) fn show(&mut self, payment: &Payment) {
-        self.meter.show(|| status(payment, self.goal, &self.asset));
-    }
-
-    pub(super) fn note(&self, text: &str) {
-        self.meter.note(text);
-    }
-}
-
-fn status(payment: &Payment, goal: Goal, ours: &Asset) -> (u64, String) {
+/// That of one payment, for [`Meter::show`].
+pub(super) fn status(payment: &Payment, goal: Goal, ours: &Asset) -> (u64, String) {
     let Some(quote) = payment.quote() else { return (0, "probing the path".into()) };
     let (totals, theirs) = (payment.totals(), quote.receiver_asset());
     let (verb, done, target, asset) = match goal {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use ilp_stream_tokio::{Asset, Goal, Quote, RateFloor, ReceiptKey, StreamError, rng};
+use ilp_stream_tokio::{Asset, Goal, Quote, RateFloor, StreamError};
 use serde_json::{Value, json};
 
 use super::{TermsArgs, milliseconds, terms::Prepared};
@@ -19,7 +19,7 @@ Examples:
   ilp-stream quote '$wallet.example/bob' --deliver 10EUR --price 0.92 --json";
 
 pub(crate) async fn run(args: TermsArgs, output: Output) -> Result<(), Failure> {
-    let key = args.receipts.then(|| ReceiptKey::generate(&mut rng()));
+    let key = args.receipt_key();
     let Prepared { client, receiver, order } = args.prepare(key.as_ref()).await?;
     let started = Instant::now();
     let mut quote = client.quote(&receiver.credentials, order.clone()).await;

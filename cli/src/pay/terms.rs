@@ -1,6 +1,6 @@
 //! The flags that `pay` and `quote` share, and the order that they make.
 
-use ilp_stream_tokio::{Asset, Client, Goal, Order, RateFloor, Ratio, ReceiptKey};
+use ilp_stream_tokio::{Asset, Client, Goal, Order, RateFloor, Ratio, ReceiptKey, rng};
 
 use crate::{
     amount::Amount,
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     pub(super) destination: DestinationArgs,
     /// Ask the receiver for signed receipts, and verify the last. Needs SPSP
     #[arg(long)]
-    pub(super) receipts: bool,
+    receipts: bool,
     /// Have no more than this in flight, in our asset. It bounds what a kill leaves in doubt
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, value_parser = positive)]
     max_in_flight: Option<Amount>,
@@ -122,6 +122,11 @@ impl Args {
         let amount = amount.filter(|amount| !amount.is_zero());
         let amount = amount.ok_or_else(|| Failure::usage("the amount must be more than zero"))?;
         Ok(Request { is_delivery: self.goal.send.is_none(), amount, terms: self.terms.clone() })
+    }
+
+    /// A new key, if receipts were asked for.
+    pub(super) fn receipt_key(&self) -> Option<ReceiptKey> {
+        self.receipts.then(|| ReceiptKey::generate(&mut rng()))
     }
 
     /// Opens the link.

@@ -26,7 +26,10 @@ const MAX_TAGS: usize = 65_536;
 const LAST_WORDS_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Arrivals(Mutex<Sums>);
+pub(super) struct Arrivals(Mutex<(Sums, Total)>);
+
+/// All the money so far, and its packets.
+type Total = (u128, u64);
 
 #[derive(Default)]
 struct Sums {
@@ -38,13 +41,19 @@ struct Sums {
 
 impl Arrivals {
     pub(super) fn add(&self, tag: String, amount: u64) {
-        let Sums { by_tag, overflow } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (Sums { by_tag, overflow }, total) =
+            &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *total = (total.0 + u128::from(amount), total.1 + 1);
         let has_place = by_tag.len() < MAX_TAGS || by_tag.contains_key(&tag);
         *(if has_place { by_tag.entry(tag).or_default() } else { overflow }) += u128::from(amount);
     }
 
+    pub(super) fn total(&self) -> Total {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).1
+    }
+
     fn print(&self, asset: &Asset, output: Output) {
-        let sums = mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let sums = mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner).0);
         for (tag, amount) in &sums.by_tag {
             let tag = Some(tag.as_str()).filter(|tag| !tag.is_empty());
             let payee = tag.map(|tag| format!(" for {}", quoted(tag))).unwrap_or_default();

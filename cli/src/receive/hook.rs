@@ -11,18 +11,11 @@ use super::{
     metrics::Metrics,
 };
 
-/// What a receiver keeps of its packets.
-pub(super) enum Books {
-    Ledger(Bookkeeper),
-    /// Receipt totals alone, for a stateless receiver.
-    Memory(MemoryTotals),
-    /// Connections keep their own totals.
-    None,
-}
-
 pub(super) struct Hook {
-    pub(super) books: Books,
-    pub(super) metrics: Arc<Metrics>,
+    pub(super) bookkeeper: Option<Bookkeeper>,
+    /// The receipt totals of a stateless receiver with no ledger. Connections keep their own.
+    pub(super) totals: Option<MemoryTotals>,
+    pub(super) metrics: Metrics,
     pub(super) arrivals: Arc<Arrivals>,
 }
 
@@ -30,16 +23,16 @@ impl Hook {
     pub(super) async fn decide(self: Arc<Self>, ticket: Ticket) {
         let (began, amount) = (Instant::now(), ticket.amount());
         let tag = ticket.tag().unwrap_or_default().to_owned();
-        let outcome = match &self.books {
-            Books::Ledger(bookkeeper) => bookkeeper.book(ticket).await,
-            Books::Memory(totals) => {
+        let outcome = match (&self.bookkeeper, &self.totals) {
+            (Some(bookkeeper), _) => bookkeeper.book(ticket).await,
+            (None, Some(totals)) => {
                 let shares = memory::shares_of(&ticket);
                 let added = totals.add(&shares);
                 let outcome = outcome_of(ticket.accept_with_totals(added.clone()).await);
                 totals.settle(&shares, &added, outcome == Outcome::Void);
                 outcome
             }
-            Books::None => outcome_of(ticket.accept().await),
+            (None, None) => outcome_of(ticket.accept().await),
         };
         self.metrics.record(outcome, amount, began.elapsed());
         if outcome.is_received() {

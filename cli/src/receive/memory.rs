@@ -1,15 +1,11 @@
 //! Receipt totals for a stateless receiver that has no ledger.
 
-use std::{
-    collections::HashMap,
-    mem,
-    sync::{Mutex, PoisonError},
-};
+use std::sync::{Mutex, PoisonError};
 
+use hashlink::LruCache;
 use ilp_stream_tokio::{StreamId, Ticket};
 
-/// A total is kept until at least this many others have been used after it. Twice as many are
-/// held at most. A forgotten total starts again from zero, so its receipts understate.
+/// The least recently used makes way. It then starts again from zero, so its receipts understate.
 const REMEMBERED_TOTALS: usize = 50_000;
 
 /// Anyone can ask for credentials with a nonce that they have seen. Without the tag, money paid to
@@ -36,26 +32,13 @@ pub(super) fn shares_of(ticket: &Ticket) -> Vec<(CounterKey, u64)> {
     ticket.shares().iter().map(|share| (key(share.stream), share.amount)).collect()
 }
 
-#[derive(Default)]
-pub(super) struct MemoryTotals(Mutex<Generations>);
-
-#[derive(Default)]
-struct Generations {
-    young: HashMap<CounterKey, Counter>,
-    old: HashMap<CounterKey, Counter>,
-}
-
-impl Generations {
-    fn counter(&mut self, key: &CounterKey) -> &mut Counter {
-        let counter = self.young.remove(key).or_else(|| self.old.remove(key)).unwrap_or_default();
-        if self.young.len() >= REMEMBERED_TOTALS {
-            self.old = mem::take(&mut self.young);
-        }
-        self.young.entry(key.clone()).or_insert(counter)
-    }
-}
+pub(super) struct MemoryTotals(Mutex<LruCache<CounterKey, Counter>>);
 
 impl MemoryTotals {
+    pub(super) fn new() -> Self {
+        Self(LruCache::new(REMEMBERED_TOTALS).into())
+    }
+
     /// Counts a packet's shares, and gives the totals for its receipts.
     pub(super) fn add(&self, shares: &[(CounterKey, u64)]) -> Vec<(StreamId, u64)> {
         let totals = shares.iter().map(|(key, amount)| {
@@ -84,7 +67,11 @@ impl MemoryTotals {
     }
 
     fn with<T>(&self, key: &CounterKey, change: impl FnOnce(&mut Counter) -> T) -> T {
-        change(self.0.lock().unwrap_or_else(PoisonError::into_inner).counter(key))
+        let mut counters = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counter = counters.remove(key).unwrap_or_default();
+        let result = change(&mut counter);
+        counters.insert(key.clone(), counter);
+        result
     }
 }
 
@@ -105,20 +92,19 @@ mod tests {
 
     #[test]
     fn void_money_leaves_the_total() {
-        let totals = MemoryTotals::default();
+        let totals = MemoryTotals::new();
         assert_eq!([false, true, false].map(|void| pay(&totals, 0, 10, void)), [10, 20, 20]);
     }
 
     #[test]
     fn memory_is_bounded_and_a_total_in_use_is_kept() {
-        let totals = MemoryTotals::default();
+        let totals = MemoryTotals::new();
         for round in 1..=3 {
             assert_eq!(pay(&totals, 0, 1, false), round as u64);
             for other in 1..REMEMBERED_TOTALS {
                 totals.with(&key([round; 16], &other.to_string()), |_| ());
             }
         }
-        let held = totals.0.lock().unwrap();
-        assert!(held.young.len() + held.old.len() <= 2 * REMEMBERED_TOTALS);
+        assert_eq!(totals.0.lock().unwrap().len(), REMEMBERED_TOTALS);
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
-    fmt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,7 +20,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::metrics::{self, Metrics};
+use super::{hook::Hook, metrics};
 
 /// Past this many sockets the oldest is cut off, so idle ones cannot starve a health check.
 const MAX_SOCKETS: usize = 64;
@@ -35,8 +34,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 pub(super) struct Monitor {
     pub(super) client: Client,
     pub(super) server: Server,
-    pub(super) bookkeeper: Option<Bookkeeper>,
-    pub(super) metrics: Arc<Metrics>,
+    pub(super) hook: Arc<Hook>,
     pub(super) is_stopping: AtomicBool,
 }
 
@@ -83,9 +81,9 @@ impl Monitor {
                 None => (StatusCode::OK, "ok\n".into()),
                 Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
             },
-            (&Method::GET | &Method::HEAD, "/metrics") => match self.exposition() {
+            (&Method::GET | &Method::HEAD, "/metrics") => match metrics::exposition(self) {
                 Ok(text) => (StatusCode::OK, text),
-                Err(fmt::Error) => (StatusCode::INTERNAL_SERVER_ERROR, String::new()),
+                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
             },
             _ => (StatusCode::NOT_FOUND, "GET /health or /metrics\n".into()),
         };
@@ -102,26 +100,12 @@ impl Monitor {
             Some("the receiver is shutting down")
         } else if !self.client.is_link_up() {
             Some("the link is down")
-        } else if self.bookkeeper.as_ref().is_some_and(Bookkeeper::is_corrupt) {
+        } else if self.hook.bookkeeper.as_ref().is_some_and(Bookkeeper::is_corrupt) {
             Some("the ledger is corrupt")
-        } else if self.bookkeeper.as_ref().is_some_and(|it| !it.is_healthy()) {
+        } else if self.hook.bookkeeper.as_ref().is_some_and(|it| !it.is_healthy()) {
             Some("the ledger cannot be written")
         } else {
             None
         }
-    }
-
-    fn exposition(&self) -> Result<String, fmt::Error> {
-        let mut out = String::new();
-        self.metrics.counts().write(&mut out, self.server.issuer().account().asset())?;
-        let connections = self.server.connection_count() as u64;
-        metrics::write_one(&mut out, "connections", "gauge", "STREAM connections.", connections)?;
-        let is_up = self.client.is_link_up().into();
-        metrics::write_one(&mut out, "link_up", "gauge", "Whether the link is logged in.", is_up)?;
-        metrics::write_limits(&mut out, &self.server)?;
-        if let Some(bookkeeper) = &self.bookkeeper {
-            metrics::write_ledger(&mut out, bookkeeper)?;
-        }
-        Ok(out)
     }
 }

@@ -10,7 +10,7 @@ use ilp_stream_ledger::Location;
 use ilp_stream_tokio::{ServerSecret, rng};
 
 use super::args::SecretArgs;
-use crate::{failure::Failure, output::Output};
+use crate::{failure::Failure, input, output::Output};
 
 const MAX_FILE_LEN: u64 = 4096;
 
@@ -114,21 +114,14 @@ fn read(path: &Path) -> io::Result<ServerSecret> {
              have read it",
         ));
     }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_LEN).read_to_end(&mut bytes)?;
-    parse(&bytes).map_err(io::Error::other)
+    parse(File::open(path)?.take(MAX_FILE_LEN))
 }
 
-/// Base64 is ASCII, so dropping the mark and the zero bytes reads the UTF-16 that Windows writes.
-fn parse(bytes: &[u8]) -> Result<ServerSecret, String> {
-    let bytes: Vec<u8> = match bytes {
-        [0xff, 0xfe, wide @ ..] | [0xfe, 0xff, wide @ ..] => {
-            wide.iter().copied().filter(|&byte| byte != 0).collect()
-        }
-        _ => bytes.to_vec(),
-    };
-    let parsed = String::from_utf8_lossy(&bytes).parse();
-    parsed.map_err(|error| format!("{error}; the file must hold nothing but the secret"))
+fn parse(file: impl Read) -> io::Result<ServerSecret> {
+    let parsed = io::read_to_string(input::text(file))?.parse();
+    parsed.map_err(|why| {
+        io::Error::other(format!("{why}; the file must hold nothing but the secret"))
+    })
 }
 
 #[cfg(test)]
@@ -142,9 +135,9 @@ mod tests {
         let little: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<_> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [text.as_bytes(), &little, &big] {
-            assert_eq!(parse(bytes), Ok(secret.clone()));
+            assert_eq!(parse(bytes).unwrap(), secret);
         }
-        assert!(parse(b"").unwrap_err().contains("0 bytes"));
+        assert!(parse(io::empty()).unwrap_err().to_string().contains("0 bytes"));
         assert!(parse(&text.as_bytes()[..23]).is_err());
     }
 }

@@ -8,8 +8,6 @@ mod tests;
 use std::{
     collections::BTreeSet,
     fmt::Display,
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -45,6 +43,8 @@ const NO_REST_UNPAID: &str = "--rest-unpaid is gone, since what a file leaves ou
     paid; look up what `ledger --doubts` lists, and name what was not paid with --unpaid FILE";
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true)
+    .args(["paid", "unpaid", "received_total", "trust_receiver", "abandon", "rest_unpaid"]))]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
@@ -78,12 +78,6 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         return Err(Failure::usage(NO_REST_UNPAID));
     } else if args.paid.is_some() && args.paid == args.unpaid {
         return Err(Failure::usage("give --paid and --unpaid a file each"));
-    } else if args.paid == args.unpaid
-        && !(args.received_total.is_some() || args.trust_receiver || args.abandon)
-    {
-        return Err(Failure::usage(
-            "give --paid FILE, --unpaid FILE, --received-total, --trust-receiver or --abandon",
-        ));
     }
     let ledger = args.ledger.open().await?;
     let payments = payments_to_settle(&ledger, args.id.as_deref()).await?;
@@ -122,11 +116,7 @@ fn read(path: &Path, verdict: Verdict, findings: &mut Findings<'_>) -> Result<()
     let refusal = |why: &dyn Display| {
         Failure::usage(format_args!("cannot use {}, so nothing was settled: {why}", path.display()))
     };
-    let file: Box<dyn Read + Send> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path).map_err(|why| refusal(&why))?),
-    };
-    let table = Table::new(file).map_err(|why| refusal(&why))?;
+    let table = input::open(path).and_then(Table::new).map_err(|why| refusal(&why))?;
     statement::read(table, |claim| findings.add(&claim, verdict))
         .map_err(|why| refusal(&why).hint("`ilp-stream settle --help` has the forms of a file"))
 }

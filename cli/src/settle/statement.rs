@@ -8,8 +8,8 @@ use ilp_stream_tokio::Condition;
 
 use crate::{
     input::trim,
-    ledger::payments::{DOUBT_COLUMNS, PACKET_COLUMNS},
-    table::{BadLine, Row, Table},
+    ledger::{payments::DOUBT_COLUMNS, report::PACKET_COLUMNS},
+    table::{BadLine, Columns, Row, Table, has},
 };
 
 const LIST_COLUMNS: &[&str] = &["condition", "amount"];
@@ -32,20 +32,21 @@ pub(super) fn read(
     mut table: Table<'_>,
     mut take: impl FnMut(Claim) -> Result<(), String>,
 ) -> Result<(), BadLine> {
-    let (mut header, mut is_first) = (None, true);
+    let (list, mut header, mut is_first) = (Columns(LIST_COLUMNS.into()), None, true);
     while let Some(Row { line, cells }) = table.next_row()? {
         let cells: Vec<_> = cells.iter().map(|cell| plain(cell)).collect();
-        let is_header = |names: &[&str]| cells.join(",").eq_ignore_ascii_case(&names.join(","));
-        let read = match header.as_deref() {
+        let read = match &header {
             // Files that were joined have a header each.
-            Some(names) if is_header(names) => Ok(()),
+            Some(names) if has(&cells, "condition") && columns(&cells).as_ref() == Ok(names) => {
+                Ok(())
+            }
             Some(names) => claim(names, &cells).and_then(&mut take),
             None if is_first && has(&cells, "condition") => {
                 columns(&cells).map(|names| header = Some(names))
             }
             None => {
                 let words: Vec<_> = cells.iter().flat_map(|it| it.split_whitespace()).collect();
-                claim(LIST_COLUMNS, &words).and_then(&mut take)
+                claim(&list, &words).and_then(&mut take)
             }
         };
         read.map_err(|why| BadLine::new(line, why))?;
@@ -54,34 +55,20 @@ pub(super) fn read(
     Ok(())
 }
 
-fn has(cells: &[&str], name: &str) -> bool {
-    cells.iter().any(|cell| cell.eq_ignore_ascii_case(name))
-}
-
 /// An export may have lost columns in a spreadsheet, but must have gained none.
-fn columns(header: &[&str]) -> Result<Vec<&'static str>, String> {
+fn columns(header: &[&str]) -> Result<Columns, String> {
     let known = match (has(header, "status"), has(header, "expires_at")) {
         (true, _) => PACKET_COLUMNS,
         (_, true) => DOUBT_COLUMNS,
         _ => LIST_COLUMNS,
     };
-    let column = |(at, cell): (usize, &&str)| match known.iter().find(|it| has(&[cell], it)) {
-        Some(name) if has(&header[..at], name) => Err(format!("two columns are headed `{name}`")),
-        Some(name) => Ok(*name),
-        None if cell.is_empty() => Ok(""),
-        None => Err(format!("the column {} is not understood", quoted(cell))),
-    };
-    header.iter().enumerate().map(column).collect()
+    Columns::of(header, known)
 }
 
-fn claim(names: &[&str], cells: &[&str]) -> Result<Claim, String> {
-    let cell = |name: &str| {
-        let at = names.iter().position(|it| *it == name)?;
-        Some(cells.get(at).copied().unwrap_or_default())
-    };
+fn claim(names: &Columns, cells: &[&str]) -> Result<Claim, String> {
+    let cell = |name| names.get(cells, name);
     let condition = condition(cell("condition").unwrap_or_default())?;
-    let is_headed = |at: usize| names.get(at).is_some_and(|name| !name.is_empty());
-    if let Some(at) = (0..cells.len()).find(|&at| !cells[at].is_empty() && !is_headed(at)) {
+    if let Some(at) = names.stray(cells) {
         return Err(format!("{} is in no column that is understood", quoted(cells[at])));
     }
     let is_booked = match (cell("status"), cell("receiver_says")) {
@@ -93,7 +80,8 @@ fn claim(names: &[&str], cells: &[&str]) -> Result<Claim, String> {
         }
     };
     let amount = cell("amount").filter(|it| !it.is_empty()).map(amount).transpose()?;
-    let (sent, arrived) = if has(names, "expires_at") { (amount, None) } else { (None, amount) };
+    let (sent, arrived) =
+        if cell("expires_at").is_some() { (amount, None) } else { (None, amount) };
     let asset = [cell("asset"), cell("scale")];
     let asset = (asset != [None; 2]).then(|| asset.map(Option::unwrap_or_default).join(":"));
     Ok(Claim { condition, is_booked, arrived, asset, sent })

@@ -2,13 +2,16 @@
 
 use std::{
     net::TcpListener,
-    process::{Command, Stdio},
+    process::Stdio,
     sync::mpsc::{self, Receiver},
     time::Duration,
 };
 
 use ilp_stream_tokio::Ticket;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
+};
 
 use crate::{
     peer::{Peer, block_on},
@@ -17,30 +20,17 @@ use crate::{
 
 /// Numbers 34 and 64 are the ends of Linux's real-time range.
 const SIGNALS: &str = if cfg!(target_os = "linux") {
-    "INT TERM HUP QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU IO PWR 34 64"
+    "INT TERM QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU IO PWR 34 64"
 } else {
-    "INT TERM HUP QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU"
+    "INT TERM QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU"
 };
 
-/// Starts the binary with `ignored` ignored. SIGHUP and SIGQUIT may be ignored in this process
-/// already, under `nohup` or in the background, and GNU's `env` can undo that.
-fn start_ignoring(ignored: Option<&str>, command: &Command) -> Process {
-    let mut shell = Command::new("env");
-    shell.args(cfg!(target_os = "linux").then_some("--default-signal"));
-    let trap = ignored.map(|signal| format!("trap '' {signal};")).unwrap_or_default();
-    shell.args(["sh", "-c", &format!(r#"{trap} exec "$0" "$@""#)]);
-    shell.arg(command.get_program()).args(command.get_args());
-    for (name, value) in command.get_envs() {
-        match value {
-            Some(value) => shell.env(name, value),
-            None => shell.env_remove(name),
-        };
-    }
-    shell.stdout(Stdio::piped()).stderr(Stdio::piped()).start()
+/// A payment of many packets, with its first ticket still open.
+fn paying(net: &Net) -> (Peer, Process, Ticket, Receiver<Ticket>) {
+    paying_with(net, Stdio::piped())
 }
 
-/// A payment of many packets, with its first ticket still open.
-fn paying(net: &Net, ignored: Option<&str>) -> (Peer, Process, Ticket, Receiver<Ticket>) {
+fn paying_with(net: &Net, stderr: Stdio) -> (Peer, Process, Ticket, Receiver<Ticket>) {
     let (sender, tickets) = mpsc::channel();
     let bob = Peer::start_with(net, |server| {
         server.should_fulfill(move |ticket| {
@@ -48,13 +38,15 @@ fn paying(net: &Net, ignored: Option<&str>) -> (Peer, Process, Ticket, Receiver<
             async {}
         })
     });
-    let pay = net.command(&format!("pay {} --send 100000 --json", bob.destination()));
-    let pay = start_ignoring(ignored, &pay);
+    let pay = net
+        .command(&format!("pay {} --send 100000 --json", bob.destination()))
+        .stderr(stderr)
+        .start();
     (bob, pay, tickets.recv_timeout(PATIENCE).unwrap(), tickets)
 }
 
 fn interrupted(net: &Net, signal: &str) -> (Peer, Process, Ticket, Receiver<Ticket>) {
-    let (bob, pay, first, tickets) = paying(net, None);
+    let (bob, pay, first, tickets) = paying(net);
     pay.signal(signal);
     pay.wait_for_stderr("waiting for the packets in flight");
     (bob, pay, first, tickets)
@@ -73,8 +65,6 @@ fn the_first_waits_for_the_packets_in_flight() {
     for signal in SIGNALS.split(' ') {
         let net = Net::start("--max-packet 1000");
         let (bob, mut pay, first, tickets) = interrupted(&net, signal);
-        // A closed terminal may send another, which is no reason to leave money in doubt.
-        pay.signal("HUP");
         accept_all(first, tickets);
         let ended = pay.finish();
         let error = ended.last("error", 1);
@@ -90,7 +80,7 @@ fn the_first_waits_for_the_packets_in_flight() {
 fn two_within_milliseconds_are_one() {
     let net = Net::start("--max-packet 1000");
     for pair in [[Signal::TERM; 2], [Signal::INT; 2], [Signal::TERM, Signal::INT]] {
-        let (bob, mut pay, first, tickets) = paying(&net, None);
+        let (bob, mut pay, first, tickets) = paying(&net);
         for signal in pair {
             kill_process(Pid::from_raw(pay.id() as i32).unwrap(), signal).unwrap();
             // The kernel would merge two that come before the process has taken the first.
@@ -104,25 +94,48 @@ fn two_within_milliseconds_are_one() {
 }
 
 #[test]
-fn ignored_signals_stay_ignored_and_those_of_failed_writes_stop_nothing() {
+fn a_hangup_with_no_terminal_and_the_signals_of_failed_writes_stop_nothing() {
     let net = Net::start("--max-packet 1000");
-    let (_bob, mut pay, first, tickets) = paying(&net, Some("HUP"));
+    let (_bob, mut pay, first, tickets) = paying(&net);
     ["HUP", "PIPE", "XFSZ"].into_iter().for_each(|signal| pay.signal(signal));
     accept_all(first, tickets);
     assert_eq!(totals(&pay.finish().last("done", 0)), [100_000, 100_000, 0]);
+}
+
+/// A closed terminal may send two, which is no reason to leave money in doubt.
+#[test]
+fn hangups_at_a_terminal_stop_in_good_order() {
+    use std::{io::BufRead, os::unix::fs::OpenOptionsExt};
+
+    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
+    let name = ptsname(&terminal, []).unwrap().into_string().unwrap();
+    let stderr =
+        std::fs::File::options().write(true).custom_flags(libc::O_NOCTTY).open(name).unwrap();
+    let net = Net::start("--max-packet 1000");
+    let (bob, mut pay, first, tickets) = paying_with(&net, stderr.into());
+    pay.signal("HUP");
+    let mut shown = std::io::BufReader::new(std::fs::File::from(terminal)).lines();
+    assert!(shown.any(|line| line.unwrap().contains("waiting for the packets in flight")));
+    // One that came at once would count as a part of the first.
+    std::thread::sleep(Duration::from_millis(400));
+    pay.signal("HUP");
+    accept_all(first, tickets);
+    let [_, delivered, in_doubt] = totals(&pay.finish().last("error", 1));
+    assert_eq!([delivered, in_doubt], [bob.received(), 0]);
 }
 
 #[test]
 fn one_before_the_payment_reports_that_nothing_was_sent() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let link = format!("--link btp+ws://{}", silent.local_addr().unwrap());
-    let pay = ilp_stream(&format!(
+    let mut pay = ilp_stream(&format!(
         "pay http://{}/bob --send 1 --json {link}",
         silent.local_addr().unwrap()
-    ));
-    let mut pay = start_ignoring(None, &pay);
+    ))
+    .start();
     let _socket = silent.accept().unwrap();
-    pay.signal("HUP");
+    pay.signal("TERM");
     let error = pay.finish().last("error", 1);
     assert_eq!((totals(&error), error["retryable"].as_bool()), ([0, 0, 0], Some(true)));
 }
@@ -131,18 +144,17 @@ fn one_before_the_payment_reports_that_nothing_was_sent() {
 fn one_while_the_link_closes_leaves_the_payment_done() {
     let net = Net::start("");
     let bob = Peer::start(&net);
-    let pay = net.command(&format!("pay {} --send 5 --json", bob.destination()));
-    let mut pay = start_ignoring(None, &pay);
+    let mut pay = net.command(&format!("pay {} --send 5 --json", bob.destination())).start();
     assert_eq!(totals(&pay.next_json()), [5, 5, 0]);
-    pay.signal("HUP");
+    pay.signal("TERM");
     assert_eq!(pay.finish().exited(0).stdout, "");
 }
 
 #[test]
 fn the_demo_reports_its_totals_too() {
-    let mut demo = start_ignoring(None, &ilp_stream("demo --send 1000000USD --json"));
+    let mut demo = ilp_stream("demo --send 1000000USD --json").start();
     demo.wait_for_stderr("packets in flight");
-    demo.signal("HUP");
+    demo.signal("TERM");
     let error = demo.finish().last("error", 1);
     assert!(totals(&error)[2] == 0 && error["retryable"] == true, "{error}");
 }
@@ -151,7 +163,7 @@ fn the_demo_reports_its_totals_too() {
 fn each_stops_a_receiver_in_good_order() {
     let net = Net::start("");
     for signal in SIGNALS.split(' ') {
-        let mut receiver = start_ignoring(None, &net.command("receive --json"));
+        let mut receiver = net.command("receive --json").start();
         receiver.ready();
         receiver.signal(signal);
         assert_eq!(receiver.finish().last("stopped", 0)["received"], "0");

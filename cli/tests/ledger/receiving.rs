@@ -74,7 +74,7 @@ async fn metrics_count_packets_amounts_and_latency_despite_idle_sockets() {
     receiver.await_health(200).await;
     for sample in [
         r#"packets_total{outcome="fulfilled"} 2"#,
-        r#"amount_total{outcome="fulfilled",asset="USD",scale="2"} 7"#,
+        r#"amount_total{asset="USD",outcome="fulfilled",scale="2"} 7"#,
         r#"hook_seconds_bucket{le="+Inf"} 2"#,
         "hook_seconds_count 2",
     ] {

@@ -24,7 +24,6 @@ pub struct Payout {
 
 /// Whom a payout goes to.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Payee {
     /// It is asked for new credentials at each attempt.
     Pointer(PaymentPointer),

@@ -9,7 +9,7 @@ use std::{
 use sha2::{Digest, Sha256};
 
 use super::row::Rows;
-use crate::table::BadLine;
+use crate::{input, table::BadLine};
 
 /// They bound the disk and the memory that any input takes.
 const MAX_LEN: u64 = 4 << 30;
@@ -28,10 +28,7 @@ type Mark = ([u8; 12], u32);
 impl BatchFile {
     /// Reads `path`, or stdin for `-`, once and to its end. It checks all that the file alone shows.
     pub(super) fn read(path: &Path) -> Result<Self, String> {
-        let source: Box<dyn Read + Send> = match path == Path::new("-") {
-            true => Box::new(io::stdin()),
-            false => Box::new(File::open(path).map_err(|why| why.to_string())?),
-        };
+        let source = input::open(path).map_err(|why| why.to_string())?;
         let copy = tempfile::tempfile().map_err(|why| cannot_copy(why).to_string())?;
         let rows = Rows::new(Copying { source, copy: &copy, len: 0 });
         let len = rows.and_then(check).map_err(|why| why.to_string())?;

@@ -11,9 +11,9 @@ use std::{fmt::Display, iter, path::Path, pin::pin};
 use futures_util::{StreamExt, stream};
 use ilp_stream_ledger::{
     Ledger, Payment, PaymentState,
-    payouts::{Payout, Payouts},
+    payouts::{Payee, Payout, Payouts},
 };
-use ilp_stream_tokio::{Asset, Client, Credentials, Goal, RateFloor, ReceiptKey, rng};
+use ilp_stream_tokio::{Asset, Client, Credentials, Goal, RateFloor};
 use serde_json::json;
 
 use self::{
@@ -24,17 +24,15 @@ use self::{
 use super::{
     REDRAW_INTERVAL, STOPPING, close,
     journal::{self, JournalArgs},
-    next_signal,
     progress::Meter,
     terms::{Args, Request},
 };
 use crate::{
     amount::real_units,
-    destination::Destination,
     failure::Failure,
     ledger::{payments, text::quoted},
     output::Output,
-    signals::Signals,
+    signals::{Signals, Stop},
     table::BadLine,
 };
 
@@ -126,13 +124,13 @@ impl Batch<'_> {
             Goal::Deliver(_) => None,
         });
         let to = match row.to {
-            To::Pointer(pointer) => Destination::Spsp(pointer),
+            To::Pointer(pointer) => Payee::Pointer(pointer),
             To::Address(address, secret) => {
                 let secret = secret.map_or_else(|| self.flags.destination.secret(), Ok)?;
-                Destination::Known(Credentials::new(address, secret))
+                Payee::Credentials(Credentials::new(address, secret))
             }
         };
-        let key = self.flags.receipts.then(|| ReceiptKey::generate(&mut rng()));
+        let key = self.flags.receipt_key();
         let planned = Planned { line, id, destination: to.name().into(), request, send };
         let (id, request) = (planned.id.clone(), planned.request.clone());
         Ok((planned, journal::payout(id, to, request, key, row.incoming_payment)?))
@@ -200,7 +198,7 @@ impl Batch<'_> {
         let mut run = payouts.run(rows.map(|(_, payout)| payout));
         let mut tally = Tally::new(self.file.len, self.client.asset().clone());
         let mut meter = Meter::new(self.output, self.file.len);
-        let (mut redraw, mut is_stopping) = (tokio::time::interval(REDRAW_INTERVAL), false);
+        let mut redraw = tokio::time::interval(REDRAW_INTERVAL);
         loop {
             tokio::select! {
                 outcome = run.next() => match outcome {
@@ -208,10 +206,9 @@ impl Batch<'_> {
                     None => break,
                 },
                 _ = redraw.tick() => meter.show(|| tally.status()),
-                () = next_signal(signals, is_stopping) => {
-                    if std::mem::replace(&mut is_stopping, true) {
-                        run.terminate();
-                    } else {
+                stop = signals.next() => match stop {
+                    Stop::AtOnce => run.terminate(),
+                    Stop::InOrder => {
                         run.stop();
                         meter.note(STOPPING);
                     }
@@ -220,7 +217,7 @@ impl Batch<'_> {
         }
         drop((meter, run));
         let interruption = unread.map(|why| format!("cannot read the copy of the file: {why}"));
-        tally.conclude(interruption.or(is_stopping.then(|| "interrupted".into())), self.output)
+        tally.conclude(interruption.or(signals.stop.map(|_| "interrupted".into())), self.output)
     }
 }
 

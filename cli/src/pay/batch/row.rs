@@ -10,8 +10,7 @@ use ilp_stream_tokio::{Address, Asset, Ratio, SharedSecret, spsp::PaymentPointer
 use crate::{
     amount::Amount,
     input,
-    ledger::text::quoted,
-    table::{self, BadLine, Table},
+    table::{self, BadLine, Columns, Table, has},
 };
 
 const COLUMNS: [&str; 9] =
@@ -47,7 +46,7 @@ pub(super) enum To {
 pub(super) struct Rows<'a> {
     table: Table<'a>,
     /// `None` until the first line has shown whether there is a header.
-    columns: Option<Vec<&'static str>>,
+    columns: Option<Columns>,
 }
 
 impl<'a> Rows<'a> {
@@ -62,7 +61,7 @@ impl<'a> Rows<'a> {
             let bad = |why| BadLine::new(line, why);
             let cells: Vec<_> = cells.iter().map(|cell| plain(cell)).collect();
             // No payout has such cells, so files that were joined can have a header each.
-            if ["id", "to"].iter().all(|name| cells.iter().any(|cell| is_named(cell, name))) {
+            if has(&cells, "id") && has(&cells, "to") {
                 self.columns = Some(header(&cells).map_err(bad)?);
                 continue;
             }
@@ -71,7 +70,7 @@ impl<'a> Rows<'a> {
             if is_first && cells == ["sep="] {
                 continue;
             }
-            let columns = self.columns.get_or_insert_with(|| DEFAULT_COLUMNS.into());
+            let columns = self.columns.get_or_insert_with(|| Columns(DEFAULT_COLUMNS.into()));
             return Cells { columns, cells: &cells, has_semicolons }.row(line).map(Some).map_err(
                 |why| match is_first {
                     true => bad(format!(
@@ -91,36 +90,14 @@ fn plain(cell: &str) -> &str {
     cell.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"')).map_or(cell, input::trim)
 }
 
-fn is_named(cell: &str, name: &str) -> bool {
-    cell.len() == name.len() && cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name)
-}
-
-/// Another column may say that a row is on hold, or be one of ours that is misspelt.
-fn header(cells: &[&str]) -> Result<Vec<&'static str>, String> {
-    let mut columns = Vec::new();
-    for cell in cells {
-        columns.push(match COLUMNS.into_iter().find(|name| is_named(cell, name)) {
-            Some(name) if columns.contains(&name) => {
-                return Err(format!("two columns are headed `{name}`"));
-            }
-            Some(name) => name,
-            None if cell.is_empty() => "",
-            None => {
-                let name = if cell.len() > MAX_CODE_LEN {
-                    "with a long name".into()
-                } else {
-                    quoted(cell)
-                };
-                return Err(format!("the column {name} is not one of {}", COLUMNS.join(", ")));
-            }
-        });
-    }
-    let has_amounts = columns.contains(&"send") || columns.contains(&"deliver");
+fn header(cells: &[&str]) -> Result<Columns, String> {
+    let (columns, has_amounts) =
+        (Columns::of(cells, &COLUMNS)?, has(cells, "send") || has(cells, "deliver"));
     has_amounts.then_some(columns).ok_or_else(|| "no column is headed `send` or `deliver`".into())
 }
 
 struct Cells<'a> {
-    columns: &'a [&'static str],
+    columns: &'a Columns,
     cells: &'a [&'a str],
     /// A spreadsheet saves them where the comma is the decimal mark.
     has_semicolons: bool,
@@ -128,8 +105,7 @@ struct Cells<'a> {
 
 impl Cells<'_> {
     fn get(&self, name: &str) -> Option<&str> {
-        let at = self.columns.iter().position(|column| *column == name)?;
-        self.cells.get(at).copied().filter(|cell| !cell.is_empty())
+        self.columns.get(self.cells, name).filter(|cell| !cell.is_empty())
     }
 
     fn read<T, E: ToString>(
@@ -145,13 +121,9 @@ impl Cells<'_> {
     }
 
     fn row(&self, line: u64) -> Result<Row, String> {
-        let is_headed = |at| self.columns.get(at).is_some_and(|name: &&str| !name.is_empty());
-        if let Some(at) =
-            (0..self.cells.len()).find(|&at| !self.cells[at].is_empty() && !is_headed(at))
-        {
+        if let Some(at) = self.columns.stray(self.cells).map(|at| at + 1) {
             return Err(format!(
-                "cell {} is in no column; a cell with a comma in it needs quotes",
-                at + 1
+                "cell {at} is in no column; a cell with a comma in it needs quotes"
             ));
         }
         let id = self.read("id", id)?.ok_or("it has no `id`")?;
