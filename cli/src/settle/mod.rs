@@ -43,8 +43,6 @@ const NO_REST_UNPAID: &str = "--rest-unpaid is gone, since what a file leaves ou
     paid; look up what `ledger --doubts` lists, and name what was not paid with --unpaid FILE";
 
 #[derive(Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).multiple(true)
-    .args(["paid", "unpaid", "received_total", "trust_receiver", "abandon", "rest_unpaid"]))]
 pub(crate) struct Args {
     /// A SQLite file or a postgres:// URL
     #[arg(long, value_name = "PATH_OR_URL", env = "ILP_STREAM_LEDGER", hide_env_values = true)]
@@ -78,6 +76,12 @@ pub(crate) async fn run(args: Args, output: Output) -> Result<(), Failure> {
         return Err(Failure::usage(NO_REST_UNPAID));
     } else if args.paid.is_some() && args.paid == args.unpaid {
         return Err(Failure::usage("give --paid and --unpaid a file each"));
+    } else if args.paid == args.unpaid
+        && !(args.received_total.is_some() || args.trust_receiver || args.abandon)
+    {
+        return Err(Failure::usage(
+            "give --paid FILE, --unpaid FILE, --received-total, --trust-receiver or --abandon",
+        ));
     }
     let ledger = args.ledger.open().await?;
     let payments = payments_to_settle(&ledger, args.id.as_deref()).await?;

@@ -38,7 +38,9 @@ impl Peer {
     ) -> Self {
         let server = block_on(async {
             let builder = client(net, "bob").await.server();
-            adapt(builder.config(Config::new().receive_max(u64::MAX))).listen().unwrap()
+            // Tests hold tickets while they signal a payer, which a busy machine makes slow.
+            let config = Config::new().receive_max(u64::MAX).ticket_timeout(PATIENCE);
+            adapt(builder.config(config)).listen().unwrap()
         });
         let credentials = server.credentials(&CredentialOptions::new()).unwrap();
         let (address, secret) = (credentials.address(), credentials.secret());
