@@ -82,7 +82,7 @@ impl DestinationArgs {
             (false, false, Some(_)) => Query::allow_loopback,
             _ => Query::public_only,
         };
-        let tls = link.client_tls()?;
+        let tls = link.variables().client_tls()?;
         Ok(move |query| tls.iter().cloned().fold(reach(query), Query::tls))
     }
 

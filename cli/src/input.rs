@@ -5,7 +5,6 @@ use std::{
     fmt::{self, Display},
     fs::File,
     io::{self, Read},
-    net::{Ipv4Addr, SocketAddr},
     path::Path,
     str::FromStr,
     time::Duration,
@@ -65,17 +64,6 @@ impl fmt::Debug for Hidden {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("..")
     }
-}
-
-/// Reads `IP:PORT`, `localhost:PORT`, or a port alone, which is on loopback.
-pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = trim(text).to_ascii_lowercase();
-    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':')).unwrap_or(&text);
-    let address = match port.parse::<u16>() {
-        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
-        Err(_) => text.parse(),
-    };
-    address.map_err(|_| "expected an IP address or localhost, and a port, as in 127.0.0.1:7770")
 }
 
 /// Reads `CODE:SCALE`.

@@ -25,7 +25,7 @@ Examples:
 pub(crate) struct Args {
     /// Where to listen for BTP. Port 0 picks a free port
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7768")]
-    #[arg(value_parser = input::listen_address)]
+    #[arg(value_parser = ilp_stream_tokio::link::parse_listen_address)]
     pub(crate) listen: SocketAddr,
     /// The connector's own address. Clients get addresses below it
     #[arg(long, default_value = "test.net", value_parser = input::address)]

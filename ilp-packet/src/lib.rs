@@ -22,6 +22,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
 mod address;
 mod asset;
@@ -44,6 +46,6 @@ pub use packet::{
     Condition, Fulfill, Fulfillment, MAX_DATA_LEN, MAX_INCOMING_DATA_LEN, MAX_INCOMING_PACKET_LEN,
     Packet, PacketType, Prepare, Reply,
 };
-pub use reject::{AmountTooLarge, ErrorClass, ErrorCode, Reject};
+pub use reject::{AmountTooLarge, ErrorClass, ErrorCode, Grounds, Reject};
 pub use text::Printable;
 pub use timestamp::Timestamp;

@@ -10,12 +10,35 @@ use crate::{
 };
 
 /// The answer that refuses a Prepare's money.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Reject {
     code: ErrorCode,
     triggered_by: Option<Address>,
     message: Bytes,
     data: Bytes,
+    grounds: Grounds,
+}
+
+/// What a [`Reject`]'s maker knows of its Prepare, should others have a copy of that. It stays in
+/// this process: it is not encoded, and Rejects that differ only in it are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grounds {
+    /// Another receiver might fulfil the Prepare.
+    Other,
+    /// The refusal follows from the Prepare alone, so nobody can fulfil it.
+    Unfulfillable,
+    /// It is how a sender learns a limit, in the ordinary course of a payment.
+    Limit,
+    /// The Prepare has been fulfilled before.
+    Replay,
+}
+
+impl PartialEq for Reject {
+    fn eq(&self, other: &Self) -> bool {
+        (self.code, self.origin(), &self.message, &self.data)
+            == (other.code, other.origin(), &other.message, &other.data)
+    }
 }
 
 impl Reject {
@@ -32,7 +55,7 @@ impl Reject {
             Cow::Owned(text) => Bytes::from(text),
         };
         message.truncate(fitting.unwrap_or(0));
-        Self { code, triggered_by: None, message, data: Bytes::new() }
+        Self { code, triggered_by: None, message, data: Bytes::new(), grounds: Grounds::Other }
     }
 
     /// Names the node that refuses.
@@ -47,6 +70,17 @@ impl Reject {
     pub fn with_data(mut self, data: Bytes) -> Self {
         self.data = data;
         self
+    }
+
+    /// Notes what its maker knows of the Prepare.
+    #[must_use]
+    pub fn with_grounds(self, grounds: Grounds) -> Self {
+        Self { grounds, ..self }
+    }
+
+    /// What its maker has noted. A decoded Reject has [`Grounds::Other`].
+    pub fn grounds(&self) -> Grounds {
+        self.grounds
     }
 
     /// Why the Prepare was refused.
@@ -109,6 +143,7 @@ impl Reject {
             triggered_by: slice("triggered by", Address::MAX_LEN)?.try_into().ok(),
             message: slice("message", Self::MAX_MESSAGE_LEN)?,
             data: slice("data", MAX_INCOMING_DATA_LEN)?,
+            grounds: Grounds::Other,
         })
     }
 

@@ -13,6 +13,11 @@ pub(crate) const ASSUMED_MAX_STREAM_ID: u64 = 20;
 /// The worst exchange rate at which money may leave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum RateFloor {
     /// Par less the slippage, if both ends have the same asset code. Otherwise a pay or a
     /// payment fails with [`Error::FloorNeeded`].
@@ -182,12 +187,4 @@ settings! {
     /// quarter for replay memory and a quarter for streams. Near it windows shrink and data gets
     /// T99, while money still flows. Default: 256 MiB. At least 1 MiB.
     max_memory, get_max_memory: usize = 256 << 20, within 1 << 20..=usize::MAX;
-}
-
-impl Config {
-    /// Another name for [`get_packet_expiry`](Self::get_packet_expiry).
-    #[doc(hidden)]
-    pub fn packet_lifetime(&self) -> Duration {
-        self.0.packet_expiry
-    }
 }

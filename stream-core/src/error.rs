@@ -11,17 +11,17 @@ use crate::{CloseCode, Decline, Ratio};
 pub enum Error {
     /// A connector or the receiver rejected a packet.
     #[error("a packet was rejected with {0}")]
-    Rejected(Arc<Reject>),
+    Rejected(#[source] Arc<Reject>),
     /// The receiver could not decrypt our packets.
     #[error(
         "the receiver cannot read our packets, so the shared secret or the address is wrong: {0}"
     )]
-    WrongSecret(Arc<Reject>),
+    WrongSecret(#[source] Arc<Reject>),
     /// Packets keep expiring, and the peer has never answered one.
     #[error(
         "packets expire with no answer; check that the peer is running and this machine's clock is right, or raise the packet expiry: {0}"
     )]
-    Expired(Arc<Reject>),
+    Expired(#[source] Arc<Reject>),
     /// The link failed to carry a packet.
     #[error("the link failed: {}", Printable(.0))]
     LinkFailed(Arc<str>),
@@ -168,6 +168,9 @@ pub enum Error {
     /// The application cancelled it.
     #[error("cancelled")]
     Cancelled,
+    /// The time that the application allowed for it ran out.
+    #[error("timed out")]
+    TimedOut,
     /// The stream or connection was closed normally before this could finish.
     #[error("the stream or its connection is closed")]
     Closed,
@@ -231,6 +234,15 @@ pub enum Error {
     /// The options do not fit in an ILP address.
     #[error("the tag is too long to fit in an ILP address")]
     TagTooLong,
+    /// The error of a [`Report`](crate::Report) that was stored and read back.
+    #[error("{}", Printable(.message))]
+    #[non_exhaustive]
+    Stored {
+        /// The text of the original.
+        message: Arc<str>,
+        /// What [`is_retryable`](Error::is_retryable) gave for the original.
+        is_retryable: bool,
+    },
 }
 
 impl Error {
@@ -243,6 +255,7 @@ impl Error {
                 matches!(*code, CloseCode::ENDPOINT_BUSY | CloseCode::INTERNAL_ERROR)
             }
             Self::Stalled(cause) => **cause != Self::NoAddress,
+            Self::Stored { is_retryable, .. } => *is_retryable,
             Self::LinkFailed(_)
             | Self::NoReply
             | Self::WrongFulfillment
@@ -250,6 +263,7 @@ impl Error {
             // A receiver's application may be slow to set its limit.
             | Self::ReceiverLimit { room: 0, .. }
             | Self::IdleTimeout
+            | Self::TimedOut
             | Self::NotExpired
             | Self::TooMany(_) => true,
             _ => false,

@@ -33,6 +33,16 @@ struct PeerLimit {
 }
 
 impl Evidence {
+    /// What a stored report has kept.
+    #[cfg(feature = "serde")]
+    pub(crate) fn restored(total: Option<u64>, receipt: Option<Box<Receipt>>) -> Self {
+        Self {
+            limit: total.map(|total| PeerLimit { max: total, total }),
+            receipt,
+            ..Self::default()
+        }
+    }
+
     /// Frames arrive in any order, so only increases count (RFC 29 §4.4.4).
     /// Returns whether the limit rose.
     pub(crate) fn note(&mut self, frame: &Frame<'_>) -> bool {

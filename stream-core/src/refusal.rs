@@ -1,6 +1,6 @@
 //! The reasons for which a receiver rejects a Prepare, each with its ILP code.
 
-use ilpv4_packet::{Address, ErrorCode, Reject};
+use ilpv4_packet::{Address, ErrorCode, Grounds, Reject};
 
 use crate::{Error, Limit};
 
@@ -11,6 +11,8 @@ pub(crate) struct Refusal {
     pub(crate) message: &'static str,
     /// The limit that a server counts it under.
     pub(crate) limit: Option<Limit>,
+    /// What decides how long its Reject waits.
+    grounds: Grounds,
 }
 
 impl Refusal {
@@ -31,22 +33,25 @@ impl Refusal {
     pub(crate) const SHUTTING_DOWN: Self = Self::for_now("the receiver is shutting down");
     pub(crate) const NO_MEMORY: Self =
         Self::for_now("the receiver is short of memory").at(Limit::Memory);
-    pub(crate) const BELOW_MINIMUM: Self = Self::firm("less arrived than the sender's minimum");
-    pub(crate) const UNFULFILLABLE: Self = Self::firm("the packet is unfulfillable");
+    pub(crate) const BELOW_MINIMUM: Self =
+        Self::firm("less arrived than the sender's minimum").on(Grounds::Unfulfillable);
+    pub(crate) const UNFULFILLABLE: Self =
+        Self::firm("the packet is unfulfillable").on(Grounds::Unfulfillable);
     pub(crate) const OVER_LIMIT: Self =
-        Self::firm("the amount exceeds the receive limit").at(Limit::ReceiveMax);
+        Self::firm("the amount exceeds the receive limit").at(Limit::ReceiveMax).on(Grounds::Limit);
     pub(crate) const UNSEEN_STREAM: Self =
-        Self::for_now("the application has not seen the stream yet");
+        Self::for_now("the application has not seen the stream yet").on(Grounds::Limit);
     pub(crate) const ROOM_UNKNOWN: Self =
         Self::for_now("the receiver does not know yet how much it takes");
     pub(crate) const CLOSED: Self = Self::firm("the connection is closed");
     /// Its message is part of the wire: it tells a sender that its packet has arrived before.
-    pub(crate) const REPLAYED: Self = Self::firm("the packet was fulfilled before");
+    pub(crate) const REPLAYED: Self =
+        Self::firm("the packet was fulfilled before").on(Grounds::Replay);
     pub(crate) const DECLINED: Self = Self::firm("the receiver declined the money");
     pub(crate) const DEFERRED: Self = Self::for_now("the receiver cannot take the money now");
 
     const fn new(code: ErrorCode, message: &'static str) -> Self {
-        Self { code, message, limit: None }
+        Self { code, message, limit: None, grounds: Grounds::Other }
     }
 
     /// F99 is the one final code whose data every sender reads.
@@ -63,6 +68,15 @@ impl Refusal {
         reject.code() == self.code && reject.message() == self.message
     }
 
+    /// The same reason, with T99.
+    pub(crate) const fn for_the_moment(self) -> Self {
+        Self { code: ErrorCode::T99_APPLICATION_ERROR, ..self }
+    }
+
+    const fn on(self, grounds: Grounds) -> Self {
+        Self { grounds, ..self }
+    }
+
     pub(crate) const fn at(self, limit: Limit) -> Self {
         Self { limit: Some(limit), ..self }
     }
@@ -70,7 +84,7 @@ impl Refusal {
 
 /// A Reject with no STREAM packet in it.
 pub(crate) fn plain_reject(refusal: Refusal, origin: Option<&Address>) -> Reject {
-    let reject = Reject::new(refusal.code, refusal.message);
+    let reject = Reject::new(refusal.code, refusal.message).with_grounds(refusal.grounds);
     match origin {
         Some(origin) => reject.with_triggered_by(origin.clone()),
         None => reject,

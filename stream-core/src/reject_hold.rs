@@ -2,9 +2,7 @@
 
 use core::time::Duration;
 
-use ilpv4_packet::{ErrorCode, Reject};
-
-use crate::refusal::Refusal;
+use ilpv4_packet::{ErrorCode, Grounds, Reject};
 
 /// The time that another receiver gets to commit a packet and write its Fulfill. It is less than a
 /// sender's patience with its probes, so that one with a wrong secret still hears so.
@@ -17,12 +15,7 @@ const MAX_HOLD: Duration = Duration::from_secs(60);
 /// twice as much, so a wait until expiry outlasts it.
 const RETURN_TIME: Duration = Duration::from_millis(500);
 
-/// The messages of refusals that follow from the packet alone, so that nobody can fulfil it.
-const UNFULFILLABLE: [&str; 2] = [Refusal::UNFULFILLABLE.message, Refusal::BELOW_MINIMUM.message];
-/// The messages of refusals by which a sender learns a stream's limit.
-const OVER_LIMIT: [&str; 2] = [Refusal::OVER_LIMIT.message, Refusal::UNSEEN_STREAM.message];
-
-/// How long one of this crate's Rejects must wait before it is given to the link.
+/// How long a Reject that this crate has just made must wait before it is given to the link.
 ///
 /// A connector may copy a Prepare to several processes and keep the first answer. If that is a
 /// Reject, whoever fulfilled the packet has booked money that nobody pays.
@@ -42,24 +35,20 @@ impl RejectHold {
         time_left: Duration,
         is_link_shared: bool,
     ) -> Option<Self> {
-        let (code, message) = (reject.code(), reject.message());
+        let code = reject.code();
         let is_not_ours =
             matches!(code, ErrorCode::F02_UNREACHABLE | ErrorCode::F06_UNEXPECTED_PAYMENT);
         // Only the reply to a packet that was decrypted has data.
         let was_read = !reject.data().is_empty();
-        let wanted = if message == Refusal::REPLAYED.message {
+        let wanted = match reject.grounds() {
             // Receivers on separate links can share a ledger, and one of them has just booked it.
-            COMMIT_TIME
-        } else if !is_link_shared || was_read && (amount == 0 || UNFULFILLABLE.contains(&&*message))
-        {
-            return None;
-        } else if OVER_LIMIT.contains(&&*message) {
-            LIMIT_TIME
-        } else if code == ErrorCode::F02_UNREACHABLE && amount > 0 {
+            Grounds::Replay => COMMIT_TIME,
+            _ if !is_link_shared || was_read && amount == 0 => return None,
+            Grounds::Unfulfillable if was_read => return None,
+            Grounds::Limit => LIMIT_TIME,
             // A bystander has nothing to tell, and the owner may take until its ticket's deadline.
-            MAX_HOLD
-        } else {
-            COMMIT_TIME
+            _ if code == ErrorCode::F02_UNREACHABLE && amount > 0 => MAX_HOLD,
+            _ => COMMIT_TIME,
         };
         let duration = wanted.min(time_left - RETURN_TIME.min(time_left / 4));
         (!duration.is_zero()).then_some(Self { duration, delays_close: !is_not_ours })

@@ -1,5 +1,5 @@
-//! The stored forms of [`Credentials`], [`Receipt`] and [`Doubt`], which later releases must still
-//! read. A binary format finds fields by their position, so their order is fixed too.
+//! The stored forms of [`Credentials`], [`Receipt`], [`Doubt`] and [`Ratio`], which later releases must
+//! still read. A binary format finds fields by their position, so their order is fixed too.
 
 use alloc::string::{String, ToString};
 
@@ -8,7 +8,7 @@ use ilpv4_packet::{Address, Condition};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use zeroize::Zeroize;
 
-use crate::{Credentials, Doubt, PrepareId, Receipt, SharedSecret};
+use crate::{Credentials, Doubt, PrepareId, Ratio, Receipt, SharedSecret};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Credentials", expecting = "a destination_account and a shared_secret")]
@@ -88,6 +88,19 @@ impl<'de> Deserialize<'de> for Doubt {
             .map_err(|_| D::Error::custom("the condition is not 64 hex digits"))?;
         let (id, condition) = (PrepareId(id), Condition::new(bytes));
         Ok(Self { id, amount, min_delivery, condition, receiver_says: None })
+    }
+}
+
+/// The exact fraction, as a string such as `199/200`. A decimal is read too.
+impl Serialize for Ratio {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(&format_args!("{self:#}"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Ratio {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        String::deserialize(input)?.parse().map_err(D::Error::custom)
     }
 }
 

@@ -132,18 +132,14 @@ impl<D: Driven> Drop for AbandonOnDrop<D> {
     }
 }
 
-/// The span of a connection to `destination`. Both ends see that address, so their logs can be
-/// joined on the id, which is also the one that `ilp-protocol-stream` logs.
+/// Names a connection or a payment to `destination`. Both ends see that address, so their logs can
+/// be joined on the id, which is also the one that `ilp-protocol-stream` logs.
+pub(crate) fn log_id(destination: &Address) -> String {
+    destination.last_segment().chars().filter(|c| !matches!(c, '-' | '_')).take(8).collect()
+}
+
 pub(crate) fn span_for(destination: &Address) -> tracing::Span {
-    let id = || {
-        destination
-            .last_segment()
-            .chars()
-            .filter(|c| !matches!(c, '-' | '_'))
-            .take(8)
-            .collect::<String>()
-    };
-    tracing::info_span!("connection", id = %id())
+    tracing::info_span!("connection", id = %log_id(destination))
 }
 
 /// Starts the task of a sender to `receiver`, which first lets an earlier payment finish its goodbye
@@ -154,7 +150,7 @@ pub(crate) fn spawn_sender<D: Driven>(
     receiver: &Address,
     span: tracing::Span,
 ) {
-    let start = driven.node().partings.with(receiver).map(FutureExt::boxed);
+    let start = driven.node().goodbyes.with(receiver).map(FutureExt::boxed);
     spawn_after(start, driven, config.get_packet_expiry(), span);
 }
 

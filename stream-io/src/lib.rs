@@ -33,18 +33,19 @@ pub mod spsp;
 #[cfg(feature = "tls")]
 pub mod tls;
 
+mod budget;
 mod client;
 mod connection;
 mod driver;
 mod error;
 mod exchange;
+mod goodbyes;
 mod handover;
 mod held_rejects;
 // Each transport uses only part of this module.
 #[cfg_attr(not(all(feature = "btp", feature = "http", feature = "spsp")), allow(dead_code))]
 mod net;
 mod node;
-mod partings;
 mod payment;
 mod random;
 mod server;

@@ -17,9 +17,9 @@ use parking_lot::Mutex;
 use crate::{
     Link, Runtime,
     exchange::changed_account,
+    goodbyes::Goodbyes,
     held_rejects::HeldRejects,
     link::{Incoming, Responder, SharedLink},
-    partings::Partings,
     runtime::BoxFuture,
     wait::{Latch, yield_once},
 };
@@ -38,7 +38,7 @@ pub(crate) struct Node {
     pub(crate) account: Account,
     /// What the connector gave at a later login, if that was something else.
     pub(crate) new_account: OnceLock<Account>,
-    pub(crate) partings: Partings,
+    pub(crate) goodbyes: Goodbyes,
     routes: Mutex<Routes>,
     held_rejects: Arc<HeldRejects>,
     started: std::time::Instant,
@@ -82,7 +82,7 @@ impl Node {
             link: link.clone(),
             account,
             new_account: OnceLock::new(),
-            partings: Partings::default(),
+            goodbyes: Goodbyes::default(),
             routes: Mutex::default(),
             is_down: AtomicBool::new(false),
             dropped: dropped.clone(),

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 
 use crate::{
     Error,
-    driver::{self, Driven, Status, Turn, span_for},
+    driver::{self, Driven, Status, Turn, log_id},
+    goodbyes::Goodbye,
     journal::{Journalled, Slot, Writer},
     node::Node,
-    partings::Parting,
     runtime::BoxFuture,
     wait,
 };
@@ -56,6 +56,7 @@ pub(crate) enum Mode {
 struct Shared {
     node: Arc<Node>,
     receiver: Address,
+    span: tracing::Span,
     state: Mutex<State>,
     changed: Event,
 }
@@ -65,14 +66,16 @@ struct State {
     driver: Option<Waker>,
     journal: Slot,
     has_progressed: bool,
+    /// Nobody hears of the end before this, since the program may then exit.
+    is_end_logged: bool,
     stage: Stage,
 }
 
 enum Stage {
     Running,
     /// The report is final, and only the goodbye is left.
-    Parting {
-        _guard: Parting,
+    SayingGoodbye {
+        _guard: Goodbye,
     },
     Ended,
 }
@@ -85,7 +88,7 @@ impl Stage {
 
 impl State {
     fn can_report(&self) -> bool {
-        self.stage.has_report() && !self.journal.is_closing
+        self.is_end_logged && !self.journal.is_closing
     }
 }
 
@@ -97,6 +100,8 @@ impl Payment {
         order: Order,
         mode: Mode,
     ) -> Self {
+        let span = tracing::info_span!("payment", id = %log_id(credentials.address()));
+        span.in_scope(|| tracing::debug!(goal = ?order.goal(), "started"));
         let core = core::Payment::new(
             node.now(),
             config.clone(),
@@ -116,11 +121,12 @@ impl Payment {
             driver: None,
             journal,
             has_progressed: false,
+            is_end_logged: false,
             stage: Stage::Running,
         });
         let (node, receiver) = (node.clone(), credentials.address().clone());
-        let shared = Arc::new(Shared { node, receiver, state, changed: Event::new() });
-        driver::spawn_sender(shared.clone(), config, &shared.receiver, span_for(&shared.receiver));
+        let shared = Arc::new(Shared { node, receiver, span, state, changed: Event::new() });
+        driver::spawn_sender(shared.clone(), config, &shared.receiver, shared.span.clone());
         Self(shared)
     }
 
@@ -159,6 +165,11 @@ impl Payment {
             }
         })
         .await
+    }
+
+    /// The results of [`progress`](Self::progress), as a futures `Stream`.
+    pub fn updates(&self) -> impl futures_util::Stream<Item = Totals> + Send + Unpin + '_ {
+        wait::repeat(|| self.progress())
     }
 
     /// Stops sending. The payment ends once the packets in flight are answered or have expired.
@@ -242,26 +253,33 @@ impl Shared {
         let now = self.node.now();
         let mut state = self.state.lock();
         let result = change(&mut state, now);
-        let (mut has_news, mut parted) = (false, None);
+        let (mut has_news, mut goodbye) = (false, None);
+        let had_report = state.stage.has_report();
         while let Some(event) = state.core.poll_event() {
             has_news = true;
             match event {
                 PaymentEvent::Ended(_) => {
-                    parted = Some(mem::replace(&mut state.stage, Stage::Ended))
+                    goodbye = Some(mem::replace(&mut state.stage, Stage::Ended))
                 }
                 _ => state.has_progressed = true,
             }
         }
         let State { core, journal, stage, .. } = &mut *state;
         if core.is_final() && !stage.has_report() {
-            *stage = Stage::Parting { _guard: self.node.partings.begin(&self.receiver) };
+            *stage = Stage::SayingGoodbye { _guard: self.node.goodbyes.begin(&self.receiver) };
             has_news = true;
         }
         let has_doubts = core.totals().in_doubt > 0;
         let step = journal.next_step(|| core.poll_journal(now), stage.has_report(), has_doubts);
+        let report = (stage.has_report() && !had_report).then(|| core.report());
         drop(state);
+        if let Some(report) = report {
+            let (totals, error) = (report.totals(), report.error().map(tracing::field::display));
+            self.span.in_scope(|| tracing::debug!(?totals, error, "ended"));
+            self.state.lock().is_end_logged = true;
+        }
         // This wakes the next sender to the same receiver, so it must not happen under the lock.
-        drop(parted);
+        drop(goodbye);
         step.into_iter().for_each(|step| step.take(&self.node.runtime, self));
         if has_news {
             self.changed.notify(usize::MAX);

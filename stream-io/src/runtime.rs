@@ -45,13 +45,7 @@ pub trait Runtime: fmt::Debug + Send + Sync + 'static {
 
     /// The addresses of the host `name`. SPSP queries ask, to keep to public addresses, and so do
     /// links without TLS, to keep their tokens on private networks.
-    ///
-    /// By default it fails with [`Unsupported`](io::ErrorKind::Unsupported). Both then refuse
-    /// every name but `localhost`.
-    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
-        let why = format!("this runtime cannot resolve {name}");
-        Box::pin(async { Err(io::Error::new(io::ErrorKind::Unsupported, why)) })
-    }
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>>;
 
     /// Starts listening on `address`.
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>>;
@@ -97,8 +91,8 @@ impl dyn Runtime {
     }
 
     /// The generator for a new client connection or payment.
-    pub(crate) fn sender_rng(&self) -> random::SenderRng {
-        random::SenderRng::new(u32::from_le_bytes(self.random_bytes()))
+    pub(crate) fn sender_rng(&self) -> random::Generator {
+        random::Generator { first_u32: Some(u32::from_le_bytes(self.random_bytes())) }
     }
 
     /// A future that ends after `wait`. Cancel safe.
@@ -117,7 +111,6 @@ impl dyn Runtime {
 
     /// The wall time, as packets state it.
     pub fn timestamp(&self) -> Timestamp {
-        let since_1970 = self.wall_time().duration_since(SystemTime::UNIX_EPOCH);
-        Timestamp::default().saturating_add(since_1970.unwrap_or_default())
+        self.wall_time().into()
     }
 }

@@ -12,7 +12,11 @@ use std::{
 };
 
 use event_listener::{Event, EventListener, listener};
-use futures_util::future::{Either, select};
+use futures_util::{
+    Stream, StreamExt,
+    future::{Either, select},
+    stream,
+};
 
 /// Repeats `attempt` each time `changed` is notified, until it is ready.
 pub(crate) async fn until<T>(changed: &Event, mut attempt: impl FnMut() -> Poll<T>) -> T {
@@ -54,6 +58,13 @@ pub(crate) fn poll_until<T>(
             }
         }
     }
+}
+
+/// What `next` gives, up to its first `None`.
+pub(crate) fn repeat<T, F: Future<Output = Option<T>>>(
+    next: impl Fn() -> F,
+) -> impl Stream<Item = T> + Unpin {
+    Box::pin(stream::unfold(next, |next| async { Some((next().await?, next)) }).fuse())
 }
 
 /// Lets other tasks run.

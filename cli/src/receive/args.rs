@@ -22,7 +22,7 @@ const MIN_MEMORY: u64 = 1 << 20;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Serve SPSP here. The path of a query becomes the payment's tag
-    #[arg(long, value_name = "HOST:PORT", value_parser = input::listen_address)]
+    #[arg(long, value_name = "HOST:PORT", value_parser = ilp_stream_tokio::link::parse_listen_address)]
     pub(super) spsp: Option<SocketAddr>,
     /// Tag the credentials that are printed at the start
     #[arg(long)]
@@ -47,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long)]
     pub(super) echo: bool,
     /// Serve /health and Prometheus /metrics here
-    #[arg(long, value_name = "HOST:PORT", value_parser = input::listen_address)]
+    #[arg(long, value_name = "HOST:PORT", value_parser = ilp_stream_tokio::link::parse_listen_address)]
     pub(super) metrics: Option<SocketAddr>,
     #[command(flatten)]
     pub(super) books: BookArgs,

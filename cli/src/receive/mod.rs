@@ -137,13 +137,19 @@ async fn open_spsp(
     address: SocketAddr,
     args: &Args,
 ) -> Result<SpspListener, Failure> {
-    let (certificate, invoices_only) = (args.link.server_tls()?, args.books.invoices_only);
+    let (certificate, invoices_only) =
+        (args.link.variables().server_tls()?, args.books.invoices_only);
     if certificate.is_none() && !address.ip().is_loopback() {
         tracing::warn!("SPSP carries secrets: end TLS in front, or give --tls-cert");
     }
     let config =
         certificate.into_iter().fold(SpspListenerConfig::new(address), SpspListenerConfig::tls);
-    let config = args.link.keep_alive.into_iter().fold(config, SpspListenerConfig::keep_alive);
+    let config = args
+        .link
+        .variables()
+        .keep_alive()?
+        .into_iter()
+        .fold(config, SpspListenerConfig::keep_alive);
     let issue = move |request| issue(monitor.clone(), invoices_only, request);
     Ok(SpspListener::bind_async(runtime(), config, issue).await?)
 }

@@ -108,7 +108,7 @@ fn public_only_leaves_a_loopback_server_unasked() {
 fn a_redirect_to_another_private_server_needs_allow_private() {
     let net = Net::start("");
     let config = SpspListenerConfig::new(([127, 0, 0, 1], 0).into());
-    let refuse = |_: &_| Err(Refusal::InvoicePaid);
+    let refuse = |_: &_| Err(Refusal::Declined(ilp_stream_tokio::Decline::Paid));
     let inside = block_on(async { SpspListener::bind(runtime(), config, refuse).await }).unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, location) =

@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::future::join;
 use ilp_stream_tokio::{
-    CredentialOptions, Error, Issuer, Link, Prepare, Reply, ServerSecret,
+    CredentialOptions, Issuer, Link, Prepare, Reply, ServerSecret,
     link::{BtpListener, BtpListenerConfig, Incoming, MemoryLink, SendError},
     packet::ildcp::{self, Account},
     rng,
@@ -162,7 +162,7 @@ fn half_a_static_account_is_refused() {
     ilp_stream_conformance::on_smol(async |runtime| {
         if is_child() {
             let error = ilp_stream_smol::default_client().await.unwrap_err();
-            return assert!(matches!(error, Error::Environment(_)), "{error}");
+            return assert!(error.to_string().ends_with("needs ILP_STREAM_ASSET"), "{error}");
         }
         let unused = runtime.listen(any_port()).await.unwrap();
         let url = format!("btp+ws://{}", unused.local_addr().unwrap());

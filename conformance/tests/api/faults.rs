@@ -3,7 +3,7 @@
 use std::{
     future::{pending, poll_fn},
     io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     sync::{Arc, Mutex, MutexGuard},
     task::Poll,
     time::{Duration, Instant, SystemTime},
@@ -126,6 +126,10 @@ impl Runtime for Faulty {
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         self.real.connect(host, port)
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        self.real.resolve(name)
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

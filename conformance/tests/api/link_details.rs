@@ -21,8 +21,8 @@ async fn a_callback_repeats_the_request_id_in_its_own_case(runtime: Rt) {
     let peer = runtime.listen(any_port()).await.unwrap();
     let url = format!("http://{}", peer.local_addr().unwrap());
     let config = LinkConfig::new(&url).unwrap().token(TOKEN).listen(any_port());
-    let opened = config.callback_url(&url).unwrap().open_with_local_addr(runtime.clone()).await;
-    let (link, address) = opened.unwrap();
+    let link = config.callback_url(&url).unwrap().open(runtime.clone()).await.unwrap();
+    let address = link.local_addr();
     let _bob = client(&runtime, "test.bob", link).await;
 
     let body = prepare(&runtime, Duration::from_secs(60)).to_bytes();

@@ -12,6 +12,7 @@ mod ends;
 mod environment;
 mod explaining;
 mod faults;
+mod fitting_in;
 mod flushing;
 mod goodbyes;
 mod hooks;

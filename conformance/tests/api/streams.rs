@@ -92,7 +92,8 @@ async fn a_call_that_times_out_has_its_totals(runtime: Rt) {
     let pay = alice.pay(1000);
     bob.charge(400).await.unwrap();
     let error = pay.timeout(Duration::from_millis(10)).await.unwrap_err();
-    assert_eq!(error.stream_error(), Some(&StreamError::Cancelled));
+    assert_eq!(error.stream_error(), Some(&StreamError::TimedOut));
+    assert_eq!(error.to_string(), "timed out");
     assert_eq!(error.totals().map(|totals| (totals.sent, totals.unsent)), Some((400, 600)));
 
     // The 600 were withdrawn, so only the next pay arrives.

@@ -75,7 +75,8 @@ impl Network {
         ca: Option<&str>,
     ) -> Client {
         let link = link.token(text(&account["token"]));
-        let (link, listener) = link.open_with_local_addr(self.runtime.clone()).await.unwrap();
+        let link = link.open(self.runtime.clone()).await.unwrap();
+        let listener = link.local_addr();
         if let Some(listener) = listener {
             let target = json!({ "tunnel": account["tunnel"], "port": listener.port(), "ca": ca });
             self.call("aim", target).await;

@@ -8,7 +8,6 @@ use ilp_stream_tokio::{
 
 use crate::{
     Rt,
-    clock::Clock,
     packets::*,
     pairs::{TOKEN, any_port},
     public_only::Recorder,
@@ -89,16 +88,6 @@ fn a_callback_url_is_judged_before_any_money_is_taken() {
         let error = config.clone().open(runtime.clone()).await.unwrap_err();
         assert!(error.to_string().contains("allow_cleartext"), "{error}");
         config.allow_cleartext().open(runtime).await.unwrap();
-    });
-}
-
-#[test]
-fn a_runtime_that_cannot_resolve_sends_tokens_only_to_localhost() {
-    on_simulator(async |runtime| {
-        let runtime = Clock::stopped(&runtime).runtime();
-        let open = |host| link(&format!("http://:{TOKEN}@{host}")).open(runtime.clone());
-        assert_eq!(open("peer").await.unwrap_err().kind(), LinkErrorKind::AddressNotAllowed);
-        open("localhost").await.unwrap();
     });
 }
 

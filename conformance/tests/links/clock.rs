@@ -3,7 +3,7 @@
 use std::{
     future::poll_fn,
     io, mem,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     pin::pin,
     sync::{Arc, Mutex},
     task::{Poll, Waker},
@@ -96,6 +96,10 @@ impl Runtime for Clock {
 
     fn connect(&self, host: &str, port: u16) -> BoxFuture<io::Result<Box<dyn Socket>>> {
         self.real.connect(host, port)
+    }
+
+    fn resolve(&self, name: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        self.real.resolve(name)
     }
 
     fn listen(&self, address: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

@@ -25,6 +25,7 @@ mod rhyza;
 mod setup;
 mod sharing;
 mod spsp;
+mod variables;
 mod wrappers;
 
 type Rt = std::sync::Arc<dyn ilp_stream_tokio::Runtime>;

@@ -117,7 +117,9 @@ async fn http(
         if callbacks {
             config = config.callback_url(&url).unwrap();
         }
-        config.open_with_local_addr(runtime.clone()).await.unwrap()
+        let link = config.open(runtime.clone()).await.unwrap();
+        let address = link.local_addr();
+        (link, address)
     };
     // Each end needs the other's port before it has its own, so a relay stands in for one.
     let stand_in = relays.listen(any_port()).await.unwrap();

@@ -18,7 +18,6 @@ use ilp_stream_tokio::{
 
 use crate::{
     Rt,
-    clock::Clock,
     raw::{Port, Tcp, self_signed},
 };
 
@@ -140,15 +139,6 @@ fn each_redirect_is_judged_afresh() {
             assert!(asked[2..].iter().all(|call| call.starts_with("resolve")), "{asked:?}");
         });
     }
-}
-
-#[test]
-fn a_runtime_that_cannot_resolve_refuses_every_name() {
-    on_simulator(async |runtime| {
-        let error =
-            query("wallet.example").send(Clock::stopped(&runtime).runtime()).await.unwrap_err();
-        assert!(error.kind() == SpspErrorKind::NotPublic && !error.is_retryable(), "{error}");
-    });
 }
 
 async fn an_adapter_resolves_names(runtime: Rt) {

@@ -6,7 +6,7 @@ use futures_util::{FutureExt, future::join};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
     Asset, Client, Link,
-    link::{BtpConfig, BtpLink},
+    link::{BtpConfig, BtpLink, connector::copy_replies},
     packet::{
         ErrorCode, Prepare, Reply, Timestamp,
         btp::{Kind, Packet},
@@ -181,7 +181,7 @@ async fn a_closing_link_leaves_unreceived_prepares_unanswered(runtime: Rt) {
 async fn a_listeners_link_can_copy_its_replies_to_another(runtime: Rt) {
     let ((mut asker, link), (mut twin, twin_link)) =
         join(logged_in(&runtime), logged_in(&runtime)).await;
-    link.copy_replies_to(&twin_link);
+    copy_replies(&link, &twin_link);
     asker.request(7, &prepare(1)).await;
     fulfil_next(&link).await;
     for peer in [&mut asker, &mut twin] {

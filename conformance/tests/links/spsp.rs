@@ -210,7 +210,7 @@ async fn a_refusal_shows_its_reason_as_bounded_text(runtime: Rt) {
 async fn a_path_outside_ascii_reaches_its_tag(runtime: Rt) {
     let config = SpspListenerConfig::new(any_port());
     let listener = SpspListener::bind(runtime.clone(), config, |request| match request.tag() {
-        Some("café-7") => Err(Refusal::InvoicePaid),
+        Some("café-7") => Err(Refusal::Declined(Decline::Paid)),
         _ => Err(Refusal::UnknownReceiver),
     });
     let listener = listener.await.unwrap();

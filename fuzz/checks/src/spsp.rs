@@ -3,7 +3,7 @@
 use std::{
     future::{pending, ready},
     io,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     pin::{Pin, pin},
     sync::{
         Arc,
@@ -72,6 +72,10 @@ impl Runtime for CannedServer {
         self.connections.fetch_add(1, Ordering::Relaxed);
         let socket = CannedSocket { response: Cursor::new(self.response.clone()), asked: false };
         Box::pin(ready(Ok(Box::new(socket) as Box<dyn Socket>)))
+    }
+
+    fn resolve(&self, _: &str) -> BoxFuture<io::Result<Vec<IpAddr>>> {
+        Box::pin(ready(Ok(vec![[127, 0, 0, 1].into()])))
     }
 
     fn listen(&self, _: SocketAddr) -> BoxFuture<io::Result<Box<dyn Listener>>> {

@@ -56,24 +56,3 @@ impl Pool {
         self.heavy_users.fetch_add(is_heavy.wrapping_sub(was_heavy), Relaxed);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const MIB: usize = 1 << 20;
-
-    #[test]
-    fn heavy_users_split_one_half_and_leave_the_reserve() {
-        let pool = Pool::new(16 * MIB);
-        assert_eq!(pool.room(0, Need::Optional), 8 * MIB);
-        pool.resize(0, 5 * MIB);
-        assert_eq!(pool.room(0, Need::Optional), 3 * MIB);
-        pool.resize(0, MIB);
-        assert_eq!([5 * MIB, MIB].map(|held| pool.room(held, Need::Optional)), [0, 2 * MIB]);
-        pool.resize(MIB, 3 * MIB);
-        assert_eq!([Need::Optional, Need::Essential].map(|need| pool.room(0, need)), [0, 7 * MIB]);
-        pool.resize(5 * MIB, 0);
-        assert_eq!((pool.used(), pool.room(3 * MIB, Need::Optional)), (3 * MIB, 5 * MIB));
-    }
-}

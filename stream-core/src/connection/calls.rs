@@ -104,9 +104,18 @@ impl Connection {
     /// Withdraws what is left of a pay or a charge. A pay ends once its packets are answered.
     /// The room that a charge made stays, and the next charge reuses it.
     pub fn cancel(&mut self, call: CallId) {
+        self.withdraw(call, Error::Cancelled);
+    }
+
+    /// As [`cancel`](Self::cancel), for a call whose time has run out. It ends with [`Error::TimedOut`].
+    pub fn time_out(&mut self, call: CallId) {
+        self.withdraw(call, Error::TimedOut);
+    }
+
+    fn withdraw(&mut self, call: CallId, why: Error) {
         self.endpoint
             .streams
-            .with(call.stream, |stream, _, shared| stream.money.cancel(call.serial, shared));
+            .with(call.stream, |stream, _, shared| stream.money.cancel(call.serial, why, shared));
         self.drop_idle_payers();
     }
 

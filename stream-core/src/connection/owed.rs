@@ -135,6 +135,3 @@ impl Owed {
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

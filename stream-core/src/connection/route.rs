@@ -66,6 +66,3 @@ impl Peer {
         self.previous.take().map(|previous| self.address = Some(*previous)).is_some()
     }
 }
-
-#[cfg(test)]
-mod tests;

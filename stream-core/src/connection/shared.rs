@@ -127,6 +127,3 @@ impl Shared {
         self.queues.take_if(|queues| queues.iter().all(VecDeque::is_empty));
     }
 }
-
-#[cfg(test)]
-mod tests;

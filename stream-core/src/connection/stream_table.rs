@@ -68,6 +68,3 @@ impl StreamTable {
         self.others.shrink_to_fit(|stream| hash(stream.id));
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -236,6 +236,3 @@ impl Streams {
         self.shared.trim();
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -18,6 +18,8 @@ mod inherited;
 mod inquiry;
 mod order;
 mod plan;
+#[cfg(feature = "serde")]
+mod stored;
 
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;

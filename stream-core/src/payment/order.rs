@@ -7,7 +7,7 @@ use crate::{
     peer_asset::learn_asset, send::RateBounds,
 };
 
-/// What a one-shot payment is to do.
+/// What a one-shot payment is to do. With the `serde` feature it can be stored.
 #[derive(Clone, Debug)]
 pub struct Order {
     pub(super) goal: Goal,

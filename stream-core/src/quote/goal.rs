@@ -2,12 +2,17 @@ use crate::Totals;
 
 /// Which end of a payment is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum Goal {
     /// Send exactly this, in our base units.
-    Send(u64),
+    Send(#[cfg_attr(feature = "serde", serde(with = "crate::stored::decimal"))] u64),
     /// Deliver this, in the receiver's base units: exactly, or over by less than one of our
     /// units is worth.
-    Deliver(u64),
+    Deliver(#[cfg_attr(feature = "serde", serde(with = "crate::stored::decimal"))] u64),
 }
 
 impl Goal {

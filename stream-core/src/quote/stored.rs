@@ -11,9 +11,7 @@ use ilpv4_packet::Asset;
 use super::{Goal, Quote};
 use crate::Totals;
 
-/// A quote is written in the oldest version that can hold it, so that older releases read it too.
-const PLAIN_VERSION: u32 = 1;
-const DETAILED_VERSION: u32 = 2;
+const VERSION: u32 = 2;
 
 /// Amounts are strings because JSON readers commonly round integers above 2^53.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -21,8 +19,8 @@ pub(super) struct Stored {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     goal: StoredGoal,
-    sender_asset: StoredAsset,
-    receiver_asset: Option<StoredAsset>,
+    sender_asset: Asset,
+    receiver_asset: Option<Asset>,
     low_rate: String,
     high_rate: String,
     rate_floor: String,
@@ -32,9 +30,9 @@ pub(super) struct Stored {
 #[derive(serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredGoal {
+    // Version 1 has these two. A binary format finds variants by their position.
     Send(String),
     Deliver(String),
-    // Version 2 adds these variants, where new fields would shift the others in a binary format.
     SendWith(Details),
     DeliverWith(Details),
 }
@@ -48,28 +46,18 @@ struct Details {
     max_send: Option<String>,
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
-struct StoredAsset {
-    code: String,
-    scale: u8,
-}
-
 /// The version is written first, so this fails before another version's fields can.
 fn known_version<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
     match serde::Deserialize::deserialize(input)? {
-        version @ (PLAIN_VERSION | DETAILED_VERSION) => Ok(version),
+        version @ 1..=VERSION => Ok(version),
         other => Err(serde::de::Error::custom(format_args!(
-            "the quote has format version {other}, and this release reads up to version {DETAILED_VERSION}"
+            "the quote has format version {other}, and this release reads up to version {VERSION}"
         ))),
     }
 }
 
 impl From<Quote> for Stored {
     fn from(quote: Quote) -> Self {
-        let asset = |asset: Asset| StoredAsset { code: asset.code().into(), scale: asset.scale() };
-        let is_plain = quote.application_data.is_empty()
-            && quote.earlier == Totals::default()
-            && quote.send_cap == u64::MAX;
         let details = |amount: u64| Details {
             amount: amount.to_string(),
             application_data: STANDARD.encode(&quote.application_data),
@@ -77,15 +65,13 @@ impl From<Quote> for Stored {
             max_send: (quote.send_cap < u64::MAX).then(|| quote.send_cap.to_string()),
         };
         Self {
-            version: if is_plain { PLAIN_VERSION } else { DETAILED_VERSION },
+            version: VERSION,
             goal: match quote.goal {
-                Goal::Send(amount) if is_plain => StoredGoal::Send(amount.to_string()),
-                Goal::Deliver(amount) if is_plain => StoredGoal::Deliver(amount.to_string()),
                 Goal::Send(amount) => StoredGoal::SendWith(details(amount)),
                 Goal::Deliver(amount) => StoredGoal::DeliverWith(details(amount)),
             },
-            sender_asset: asset(quote.sender_asset),
-            receiver_asset: quote.receiver_asset.map(asset),
+            sender_asset: quote.sender_asset,
+            receiver_asset: quote.receiver_asset,
             low_rate: format!("{:#}", quote.low_rate),
             high_rate: format!("{:#}", quote.high_rate),
             rate_floor: format!("{:#}", quote.rate_floor),
@@ -104,7 +90,6 @@ impl TryFrom<Stored> for Quote {
         ) -> Result<T, String> {
             text.parse().map_err(|error| format!("the quote's {field} is invalid: {error}"))
         }
-        let asset = |asset: StoredAsset| Asset::new(&asset.code, asset.scale);
         let plain = |amount| Details {
             amount,
             application_data: String::new(),
@@ -125,8 +110,8 @@ impl TryFrom<Stored> for Quote {
             application_data: application_data.into(),
             earlier: details.earlier,
             send_cap: details.max_send.map_or(Ok(u64::MAX), |cap| parse("max_send", &cap))?,
-            sender_asset: asset(stored.sender_asset),
-            receiver_asset: stored.receiver_asset.map(asset),
+            sender_asset: stored.sender_asset,
+            receiver_asset: stored.receiver_asset,
             low_rate: parse("low_rate", &stored.low_rate)?,
             high_rate: parse("high_rate", &stored.high_rate)?,
             rate_floor: parse("rate_floor", &stored.rate_floor)?,

@@ -5,7 +5,7 @@ use ilpv4_packet::{Address, Asset, Fulfill, Fulfillment, PacketType, Prepare, Re
 
 use super::shares::Share;
 use crate::{
-    CloseCode, Limit, ReceiptKey, StreamId,
+    CloseCode, ReceiptKey, StreamId,
     config::Settings,
     doubt::BooksId,
     error::clip,
@@ -39,7 +39,7 @@ impl Request {
     pub(crate) fn over_room(self) -> Refusal {
         const EVERY: u64 = 4;
         if !self.is_from_kin() && self.sequence.is_multiple_of(EVERY) {
-            Refusal::for_now(Refusal::OVER_LIMIT.message).at(Limit::ReceiveMax)
+            Refusal::OVER_LIMIT.for_the_moment()
         } else {
             Refusal::OVER_LIMIT
         }

@@ -1,4 +1,4 @@
-//! The stored form of a quote, which later releases must still read.
+//! The stored forms of quotes, orders and reports, which later releases must still read.
 #![cfg(feature = "serde")]
 
 use ilp_stream_core::{packet::Asset, *};
@@ -47,7 +47,7 @@ fn a_quote_is_stored_and_paid_later() {
 }
 
 #[test]
-fn version_1_is_read_and_written_unchanged() {
+fn version_1_is_read_and_written_as_version_2() {
     let quote: Quote = serde_json::from_str(VERSION_1).unwrap();
     assert_eq!(quote.goal(), Goal::Deliver((1 << 53) + 1));
     assert_eq!(
@@ -56,7 +56,9 @@ fn version_1_is_read_and_written_unchanged() {
     );
     assert_eq!((quote.low_rate(), quote.rate_floor()), (9000.into(), 8910.into()));
     assert_eq!((Some(quote.high_rate()), quote.max_packet()), (Ratio::new(90_001, 10), Some(500)));
-    assert_eq!(serde_json::to_string(&quote).unwrap(), VERSION_1);
+    let stored = serde_json::to_string(&quote).unwrap();
+    assert!(stored.starts_with(r#"{"version":2,"#), "{stored}");
+    assert_eq!(serde_json::from_str::<Quote>(&stored).unwrap(), quote);
 }
 
 fn refusal(text: &str) -> String {
@@ -97,4 +99,46 @@ fn totals_in_a_binary_format_keep_their_six_fields() {
     assert_eq!((totals.sent, totals.received), (1, 6));
     totals.assumed = 2;
     assert_eq!(postcard::to_allocvec(&totals).unwrap(), bytes);
+}
+
+/// Frozen, as the quotes above are.
+const ORDER: &str = concat!(
+    r#"{"goal":{"send":"9007199254740993"},"quote":null,"rate_floor":{"price":"9/10"},"slippage":"2/100","#,
+    r#""receiver_asset":{"code":"USD","scale":2},"earlier":{"sent":"3","delivered":"2","in_flight":"0","#,
+    r#""in_doubt":"1","unsent":"0","received":"0"},"max_send":"150","application_data":"bWVtbw==","no_probe":true}"#,
+);
+
+#[test]
+fn an_order_is_stored_whole_unless_it_holds_a_journal() {
+    let order = Order::send((1 << 53) + 1)
+        .rate_floor(RateFloor::Price(Ratio::new(9, 10).unwrap()))
+        .slippage(Ratio::percent(2))
+        .receiver_asset(usd())
+        .resume(Totals::new(3, 2, 1))
+        .max_send(150)
+        .application_data("memo")
+        .no_probe();
+    assert_eq!(serde_json::to_string(&order).unwrap(), ORDER);
+    let bytes = postcard::to_allocvec(&order).unwrap();
+    for read in
+        [serde_json::from_str::<Order>(ORDER).unwrap(), postcard::from_bytes(&bytes).unwrap()]
+    {
+        assert_eq!(format!("{read:?}"), format!("{order:?}"));
+    }
+    assert!(serde_json::from_str::<Order>(&ORDER.replace("{\"goal", "{\"cap\":1,\"goal")).is_err());
+    assert!(serde_json::to_string(&order.resume_from(journal::History::default())).is_err());
+}
+
+#[test]
+fn a_report_is_stored_with_its_totals_and_the_text_of_its_error() {
+    let mut timed_out = payment(Order::send(1250), 1);
+    timed_out.terminate(start(), Error::TimedOut);
+    for report in [pay_honestly(payment(Order::send(1250), 1)).report(), timed_out.report()] {
+        let read: Report = serde_json::from_str(&serde_json::to_string(&report).unwrap()).unwrap();
+        let shown = |it: &Report| {
+            (it.totals(), it.error().map(Error::to_string), it.is_retryable(), it.receiver_total())
+        };
+        assert_eq!(shown(&read), shown(&report));
+        assert_eq!(read.is_retryable(), read.totals().sent == 0);
+    }
 }

@@ -107,3 +107,15 @@ fn no_wait_reaches_the_expiry_or_passes_a_minute() {
         assert!(wait < time_left && wait <= 60 * SECOND, "{wait:?} of {time_left:?}");
     }
 }
+
+#[test]
+fn a_wait_follows_from_the_kind_of_refusal_and_not_from_its_words() {
+    let Reply::Reject(replayed) = stateless(issuer(), &packet(100), &Verdict::Replayed) else {
+        panic!("it was fulfilled");
+    };
+    let same_words = packet::Reject::new(replayed.code(), replayed.message().into_owned());
+    assert_eq!(waits(&same_words.into(), 100), IF_SHARED);
+    let other_words =
+        packet::Reject::new(replayed.code(), "again").with_grounds(replayed.grounds());
+    assert_eq!(waits(&other_words.into(), 100), [Some(2000); 2]);
+}

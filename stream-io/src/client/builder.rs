@@ -9,7 +9,7 @@ use super::Client;
 use crate::{
     Error, Link, Runtime,
     exchange::fetch_account,
-    link::{LinkConfig, SharedLink},
+    link::{LinkVariables, SharedLink},
     node::Node,
 };
 
@@ -61,34 +61,17 @@ impl ClientBuilder {
         Ok(Client { node, config: self.config })
     }
 
-    /// Starts the client on the link of [`LinkConfig::from_env`]. `ILP_STREAM_ADDRESS` and
-    /// `ILP_STREAM_ASSET` (such as `USD:2`) stand in for ILDCP. Cancel safe.
+    /// Starts the client on the link that the environment names, with the address and asset that
+    /// it gives, if any: see [`LinkVariables`]. Cancel safe.
     ///
     /// # Errors
     ///
-    /// [`Error::Environment`] if the address or the asset is malformed, [`Error::Link`] if the
-    /// link's variables are or it cannot be opened, and those of [`open`](Self::open).
+    /// [`Error::Link`] if a variable is malformed or the link cannot be opened, and those of
+    /// [`open`](Self::open).
     pub async fn open_from_env(mut self) -> Result<Client, Error> {
-        self.account = self.account.or(account_from_env()?);
-        let link = LinkConfig::from_env()?.open(self.runtime.clone()).await?;
+        let variables = LinkVariables::from_env();
+        self.account = self.account.or(variables.account()?);
+        let link = variables.link()?.open(self.runtime.clone()).await?;
         self.open(link).await
     }
-}
-
-/// The account of `ILP_STREAM_ADDRESS` and `ILP_STREAM_ASSET`, if they are set.
-fn account_from_env() -> Result<Option<Account>, Error> {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let (address, asset) = match (variable("ILP_STREAM_ADDRESS"), variable("ILP_STREAM_ASSET")) {
-        (None, None) => return Ok(None),
-        (Some(address), Some(asset)) => (address, asset),
-        _ => return Err(Error::Environment("ILP_STREAM_ADDRESS and ILP_STREAM_ASSET go together")),
-    };
-    let address = address
-        .trim()
-        .parse()
-        .map_err(|_| Error::Environment("ILP_STREAM_ADDRESS is not an ILP address"))?;
-    let asset = asset.parse().map_err(|_| {
-        Error::Environment("ILP_STREAM_ASSET must be a code and a scale, such as USD:2")
-    })?;
-    Ok(Some(Account::new(address, asset)))
 }

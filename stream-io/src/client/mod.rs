@@ -173,7 +173,7 @@ impl Client {
     /// Lets finished payments say goodbye, writes out the replies that are waiting, and closes the
     /// link, which ends every connection on it. Close connections and the server first. Cancel safe.
     pub async fn close(&self) {
-        self.node.partings.all().await;
+        self.node.goodbyes.all().await;
         self.node.link.flush().await;
         self.node.close_link().await;
         self.node.go_down();

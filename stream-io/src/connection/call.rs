@@ -59,13 +59,15 @@ impl Call {
     /// # Errors
     ///
     /// Those of the call itself, and [`Error::Incomplete`] with
-    /// [`Cancelled`](StreamError::Cancelled) if the time ran out first.
+    /// [`TimedOut`](StreamError::TimedOut) if the time ran out first.
     pub async fn timeout(mut self, limit: Duration) -> Result<Report, Error> {
         let runtime = self.shared.node.runtime.clone();
         if let Some(ending) = runtime.timeout(limit, &mut self).await {
             return ending;
         }
-        self.cancel();
+        if let Some(id) = self.id.take() {
+            self.shared.update(|state, _| state.core.time_out(id));
+        }
         self.await
     }
 }

@@ -123,6 +123,11 @@ impl Connection {
         Some(Stream::new(self.clone(), id.await?))
     }
 
+    /// The results of [`accept_stream`](Self::accept_stream), as a futures `Stream`.
+    pub fn incoming(&self) -> impl futures_util::Stream<Item = Stream> + Send + Unpin + '_ {
+        wait::repeat(|| self.accept_stream())
+    }
+
     /// Calls `hook` for each packet with money on this connection. If its server has a hook too,
     /// which may keep the books, that one gets what `hook` accepts and has the last word.
     /// See [`ServerBuilder::should_fulfill`](crate::ServerBuilder::should_fulfill).

@@ -30,8 +30,6 @@ pub enum Error {
     Ildcp(Box<Error>),
     /// A reply's data is malformed.
     Decode(DecodeError),
-    /// An environment variable is malformed.
-    Environment(&'static str),
     /// The link cannot take a server.
     Listen(&'static str),
     /// An SPSP query failed.
@@ -51,7 +49,6 @@ impl fmt::Display for Error {
                 "the link gave no address and asset over ILDCP, so they must be given: {cause}"
             ),
             Self::Decode(error) => error.fmt(f),
-            Self::Environment(what) => f.write_str(what),
             Self::Listen(why) => write!(f, "cannot listen: {why}"),
             #[cfg(feature = "spsp")]
             Self::Spsp(error) => error.fmt(f),
@@ -59,17 +56,20 @@ impl fmt::Display for Error {
     }
 }
 
-/// A variant that shows another error's text as its own also has that error's source.
+/// A variant that shows another error's text as its own also has that error's source. Where a Reject
+/// is the cause, it is the source.
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         match self {
-            Self::Incomplete(report) => report.error()?.source(),
-            Self::Stream(error) => error.source(),
+            Self::Incomplete(_) | Self::Stream(_) => match self.reject() {
+                Some(reject) => Some(reject),
+                None => self.stream_error()?.source(),
+            },
             Self::Link(error) => error.source(),
             Self::Send(error) => error.source(),
             Self::Ildcp(cause) => Some(&**cause),
             Self::Decode(error) => error.source(),
-            Self::Environment(_) | Self::Listen(_) => None,
+            Self::Listen(_) => None,
             #[cfg(feature = "spsp")]
             Self::Spsp(error) => error.source(),
         }
@@ -169,7 +169,9 @@ impl From<Error> for io::Error {
                 io::ErrorKind::ConnectionReset
             }
             Some(StreamError::Aborted(_)) => io::ErrorKind::ConnectionAborted,
-            Some(StreamError::IdleTimeout | StreamError::Stalled(_)) => io::ErrorKind::TimedOut,
+            Some(StreamError::IdleTimeout | StreamError::Stalled(_) | StreamError::TimedOut) => {
+                io::ErrorKind::TimedOut
+            }
             _ => io::ErrorKind::Other,
         };
         Self::new(kind, error)

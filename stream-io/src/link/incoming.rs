@@ -77,6 +77,17 @@ impl Incoming {
         self.origin.as_ref().is_some_and(|origin| origin.is_shared())
     }
 
+    /// For a Prepare that will never be received. T99 leaves no sender in doubt. But on a shared link
+    /// another process may be fulfilling it, and silence cannot beat that Fulfill.
+    pub(super) fn turn_away(self) {
+        if self.may_be_shared() {
+            return self.responder.withhold();
+        }
+        let reject =
+            Reject::new(ErrorCode::T99_APPLICATION_ERROR, "the receiver is busy or closing");
+        self.responder.respond(reject.into());
+    }
+
     /// The Prepare.
     pub fn prepare(&self) -> &Prepare {
         &self.prepare
@@ -122,8 +133,7 @@ impl Responder {
     }
 
     /// Leaves the Prepare unanswered. Only BTP and HTTP links can do that.
-    #[doc(hidden)]
-    pub fn withhold(mut self) {
+    pub(crate) fn withhold(mut self) {
         self.0 = None;
     }
 

@@ -1,7 +1,7 @@
 use async_channel::{Receiver, Sender};
 use ilpv4_packet::{Prepare, Reply};
 
-use super::{Incoming, Link, LinkError, SendError, inbox::shut_inbox};
+use super::{Incoming, Link, LinkError, SendError};
 
 /// The Prepares that may wait for one end to receive them. Past it, `send` waits.
 const MAX_INBOX: usize = 1024;
@@ -25,7 +25,10 @@ impl MemoryLink {
 
     fn shut(&self) {
         self.peer.close();
-        shut_inbox(&self.inbox);
+        self.inbox.close();
+        while let Ok(incoming) = self.inbox.try_recv() {
+            incoming.turn_away();
+        }
     }
 }
 

@@ -2,19 +2,28 @@
 
 #[cfg(feature = "btp")]
 mod btp;
+// `LinkConfig` holds the settings of either transport, whichever features are on.
+#[cfg_attr(not(feature = "btp"), allow(dead_code, unreachable_pub))]
+mod btp_config;
 mod config;
+#[cfg(feature = "connector")]
+pub mod connector;
 #[cfg(feature = "http")]
 mod http;
-// `LinkConfig` keeps its settings in one, whichever features are on.
 #[cfg_attr(not(feature = "http"), allow(dead_code, unreachable_pub))]
 mod http_config;
+#[cfg(any(feature = "btp", feature = "http"))]
+#[cfg_attr(not(feature = "btp"), allow(dead_code))]
 mod inbox;
 mod incoming;
 mod memory;
 mod shared;
+mod variables;
 
 #[cfg(feature = "btp")]
-pub use btp::{BtpConfig, BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
+pub use btp::{BtpLink, BtpListener, BtpListenerConfig, BtpLogin};
+#[cfg(feature = "btp")]
+pub use btp_config::BtpConfig;
 pub use config::LinkConfig;
 #[cfg(feature = "http")]
 pub use http::{HttpLink, HttpService};
@@ -25,6 +34,7 @@ use ilpv4_packet::{Prepare, Reply};
 pub use incoming::{Confirmation, Incoming, Responder};
 pub use memory::MemoryLink;
 pub use shared::SharedLink;
+pub use variables::{LinkVariables, parse_listen_address};
 
 #[cfg(feature = "http")]
 pub use crate::net::http_server::HttpBody;

@@ -1,6 +1,7 @@
 use std::{
     any::Any,
     fmt,
+    net::SocketAddr,
     sync::{Arc, Weak},
 };
 
@@ -12,15 +13,25 @@ use super::{Incoming, Link, SendError, incoming::Origin};
 
 /// Any [`Link`], with its type erased. Clones use the same link.
 #[derive(Clone)]
-pub struct SharedLink(Arc<dyn ErasedLink>);
+pub struct SharedLink(Arc<dyn ErasedLink>, Option<SocketAddr>);
 
 impl SharedLink {
     /// Erases the type of `link`.
     pub fn new(link: impl Link) -> Self {
         match (&link as &dyn Any).downcast_ref::<Self>() {
             Some(shared) => shared.clone(),
-            None => Self(Arc::new(Erased { link, origins: Mutex::default() })),
+            None => Self::listening_on(None, link),
         }
+    }
+
+    /// Where a link from [`LinkConfig::open`](super::LinkConfig::open) listens, if it does, with the
+    /// port that was picked if 0 was asked for.
+    pub fn local_addr(&self) -> Option<SocketAddr> {
+        self.1
+    }
+
+    pub(super) fn listening_on(address: Option<SocketAddr>, link: impl Link) -> Self {
+        Self(Arc::new(Erased { link, origins: Mutex::default() }), address)
     }
 }
 

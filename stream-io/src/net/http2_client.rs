@@ -1,4 +1,7 @@
 //! HTTP/2 client connections, each shared by many requests and driven by a task of its own.
+//!
+//! h2 is used without hyper, which does not tell whether a GOAWAY came for a request or only for its
+//! connection.
 
 use std::{
     future::{pending, poll_fn},
@@ -16,14 +19,16 @@ use h2::{
     client::{Builder, SendRequest},
 };
 use http::{
-    Request, Response, Uri,
+    Request, Response,
     header::{CONTENT_LENGTH, HOST},
 };
 use parking_lot::Mutex;
+use tokio_util::compat::FuturesAsyncReadCompatExt;
 
 use super::{
+    MAX_STREAMS,
+    body::{declared_len, read_http2_body},
     http_client::{Answered, MAX_BUFFER_LEN, MAX_IDLE, Unanswered},
-    http2_io::{Http2Io, MAX_STREAMS, declared_len, read_body},
     target::Target,
 };
 use crate::{
@@ -118,7 +123,7 @@ impl Connection {
             .enable_push(false)
             .max_header_list_size(MAX_BUFFER_LEN as u32)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .handshake(Http2Io { socket, unread: Bytes::new(), on_flushed: || {} });
+            .handshake(socket.compat());
         let (sender, mut driver) = handshake.await.map_err(|error| broken(target, error))?;
         poll_fn(|cx| match driver.poll_unpin(cx) {
             Poll::Ready(Ok(())) => Poll::Ready(Err(target.disconnected("the peer closed it"))),
@@ -238,7 +243,7 @@ impl Slot {
         self.awaits_answer = true;
         let outcome = match response.await.map(Response::into_parts) {
             Ok((head, body)) => {
-                let body = read_body(body, declared_len(&head.headers), max_body_len).await;
+                let body = read_http2_body(body, declared_len(&head.headers), max_body_len).await;
                 Ok(Response::from_parts(head, body))
             }
             Err(error) if proves_not_taken(&error) => {
@@ -293,14 +298,8 @@ fn not_started(target: &Target, error: h2::Error) -> LinkError {
 /// HTTP/2 has the scheme and the host in the URI, and no `Host` header.
 fn for_http2(target: &Target, request: Request<Bytes>) -> Result<(Request<()>, Bytes), LinkError> {
     let (mut head, body) = request.into_parts();
-    let host = head.headers.remove(HOST);
-    let uri = Uri::builder()
-        .scheme(target.url().scheme())
-        .authority(host.as_ref().map_or(&[][..], |host| host.as_bytes()));
-    head.uri = (head.uri.path_and_query().cloned().into_iter())
-        .fold(uri, |uri, path| uri.path_and_query(path))
-        .build()
-        .map_err(|error| LinkError::invalid(format_args!("the URL of {target}: {error}")))?;
+    head.headers.remove(HOST);
+    head.uri = target.url().as_str().parse().map_err(LinkError::invalid)?;
     head.headers.insert(CONTENT_LENGTH, body.len().into());
     Ok((Request::from_parts(head, ()), body))
 }

@@ -5,7 +5,6 @@ use std::{
     future::poll_fn,
     iter,
     pin::pin,
-    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -15,15 +14,15 @@ use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, Method, Request, Response, header::HOST};
 use http_body_util::Full;
 use hyper::client::conn::http1;
+use smol_hyper::rt::FuturesIo;
 use url::Position;
 
-pub(crate) use super::hyper_io::BodyError;
 use super::{
-    hyper_io::{HyperIo, read_body},
+    body::{BodyError, read_body},
     target::Target,
-    tls::{self, TlsClientConfig},
+    tls,
 };
-use crate::{Runtime, error::LinkError, runtime::Socket};
+use crate::{error::LinkError, runtime::Socket};
 
 /// The most bytes that hyper buffers for a connection, and so the largest head.
 pub(super) const MAX_BUFFER_LEN: usize = 64 * 1024;
@@ -44,7 +43,7 @@ pub(crate) enum Unanswered {
     Lost(LinkError),
 }
 
-type Driver = http1::Connection<HyperIo<fn()>, Full<Bytes>>;
+type Driver = http1::Connection<FuturesIo<Box<dyn Socket>>, Full<Bytes>>;
 
 pub(crate) struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
@@ -53,17 +52,8 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// The caller limits the time.
-    pub(crate) async fn open(
-        runtime: &Arc<dyn Runtime>,
-        target: &Target,
-        tls: Option<&TlsClientConfig>,
-    ) -> Result<Self, LinkError> {
-        Self::start(target, Box::pin(target.connect(runtime, tls)).await?).await
-    }
-
     pub(crate) async fn start(target: &Target, socket: Box<dyn Socket>) -> Result<Self, LinkError> {
-        let io = HyperIo { socket, unread: Bytes::new(), on_flushed: (|| {}) as fn() };
+        let io = FuturesIo::new(socket);
         let handshake = http1::Builder::new().max_buf_size(MAX_BUFFER_LEN).handshake(io);
         let (sender, driver) =
             handshake.await.map_err(|error| target.disconnected(&error).caused_by(error))?;
@@ -80,7 +70,7 @@ impl Connection {
     pub(crate) async fn exchange(
         &mut self,
         target: &Target,
-        request: Request<Full<Bytes>>,
+        request: Request<Bytes>,
         max_body_len: usize,
     ) -> Result<Answered, Unanswered> {
         let broken = |error: hyper::Error| {
@@ -89,7 +79,7 @@ impl Connection {
                 .find_map(|cause| tls::late_refusal(target, cause.downcast_ref()?));
             refusal.unwrap_or_else(|| target.disconnected(cause)).caused_by(error)
         };
-        let response = self.sender.try_send_request(request);
+        let response = self.sender.try_send_request(request.map(Full::new));
         let mut exchange = pin!(async {
             let (head, body) = match response.await {
                 Ok(response) => response.into_parts(),
@@ -129,14 +119,14 @@ pub(crate) fn request(
     method: Method,
     target: &Target,
     headers: HeaderMap,
-) -> Result<Request<Full<Bytes>>, LinkError> {
+) -> Result<Request<Bytes>, LinkError> {
     let url = target.url();
     let mut builder = Request::builder().method(method).uri(&url[Position::BeforePath..]);
     if let Some(all) = builder.headers_mut() {
         *all = headers;
     }
     let builder = builder.header(HOST, &url[Position::BeforeHost..Position::AfterPort]);
-    builder.body(Full::default()).map_err(|error| {
+    builder.body(Bytes::new()).map_err(|error| {
         LinkError::invalid(format_args!("the URL of {target} cannot be requested: {error}"))
             .caused_by(error)
     })

@@ -1,18 +1,13 @@
 //! Where a client connects.
 
-use std::{
-    fmt, io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, io, net::IpAddr, sync::Arc, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::{
     reach::Reach,
-    tls::{self, Alpn, Connected, TlsClientConfig},
+    tls::{self, Alpn, TlsClientConfig},
     token::Token,
 };
 use crate::{
@@ -137,22 +132,14 @@ impl Target {
         }
     }
 
-    /// Connects, with TLS if the scheme asks for it. The caller limits the time.
+    /// Connects, with TLS and an offer of `alpn` if the scheme asks for it. Also says whether the
+    /// server chose HTTP/2. The caller limits the time.
     pub(crate) async fn connect(
         &self,
         runtime: &Arc<dyn Runtime>,
         tls: Option<&TlsClientConfig>,
-    ) -> Result<Box<dyn Socket>, LinkError> {
-        Ok(self.connect_offering(runtime, tls, &[]).await?.socket)
-    }
-
-    /// As [`connect`](Self::connect), with a choice of protocols for the server.
-    pub(crate) async fn connect_offering(
-        &self,
-        runtime: &Arc<dyn Runtime>,
-        tls: Option<&TlsClientConfig>,
         alpn: Alpn,
-    ) -> Result<Connected, LinkError> {
+    ) -> Result<(Box<dyn Socket>, bool), LinkError> {
         self.check_features()?;
         let mut socket = Err(io::ErrorKind::NotFound.into());
         for host in self.routes(runtime).await? {
@@ -165,7 +152,7 @@ impl Target {
         if self.is_secure() {
             tls::connect(tls, alpn, self.host(), self, socket).await
         } else {
-            Ok(Connected { socket, chose_http2: false })
+            Ok((socket, false))
         }
     }
 
@@ -174,27 +161,12 @@ impl Target {
         &self,
         runtime: &Arc<dyn Runtime>,
     ) -> Result<Vec<String>, LinkError> {
-        let addresses = match self.url.host() {
+        let addresses: Vec<IpAddr> = match self.url.host() {
             _ if self.reach == Reach::Anywhere => return Ok(vec![self.host()]),
             Some(Host::Ipv4(address)) => vec![address.into()],
             Some(Host::Ipv6(address)) => vec![address.into()],
-            _ => match runtime.resolve(&self.host()).await {
-                Ok(addresses) => addresses,
-                Err(error) if error.kind() != io::ErrorKind::Unsupported => {
-                    return Err(self.unreachable(error));
-                }
-                Err(_) if self.host() == "localhost" => {
-                    vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
-                }
-                Err(_) => {
-                    return Err(self.out_of_reach("cannot be judged without `Runtime::resolve`"));
-                }
-            },
+            _ => runtime.resolve(&self.host()).await.map_err(|error| self.unreachable(error))?,
         };
-        self.allowed(&addresses)
-    }
-
-    fn allowed(&self, addresses: &[IpAddr]) -> Result<Vec<String>, LinkError> {
         let allowed = addresses.iter().filter(|address| self.reach.allows(**address));
         let routes: Vec<_> = allowed.map(IpAddr::to_string).collect();
         // The message leaves the addresses out, since it may be shown to whoever named the host.

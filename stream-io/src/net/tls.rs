@@ -22,11 +22,6 @@ const MAX_DISCARDED: u64 = 64 * 1024;
 /// except for an `h2` that would not be spoken.
 pub(crate) type Alpn = &'static [&'static [u8]];
 
-pub(crate) struct Connected {
-    pub(crate) socket: Box<dyn Socket>,
-    pub(crate) chose_http2: bool,
-}
-
 /// Starts TLS on `socket`, trusting the system's roots unless `config` is given. The certificate
 /// must name `host`, and errors name `target`.
 pub(super) async fn connect(
@@ -35,7 +30,7 @@ pub(super) async fn connect(
     host: String,
     target: impl fmt::Display,
     socket: Box<dyn Socket>,
-) -> Result<Connected, LinkError> {
+) -> Result<(Box<dyn Socket>, bool), LinkError> {
     let mut config = config.cloned().map_or_else(TlsClientConfig::system_roots, Ok)?;
     if let Some(protocols) = to_offer(&config.0.alpn_protocols, alpn) {
         Arc::make_mut(&mut config.0).alpn_protocols = protocols;
@@ -46,7 +41,7 @@ pub(super) async fn connect(
     match TlsConnector::from(config.0).connect(name, socket).await {
         Ok(stream) => {
             let chose_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            Ok(Connected { socket: Box::new(stream), chose_http2 })
+            Ok((Box::new(stream), chose_http2))
         }
         Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(why)) => LinkError::new(

@@ -12,18 +12,13 @@ pub(crate) enum TlsServerConfig {}
 
 pub(crate) type Alpn = &'static [&'static [u8]];
 
-pub(crate) struct Connected {
-    pub(crate) socket: Box<dyn Socket>,
-    pub(crate) chose_http2: bool,
-}
-
 pub(super) async fn connect(
     _: Option<&TlsClientConfig>,
     _: Alpn,
     _: String,
     _: impl fmt::Display,
     _: Box<dyn Socket>,
-) -> Result<Connected, LinkError> {
+) -> Result<(Box<dyn Socket>, bool), LinkError> {
     Err(LinkError::feature_off("tls"))
 }
 

@@ -9,7 +9,7 @@ use futures_util::{
 use ilp_stream_core::doubt_query::{Answer, BooksId, DoubtQuery, Question};
 use ilpv4_packet::Reply;
 
-use crate::{node::Node, random::ThreadRng, runtime::BoxFuture, wait::Latch};
+use crate::{node::Node, random::rng, runtime::BoxFuture, wait::Latch};
 
 type Call = Box<dyn Fn(Vec<Question>) -> BoxFuture<Option<Vec<Answer>>> + Send + Sync>;
 
@@ -43,6 +43,6 @@ impl Books {
                 Some(Either::Left((answers, _))) => answers.ok().flatten(),
                 _ => None,
             };
-        query.answer(answers.as_deref(), &mut ThreadRng)
+        query.answer(answers.as_deref(), &mut rng())
     }
 }

@@ -43,7 +43,7 @@ impl Lookups {
         self: &Arc<Self>,
         query: &RoomQuery,
         runtime: &Arc<dyn Runtime>,
-        memory: &Arc<HookMemory>,
+        memory: &HookMemory,
     ) -> impl Future<Output = Option<Room>> + Send + use<> {
         let mut running = self.running.lock();
         if let Some(answer) = running.get(query.connection_id()) {

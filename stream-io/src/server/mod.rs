@@ -21,7 +21,7 @@ use lookups::Lookups;
 use parking_lot::Mutex;
 use receiver::Receiver;
 
-use crate::{Connection, Error, Link, Ticket, node::Node, random::ThreadRng, ticket::Hook};
+use crate::{Connection, Error, Link, Ticket, node::Node, random::rng, ticket::Hook};
 
 /// The most of a shutdown that goes to telling clients, who may have gone.
 const GOODBYE_TIME: Duration = Duration::from_secs(2);
@@ -206,7 +206,7 @@ impl ServerBuilder {
         }
         let issuer = Issuer::new(
             node.account.clone(),
-            &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut ThreadRng)),
+            &self.secret.unwrap_or_else(|| ServerSecret::generate(&mut rng())),
         );
         let issuer = self.retired_secrets.iter().fold(issuer, Issuer::with_retired_secret);
         let receiver = Receiver::new(
@@ -293,7 +293,7 @@ impl Server {
     /// [`TagTooLong`](StreamError::TagTooLong) if what is sealed into the address makes it too
     /// long.
     pub fn credentials(&self, options: &CredentialOptions) -> Result<Credentials, Error> {
-        Ok(self.0.issuer.issue(options, &mut ThreadRng)?)
+        Ok(self.0.issuer.issue(options, &mut rng())?)
     }
 
     /// Its address and asset, and the way to read a tag from an address.
@@ -316,6 +316,11 @@ impl Server {
     /// A stateless server has no connections, so this waits until it or its link has closed.
     pub async fn accept(&self) -> Option<Connection> {
         self.0.receiver.accept().await.map(Connection::new)
+    }
+
+    /// The results of [`accept`](Self::accept), as a futures `Stream`.
+    pub fn incoming(&self) -> impl futures_util::Stream<Item = Connection> + Send + Unpin + '_ {
+        crate::wait::repeat(|| self.accept())
     }
 
     /// What it has answered so far.

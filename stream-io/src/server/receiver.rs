@@ -28,18 +28,19 @@ use tracing::{Instrument, Span};
 use super::{
     ServerTotals,
     doubts::Books,
-    hook_memory::{self, HookMemory, Reservation},
+    hook_memory::{self, HookMemory},
     lookups::Lookups,
     refusals::RefusalLog,
     unaccepted::Unaccepted,
 };
 use crate::{
     Runtime, Ticket,
+    budget::Charge,
     connection::{Owner, Shared},
     driver::{self, span_for},
     link::Responder,
     node::{Endpoint, Node},
-    random::ThreadRng,
+    random::rng,
     ticket::{Decider, Hook},
     wait::{self, Counted, Gauge, Latch, ready_if},
 };
@@ -51,7 +52,7 @@ pub(super) struct Receiver {
     pub(super) lookups: Option<Arc<Lookups>>,
     /// With the issuer whose credentials a query must come under.
     books: Option<(Books, Issuer)>,
-    hook_memory: Arc<HookMemory>,
+    hook_memory: HookMemory,
     pub(super) refusal_log: Arc<RefusalLog>,
     stateless: Option<StatelessReceiver>,
     state: Mutex<State>,
@@ -100,10 +101,8 @@ impl Receiver {
             refusals: BTreeMap::new(),
             is_accepting: true,
         };
-        let hook_memory =
-            if is_stateless { HookMemory::stateless } else { HookMemory::beside_connections };
         Arc::new(Self {
-            hook_memory: hook_memory(config.get_max_memory()),
+            hook_memory: HookMemory::new(config.get_max_memory(), is_stateless),
             refusal_log: Arc::default(),
             runtime,
             stateless: is_stateless.then(|| StatelessReceiver::new(config.clone(), issuer.clone())),
@@ -155,7 +154,7 @@ impl Receiver {
         // The call gets a copy of the questions.
         let memory = self.hook_memory.reserve(2 * size_of_val(query.questions()));
         let Some(memory) = memory.filter(|_| self.is_accepting()) else {
-            return self.answer(responder, query.answer(None, &mut ThreadRng), 0);
+            return self.answer(responder, query.answer(None, &mut rng()), 0);
         };
         let (this, task_node) = (self.clone(), node.clone());
         node.runtime.spawn(Box::pin(async move {
@@ -177,7 +176,7 @@ impl Receiver {
         let expired = self.state.lock().unaccepted.prune(now.instant());
         drop(expired);
         let mut state = self.state.lock();
-        let (id, core) = match state.router.route(now, prepare, || ThreadRng) {
+        let (id, core) = match state.router.route(now, prepare, rng) {
             Route::Existing(id) => return Ok((id, state.connections[&id].clone())),
             Route::Refused(reply) => return Err(reply),
             Route::New(id, core) => (id, core),
@@ -216,9 +215,9 @@ impl Receiver {
         else {
             let Some(receiver) = &self.stateless else { return };
             let now = node.now();
-            let reply = match receiver.receive(now, &prepare, &mut ThreadRng) {
+            let reply = match receiver.receive(now, &prepare, &mut rng()) {
                 Received::Reply(reply) => reply,
-                Received::Money(money) => money.decide(now, &Verdict::Accept, &mut ThreadRng),
+                Received::Money(money) => money.decide(now, &Verdict::Accept, &mut rng()),
             };
             return self.answer(responder, reply, prepare.amount);
         };
@@ -240,12 +239,12 @@ impl Receiver {
         prepare: Prepare,
         responder: Responder,
         hook: Hook,
-        (running, mut memory): (Counted, Reservation),
+        (running, memory): (Counted, Charge),
         unanswered: Counted,
     ) {
         let Some(receiver) = &self.stateless else { return };
         let (examined, amount) =
-            (receiver.examine(node.now(), &prepare, &mut ThreadRng), prepare.amount);
+            (receiver.examine(node.now(), &prepare, &mut rng()), prepare.amount);
         // Its bytes may be a slice that keeps all of a link's read buffer alive.
         drop(prepare);
         let money = match examined {
@@ -258,11 +257,13 @@ impl Receiver {
             }
         };
         // The hook gets a copy of the ticket.
-        if !memory.try_resize(2 * hook_memory::len_of(money.ticket())) {
+        let Some(_memory) =
+            self.hook_memory.resize(memory, 2 * hook_memory::len_of(money.ticket()))
+        else {
             self.count_refusal(Limit::Memory);
-            let reject = money.decide(node.now(), &Verdict::Defer, &mut ThreadRng);
+            let reject = money.decide(node.now(), &Verdict::Defer, &mut rng());
             return self.answer(responder, reject, amount);
-        }
+        };
         let (decider, decided) = oneshot::channel();
         let ticket =
             Ticket::new(money.ticket().clone(), node.clone(), Decider::Task(decider), None);
@@ -275,7 +276,7 @@ impl Receiver {
                     }
                     _ => (Verdict::Defer, None),
                 };
-            let reply = money.decide(node.now(), &verdict, &mut ThreadRng);
+            let reply = money.decide(node.now(), &verdict, &mut rng());
             self.count(&reply, amount);
             match acceptance.filter(|_| matches!(reply, Reply::Fulfill(_))) {
                 Some(acceptance) => {
@@ -289,18 +290,18 @@ impl Receiver {
     }
 
     async fn state_room(&self, node: &Node, question: PendingRoom<'_>) -> Reply {
-        let Some(lookups) = &self.lookups else { return question.lapse(&mut ThreadRng) };
+        let Some(lookups) = &self.lookups else { return question.lapse(&mut rng()) };
         let asking = pin!(lookups.ask(question.query(), &self.runtime, &self.hook_memory));
         let in_time = select(asking, node.sleep_until(question.deadline()));
         match self.stateless_tickets_lapsed.unless_set(in_time).await {
-            Some(Either::Left((room, _))) => question.answer(room, &mut ThreadRng),
-            Some(Either::Right(_)) => question.lapse(&mut ThreadRng),
-            None => question.answer(None, &mut ThreadRng),
+            Some(Either::Left((room, _))) => question.answer(room, &mut rng()),
+            Some(Either::Right(_)) => question.lapse(&mut rng()),
+            None => question.answer(None, &mut rng()),
         }
     }
 
     /// Makes room for a call of `hook` that keeps `len` bytes, or counts the refusal.
-    fn admit_call(&self, hook: &Hook, len: usize) -> Option<(Counted, Reservation)> {
+    fn admit_call(&self, hook: &Hook, len: usize) -> Option<(Counted, Charge)> {
         let room = hook
             .reserve()
             .ok_or(Limit::Tickets)
@@ -325,7 +326,7 @@ impl Receiver {
     }
 
     pub(super) fn memory_used(&self) -> usize {
-        self.state.lock().router.memory_used() + self.hook_memory.used()
+        self.state.lock().router.memory_used() + self.hook_memory.budget.used()
     }
 
     fn answer(&self, responder: Responder, reply: Reply, amount: u64) {

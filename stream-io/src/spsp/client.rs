@@ -18,7 +18,8 @@ use super::{
 use crate::{
     Runtime,
     net::{
-        http_client::{self, Answered, BodyError, Connection, Unanswered},
+        body::BodyError,
+        http_client::{self, Answered, Connection, Unanswered},
         reach::Reach,
         target::Target,
         tls::TlsClientConfig,
@@ -202,7 +203,9 @@ impl Query {
         headers.insert(USER_AGENT, HeaderValue::from_static("ilp-stream"));
         let request = http_client::request(Method::GET, target, headers)
             .map_err(|error| SpspError::new(SpspErrorKind::InvalidPointer, error))?;
-        let connection = Connection::open(runtime, target, self.tls.as_ref()).await;
+        let connected = Box::pin(target.connect(runtime, self.tls.as_ref(), &[])).await;
+        let connection =
+            Connection::start(target, connected.map_err(SpspError::from_link)?.0).await;
         let mut connection = connection.map_err(SpspError::from_link)?;
         let response = connection.exchange(target, request, MAX_REPLY_LEN).await;
         response.map_err(|(Unanswered::NotSent(e) | Unanswered::Lost(e))| SpspError::from_link(e))

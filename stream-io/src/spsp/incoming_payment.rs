@@ -10,7 +10,7 @@ use ilpv4_packet::{Asset, Timestamp};
 use serde_json::Value;
 
 use super::{Query, SpspError, SpspErrorKind, client::without_bom};
-use crate::{Runtime, net::http_client::BodyError};
+use crate::{Runtime, net::body::BodyError};
 
 /// An incoming payment's `receivedAmount`, from [`Query::received_amount`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,7 +73,5 @@ fn amount(body: &[u8]) -> Option<(u64, Asset)> {
 fn as_of(headers: &HeaderMap, elapsed: Duration) -> Option<Timestamp> {
     let date = httpdate::parse_http_date(headers.get(DATE)?.to_str().ok()?).ok()?;
     let age = headers.get(AGE).map_or(Some(0), |age| age.to_str().ok()?.parse().ok())?;
-    let since_1970 = date.duration_since(std::time::UNIX_EPOCH).ok()?;
-    let since_1970 = since_1970.checked_sub(Duration::from_secs(age))?.checked_sub(elapsed)?;
-    Some(Timestamp::default().saturating_add(since_1970))
+    Some(date.checked_sub(Duration::from_secs(age))?.checked_sub(elapsed)?.into())
 }

@@ -77,29 +77,13 @@ pub enum Refusal {
     UnknownReceiver,
     /// The receiver cannot be paid just now: 503.
     Unavailable,
-    /// [`Decline::Paid`]: 404, with that as its message.
-    InvoicePaid,
-    /// [`Decline::Expired`]: 404, with that as its message.
-    InvoiceExpired,
-    /// [`Decline::Unknown`]: 404, with that as its message.
-    UnknownInvoice,
-    /// [`Decline::OtherAsset`]: 404, with that as its message.
-    InvoiceInOtherAsset,
-    /// [`Decline::Cancelled`]: 404, with that as its message.
-    InvoiceCancelled,
+    /// The receiver takes no more money there: 404, with the reason as its message.
+    Declined(Decline),
 }
 
-// No variant may hold a `Decline`, since programs can cast a refusal to an integer.
 impl From<Decline> for Refusal {
     fn from(reason: Decline) -> Self {
-        match reason {
-            Decline::Paid => Self::InvoicePaid,
-            Decline::Expired => Self::InvoiceExpired,
-            Decline::Unknown => Self::UnknownInvoice,
-            Decline::OtherAsset => Self::InvoiceInOtherAsset,
-            Decline::Cancelled => Self::InvoiceCancelled,
-            _ => Self::UnknownReceiver,
-        }
+        Self::Declined(reason)
     }
 }
 
@@ -198,11 +182,7 @@ fn refuse(refusal: Refusal) -> Answer {
     let not_found = |message| error(StatusCode::NOT_FOUND, "InvalidReceiverError", message);
     match refusal {
         Refusal::UnknownReceiver => not_found("There is no such receiver"),
-        Refusal::InvoicePaid => not_found(Decline::Paid.as_str()),
-        Refusal::InvoiceExpired => not_found(Decline::Expired.as_str()),
-        Refusal::UnknownInvoice => not_found(Decline::Unknown.as_str()),
-        Refusal::InvoiceInOtherAsset => not_found(Decline::OtherAsset.as_str()),
-        Refusal::InvoiceCancelled => not_found(Decline::Cancelled.as_str()),
+        Refusal::Declined(reason) => not_found(reason.as_str()),
         Refusal::Unavailable => {
             error(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", "Try again later")
         }

@@ -15,7 +15,7 @@ async fn the_packet_that_paid_an_invoice_is_found_to_have_arrived() {
     let ((world, _bookkeeper, _folder), is_paid) = (with_books().await, AtomicBool::new(false));
     let admit = move |request: &CredentialRequest| {
         let is_open = !is_paid.swap(true, SeqCst) || request.is_for_doubts();
-        is_open.then_some(()).ok_or(Refusal::InvoicePaid)
+        is_open.then_some(()).ok_or(Refusal::Declined(ilp_stream_tokio::Decline::Paid))
     };
     let server = world.spsp(admit).await;
     let payout = || Payout::new("may", pointer(&server, "order"), Order::send(700));

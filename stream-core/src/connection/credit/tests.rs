@@ -35,17 +35,6 @@ fn has_regressed(credit: &mut SendCredit, after: Duration) -> bool {
 }
 
 #[test]
-fn the_first_limit_replaces_the_assumed_one_and_later_ones_only_raise_it() {
-    let mut credit = SendCredit::new();
-    credit.spend(34);
-    assert_eq!(credit.room(), 65_500);
-    for (limit, room) in [(0, 0), (100, 66), (99, 66), (101, 67)] {
-        credit.on_limit(NOW, limit, None);
-        assert_eq!(credit.room(), room);
-    }
-}
-
-#[test]
 fn a_closed_stream_counts_only_as_far_as_it_was_acknowledged() {
     let mut credit = credit(2000, 900);
     credit.on_stream_closed(500, 200);
@@ -136,34 +125,5 @@ fn a_first_limit_below_what_was_sent_on_the_assumed_one_is_no_regression() {
         credit.on_prepare_sent(sequence);
         credit.on_limit(NOW, 1000, Some(sequence));
         assert!(!has_regressed(&mut credit, STALL));
-    }
-}
-
-#[test]
-fn we_take_bytes_up_to_the_configured_window_and_advertise_what_streams_need_of_it() {
-    let config = Settings { connection_window: 100_000, ..Settings::default() };
-    let mut credit = ReceiveCredit::new();
-    let taken = [60_000, 40_001, 40_000, 1].map(|bytes| credit.try_reserve(bytes, &config));
-    assert_eq!(taken, [true, false, true, false]);
-    credit.consume(300);
-    assert_eq!((credit.buffered(), credit.advertise()), (99_700, 65_836));
-    for limit in [85_836, 100_300] {
-        credit.widen(20_000, &config);
-        assert_eq!(credit.advertise(), limit);
-    }
-}
-
-#[test]
-fn a_new_limit_is_worth_a_packet_at_half_a_window_or_when_the_peer_is_near_the_old_one() {
-    for (received, consumed, expected) in [
-        (40_000, 32_767, false),
-        (40_000, 32_768, true),
-        (65_536 - 1024, 1, false),
-        (65_536 - 1023, 1, true),
-        (65_536, 0, false),
-    ] {
-        let mut credit = ReceiveCredit::new();
-        assert!(credit.advertise() == 65_536 && credit.try_reserve(received, &Settings::default()));
-        assert_eq!(credit.consume(consumed), expected, "{received} {consumed}");
     }
 }

@@ -176,7 +176,7 @@ impl Inbound {
         match endpoint.streams.shared.totals.received.checked_add(amount) {
             None => Err(Refusal::OVERFLOW),
             Some(total) if total.checked_add(self.held).is_none() => {
-                Err(Refusal::for_now(Refusal::OVERFLOW.message))
+                Err(Refusal::OVERFLOW.for_the_moment())
             }
             Some(_) => Ok(shares),
         }

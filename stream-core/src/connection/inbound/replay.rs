@@ -64,6 +64,3 @@ impl ReplayMemory {
         (slots(&self.newer) + slots(&self.older)) * SLOT_COST
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -113,11 +113,11 @@ impl Money {
         self.payee.overshoot = amount;
     }
 
-    pub(in crate::connection) fn cancel(&mut self, serial: u64, shared: &mut Shared) {
+    pub(in crate::connection) fn cancel(&mut self, serial: u64, why: Error, shared: &mut Shared) {
         self.awaits_change = false;
-        self.payer.fail_pay(serial, &Error::Cancelled);
+        self.payer.fail_pay(serial, &why);
         if let Some(charge) = self.payee.withdraw(serial) {
-            self.end_charge(&charge, Some(Error::Cancelled), shared);
+            self.end_charge(&charge, Some(why), shared);
         }
     }
 

@@ -4,7 +4,7 @@ use alloc::collections::VecDeque;
 use core::time::Duration;
 
 use super::MAX_CALLS;
-use crate::{Error, Instant, Limit, config::Settings, refusal::Refusal};
+use crate::{Error, Instant, config::Settings, refusal::Refusal};
 
 /// A debit keeps room open for so many more of its amount, so that they need no round trip.
 const DEBITS_AHEAD: u64 = 2;
@@ -77,7 +77,7 @@ impl Payee {
     pub(super) fn refuse(&mut self, amount: u64) -> Refusal {
         let is_only_held_up = amount <= self.room_above(self.received);
         if is_only_held_up || core::mem::replace(&mut self.was_overshot, true) {
-            Refusal::for_now(Refusal::OVER_LIMIT.message).at(Limit::ReceiveMax)
+            Refusal::OVER_LIMIT.for_the_moment()
         } else {
             Refusal::OVER_LIMIT
         }

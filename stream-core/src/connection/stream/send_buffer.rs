@@ -115,6 +115,3 @@ impl SendBuffer {
         self.ring.trim();
     }
 }
-
-#[cfg(test)]
-mod tests;

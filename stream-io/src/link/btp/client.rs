@@ -16,104 +16,40 @@ use super::{
     frames,
     messages::{self, WebSocket},
     queues::Owner,
-    session::{self, PING_INTERVAL},
+    session,
 };
 use crate::{
     Runtime,
-    link::{LinkError, LinkErrorKind},
-    net::{
-        target::{CONNECT_TIMEOUT, LinkUrl, Target, Transport},
-        tls::TlsClientConfig,
-        token::Token,
-    },
+    link::{BtpConfig, LinkError, LinkErrorKind},
+    net::{target::Target, token::Token},
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
-/// Where and how a [`BtpLink`](super::BtpLink) connects.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct BtpConfig {
+pub(super) struct Dialer {
+    config: BtpConfig,
     target: Target,
-    username: Token,
+    /// Every login shows the same one, so a random token keeps its account.
     token: Token,
-    /// Whether the token is one that we made up, and so no other process has.
-    pub(super) is_token_random: bool,
-    tls: Option<TlsClientConfig>,
-    pub(in crate::link) allows_cleartext: bool,
-    connect_timeout: Duration,
-    ping_interval: Duration,
 }
 
-impl BtpConfig {
-    /// From `btp+ws://host:port/path` or `btp+wss://…`, with an optional `username:token@` before
-    /// the host. Without a token a random one is used, which moneyd takes as a new account.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid
-    /// `btp+ws` or `btp+wss` URL.
-    pub fn new(url: &str) -> Result<Self, LinkError> {
-        Ok(Self::from_url(LinkUrl::parse_as(Transport::Btp, url)?, None))
-    }
-
-    pub(in crate::link) fn from_url(url: LinkUrl, tls: Option<TlsClientConfig>) -> Self {
-        Self {
-            target: url.target,
-            username: url.username,
-            is_token_random: url.token.is_none(),
-            token: url.token.unwrap_or_else(Token::random),
-            tls,
-            allows_cleartext: false,
-            connect_timeout: CONNECT_TIMEOUT,
-            ping_interval: PING_INTERVAL,
-        }
-    }
-
-    /// The token to log in with, in place of the URL's.
-    pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Token::new(token), is_token_random: false, ..self }
-    }
-
-    /// The username to log in with, in place of the URL's. It is empty by default.
-    pub fn username(self, username: impl Into<String>) -> Self {
-        Self { username: Token::new(username), ..self }
-    }
-
-    /// Whom to trust for `btp+wss`, in place of the system's roots.
-    #[cfg(feature = "tls")]
-    pub fn tls(self, tls: TlsClientConfig) -> Self {
-        Self { tls: Some(tls), ..self }
-    }
-
-    /// Lets the token go unencrypted to a public address, where anybody on the way can read it and
-    /// spend from the account. Without this, `btp+ws` reaches only loopback and private networks.
-    pub fn allow_cleartext(self) -> Self {
-        Self { allows_cleartext: true, ..self }
-    }
-
-    /// The time to connect and log in: 10 seconds by default.
-    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
-        Self { connect_timeout, ..self }
-    }
-
-    /// The time between pings: 10 seconds by default. Three silent intervals end the socket.
-    pub fn ping_interval(self, ping_interval: Duration) -> Self {
-        Self { ping_interval, ..self }
+impl Dialer {
+    pub(super) fn new(config: BtpConfig) -> Self {
+        let target = config.target.for_token(config.allows_cleartext);
+        Self { target, token: config.token.clone().unwrap_or_else(Token::random), config }
     }
 
     pub(super) async fn log_in(&self, runtime: &Arc<dyn Runtime>) -> Result<WebSocket, LinkError> {
         let attempt = Box::pin(async {
-            let target = self.target.for_token(self.allows_cleartext);
-            let socket = target.connect(runtime, self.tls.as_ref()).await?;
+            let (socket, _) = self.target.connect(runtime, self.config.tls.as_ref(), &[]).await?;
             let url = self.target.url().as_str();
             let upgrade = client_async_with_config(url, socket, Some(messages::socket_config()));
             let (socket, _) = upgrade.await.map_err(|error| self.upgrade_failed(error))?;
             self.authenticate(runtime, socket).await
         });
-        let outcome = runtime.timeout(self.connect_timeout, attempt).await;
-        outcome.ok_or_else(|| self.target.timed_out(self.connect_timeout))?
+        let outcome = runtime.timeout(self.config.connect_timeout, attempt).await;
+        outcome.ok_or_else(|| self.target.timed_out(self.config.connect_timeout))?
     }
 
     fn upgrade_failed(&self, error: SocketError) -> LinkError {
@@ -141,7 +77,7 @@ impl BtpConfig {
     ) -> Result<WebSocket, LinkError> {
         // Answers to another process with our token can arrive even before our own.
         let id = u32::from_le_bytes(runtime.random_bytes());
-        let auth = btp::Packet::auth(id, self.username.expose(), self.token.expose());
+        let auth = btp::Packet::auth(id, self.config.username.expose(), self.token.expose());
         let sent = frames::write_login(&mut socket, auth.to_bytes()).await;
         sent.map_err(|error| self.broken(error.into()))?;
         let mut stray_error = None;
@@ -176,20 +112,19 @@ impl BtpConfig {
         self,
         runtime: Arc<dyn Runtime>,
         mut socket: WebSocket,
-        mut owner: Owner,
+        owner: Owner,
     ) {
-        let closing = owner.closing.clone();
         let mut backoff = FIRST_BACKOFF;
         loop {
             let since = runtime.now();
-            let why = session::run(&runtime, socket, &mut owner, self.ping_interval).await;
+            let why = session::run(&runtime, socket, &owner, self.config.ping_interval).await;
             // A peer that drops each socket just after the login must not be hammered.
             if runtime.now().saturating_duration_since(since) > MAX_BACKOFF {
                 backoff = FIRST_BACKOFF;
             }
             let cause = self.target.disconnected(why);
             let replacement = self.reconnect(&runtime, &owner, cause, &mut backoff);
-            let Some(replacement) = closing.unless_set(replacement).await else { return };
+            let Some(replacement) = owner.closing.unless_set(replacement).await else { return };
             socket = replacement;
             owner.came_up();
             tracing::info!(peer = %self.target, "the BTP link is up again");

@@ -11,11 +11,11 @@ use super::{
     BtpLink, frames,
     messages::{self, WebSocket},
     queues::Sharing,
-    session::{self, PING_INTERVAL},
+    session,
 };
 use crate::{
     Runtime,
-    link::{LinkError, LinkErrorKind},
+    link::{LinkError, LinkErrorKind, btp_config::PING_INTERVAL},
     net::{
         acceptor::{Acceptor, Arrival, MAX_STRANGERS},
         target::CONNECT_TIMEOUT,
@@ -244,10 +244,10 @@ impl Door {
     }
 
     fn start(&self, socket: WebSocket, peer: SocketAddr) -> BtpLink {
-        let (link, mut owner) = BtpLink::new(self.runtime.clone(), Sharing::Alone);
+        let (link, owner) = BtpLink::new(self.runtime.clone(), Sharing::Alone);
         let (runtime, ping_interval) = (self.runtime.clone(), self.config.ping_interval);
         self.runtime.spawn(Box::pin(async move {
-            let why = session::run(&runtime, socket, &mut owner, ping_interval).await;
+            let why = session::run(&runtime, socket, &owner, ping_interval).await;
             owner.end(LinkError::new(LinkErrorKind::Closed, LinkError::disconnected(peer, why)));
         }));
         link

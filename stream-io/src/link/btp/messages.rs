@@ -7,6 +7,7 @@ use ilpv4_packet::{
     btp::{self, Kind},
 };
 
+use super::requests::Ending;
 use crate::{
     link::{LinkError, LinkErrorKind},
     runtime::Socket,
@@ -56,11 +57,8 @@ pub(super) fn not_accepted(request_id: u32, why: &'static str, now: Timestamp) -
 
 pub(super) enum Received {
     Prepare(u32, Prepare),
-    Reply(u32, Reply),
-    /// The peer answered a request, but not with an ILP reply.
-    BadReply(u32, String),
-    /// The peer answered a request with a BTP Error.
-    Error(u32, LinkError),
+    /// The peer answered a request.
+    Ending(u32, Ending),
     /// The link answers by itself, with this message.
     Answer(Bytes),
 }
@@ -74,11 +72,11 @@ pub(super) fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> 
     let btp::Packet { request_id: id, kind, entries } = btp::Packet::decode(message).ok()?;
     let ilp = entries.into_iter().find(|entry| entry.name == "ilp").map(|entry| entry.data);
     Some(match (kind, ilp) {
-        (Kind::Error(error), _) => Received::Error(id, peer_error(&error)),
+        (Kind::Error(error), _) => Received::Ending(id, Ending::Error(peer_error(&error))),
         (Kind::Message, Some(packet)) => interpret_ilp(id, packet, true)?,
         (Kind::Response, Some(packet)) => interpret_ilp(id, packet, false)?,
         (Kind::Message, None) => Received::Answer(empty_response(id)),
-        (Kind::Response, None) => Received::BadReply(id, "it has no ILP packet".into()),
+        (Kind::Response, None) => bad_reply(id, "it has no ILP packet"),
         _ => Received::Answer(not_accepted(id, "this link takes no transfers", now())),
     })
 }
@@ -89,8 +87,8 @@ fn interpret_ilp(id: u32, packet: Bytes, in_message: bool) -> Option<Received> {
     let is_reply = is(PacketType::Fulfill) || is(PacketType::Reject);
     if is_reply || !(in_message || is(PacketType::Prepare)) {
         return Some(match Reply::decode(packet) {
-            Ok(reply) => Received::Reply(id, reply),
-            Err(error) => Received::BadReply(id, error.to_string()),
+            Ok(reply) => Received::Ending(id, Ending::Reply(reply)),
+            Err(error) => bad_reply(id, error),
         });
     }
     // A Prepare may be kept for long, and a slice of the socket's buffer would keep all of that.
@@ -101,6 +99,11 @@ fn interpret_ilp(id: u32, packet: Bytes, in_message: bool) -> Option<Received> {
             response(id, &reject.into()).map(Received::Answer)
         }
     }
+}
+
+fn bad_reply(id: u32, why: impl std::fmt::Display) -> Received {
+    let message = format_args!("the peer's reply is malformed: {why}");
+    Received::Ending(id, Ending::Lost(LinkError::new(LinkErrorKind::Protocol, message)))
 }
 
 /// A BTP Error is no Reject. `ilp-plugin-btp` sends one for any exception, even one that is thrown

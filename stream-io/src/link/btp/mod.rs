@@ -6,7 +6,6 @@
 mod account;
 mod client;
 mod frames;
-mod inbox;
 mod listener;
 mod messages;
 mod queues;
@@ -17,13 +16,13 @@ mod session;
 use std::{fmt, sync::Arc};
 
 use account::AccountWatch;
-pub use client::BtpConfig;
+use client::Dialer;
 use futures_util::future::BoxFuture;
 use ilpv4_packet::{Prepare, Reply, ildcp};
 pub use listener::{BtpListener, BtpListenerConfig, BtpLogin};
 use queues::{Owner, Queues, Sharing};
 
-use super::{Incoming, Link, LinkError, SendError, incoming::Origin};
+use super::{BtpConfig, Incoming, Link, LinkError, SendError, incoming::Origin};
 use crate::Runtime;
 
 /// A BTP link: a client that reconnects by itself, or one socket of a [`BtpListener`].
@@ -57,17 +56,16 @@ impl BtpLink {
     /// [`UntrustedCertificate`](crate::link::LinkErrorKind::UntrustedCertificate) or
     /// [`Protocol`](crate::link::LinkErrorKind::Protocol), say.
     pub async fn connect(runtime: Arc<dyn Runtime>, config: BtpConfig) -> Result<Self, LinkError> {
-        let socket = config.log_in(&runtime).await?;
-        let sharing = if config.is_token_random { Sharing::Alone } else { Sharing::Possible };
+        let sharing = if config.token.is_some() { Sharing::Possible } else { Sharing::Alone };
+        let dialer = Dialer::new(config);
+        let socket = dialer.log_in(&runtime).await?;
         let (link, owner) = Self::new(runtime.clone(), sharing);
-        runtime.spawn(Box::pin(config.stay_connected(runtime.clone(), socket, owner)));
+        runtime.spawn(Box::pin(dialer.stay_connected(runtime.clone(), socket, owner)));
         Ok(link)
     }
 
-    /// Writes a copy of each reply that this link gives to `other` too, under the same request id.
-    /// With it `ilp-stream net` treats the sockets of one token as `ilp-plugin-mini-accounts` does.
-    #[doc(hidden)]
-    pub fn copy_replies_to(&self, other: &Self) {
+    #[cfg(feature = "connector")]
+    pub(super) fn copy_replies_to(&self, other: &Self) {
         self.queues().copy_replies_to(other.queues());
     }
 
@@ -96,7 +94,7 @@ impl Link for BtpLink {
     }
 
     async fn receive(&self) -> Option<Incoming> {
-        Some(self.queues().receive().await?.with_origin(self.queues().clone()))
+        self.queues().inbox.next().await
     }
 
     fn may_be_shared(&self) -> bool {

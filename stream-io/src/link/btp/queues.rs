@@ -1,30 +1,32 @@
-//! What a link's handles and its task share. The task takes the lock once a batch.
+//! What a link's handles and its task share.
 
 use std::{
     collections::VecDeque,
-    future::poll_fn,
     mem,
     ops::Deref,
     sync::{Arc, Weak},
-    task::{Poll, Waker, ready},
+    task::Waker,
 };
 
 use bytes::Bytes;
 use event_listener::Event;
+use futures_channel::oneshot;
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    inbox::Inbox,
     messages::{self, BATCH_LEN, Received},
     replies::Replies,
     requests::{Ending, Requests},
 };
 use crate::{
     Runtime,
-    link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::turned_away},
+    link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::Inbox},
     wait::{Latch, ready_if, until},
 };
+
+/// The Prepares that may wait to be received. The socket pauses at half as many.
+const MAX_UNRECEIVED: usize = 8192;
 
 /// Whether other processes may be logged in to the same account.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +40,7 @@ pub(super) struct Queues {
     pub(super) sharing: Sharing,
     state: Mutex<State>,
     logged_in: Event,
-    arrived: Event,
+    pub(super) inbox: Inbox,
     /// Room for Prepares, or replies settled.
     progressed: Event,
     /// Set when the link is asked to close.
@@ -51,18 +53,15 @@ pub(super) struct Queues {
 struct State {
     /// Why nothing can be sent now.
     down: Option<LinkError>,
-    /// No more Prepares will be received.
+    /// The link is closing, or has ended.
     shut: bool,
     /// Moves on when a socket takes no more replies: its request ids mean nothing on the next.
     socket: u64,
     requests: Requests,
     reconnections: u64,
-    inbox: Inbox,
     replies: Replies,
     /// The task, while it has nothing to write.
     writer: Option<Waker>,
-    /// The task, while it waits for the inbox's backlog to clear.
-    reader: Option<Waker>,
     /// The links that get a copy of each reply.
     copied_to: Vec<Weak<Queues>>,
 }
@@ -86,52 +85,28 @@ pub(super) enum Next {
 /// The handles' side.
 impl Queues {
     pub(super) async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
-        let (mut message, amount) = (messages::request(&prepare), prepare.amount);
-        drop(prepare);
-        let mut sending = Sending { queues: self, id: None };
-        poll_fn(|cx| {
-            let Some(id) = sending.id else {
-                sending.id = Some(self.enqueue(message.take(), cx.waker())?);
-                return Poll::Pending;
-            };
-            let ending = ready!(self.state.lock().requests.poll(id, cx.waker()));
-            sending.id = None;
-            Poll::Ready(ending.outcome(amount))
-        })
-        .await
-    }
-
-    fn enqueue(&self, message: Option<Vec<u8>>, waker: &Waker) -> Result<u32, SendError> {
-        let message = message.ok_or_else(|| {
+        let message = messages::request(&prepare).ok_or_else(|| {
             LinkError::new(LinkErrorKind::Unsupported, "the Prepare is too large").unsent()
         })?;
-        let random_id = u32::from_le_bytes(self.runtime.random_bytes());
-        let mut state = self.state.lock();
-        if let Some(cause) = &state.down {
-            return Err(cause.clone().unsent());
-        }
-        let id = state.requests.add(random_id, message, waker).map_err(LinkError::unsent)?;
-        let writer = state.writer.take();
-        drop(state);
-        writer.into_iter().for_each(Waker::wake);
-        Ok(id)
+        let amount = prepare.amount;
+        drop(prepare);
+        let mut sending = self.enqueue(message).map_err(LinkError::unsent)?;
+        (&mut sending.ending)
+            .await
+            .map_err(|_| SendError::lost(LinkError::closed()))?
+            .outcome(amount)
     }
 
-    pub(super) async fn receive(self: &Arc<Self>) -> Option<Incoming> {
-        let next = until(&self.arrived, || {
-            let mut state = self.state.lock();
-            let next = state.inbox.pop().map(|request| (state.socket, request));
-            let is_over = next.is_some() || state.shut;
-            let reader = if state.inbox.has_backlog() { None } else { state.reader.take() };
-            drop(state);
-            reader.into_iter().for_each(Waker::wake);
-            ready_if(is_over).map(|()| next)
-        });
-        let (socket, (id, prepare)) = next.await?;
-        let queues = self.clone();
-        Some(Incoming::new(prepare, move |reply, confirmation| {
-            queues.respond(socket, id, &reply, confirmation);
-        }))
+    fn enqueue(&self, message: Vec<u8>) -> Result<Sending<'_>, LinkError> {
+        let random_id = u32::from_le_bytes(self.runtime.random_bytes());
+        let (sender, ending) = oneshot::channel();
+        let mut state = self.state.lock();
+        if let Some(cause) = &state.down {
+            return Err(cause.clone());
+        }
+        let id = state.requests.add(random_id, message, sender)?;
+        wake_writer(state);
+        Ok(Sending { queues: self, id, ending })
     }
 
     fn respond(&self, socket: u64, id: u32, reply: &Reply, confirmation: Confirmation) {
@@ -159,20 +134,11 @@ impl Queues {
         }
     }
 
+    #[cfg(feature = "connector")]
     pub(super) fn copy_replies_to(&self, other: &Arc<Self>) {
         let mut state = self.state.lock();
         state.copied_to.retain(|link| link.strong_count() > 0);
         state.copied_to.push(Arc::downgrade(other));
-    }
-
-    /// Answers a Prepare that will never be received. With a shared token another process may be
-    /// fulfilling it, and silence cannot beat that Fulfill.
-    fn turn_away(&self, replies: &mut Replies, id: u32) {
-        if self.sharing == Sharing::Alone
-            && let Some(message) = messages::response(id, &turned_away())
-        {
-            replies.push(message, None);
-        }
     }
 
     pub(super) fn is_up(&self) -> bool {
@@ -200,17 +166,13 @@ impl Queues {
     pub(super) fn begin_close(&self) {
         // First, or the socket could finish closing and be taken for a broken one.
         self.closing.set();
+        // Before the task can write its close frame, so that the answers go out ahead of that.
+        self.inbox.shut();
         let mut state = self.state.lock();
         if !mem::replace(&mut state.shut, true) {
             state.down = Some(LinkError::closed());
         }
-        while let Some((id, _)) = state.inbox.pop() {
-            self.turn_away(&mut state.replies, id);
-        }
-        let task = [state.writer.take(), state.reader.take()];
-        drop(state);
-        task.into_iter().flatten().for_each(Waker::wake);
-        self.arrived.notify(usize::MAX);
+        wake_writer(state);
     }
 }
 
@@ -224,6 +186,10 @@ fn write_reply(
         return drop(state);
     }
     state.replies.push(message, confirmation);
+    wake_writer(state);
+}
+
+fn wake_writer(mut state: MutexGuard<'_, State>) {
     let writer = state.writer.take();
     drop(state);
     writer.into_iter().for_each(Waker::wake);
@@ -232,82 +198,56 @@ fn write_reply(
 /// Frees a request's place when its `send` is dropped.
 struct Sending<'a> {
     queues: &'a Queues,
-    id: Option<u32>,
+    id: u32,
+    ending: oneshot::Receiver<Ending>,
 }
 
 impl Drop for Sending<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
-            let _waker = self.queues.state.lock().requests.withdraw(id);
+        if let Ok(None) = self.ending.try_recv() {
+            let _request = self.queues.state.lock().requests.withdraw(self.id);
             self.queues.progressed.notify(usize::MAX);
         }
     }
 }
 
 /// The task's side. Dropping it ends the link, so a runtime that shuts down leaves nobody waiting.
-pub(super) struct Owner {
-    queues: Arc<Queues>,
-    to_wake: Vec<Waker>,
-    /// Whether the inbox had a backlog when it was last looked at.
-    has_backlog: bool,
-}
+pub(super) struct Owner(Arc<Queues>);
 
 impl Owner {
     pub(super) fn new(runtime: Arc<dyn Runtime>, sharing: Sharing) -> Self {
-        let queues = Arc::new(Queues {
+        Self(Arc::new(Queues {
             runtime,
             sharing,
             state: Mutex::default(),
             logged_in: Event::new(),
-            arrived: Event::new(),
+            inbox: Inbox::new(MAX_UNRECEIVED),
             progressed: Event::new(),
             closing: Latch::default(),
             ended: Latch::default(),
-        });
-        Self { queues, to_wake: Vec::new(), has_backlog: false }
-    }
-
-    /// Whether the inbox has a backlog. If so, `reader` is woken when it has cleared.
-    pub(super) fn has_backlog(&mut self, reader: &Waker) -> bool {
-        if self.has_backlog {
-            let mut state = self.queues.state.lock();
-            self.has_backlog = state.inbox.has_backlog();
-            state.reader = self.has_backlog.then(|| reader.clone());
-        }
-        self.has_backlog
+        }))
     }
 
     /// Routes what was read. Fails if the peer has left too many replies unread.
-    pub(super) fn route(&mut self, batch: &mut Vec<Received>) -> Result<(), &'static str> {
-        let mut state = self.queues.state.lock();
+    pub(super) fn route(&self, batch: &mut Vec<Received>) -> Result<(), &'static str> {
+        let socket = self.state.lock().socket;
         for received in batch.drain(..) {
             match received {
                 Received::Prepare(id, prepare) => {
-                    if state.shut || !state.inbox.push(id, prepare) {
-                        self.queues.turn_away(&mut state.replies, id);
-                    }
+                    let queues = self.0.clone();
+                    let incoming = Incoming::new(prepare, move |reply, confirmation| {
+                        queues.respond(socket, id, &reply, confirmation);
+                    });
+                    self.inbox.push(incoming.with_origin(self.0.clone()));
                 }
-                Received::Reply(id, reply) => {
-                    self.to_wake.extend(state.requests.answer(id, Ending::Reply(reply)));
+                Received::Ending(id, ending) => {
+                    let sender = self.state.lock().requests.take_written(id);
+                    drop(sender.map(|sender| sender.send(ending)));
                 }
-                Received::BadReply(id, why) => {
-                    let message = format!("the peer's reply is malformed: {why}");
-                    let cause = LinkError::new(LinkErrorKind::Protocol, message);
-                    self.to_wake.extend(state.requests.answer(id, Ending::Lost(cause)));
-                }
-                Received::Error(id, cause) => {
-                    self.to_wake.extend(state.requests.answer(id, Ending::Error(cause)));
-                }
-                Received::Answer(message) => state.replies.push(message, None),
+                Received::Answer(message) => self.state.lock().replies.push(message, None),
             }
         }
-        let (has_arrivals, is_clogged) = (!state.inbox.is_empty(), state.replies.is_full());
-        self.has_backlog = state.inbox.has_backlog();
-        drop(state);
-        self.to_wake.drain(..).for_each(Waker::wake);
-        if has_arrivals {
-            self.arrived.notify(usize::MAX);
-        }
+        let is_clogged = self.state.lock().replies.is_full();
         if is_clogged { Err("the peer does not read its replies") } else { Ok(()) }
     }
 
@@ -353,14 +293,13 @@ impl Owner {
     pub(super) fn went_down(&self, cause: LinkError) {
         let mut state = self.state.lock();
         let cause = state.down.clone().filter(|_| state.shut).unwrap_or(cause);
-        let senders = state.requests.fail_all(&cause);
-        state.down = Some(cause);
+        state.down = Some(cause.clone());
         state.socket += 1;
-        state.inbox = Inbox::default();
-        let unsent = (state.replies.abandon(), state.writer.take(), state.reader.take());
+        let (requests, unsent) = (mem::take(&mut state.requests), state.replies.abandon());
         drop(state);
         drop(unsent);
-        senders.into_iter().for_each(Waker::wake);
+        self.inbox.take_all().into_iter().for_each(|it| it.into_parts().1.withhold());
+        requests.fail_all(&cause);
         self.progressed.notify(usize::MAX);
     }
 
@@ -382,7 +321,7 @@ impl Owner {
         }
         drop(state);
         self.went_down(cause);
-        self.arrived.notify(usize::MAX);
+        self.inbox.shut();
     }
 }
 
@@ -390,7 +329,7 @@ impl Deref for Owner {
     type Target = Arc<Queues>;
 
     fn deref(&self) -> &Arc<Queues> {
-        &self.queues
+        &self.0
     }
 }
 

@@ -1,13 +1,9 @@
 //! The Prepares that a link has been given and that await a reply.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    hash::{BuildHasherDefault, Hasher},
-    mem,
-    task::{Poll, Waker},
-};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use bytes::Bytes;
+use futures_channel::oneshot::Sender;
 use ilpv4_packet::Reply;
 
 use crate::link::{LinkError, LinkErrorKind, SendError};
@@ -44,10 +40,10 @@ impl Ending {
     }
 }
 
-enum Request {
-    Queued(Bytes, Waker),
-    Written(Waker),
-    Ended(Ending),
+pub(super) struct Request {
+    /// `None` once it has been written.
+    message: Option<Bytes>,
+    ending: Sender<Ending>,
 }
 
 /// Each id is drawn at random. `ilp-plugin-mini-accounts` copies every reply to all the sockets of
@@ -55,19 +51,19 @@ enum Request {
 /// in step, wherever they had started.
 #[derive(Default)]
 pub(super) struct Requests {
-    table: HashMap<u32, Request, BuildHasherDefault<IdHasher>>,
+    table: HashMap<u32, Request>,
     /// Ids in sending order. Those that were withdrawn are skipped.
     queue: VecDeque<u32>,
     queued_bytes: usize,
 }
 
 impl Requests {
-    /// Queues `message` under `random_id`, or under the next id that is free.
+    /// Queues `message` under the random `id`, or under the next id that is free.
     pub(super) fn add(
         &mut self,
-        random_id: u32,
+        mut id: u32,
         mut message: Vec<u8>,
-        waker: &Waker,
+        ending: Sender<Ending>,
     ) -> Result<u32, LinkError> {
         if self.table.len().max(self.queue.len()) >= MAX_REQUESTS
             || self.queued_bytes >= MAX_QUEUED_BYTES
@@ -75,19 +71,14 @@ impl Requests {
             let message = "too many Prepares await a reply on this link";
             return Err(LinkError::new(LinkErrorKind::Unavailable, message));
         }
-        let id = self.unused_id(random_id);
-        ilpv4_packet::btp::set_request_id(&mut message, id);
-        self.queued_bytes += message.len();
-        self.table.insert(id, Request::Queued(message.into(), waker.clone()));
-        self.queue.push_back(id);
-        Ok(id)
-    }
-
-    fn unused_id(&self, mut id: u32) -> u32 {
         while self.table.contains_key(&id) {
             id = id.wrapping_add(1);
         }
-        id
+        ilpv4_packet::btp::set_request_id(&mut message, id);
+        self.queued_bytes += message.len();
+        self.table.insert(id, Request { message: Some(message.into()), ending });
+        self.queue.push_back(id);
+        Ok(id)
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -97,132 +88,66 @@ impl Requests {
     /// The next message to write. From here on its money is in doubt until a reply comes.
     pub(super) fn next_to_write(&mut self) -> Option<Bytes> {
         loop {
-            let Some(request) = self.table.get_mut(&self.queue.pop_front()?) else { continue };
-            if let Request::Queued(message, waker) = request {
-                let (message, waker) = (mem::take(message), take(waker));
-                *request = Request::Written(waker);
+            let request = self.table.get_mut(&self.queue.pop_front()?);
+            if let Some(message) = request.and_then(|request| request.message.take()) {
                 self.queued_bytes -= message.len();
                 return Some(message);
             }
         }
     }
 
-    /// Ends a written request, and gives whom to wake. Any other id is ignored.
-    pub(super) fn answer(&mut self, id: u32, ending: Ending) -> Option<Waker> {
-        let request = self.table.get_mut(&id)?;
-        let Request::Written(waker) = request else { return None };
-        let waker = take(waker);
-        *request = Request::Ended(ending);
-        Some(waker)
+    /// Takes out a request that the peer can have answered. Any other id is ignored.
+    pub(super) fn take_written(&mut self, id: u32) -> Option<Sender<Ending>> {
+        self.table.get(&id).filter(|request| request.message.is_none())?;
+        self.table.remove(&id).map(|request| request.ending)
     }
 
-    /// Ends every open request, because the socket is gone.
-    pub(super) fn fail_all(&mut self, cause: &LinkError) -> Vec<Waker> {
-        self.queue.clear();
-        self.queued_bytes = 0;
-        let fail = |request: &mut Request| {
-            let (waker, ending) = match request {
-                Request::Queued(_, waker) => (take(waker), Ending::Unsent(cause.clone())),
-                Request::Written(waker) => (take(waker), Ending::Lost(cause.clone())),
-                Request::Ended(_) => return None,
-            };
-            *request = Request::Ended(ending);
-            Some(waker)
-        };
-        self.table.values_mut().filter_map(fail).collect()
+    /// Takes out a request, to be dropped outside the lock. One that is still queued is never written.
+    pub(super) fn withdraw(&mut self, id: u32) -> Option<Request> {
+        let request = self.table.remove(&id)?;
+        self.queued_bytes -= request.message.as_ref().map_or(0, Bytes::len);
+        Some(request)
     }
 
-    /// Takes the ending out of the table, if there is one.
-    pub(super) fn poll(&mut self, id: u32, current: &Waker) -> Poll<Ending> {
-        if let Some(Request::Queued(_, waker) | Request::Written(waker)) = self.table.get_mut(&id) {
-            waker.clone_from(current);
-            return Poll::Pending;
+    /// Ends every request, because the socket is gone. They end in the order of their ids, so that
+    /// a simulation repeats.
+    pub(super) fn fail_all(self, cause: &LinkError) {
+        for Request { message, ending } in BTreeMap::from_iter(self.table).into_values() {
+            let fate = if message.is_some() { Ending::Unsent } else { Ending::Lost };
+            drop(ending.send(fate(cause.clone())));
         }
-        match self.table.remove(&id) {
-            Some(Request::Ended(ending)) => Poll::Ready(ending),
-            _ => Poll::Ready(Ending::Lost(LinkError::closed())),
-        }
-    }
-
-    /// Forgets a request. One that is still queued is never written. Gives its waker, to be
-    /// dropped outside the lock.
-    pub(super) fn withdraw(&mut self, id: u32) -> Option<Waker> {
-        match self.table.remove(&id)? {
-            Request::Queued(message, waker) => {
-                self.queued_bytes -= message.len();
-                Some(waker)
-            }
-            Request::Written(waker) => Some(waker),
-            Request::Ended(_) => None,
-        }
-    }
-}
-
-fn take(waker: &mut Waker) -> Waker {
-    mem::replace(waker, Waker::noop().clone())
-}
-
-/// One multiplication. The keys are our own random numbers, so a peer cannot make them collide.
-#[derive(Default)]
-struct IdHasher(u64);
-
-impl Hasher for IdHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u32(byte.into()));
-    }
-
-    fn write_u32(&mut self, id: u32) {
-        self.0 = (self.0 ^ u64::from(id)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_channel::oneshot::{Receiver, channel};
+
     use super::*;
 
-    fn add(requests: &mut Requests) -> Result<u32, LinkError> {
-        requests.add(u32::from_le_bytes(crate::random::bytes()), vec![0; 100], Waker::noop())
-    }
-
-    fn failure(requests: &mut Requests, id: u32) -> SendError {
-        match requests.poll(id, Waker::noop()).map(|ending| ending.outcome(1)) {
-            Poll::Ready(Err(error)) => error,
-            other => panic!("{other:?}"),
-        }
+    fn add(requests: &mut Requests, id: u32) -> Result<(u32, Receiver<Ending>), LinkError> {
+        let (sender, ending) = channel();
+        Ok((requests.add(id, vec![0; 100], sender)?, ending))
     }
 
     #[test]
     fn a_cut_leaves_only_written_requests_in_doubt() {
         let mut requests = Requests::default();
-        let (written, queued) = (add(&mut requests).unwrap(), add(&mut requests).unwrap());
+        let written_and_queued = [7, 7].map(|id| add(&mut requests, id).unwrap().1);
         requests.next_to_write().unwrap();
         requests.fail_all(&LinkError::new(LinkErrorKind::Disconnected, "cut"));
-        assert!(failure(&mut requests, written).is_in_doubt());
-        let error = failure(&mut requests, queued);
-        assert!(!error.is_in_doubt() && error.is_retryable());
-        assert!(requests.table.is_empty() && requests.next_to_write().is_none());
+        let [written, queued] = written_and_queued
+            .map(|mut it| it.try_recv().unwrap().unwrap().outcome(1).unwrap_err());
+        assert!(written.is_in_doubt() && !queued.is_in_doubt() && queued.is_retryable());
     }
 
     #[test]
     fn a_withdrawn_request_is_never_written_and_frees_its_place() {
         let mut requests = Requests::default();
-        let ids: Vec<_> = (0..MAX_REQUESTS).map(|_| add(&mut requests).unwrap()).collect();
-        assert!(add(&mut requests).unwrap_err().is_retryable());
-        assert!(!requests.has_room());
-        ids.iter().for_each(|&id| drop(requests.withdraw(id)));
-        assert!(requests.has_room() && requests.table.is_empty());
-        assert_eq!(requests.next_to_write(), None);
-        add(&mut requests).unwrap();
-    }
-
-    #[test]
-    fn an_id_in_use_is_passed_over() {
-        let mut requests = Requests::default();
-        let used = add(&mut requests).unwrap();
-        assert_eq!(requests.unused_id(used), used.wrapping_add(1));
+        (0..MAX_REQUESTS as u32).for_each(|id| drop(add(&mut requests, id).unwrap()));
+        assert!(add(&mut requests, 0).err().unwrap().is_retryable() && !requests.has_room());
+        (0..MAX_REQUESTS as u32).for_each(|id| drop(requests.withdraw(id)));
+        assert!(requests.has_room() && requests.next_to_write().is_none());
+        assert!(add(&mut requests, 0).is_ok());
     }
 }

@@ -12,7 +12,7 @@ use async_tungstenite::tungstenite::{Error as SocketError, Message};
 use bytes::Bytes;
 use futures_util::{
     AsyncWriteExt, FutureExt, SinkExt, StreamExt,
-    future::{Fuse, FusedFuture},
+    future::{self, Fuse, FusedFuture},
 };
 
 use super::{
@@ -20,8 +20,6 @@ use super::{
     queues::{Batch, Next, Owner},
 };
 use crate::{Runtime, link::Handover, runtime::BoxFuture};
-
-pub(super) const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A socket is dead after this many whole ping intervals with nothing read, or one write stuck.
 const QUIET_INTERVALS: u8 = 3;
@@ -40,13 +38,12 @@ const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) async fn run(
     runtime: &Arc<dyn Runtime>,
     socket: WebSocket,
-    owner: &mut Owner,
+    owner: &Owner,
     ping_interval: Duration,
 ) -> String {
     let ping_interval = ping_interval.max(Duration::from_millis(1));
-    let closing = owner.closing.clone();
     let mut close_deadline = pin!(async {
-        closing.wait().await;
+        owner.closing.wait().await;
         runtime.sleep(CLOSE_TIMEOUT).await;
     });
     let mut session = Session {
@@ -73,10 +70,10 @@ pub(super) async fn run(
 struct Session<'a> {
     runtime: &'a Arc<dyn Runtime>,
     socket: WebSocket,
-    owner: &'a mut Owner,
+    owner: &'a Owner,
     received: Vec<Received>,
     /// Runs from when the inbox got a backlog until that has cleared.
-    pause: Option<Fuse<BoxFuture<()>>>,
+    pause: Option<Fuse<future::BoxFuture<'a, Option<()>>>>,
     batch: Batch,
     writing: Writing,
     pulse: Pulse,
@@ -118,12 +115,22 @@ impl Session<'_> {
     }
 
     fn is_paused(&mut self, cx: &mut Context<'_>) -> bool {
-        if !self.owner.has_backlog(cx.waker()) {
+        if !self.owner.inbox.has_backlog() {
             self.pause = None;
             return false;
         }
-        let pause = self.pause.get_or_insert_with(|| self.runtime.sleep(BACKLOG_PATIENCE).fuse());
-        !pause.is_terminated() && pause.poll_unpin(cx).is_pending()
+        let (runtime, inbox) = (self.runtime, &self.owner.inbox);
+        let wait = || runtime.timeout(BACKLOG_PATIENCE, inbox.caught_up()).boxed().fuse();
+        let pause = self.pause.get_or_insert_with(wait);
+        if pause.is_terminated() {
+            return false;
+        }
+        match pause.poll_unpin(cx) {
+            Poll::Pending => return true,
+            Poll::Ready(Some(())) => self.pause = None,
+            Poll::Ready(None) => {}
+        }
+        false
     }
 
     /// Reads and routes one batch, and says whether there may be more.

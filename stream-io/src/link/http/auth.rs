@@ -84,8 +84,7 @@ fn bearer(token: &str) -> Option<HeaderValue> {
 }
 
 fn unix_seconds(runtime: &Arc<dyn Runtime>) -> u64 {
-    let since_1970 = runtime.wall_time().duration_since(std::time::SystemTime::UNIX_EPOCH);
-    since_1970.unwrap_or_default().as_secs()
+    (runtime.timestamp().unix_millis() / 1000).try_into().unwrap_or_default()
 }
 
 /// What incoming requests may show.

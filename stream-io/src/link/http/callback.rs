@@ -12,9 +12,10 @@ use ilpv4_packet::{Prepare, Timestamp};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::{budget::Charge, pool::Pool};
+use super::{memory, pool::Pool};
 use crate::{
     Runtime,
+    budget::Charge,
     link::{Handover, Incoming},
     net::{http_client::Unanswered, jobs::Jobs},
     wait::Latch,
@@ -92,7 +93,7 @@ impl Callbacks {
         drop(ids);
         let (callbacks, expires_at) = (self.clone(), prepare.expires_at);
         Acceptance::New(Incoming::new(prepare, move |reply, confirmation| {
-            let Some(charge) = charge.resize(reply.encoded_len()) else {
+            let Some(charge) = memory::resize(charge, reply.encoded_len()) else {
                 // The peer has left too many replies undelivered, so this one is not sent.
                 return callbacks.finish(digest);
             };

@@ -11,7 +11,6 @@ use std::{
 
 use bytes::Bytes;
 use http::Request;
-use http_body_util::Full;
 use ilpv4_packet::MAX_INCOMING_PACKET_LEN;
 use parking_lot::Mutex;
 
@@ -123,10 +122,9 @@ impl Connections {
             _ => &[],
         };
         let open = Box::pin(async {
-            let connected = target.connect_offering(runtime, tls.as_ref(), alpn).await?;
-            let is_http2 = connected.chose_http2 || *version == HttpVersion::Http2;
+            let (socket, chose_http2) = target.connect(runtime, tls.as_ref(), alpn).await?;
+            let is_http2 = chose_http2 || *version == HttpVersion::Http2;
             self.expects_http2.store(is_http2, Relaxed);
-            let socket = connected.socket;
             let kind = if is_http2 {
                 CarrierKind::Http2(self.shared.open(runtime, target, socket).await?)
             } else {
@@ -162,7 +160,7 @@ impl Carrier {
     ) -> Result<Answered, Unanswered> {
         match &mut self.kind {
             CarrierKind::Http1(connection) => {
-                connection.exchange(target, request.map(Full::new), MAX_INCOMING_PACKET_LEN).await
+                connection.exchange(target, request, MAX_INCOMING_PACKET_LEN).await
             }
             CarrierKind::Http2(slot) => {
                 slot.exchange(target, request, MAX_INCOMING_PACKET_LEN).await

@@ -15,13 +15,13 @@ use ilpv4_packet::{MAX_INCOMING_PACKET_LEN, Packet, Prepare};
 use super::{
     OCTET_STREAM, REQUEST_ID,
     auth::Gate,
-    budget::{Budget, Charge},
     callback::{Acceptance, Callbacks},
-    inbox::Inbox,
+    memory,
     outbound::Awaited,
 };
 use crate::{
-    link::{Incoming, incoming::Origin},
+    budget::{Budget, Charge},
+    link::{Incoming, inbox::Inbox, incoming::Origin},
     net::{
         http_server::{Admission, Answer, Handler},
         jobs::Jobs,
@@ -75,7 +75,7 @@ impl Handler for Inbound {
             let id = id.filter(|id| (1..=MAX_REQUEST_ID_LEN).contains(&id.len()));
             let request_id = id.and_then(|id| HeaderValue::from_bytes(id).ok());
             let max_len = declared_len.unwrap_or(u64::MAX).min(Self::MAX_BODY_LEN as u64);
-            match self.budget.charge(max_len as usize) {
+            match memory::reserve(&self.budget, max_len as usize) {
                 Some(charge) => Admission::Peer(Admitted { request_id, charge }),
                 None => Admission::Refused(self.no_room_for(request_id.as_ref())),
             }
@@ -87,7 +87,7 @@ impl Handler for Inbound {
     }
 
     async fn answer(&self, head: Admitted, body: Bytes) -> Answer {
-        let Some(charge) = head.charge.resize(body.len()) else {
+        let Some(charge) = memory::resize(head.charge, body.len()) else {
             return self.no_room_for(head.request_id.as_ref());
         };
         match (Packet::decode(body), &self.callback_mode) {
@@ -123,7 +123,7 @@ impl Inbound {
         let Ok((reply, confirmation, job, charge)) = receiver.await else {
             return failed("the packet was dropped");
         };
-        let Some(charge) = charge.resize(reply.encoded_len()) else {
+        let Some(charge) = memory::resize(charge, reply.encoded_len()) else {
             return failed("too many replies are unread");
         };
         let mut answer = Answer::new(StatusCode::OK, OCTET_STREAM, reply.to_bytes());

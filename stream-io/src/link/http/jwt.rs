@@ -1,6 +1,9 @@
 //! JSON Web Tokens (RFC 7519) signed with HS256, as `ilp-plugin-http` makes and checks them.
 //!
 //! Times are whole seconds since 1970 by the runtime's clock, so that a simulator can set them.
+//!
+//! `jsonwebtoken` does not fit a library. It has one crypto provider for the whole process, and panics
+//! in every caller once two crates have asked for different ones.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};

@@ -1,12 +1,11 @@
 //! ILP over HTTP (RFC 35), with the reply in the response or in a callback.
 
 mod auth;
-mod budget;
 mod callback;
 mod connections;
 mod inbound;
-mod inbox;
 mod jwt;
+mod memory;
 mod outbound;
 mod pause;
 mod pool;
@@ -15,19 +14,20 @@ mod service;
 use std::{fmt, net::SocketAddr, sync::Arc};
 
 use auth::Gate;
-use budget::Budget;
 use callback::Callbacks;
 use http::{HeaderName, HeaderValue};
 use ilpv4_packet::{Prepare, Reply};
 use inbound::{CallbackMode, Inbound};
-use inbox::Inbox;
 use outbound::Awaited;
 use pool::{Pool, Posts};
 pub use service::HttpService;
 
-use super::{HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError};
+use super::{
+    HttpConfig, HttpVersion, Incoming, Link, LinkError, LinkErrorKind, SendError, inbox::Inbox,
+};
 use crate::{
     Runtime,
+    budget::Budget,
     net::{
         acceptor::Acceptor,
         http_server::{ALPN_WITH_HTTP2, CLOSE_TIMEOUT, HttpServer, Timeouts},
@@ -35,6 +35,9 @@ use crate::{
     },
     wait::Latch,
 };
+
+/// The Prepares that may wait to be received. Past it they get T99.
+const MAX_UNRECEIVED: usize = 4096;
 
 const OCTET_STREAM: HeaderValue = HeaderValue::from_static("application/octet-stream");
 const REQUEST_ID: HeaderName = HeaderName::from_static("request-id");
@@ -148,7 +151,7 @@ impl Listening {
         let inbound = Arc::new(Inbound {
             gate,
             wants_http2,
-            inbox: Inbox::default(),
+            inbox: Inbox::new(MAX_UNRECEIVED),
             replies,
             budget,
             callback_mode,

@@ -112,8 +112,8 @@ impl Awaited {
         &self,
         runtime: &Arc<dyn Runtime>,
     ) -> Result<(Entry<'_>, oneshot::Receiver<Reply>), LinkError> {
-        let id =
-            HeaderValue::try_from(uuid_v4(runtime.random_bytes())).map_err(LinkError::invalid)?;
+        let id = uuid::Builder::from_random_bytes(runtime.random_bytes()).into_uuid();
+        let id = HeaderValue::try_from(id.to_string()).map_err(LinkError::invalid)?;
         let (sender, receiver) = oneshot::channel();
         let mut table = self.0.lock();
         if table.len() >= MAX_AWAITED {
@@ -145,11 +145,4 @@ impl Drop for Entry<'_> {
     fn drop(&mut self) {
         let _sender = self.awaited.0.lock().remove(&self.id);
     }
-}
-
-fn uuid_v4(mut bytes: [u8; 16]) -> String {
-    bytes[6] = bytes[6] & 0x0f | 0x40;
-    bytes[8] = bytes[8] & 0x3f | 0x80;
-    let hex = format!("{:032x}", u128::from_be_bytes(bytes));
-    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }

@@ -16,8 +16,8 @@ use crate::{
     Runtime,
     link::Handover,
     net::{
+        body::read_body,
         http_server::{Admission, Answer, Handler, HttpBody},
-        hyper_io::read_body,
     },
     runtime::BoxFuture,
 };

@@ -2,7 +2,6 @@
 
 use std::{convert::Infallible, pin::Pin, sync::Arc};
 
-use bytes::Bytes;
 use http::{Request, Response, header::CONNECTION};
 use hyper::{
     body::{Body, Incoming},
@@ -10,36 +9,27 @@ use hyper::{
     service::service_fn,
 };
 use parking_lot::Mutex;
+use smol_hyper::rt::FuturesIo;
 
-use super::{Answer, Handler, HttpBody, Site, Visit, report_flushed};
-use crate::{
-    net::{
-        http_client::KEEP_ALIVE,
-        hyper_io::{HyperIo, read_body},
-    },
-    runtime::Socket,
-};
+use super::{Answer, ClientSocket, Handler, HttpBody, Site, Visit};
+use crate::net::{body::read_body, http_client::KEEP_ALIVE};
 
-/// Serves requests, and gives the socket back. `unread` is what has been taken from it already.
 pub(super) async fn converse<S: Handler>(
     site: &Arc<Site<S>>,
-    socket: Box<dyn Socket>,
-    unread: Bytes,
+    socket: &mut ClientSocket,
     visit: &Arc<Mutex<Visit>>,
-) -> Box<dyn Socket> {
-    let io = HyperIo { socket, unread, on_flushed: || report_flushed(visit) };
+) {
     let service = service_fn(|request| Box::pin(respond(site.clone(), request, visit.clone())));
     let mut connection = http1::Builder::new()
         .max_buf_size(S::MAX_HEAD_LEN)
         // Otherwise each connection would keep a buffer as large as its largest response.
         .writev(true)
         .header_read_timeout(None)
-        .serve_connection(io, service);
+        .serve_connection(FuturesIo::new(socket), service);
     if site.stop.unless_set(&mut connection).await.is_none() {
         Pin::new(&mut connection).graceful_shutdown();
-        let _ = (&mut connection).await;
+        let _ = connection.await;
     }
-    connection.into_parts().io.socket
 }
 
 async fn respond<S: Handler>(

@@ -1,4 +1,6 @@
 //! One HTTP/2 connection of the server. Its streams all run in the connection's task.
+//!
+//! h2 is used without hyper, which does not tell when a response's last byte has been written.
 
 use std::{
     future::poll_fn,
@@ -21,42 +23,53 @@ use h2::{
 };
 use http::{Method, Request, header::CONTENT_LENGTH};
 use parking_lot::Mutex;
+use tokio_util::compat::{Compat, FuturesAsyncReadCompatExt};
 
-use super::{Answer, CLOSE_TIMEOUT, Handler, OnWritten, Site, Visit, report_flushed};
+use super::{Answer, CLOSE_TIMEOUT, ClientSocket, Handler, OnWritten, Site, Visit};
 use crate::{
     handover::Handover,
-    net::http2_io::{Http2Io, declared_len, read_body},
-    runtime::Socket,
+    net::{
+        MAX_STREAMS,
+        body::{declared_len, read_http2_body},
+    },
 };
 
 /// The bytes of request bodies that a client may send before we have taken them.
 const CONNECTION_WINDOW: u32 = 256 * 1024;
 
-/// Serves requests, and gives the socket back. `unread` is what has been taken from it already.
+/// The streams that are shared out among a server's connections.
+const SHARED_STREAMS: usize = 4096;
+/// A new connection gets one in this many of those that are left.
+const SHARE: usize = 8;
+/// What it gets however few are left.
+const MIN_STREAMS: usize = 2;
+
+/// A stream takes memory before its token has been read, and a connection's limit is fixed when it
+/// starts. So each connection gets a share of what is left, and a client that is given few streams
+/// opens more connections, which have a limit of their own.
 pub(super) async fn converse<S: Handler>(
     site: &Site<S>,
-    mut socket: Box<dyn Socket>,
-    unread: Bytes,
+    socket: &mut ClientSocket,
     visit: &Arc<Mutex<Visit>>,
-) -> Box<dyn Socket> {
-    let io = Http2Io { socket: &mut socket, unread, on_flushed: || report_flushed(visit) };
-    let allowance = site.allowances.take();
+) {
+    let left = SHARED_STREAMS.saturating_sub(site.streams.used());
+    let max_streams = (left / SHARE).clamp(MIN_STREAMS, MAX_STREAMS);
+    let _share = site.streams.charge(max_streams, usize::MAX);
     let handshake = Builder::new()
-        .max_concurrent_streams(allowance.streams as u32)
+        .max_concurrent_streams(max_streams as u32)
         .max_header_list_size(S::MAX_HEAD_LEN as u32)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .handshake(io);
+        .handshake(socket.compat());
     if let Ok(connection) = handshake.await {
-        serve_streams(site, connection, allowance.streams, visit).await;
+        serve_streams(site, connection, max_streams, visit).await;
     }
-    socket
 }
 
 /// A connection that idles or is to stop gets a GOAWAY before it is cut, which tells the client
 /// exactly which requests were taken. So the visit's deadline is [`CLOSE_TIMEOUT`] later than that.
 async fn serve_streams<S: Handler>(
     site: &Site<S>,
-    mut connection: Connection<Http2Io<&mut Box<dyn Socket>, impl Fn() + Unpin>, AnswerData>,
+    mut connection: Connection<Compat<&mut ClientSocket>, AnswerData>,
     max_streams: usize,
     visit: &Arc<Mutex<Visit>>,
 ) {
@@ -145,7 +158,7 @@ async fn answer<S: Handler>(
     let (head, body) = request.into_parts();
     let declared = declared_len(&head.headers);
     let head = site.admit(head, declared, visit)?;
-    let mut body = pin!(read_body(body, declared, S::MAX_BODY_LEN));
+    let mut body = pin!(read_http2_body(body, declared, S::MAX_BODY_LEN));
     // Most bodies come with their head, and need no timer.
     let body = match poll_fn(|cx: &mut Context<'_>| Poll::Ready(body.poll_unpin(cx))).await {
         Poll::Ready(body) => Some(body),

@@ -1,11 +1,10 @@
 //! A small HTTP server that limits its clients' time, size and number.
 
-#[cfg(feature = "http2")]
-mod allowance;
 mod body;
 mod http1;
 #[cfg(feature = "http2")]
 mod http2;
+mod socket;
 
 use std::{
     mem,
@@ -20,10 +19,11 @@ use bytes::Bytes;
 use futures_util::{AsyncReadExt, AsyncWriteExt, future::select, io};
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 use parking_lot::Mutex;
+use socket::ClientSocket;
 
 use super::{
     acceptor::{Acceptor, Arrival, MAX_STRANGERS, Stranger},
-    hyper_io::BodyError,
+    body::BodyError,
     jobs::{Job, Jobs},
     tls::Alpn,
 };
@@ -174,7 +174,7 @@ impl HttpServer {
             stop: stop.clone(),
             peers: Jobs::default(),
             #[cfg(feature = "http2")]
-            allowances: allowance::Allowances::default(),
+            streams: Default::default(),
         });
         let accepting = tasks.start();
         runtime.spawn(Box::pin(async move {
@@ -211,8 +211,9 @@ struct Site<S> {
     serves_http2: bool,
     stop: Latch,
     peers: Jobs,
+    /// The HTTP/2 streams that its connections may have open.
     #[cfg(feature = "http2")]
-    allowances: allowance::Allowances,
+    streams: crate::budget::Budget,
 }
 
 /// What one connection's requests, socket and watchdog share.
@@ -238,11 +239,6 @@ impl Drop for Unflushed {
     fn drop(&mut self) {
         self.report(Handover::Unknown);
     }
-}
-
-fn report_flushed(visit: &Mutex<Visit>) {
-    let mut flushed = mem::take(&mut visit.lock().unflushed);
-    flushed.report(Handover::Sent);
 }
 
 impl<S: Handler> Site<S> {
@@ -287,13 +283,14 @@ impl<S: Handler> Site<S> {
         let Some(Ok((socket, unread))) = self.stop.unless_set(Box::pin(opening)).await else {
             return;
         };
-        #[cfg(feature = "http2")]
-        if unread == HTTP2_PREFACE {
+        let mut client = ClientSocket { socket, unread, visit: visit.clone() };
+        match client.unread == HTTP2_PREFACE {
             // Boxed, so that an HTTP/1.1 connection does not carry its size.
-            *finished = Some(Box::pin(http2::converse(self, socket, unread, visit)).await);
-            return;
+            #[cfg(feature = "http2")]
+            true => Box::pin(http2::converse(self, &mut client, visit)).await,
+            _ => http1::converse(self, &mut client, visit).await,
         }
-        *finished = Some(http1::converse(self, socket, unread, visit).await);
+        *finished = Some(client.socket);
     }
 
     /// Ends when `deadline` has passed. That may move, and one timer serves all its values.

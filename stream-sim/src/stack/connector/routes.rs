@@ -8,6 +8,8 @@ use ilp_stream_io::{
     link::{BtpLink, SharedLink},
 };
 
+use ilp_stream_io::link::connector::copy_replies;
+
 use super::rates::Denomination;
 
 /// The sockets that may be logged in. One more is closed at once.
@@ -64,8 +66,8 @@ impl Routes {
             .or_insert_with(|| Route { sockets: BTreeMap::new(), denomination });
         for other in route.sockets.values() {
             if let (Kind::Btp(link), Kind::Btp(other)) = (&attachment.kind, &other.kind) {
-                other.copy_replies_to(link);
-                link.copy_replies_to(other);
+                copy_replies(other, link);
+                copy_replies(link, other);
             }
         }
         self.socket_count += 1;

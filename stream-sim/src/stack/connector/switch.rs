@@ -299,7 +299,7 @@ impl Drop for OwedReply {
         match self.responder.take() {
             // Such a link answers for a responder that has gone, so this one must never go.
             Some(responder) if self.is_in_memory => mem::forget(responder),
-            Some(responder) => responder.withhold(),
+            Some(responder) => ilp_stream_io::link::connector::withhold(responder),
             None => {}
         }
     }

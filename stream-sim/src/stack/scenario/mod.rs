@@ -2,7 +2,7 @@
 //!
 //! The `script` has a connector, `payee`s and `payer`s, each a `process` on a host of its own, with
 //! its `access` to the connector. They share the `stage`, which holds the connector's books and the
-//! checks. `wallet`, `clerk` and `streamer` are the kinds of payer. A `witness` watches each link,
+//! checks. `wallet`, `journalled` and `streamer` are the kinds of payer. A `witness` watches each link,
 //! a `ledger` is a payee's books, and a `pointer` gives fresh credentials.
 
 /// Fails the simulation unless the condition holds. The reason starts with the name of the check.
@@ -15,7 +15,7 @@ macro_rules! check {
 }
 
 mod access;
-mod clerk;
+mod journalled;
 mod ledger;
 mod payee;
 mod payer;

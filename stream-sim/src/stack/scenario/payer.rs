@@ -6,7 +6,7 @@ use ilp_stream_io::{Client, Config, RateFloor, Ratio, runtime::BoxFuture};
 
 use super::{
     access::Access,
-    clerk::Clerk,
+    journalled::JournalledWallet,
     payee::Payee,
     process::{Ending, Life, Process, Role},
     stage::{OPENING_TIME, Stage},
@@ -15,10 +15,10 @@ use super::{
 };
 use crate::scenario::dice::Dice;
 
-/// Draws a job of one kind, or gives `None` for an errand that this kind cannot do.
-type Kind = fn(&mut Dice, &Arc<Errand>) -> Option<Arc<dyn Job>>;
+/// Draws a job of one kind, or gives `None` for a setup that this kind cannot do.
+type Kind = fn(&mut Dice, &Arc<Setup>) -> Option<Arc<dyn Job>>;
 
-const KINDS: &[Kind] = &[Wallet::draw, Clerk::draw, Streamer::draw];
+const KINDS: &[Kind] = &[Wallet::draw, JournalledWallet::draw, Streamer::draw];
 
 /// The time that a link gets to write its replies and close.
 const CLOSE_TIME: Duration = Duration::from_secs(70);
@@ -33,7 +33,7 @@ pub(super) trait Job: fmt::Debug + Send + Sync {
 }
 
 /// Who pays whom, and over what path.
-pub(super) struct Errand {
+pub(super) struct Setup {
     pub(super) access: Access,
     pub(super) config: Config,
     pub(super) payee: Arc<Payee>,
@@ -47,7 +47,7 @@ pub(super) struct Errand {
     pub(super) is_bulky: bool,
 }
 
-impl Errand {
+impl Setup {
     /// An amount of up to `packets` packets, and large enough to lose little to rounding.
     pub(super) fn draw_amount(&self, dice: &mut Dice, packets: u64) -> u64 {
         dice.scaled(self.packet / 2..=self.packet * packets)
@@ -55,7 +55,7 @@ impl Errand {
 }
 
 /// The trace has had all of it by the time that a job is shown.
-impl fmt::Debug for Errand {
+impl fmt::Debug for Setup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let config = &self.config;
         f.debug_struct(&self.access.host)
@@ -69,7 +69,7 @@ impl fmt::Debug for Errand {
 }
 
 pub(super) struct Payer {
-    pub(super) errand: Arc<Errand>,
+    pub(super) setup: Arc<Setup>,
     job: Arc<dyn Job>,
     starts_at: Duration,
     closes_client: bool,
@@ -77,28 +77,28 @@ pub(super) struct Payer {
 }
 
 impl Payer {
-    pub(super) fn draw(dice: &mut Dice, mut errand: Errand) -> Self {
-        errand.config = errand.config.rate_floor(RateFloor::Exact(errand.floor));
-        let errand = Arc::new(errand);
+    pub(super) fn draw(dice: &mut Dice, mut setup: Setup) -> Self {
+        setup.config = setup.config.rate_floor(RateFloor::Exact(setup.floor));
+        let setup = Arc::new(setup);
         let job = loop {
-            if let Some(job) = dice.pick(KINDS)(dice, &errand) {
+            if let Some(job) = dice.pick(KINDS)(dice, &setup) {
                 break job;
             }
         };
         note!("{job:?}");
         let starts_at = OPENING_TIME + dice.millis(1..=100);
         let ending = dice.pick(&[Ending::Returned, Ending::Exited]);
-        Self { errand, job, starts_at, closes_client: dice.chance(50), ending }
+        Self { setup, job, starts_at, closes_client: dice.chance(50), ending }
     }
 
     pub(super) async fn supervise(&self, stage: &Arc<Stage>) {
         stage.sleep_until(self.starts_at).await;
-        let process = Process::new(stage, &self.errand.access.host, Role::Payer);
+        let process = Process::new(stage, &self.setup.access.host, Role::Payer);
         let running = process.supervise(|life| {
-            let (errand, job) = (self.errand.clone(), self.job.clone());
+            let (setup, job) = (self.setup.clone(), self.job.clone());
             let (closes_client, ending) = (self.closes_client, self.ending);
             async move {
-                let client = errand.access.join(&life, &errand.config).await;
+                let client = setup.access.join(&life, &setup.config).await;
                 job.run(life.clone(), client.clone()).await;
                 note!("is done");
                 if closes_client {

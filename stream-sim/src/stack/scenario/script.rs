@@ -8,7 +8,7 @@ use super::{
     access::Access,
     ledger::Character,
     payee::Payee,
-    payer::{Errand, Payer},
+    payer::{Payer, Setup},
     stage::{self, Climate, OPENING_TIME, Stage},
 };
 use crate::{
@@ -63,18 +63,18 @@ impl Script {
             receivers.into_iter().map(|access| Payee::draw(dice, &stage, access)).collect();
         let mut script = Self { stage, connector_faults, payees, payers: Vec::new() };
         for number in 0..dice.pick(&[1, 2, 2, 3]) {
-            let errand = script.draw_errand(dice, number, max_packet, is_bulky);
-            script.payers.push(Payer::draw(dice, errand));
+            let setup = script.draw_setup(dice, number, max_packet, is_bulky);
+            script.payers.push(Payer::draw(dice, setup));
         }
         script
     }
 
     pub(super) fn accesses(&self) -> impl Iterator<Item = &Access> {
         let payees = self.payees.iter().map(|payee| &payee.access);
-        payees.chain(self.payers.iter().map(|payer| &payer.errand.access))
+        payees.chain(self.payers.iter().map(|payer| &payer.setup.access))
     }
 
-    fn draw_errand(&self, dice: &mut Dice, number: u16, max_packet: u64, is_bulky: bool) -> Errand {
+    fn draw_setup(&self, dice: &mut Dice, number: u16, max_packet: u64, is_bulky: bool) -> Setup {
         let (host, connector) = (format!("payer{number}"), &self.stage.connector);
         // The latest is a payer's where there is one, and a shared token is riskiest between payers.
         let others: Vec<_> = self.accesses().collect();
@@ -87,7 +87,7 @@ impl Script {
         note!("{access:?} at {} pays {} at the rate {rate}", account.address(), payee.access.host);
         let floor = rate.times(Ratio::percent(98)).expect("the rates are small");
         let trusts = dice.chance(60) && payee.character() != Some(Character::Denying);
-        Errand {
+        Setup {
             config: draw_config(dice, self.stage.climate, is_bulky).trust_receiver(trusts),
             // No account has this token, so it stands for the connector's own asset.
             packet: connector.rate_between("", &access.token).mul_floor(max_packet),

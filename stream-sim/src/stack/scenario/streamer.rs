@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{
     access::Transport,
     payee::Kind,
-    payer::{Errand, Job},
+    payer::{Job, Setup},
     process::Life,
     stage::Stage,
     streams::{Deal, Terms, pattern, read_pattern},
@@ -33,7 +33,7 @@ enum Money {
 }
 
 pub(super) struct Streamer {
-    errand: Arc<Errand>,
+    setup: Arc<Setup>,
     streams: u64,
     money: Money,
     data_len: usize,
@@ -43,21 +43,21 @@ pub(super) struct Streamer {
 }
 
 impl Streamer {
-    pub(super) fn draw(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Arc<dyn Job>> {
-        let amount = errand.draw_amount(dice, 10);
-        let (enough, pause) = (errand.rate.mul_ceil(amount), dice.millis(1..=200));
-        let (money, room) = match errand.payee.kind {
+    pub(super) fn draw(dice: &mut Dice, setup: &Arc<Setup>) -> Option<Arc<dyn Job>> {
+        let amount = setup.draw_amount(dice, 10);
+        let (enough, pause) = (setup.rate.mul_ceil(amount), dice.millis(1..=200));
+        let (money, room) = match setup.payee.kind {
             Kind::Stateless => return None,
             Kind::Open => (Money::Pay(amount), None),
             Kind::Charging if dice.chance(50) => (Money::Pay(amount), Some((enough, pause))),
             Kind::Charging => (Money::Allowance(amount), Some((enough / 2, pause))),
         };
-        let can_receive = errand.access.transport != Transport::HttpSendOnly;
-        let refund = errand.rate.mul_floor(errand.draw_amount(dice, 3));
+        let can_receive = setup.access.transport != Transport::HttpSendOnly;
+        let refund = setup.rate.mul_floor(setup.draw_amount(dice, 3));
         let refund = if can_receive && dice.chance(40) { refund } else { 0 };
-        let most_bytes = if errand.is_bulky { 200_000..=400_000 } else { 1..=4000 };
+        let most_bytes = if setup.is_bulky { 200_000..=400_000 } else { 1..=4000 };
         Some(Arc::new(Self {
-            errand: errand.clone(),
+            setup: setup.clone(),
             streams: dice.pick(&[1, 1, 2, 3]),
             money,
             data_len: dice.scaled(most_bytes) as usize,
@@ -68,7 +68,7 @@ impl Streamer {
 
     async fn attempt(&self, life: &Life, client: &Client) -> Result<(), Error> {
         let stage = &*life.stage;
-        let (credentials, deal) = self.errand.payee.credentials_for_streams(self.terms);
+        let (credentials, deal) = self.setup.payee.credentials_for_streams(self.terms);
         self.deals.lock().push((credentials.address().clone(), deal.clone()));
         note!("connects");
         let connection = client.open_connection(&credentials).await?;
@@ -145,7 +145,7 @@ impl Streamer {
         let is_open = || connection.totals().in_flight + connection.totals().in_doubt > 0;
         audit();
         if is_open() {
-            stage.outwait_packets(&self.errand.config).await;
+            stage.outwait_packets(&self.setup.config).await;
             audit();
             for doubt in connection.doubts() {
                 let settled = connection.settle(doubt.id, stage.settlement(&doubt));
@@ -178,7 +178,7 @@ impl Job for Streamer {
 
     fn audit(&self, stage: &Stage) {
         for (destination, deal) in self.deals.lock().iter() {
-            stage.audit_books(destination, self.budget(), self.errand.floor);
+            stage.audit_books(destination, self.budget(), self.setup.floor);
             let (books, room) = (stage.statement(destination), deal.room_made.load(Relaxed));
             let fits = deal.terms.room.is_none() || books.delivered <= room;
             check!(stage, fits, "rule 5: {books:?} is over the room of {room}");
@@ -191,7 +191,7 @@ impl Job for Streamer {
 
 impl fmt::Debug for Streamer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { errand, streams, money, data_len, terms, .. } = self;
-        write!(f, "{errand:?} has {streams} streams of {money:?} and {data_len} bytes; {terms:?}")
+        let Self { setup, streams, money, data_len, terms, .. } = self;
+        write!(f, "{setup:?} has {streams} streams of {money:?} and {data_len} bytes; {terms:?}")
     }
 }

@@ -16,7 +16,7 @@ use ilp_stream_io::{
 
 use super::{
     ledger::tolerance,
-    payer::{Errand, Job},
+    payer::{Job, Setup},
     pointer,
     process::Life,
     stage::{Incident, Stage, Statement},
@@ -34,7 +34,7 @@ enum Whim {
 }
 
 pub(super) struct Wallet {
-    pub(super) errand: Arc<Errand>,
+    pub(super) setup: Arc<Setup>,
     pub(super) credentials: Credentials,
     pub(super) goal: Goal,
     quotes_first: bool,
@@ -49,15 +49,15 @@ pub(super) struct Wallet {
 }
 
 impl Wallet {
-    pub(super) fn draw(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Arc<dyn Job>> {
-        Some(Arc::new(Self::new(dice, errand)?))
+    pub(super) fn draw(dice: &mut Dice, setup: &Arc<Setup>) -> Option<Arc<dyn Job>> {
+        Some(Arc::new(Self::new(dice, setup)?))
     }
 
-    pub(super) fn new(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Self> {
-        let (amount, after) = (errand.draw_amount(dice, 40), dice.scaled(1..=10));
-        let delivery = errand.rate.mul_floor(amount);
+    pub(super) fn new(dice: &mut Dice, setup: &Arc<Setup>) -> Option<Self> {
+        let (amount, after) = (setup.draw_amount(dice, 40), dice.scaled(1..=10));
+        let delivery = setup.rate.mul_floor(amount);
         let (payee, goal) =
-            (&errand.payee, dice.pick(&[Goal::Send(amount), Goal::Deliver(delivery)]));
+            (&setup.payee, dice.pick(&[Goal::Send(amount), Goal::Deliver(delivery)]));
         let credentials = payee.credentials_for_payments()?;
         let ledger =
             payee.ledger.as_ref().filter(|_| goal == Goal::Deliver(delivery) && dice.chance(50));
@@ -67,7 +67,7 @@ impl Wallet {
             tag
         });
         Some(Self {
-            errand: errand.clone(),
+            setup: setup.clone(),
             credentials,
             goal,
             quotes_first: dice.chance(25),
@@ -83,7 +83,7 @@ impl Wallet {
     async fn pay(&self, life: &Life, client: &Client) {
         let stage = &*life.stage;
         if life.is_restart {
-            stage.outwait_packets(&self.errand.config).await;
+            stage.outwait_packets(&self.setup.config).await;
         }
         // Between attempts nothing is in flight or in doubt, so the books are the totals.
         while self.left(stage) > 0 {
@@ -91,7 +91,7 @@ impl Wallet {
             let whim = self.whim.filter(|_| self.attempts.load(Relaxed) == 0);
             self.attempts.fetch_add(1, Relaxed);
             let Some(result) = self.attempt(life, client, whim).await else {
-                stage.outwait_packets(&self.errand.config).await;
+                stage.outwait_packets(&self.setup.config).await;
                 continue;
             };
             stage.count_ending(result.as_ref().err());
@@ -106,7 +106,7 @@ impl Wallet {
             }
             // A packet that the receiver has claimed may still be on its way into the books.
             if stage.false_claims(self.credentials.address()).sent > 0 {
-                stage.outwait_packets(&self.errand.config).await;
+                stage.outwait_packets(&self.setup.config).await;
             }
         }
     }
@@ -149,7 +149,7 @@ impl Wallet {
 
     pub(super) async fn find_payee(&self, life: &Life) -> Result<Credentials, Error> {
         match self.uses_spsp {
-            true => pointer::fetch(life, &self.errand.payee, &self.credentials).await,
+            true => pointer::fetch(life, &self.setup.payee, &self.credentials).await,
             false => Ok(self.credentials.clone()),
         }
     }
@@ -164,7 +164,7 @@ impl Wallet {
 
     /// Whether `error` comes of an invoice that counts packets which the connector never paid.
     pub(super) fn is_turned_away(&self, stage: &Stage, error: &Error) -> bool {
-        let (Some(tag), Some(ledger)) = (&self.invoice, &self.errand.payee.ledger) else {
+        let (Some(tag), Some(ledger)) = (&self.invoice, &self.setup.payee.ledger) else {
             return false;
         };
         let is_full = error.stream_error().is_some_and(|error| {
@@ -197,7 +197,7 @@ impl Wallet {
                     payment.cancel();
                     // Its packets expire, and then its goodbye does.
                     let limit =
-                        2 * (self.errand.config.get_packet_expiry() + Duration::from_secs(2));
+                        2 * (self.setup.config.get_packet_expiry() + Duration::from_secs(2));
                     drop(stage.within(limit, "a cancelled payment", payment.finished()).await);
                 }
                 _ => {}
@@ -207,7 +207,7 @@ impl Wallet {
     }
 
     async fn settle(&self, stage: &Stage, payment: &Payment) {
-        stage.outwait_packets(&self.errand.config).await;
+        stage.outwait_packets(&self.setup.config).await;
         self.audit_totals(stage, payment);
         for doubt in payment.doubts() {
             let settled = payment.settle(doubt.id, stage.settlement(&doubt));
@@ -223,12 +223,12 @@ impl Wallet {
 
     /// The greeting, the survey and the goodbye can each stall and leave a packet to expire.
     pub(super) fn longest_silence(&self) -> Duration {
-        3 * (self.errand.config.get_stall_timeout() + self.errand.config.get_packet_expiry())
+        3 * (self.setup.config.get_stall_timeout() + self.setup.config.get_packet_expiry())
     }
 
     /// Each attempt at a delivery may round its budget up.
     pub(super) fn budget(&self) -> u64 {
-        let worst_cost = self.errand.floor.inverse().expect("the floor is not zero");
+        let worst_cost = self.setup.floor.inverse().expect("the floor is not zero");
         match self.goal {
             Goal::Deliver(amount) => worst_cost.mul_ceil(amount) + self.attempts.load(Relaxed),
             Goal::Send(amount) => amount,
@@ -252,7 +252,7 @@ impl Wallet {
     }
 
     pub(super) fn is_dust(&self, left: u64) -> bool {
-        let rate = self.errand.rate;
+        let rate = self.setup.rate;
         let other_end = match self.goal {
             Goal::Deliver(_) => rate.inverse().map_or(0, |cost| cost.mul_floor(left)),
             Goal::Send(_) => rate.mul_floor(left),
@@ -268,7 +268,7 @@ impl Job for Wallet {
 
     fn audit(&self, stage: &Stage) {
         let (destination, left) = (self.credentials.address(), self.unclaimed(stage));
-        stage.audit_books(destination, self.budget(), self.errand.floor);
+        stage.audit_books(destination, self.budget(), self.setup.floor);
         let is_done = self.is_dust(left) || self.was_turned_away.load(Relaxed);
         check!(stage, is_done, "delivery: {left} of {:?} is unpaid", self.goal);
         if let (Goal::Deliver(amount), Some(_)) = (self.goal, &self.invoice) {
@@ -279,7 +279,7 @@ impl Job for Wallet {
         // A skimmed probe makes the path look worse than it is.
         if let (Goal::Deliver(amount), 0) = (self.goal, stage.connector.strikes_of(Fault::Skim)) {
             let delivered = stage.statement(destination).delivered;
-            let is_exact = delivered <= amount + self.errand.rate.mul_floor(1);
+            let is_exact = delivered <= amount + self.setup.rate.mul_floor(1);
             check!(stage, is_exact, "delivery: {delivered} arrived of an order for {amount}");
         }
     }
@@ -288,8 +288,8 @@ impl Job for Wallet {
 /// It leaves out the credentials, which differ from run to run.
 impl fmt::Debug for Wallet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { errand, goal, quotes_first, skips_probes, uses_spsp, invoice, whim, .. } = self;
-        write!(f, "{errand:?} is to {goal:?}; quotes first: {quotes_first}; whim: {whim:?}; ")?;
+        let Self { setup, goal, quotes_first, skips_probes, uses_spsp, invoice, whim, .. } = self;
+        write!(f, "{setup:?} is to {goal:?}; quotes first: {quotes_first}; whim: {whim:?}; ")?;
         write!(f, "skips probes: {skips_probes}; SPSP: {uses_spsp}; invoice: {invoice:?}")
     }
 }

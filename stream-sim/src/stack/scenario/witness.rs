@@ -118,6 +118,6 @@ impl SilentOnDrop {
 
 impl Drop for SilentOnDrop {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Responder::withhold);
+        self.0.take().into_iter().for_each(ilp_stream_io::link::connector::withhold);
     }
 }

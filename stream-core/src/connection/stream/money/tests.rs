@@ -58,7 +58,7 @@ fn a_limit_that_rises_ends_the_block_and_the_next_one_is_told_afresh() {
 #[test]
 fn a_stream_with_nothing_left_to_send_is_not_blocked() {
     let mut money = blocked();
-    money.cancel(1, &mut Shared::new(Side::Client));
+    money.cancel(1, crate::Error::Cancelled, &mut Shared::new(Side::Client));
     assert!(!money.is_blocked() && !money.owes_blocked_frame());
     assert_eq!(money.blocked_frame(), None);
 }

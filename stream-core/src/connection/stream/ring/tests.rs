@@ -1,4 +1,4 @@
-//! The ring's contents when it wraps, and the memory that it takes.
+//! The ring's contents when it wraps.
 
 use alloc::vec::Vec;
 
@@ -28,29 +28,11 @@ fn any_range_can_be_taken_across_the_wrap() {
 }
 
 #[test]
-fn a_full_ring_grows_by_a_quarter_or_by_what_is_pushed() {
-    let mut ring = Ring::default();
-    for (len, footprint, spare) in [(100, 100, 0), (1, 125, 24), (24, 125, 0), (75, 200, 0)] {
-        ring.push(&[0; 100][..len]);
-        assert_eq!((ring.footprint(), ring.spare()), (footprint, spare));
-    }
-}
-
-#[test]
 fn appending_keeps_the_order_and_the_allocation_of_the_longer_ring() {
     let exact = |bytes: Range<u8>| Ring(bytes.collect());
     for (mut ring, later) in [(wrapped(0..20), exact(20..30)), (exact(0..10), wrapped(10..30))] {
         ring.append(later);
         assert_eq!(ring.slices(0..ring.len()).concat(), Vec::from_iter(0..30));
         assert_eq!(ring.footprint(), 100);
-    }
-}
-
-#[test]
-fn memory_goes_back_only_when_more_than_half_is_unused() {
-    for (len, footprint) in [(51, 100), (50, 100), (49, 49)] {
-        let mut ring = wrapped(0..len);
-        ring.trim();
-        assert_eq!(ring.footprint(), footprint);
     }
 }

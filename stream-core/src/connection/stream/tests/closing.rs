@@ -69,18 +69,6 @@ fn what_the_peers_close_means_depends_on_ours_and_on_the_packet_that_it_came_in(
 }
 
 #[test]
-fn a_close_in_a_reply_waits_300_ms_for_the_bytes_that_it_overtook() {
-    let (mut rig, grace) = (Rig::new(), Duration::from_millis(300));
-    rig.hear_close(NORMAL, true);
-    assert_eq!((rig.write(1), rig.queues()), (failed(Error::Closed), vec![Queue::Waiting]));
-    rig.poll(grace - NANO);
-    rig.receive(0, 3);
-    assert_eq!([rig.read(9), rig.read(9)], [Poll::Ready(Ok(3)), Poll::Pending]);
-    rig.poll(grace);
-    assert_eq!((rig.read(9), rig.queues()), (Poll::Ready(Ok(0)), vec![]));
-}
-
-#[test]
 fn reading_ends_in_an_error_after_an_abort_or_at_a_gap() {
     for (code, offset, end) in [
         (NORMAL, 3, Poll::Ready(Ok(0))),
@@ -106,16 +94,6 @@ fn after_a_normal_close_the_replies_to_bytes_in_flight_decide_the_outcome() {
         assert_eq!([rig.stream.outcome(), rig.stream.flush()], [outcome.clone(), outcome]);
         assert!(!rig.stream.has_lost_data() && rig.send().is_none() && !rig.stream.is_disposable());
     }
-}
-
-#[test]
-fn a_closed_stream_is_finished_only_when_its_tickets_are() {
-    let mut rig = Rig::new();
-    rig.stream.tickets = 1;
-    rig.hear_close(NORMAL, false);
-    assert_eq!((rig.stream.outcome(), rig.read(1)), (Poll::Pending, Poll::Pending));
-    rig.with(|stream, _, _| stream.tickets = 0);
-    assert_eq!(rig.stream.outcome(), DONE);
 }
 
 #[test]

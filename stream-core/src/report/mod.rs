@@ -1,9 +1,19 @@
+#[cfg(feature = "serde")]
+mod stored;
+
 use alloc::vec::Vec;
 
 use crate::{Doubt, Error, Receipt, Totals, evidence::Evidence};
 
 /// How a pay, a charge or a payment ended. It has the totals whatever the ending.
+///
+/// With the `serde` feature it can be stored. Its error then comes back as an [`Error::Stored`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(into = "stored::Stored", try_from = "stored::Stored")
+)]
 pub struct Report {
     pub(crate) totals: Totals,
     pub(crate) error: Option<Error>,

@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 
 use super::{
     ledger::Character,
-    payer::{Errand, Job},
+    payer::{Job, Setup},
     process::Life,
     stage::{Climate, Incident, Stage},
     wallet::{Wallet, is_refusal},
 };
 use crate::scenario::dice::Dice;
 
-pub(super) struct Clerk {
+pub(super) struct JournalledWallet {
     /// Its order, and the checks of it. It has no whims here.
     wallet: Wallet,
     max_amount_in_flight: u64,
@@ -27,23 +27,23 @@ pub(super) struct Clerk {
     disk: Mutex<History>,
 }
 
-struct Notebook {
-    clerk: Arc<Clerk>,
+struct DiskJournal {
+    owner: Arc<JournalledWallet>,
     life: Life,
 }
 
-impl Clerk {
-    pub(super) fn draw(dice: &mut Dice, errand: &Arc<Errand>) -> Option<Arc<dyn Job>> {
+impl JournalledWallet {
+    pub(super) fn draw(dice: &mut Dice, setup: &Arc<Setup>) -> Option<Arc<dyn Job>> {
         Some(Arc::new(Self {
-            wallet: Wallet::new(dice, errand)?,
-            max_amount_in_flight: dice.rarely(40, errand.packet..=errand.packet * 8, u64::MAX),
+            wallet: Wallet::new(dice, setup)?,
+            max_amount_in_flight: dice.rarely(40, setup.packet..=setup.packet * 8, u64::MAX),
             write_time: dice.millis(1..=300),
             disk: Mutex::default(),
         }))
     }
 
     async fn pay(self: Arc<Self>, life: &Life, client: &Client) {
-        let (stage, wallet, config) = (&life.stage, &self.wallet, &self.wallet.errand.config);
+        let (stage, wallet, config) = (&life.stage, &self.wallet, &self.wallet.setup.config);
         let client =
             client.with_config(config.clone().max_amount_in_flight(self.max_amount_in_flight));
         loop {
@@ -60,7 +60,7 @@ impl Clerk {
                 stage.count(Incident::RecordsLeftOpen);
                 life.aim_kill();
             }
-            let journal = Notebook { clerk: self.clone(), life: life.clone() };
+            let journal = DiskJournal { owner: self.clone(), life: life.clone() };
             let order = wallet.hasten(stage, wallet.goal.into());
             let payment = client.pay_journalled(&credentials, order, journal);
             let patience = wallet.longest_silence();
@@ -98,7 +98,7 @@ impl Clerk {
     /// Whether running it again must be enough to finish it. A packet that leaves unprobed names
     /// no books, so none can say that it never came.
     fn needs_no_person(&self) -> bool {
-        let Errand { payee, config, .. } = &*self.wallet.errand;
+        let Setup { payee, config, .. } = &*self.wallet.setup;
         payee.character() == Some(Character::Honest)
             && config.get_trust_receiver()
             && !self.wallet.skips_probes
@@ -109,7 +109,7 @@ impl Clerk {
         if self.disk.lock().totals().in_doubt == 0 {
             return;
         }
-        stage.outwait_packets(&self.wallet.errand.config).await;
+        stage.outwait_packets(&self.wallet.setup.config).await;
         let mut disk = self.disk.lock();
         for record in disk.clone().open_records() {
             let paid = stage.connector.transfer(record.condition);
@@ -130,25 +130,25 @@ impl Clerk {
     }
 }
 
-impl Journal for Notebook {
+impl Journal for DiskJournal {
     type Error = &'static str;
 
     fn history(&self) -> History {
-        self.clerk.disk.lock().clone()
+        self.owner.disk.lock().clone()
     }
 
     /// A write that fails or is killed may have been stored, or not.
     async fn write(&mut self, entries: Vec<Entry>) -> Result<(), &'static str> {
-        let (stage, clerk) = (&*self.life.stage, &*self.clerk);
+        let (stage, owner) = (&*self.life.stage, &*self.owner);
         let is_troubled = stage.climate == Climate::Rough && !stage.is_calm();
         let (times, fails, hangs, is_stored) = stage.world.roll(|dice| {
-            let times = [(); 2].map(|()| dice.up_to(clerk.write_time));
+            let times = [(); 2].map(|()| dice.up_to(owner.write_time));
             (times, is_troubled && dice.chance(2), is_troubled && dice.chance(1), dice.chance(50))
         });
         stage.sleep(times[0]).await;
-        clerk.audit_journal(stage);
+        owner.audit_journal(stage);
         for entry in entries.iter().filter(|_| is_stored || !fails && !hangs) {
-            let applied = clerk.disk.lock().apply(entry);
+            let applied = owner.disk.lock().apply(entry);
             check!(stage, applied.is_ok(), "journal: an entry does not follow: {applied:?}");
         }
         stage.sleep(times[1]).await;
@@ -170,7 +170,7 @@ impl Journal for Notebook {
     }
 }
 
-impl Job for Clerk {
+impl Job for JournalledWallet {
     fn run(self: Arc<Self>, life: Life, client: Client) -> BoxFuture<()> {
         Box::pin(async move { self.pay(&life, &client).await })
     }
@@ -183,7 +183,7 @@ impl Job for Clerk {
     }
 }
 
-impl fmt::Debug for Clerk {
+impl fmt::Debug for JournalledWallet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { wallet, max_amount_in_flight, write_time, .. } = self;
         write!(

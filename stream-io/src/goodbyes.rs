@@ -11,19 +11,19 @@ use parking_lot::Mutex;
 use crate::wait::{Counted, Gauge};
 
 #[derive(Clone, Default)]
-pub(crate) struct Partings(Arc<Mutex<BTreeMap<Address, Arc<Gauge>>>>);
+pub(crate) struct Goodbyes(Arc<Mutex<BTreeMap<Address, Arc<Gauge>>>>);
 
 /// One payment's goodbye, until this is dropped.
-pub(crate) struct Parting {
-    partings: Partings,
+pub(crate) struct Goodbye {
+    goodbyes: Goodbyes,
     receiver: Address,
     counted: Option<Counted>,
 }
 
-impl Partings {
-    pub(crate) fn begin(&self, receiver: &Address) -> Parting {
+impl Goodbyes {
+    pub(crate) fn begin(&self, receiver: &Address) -> Goodbye {
         let counted = Some(self.0.lock().entry(receiver.clone()).or_default().enter());
-        Parting { partings: self.clone(), receiver: receiver.clone(), counted }
+        Goodbye { goodbyes: self.clone(), receiver: receiver.clone(), counted }
     }
 
     /// The wait for the goodbyes to `receiver`, if there are any.
@@ -41,10 +41,10 @@ impl Partings {
     }
 }
 
-impl Drop for Parting {
+impl Drop for Goodbye {
     fn drop(&mut self) {
         drop(self.counted.take());
-        let mut gauges = self.partings.0.lock();
+        let mut gauges = self.goodbyes.0.lock();
         if gauges.get(&self.receiver).is_some_and(|gauge| gauge.count() == 0) {
             gauges.remove(&self.receiver);
         }
