@@ -164,3 +164,25 @@ async fn closing_finishes_the_streams_that_were_taken(runtime: Rt) {
     };
     join(link.close(), script).await;
 }
+
+#[test]
+fn later_connections_get_fewer_streams_until_earlier_ones_leave() {
+    ilp_stream_conformance::on_simulator(async |runtime| {
+        let link = receiver(&runtime).await.0;
+        let connect = async || {
+            let mut client = Http2::connect(&runtime, link.local_addr().unwrap(), &[]).await;
+            let settings = client.next(SETTINGS).await.payload;
+            let id = MAX_CONCURRENT_STREAMS.to_be_bytes();
+            let limit = settings.chunks(6).find_map(|it| it.strip_prefix(&id)).unwrap();
+            (client, u32::from_be_bytes(limit.try_into().unwrap()))
+        };
+        let mut clients = Vec::new();
+        for _ in 0..100 {
+            clients.push(connect().await);
+        }
+        assert_eq!([8, 9, 99].map(|at| clients[at].1), [256, 224, 2]);
+        drop(clients);
+        runtime.sleep(SECOND).await;
+        assert_eq!(connect().await.1, 256);
+    });
+}
