@@ -53,23 +53,17 @@ mod credentials;
 mod doubt;
 pub mod doubt_query;
 mod error;
-mod evidence;
 pub mod journal;
 mod payment;
-mod peer_asset;
 mod quote;
 mod ratio;
 mod receipt;
 mod receive;
 mod refusal;
-mod reject_hold;
 mod report;
 mod room;
-mod secret;
 mod send;
 mod server;
-mod stateless;
-mod stats;
 #[cfg(feature = "serde")]
 mod stored;
 mod time;
@@ -79,7 +73,9 @@ pub mod wire;
 pub use capacity::Limit;
 pub use config::{Config, RateFloor};
 pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
-pub use credentials::{CredentialOptions, Credentials};
+pub use credentials::{
+    CredentialOptions, Credentials, ParseSecretError, ServerSecret, SharedSecret,
+};
 pub use doubt::{Doubt, PrepareId, ReceiverSays, Settlement};
 pub use error::Error;
 pub use ilpv4_packet as packet;
@@ -88,15 +84,15 @@ pub use quote::{Goal, Quote};
 pub use rand_core;
 pub use ratio::{ParseRatioError, Ratio};
 pub use receipt::{Receipt, ReceiptError, ReceiptKey};
-pub use receive::{Issuer, PacketId, RoomQuery, Share, Ticket, TicketId, Verdict};
-pub use reject_hold::RejectHold;
-pub use report::Report;
+pub use receive::{
+    Examined, Issuer, PacketId, PendingMoney, PendingRoom, Received, RoomQuery, Share,
+    StatelessReceiver, Ticket, TicketId, Verdict,
+};
+pub use refusal::RejectHold;
+pub use report::{Report, Stats};
 pub use room::{Decline, Room};
-pub use secret::{ParseSecretError, ServerSecret, SharedSecret};
 pub use send::Outcome;
 pub use server::{ConnectionId, Route, Server};
-pub use stateless::{Examined, PendingMoney, PendingRoom, Received, StatelessReceiver};
-pub use stats::Stats;
 pub use time::{Instant, Now};
 pub use totals::Totals;
 pub use wire::{CloseCode, StreamId};

@@ -1,4 +1,4 @@
-//! Layers run one way: no two modules of stream-core or stream-io import each other, directly or
+//! Layers run one way: no two modules of the core, stream-io or the simulator import each other, directly or
 //! through others, a parent and its own children aside. A module counts with all that is below it.
 
 mod modules;
@@ -49,6 +49,11 @@ fn stream_core_has_no_rings() {
 #[test]
 fn stream_io_has_no_rings() {
     assert_has_no_rings("stream-io");
+}
+
+#[test]
+fn stream_sim_has_no_rings() {
+    assert_has_no_rings("stream-sim");
 }
 
 fn rings_in(source: &str) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! Applies the peer's control frames, whether they came in a Prepare or in a reply.
 
 use super::{endpoint::Endpoint, lifecycle::ClosedBy};
-use crate::{Error, Instant, StreamId, peer_asset::learn_asset, send::Lane, wire::Frame};
+use crate::{Error, Instant, StreamId, send::Lane, send::learn_asset, wire::Frame};
 
 /// The packet that a frame came in, with that packet's sequence.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,9 +4,9 @@ use ilpv4_packet::Asset;
 
 use crate::{
     CloseCode, Error, StreamId,
-    evidence::Evidence,
-    peer_asset::learn_asset,
+    report::Evidence,
     room::EVERY_STREAM,
+    send::learn_asset,
     send::{PacketKind, Response},
     wire::{Draft, Frame},
 };

@@ -4,7 +4,7 @@
 //! Unprobed ──refused──> Quoting ──quoted──> Paying ──all paid──> Closing
 //!    └── paid, or ─────────┴──────────────────┴── failed, or cancelled ──^
 //!
-//! Closing ──no money in flight──> Parting ──the goodbye is done with──> Ended
+//! Closing ──no money in flight──> SayingGoodbye ──the goodbye is done with──> Ended
 //! ```
 //!
 //! It starts as *unprobed* only if its order asks for that. One that takes over a journal's doubts
@@ -55,7 +55,7 @@ enum Phase {
     /// No more money leaves. Packets in flight may still change the totals.
     Closing,
     /// The report is final, and only the goodbye is left.
-    Parting,
+    SayingGoodbye,
     Ended,
 }
 
@@ -298,7 +298,7 @@ impl Payment {
     /// the goodbye. Drive it until then, and start no other sender on the same credentials, since
     /// a receiver may take the goodbye for theirs.
     pub fn is_final(&self) -> bool {
-        matches!(self.phase, Phase::Parting | Phase::Ended)
+        matches!(self.phase, Phase::SayingGoodbye | Phase::Ended)
     }
 
     /// The terms, once the path has been probed.
@@ -626,9 +626,9 @@ impl Payment {
         }
         let is_settled = self.plan.totals().in_flight == 0 && self.session.is_journal_idle();
         if self.phase == Phase::Closing && is_settled {
-            self.phase = Phase::Parting;
+            self.phase = Phase::SayingGoodbye;
         }
-        if self.phase == Phase::Parting && self.session.is_drained() {
+        if self.phase == Phase::SayingGoodbye && self.session.is_drained() {
             (self.phase, self.unreported.end) = (Phase::Ended, true);
         }
     }

@@ -4,7 +4,7 @@ use ilpv4_packet::Asset;
 use super::inherited::Inherited;
 use crate::{
     Error, Goal, Quote, RateFloor, Ratio, Totals, config::Settings, journal::History,
-    peer_asset::learn_asset, send::RateBounds,
+    send::RateBounds, send::learn_asset,
 };
 
 /// What a one-shot payment is to do. With the `serde` feature it can be stored.

@@ -7,7 +7,7 @@ use super::{delivery::Delivery, inherited::Inherited};
 use crate::{
     Error, Goal, Instant, Quote, Ratio, Totals,
     config::Settings,
-    evidence::Evidence,
+    report::Evidence,
     send::{
         Budget, Obstacle, Path, Portion, RateBounds, Room, Rounding, Terms,
         plan::{self, Job, Problem},

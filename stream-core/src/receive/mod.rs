@@ -6,6 +6,7 @@ mod receipt_totals;
 mod reply;
 mod room_query;
 mod shares;
+mod stateless;
 mod ticket;
 
 pub use issuer::Issuer;
@@ -15,5 +16,6 @@ pub(crate) use reply::{ReplyDraft, Request};
 pub use room_query::RoomQuery;
 pub use shares::Share;
 pub(crate) use shares::Shares;
+pub use stateless::{Examined, PendingMoney, PendingRoom, Received, StatelessReceiver};
 pub(crate) use ticket::reply_deadline;
 pub use ticket::{PacketId, Ticket, TicketId, Verdict};

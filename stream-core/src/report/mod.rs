@@ -1,9 +1,15 @@
+//! What a sender is told: how a call ended, what the receiver has said, and how sending is going.
+
+mod evidence;
+mod stats;
 #[cfg(feature = "serde")]
 mod stored;
 
 use alloc::vec::Vec;
 
-use crate::{Doubt, Error, Receipt, Totals, evidence::Evidence};
+use crate::{Doubt, Error, Receipt, Totals};
+pub(crate) use evidence::Evidence;
+pub use stats::Stats;
 
 /// How a pay, a charge or a payment ended. It has the totals whatever the ending.
 ///

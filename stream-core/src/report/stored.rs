@@ -8,7 +8,7 @@ use alloc::{
 use core::num::ParseIntError;
 
 use super::Report;
-use crate::{Doubt, Error, Receipt, Totals, evidence::Evidence};
+use crate::{Doubt, Error, Receipt, Totals, report::Evidence};
 
 #[derive(serde::Serialize, serde::Deserialize)]
 #[serde(rename = "Report")]

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error, Ratio, Totals,
-    evidence::Evidence,
+    report::Evidence,
     totals::{Fate, Movement},
 };
 

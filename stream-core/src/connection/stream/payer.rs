@@ -5,7 +5,7 @@ use alloc::{boxed::Box, collections::VecDeque};
 use super::MAX_CALLS;
 use crate::{
     Error, Report, Totals,
-    evidence::Evidence,
+    report::Evidence,
     send::{Budget, Portion, Rounding},
     totals::{Fate, Movement},
 };

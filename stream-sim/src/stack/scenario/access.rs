@@ -10,7 +10,7 @@ use ilp_stream_io::{
     link::{BtpConfig, BtpLink, HttpConfig, HttpLink, HttpVersion, LinkError},
 };
 
-use super::{process::Life, witness::Witness};
+use super::{process::Life, transport::Transport, witness::Witness};
 use crate::{scenario::dice::Dice, stack::Connector};
 
 pub(super) const CONNECTOR_HOST: &str = "connector";
@@ -20,14 +20,6 @@ const CLIENT_PORT: u16 = 7001;
 const FIRST_HTTP_PORT: u16 = 8000;
 /// An ILDCP query is tried four times, for ten seconds each, after ten seconds to log in.
 const JOIN_TIME: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Transport {
-    Btp,
-    Http,
-    HttpWithCallbacks,
-    HttpSendOnly,
-}
 
 #[derive(Clone, Debug)]
 pub(super) struct Access {

@@ -10,8 +10,8 @@ use ilp_stream_io::{
 use parking_lot::Mutex;
 
 use super::{
+    job::{Job, Setup},
     ledger::Character,
-    payer::{Job, Setup},
     process::Life,
     stage::{Climate, Incident, Stage},
     wallet::{Wallet, is_refusal},

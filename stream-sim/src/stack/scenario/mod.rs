@@ -15,6 +15,7 @@ macro_rules! check {
 }
 
 mod access;
+mod job;
 mod journalled;
 mod ledger;
 mod payee;
@@ -25,6 +26,7 @@ mod script;
 mod stage;
 mod streamer;
 mod streams;
+mod transport;
 mod wallet;
 mod witness;
 

@@ -6,9 +6,10 @@ use ilp_stream_io::{Asset, Config, Ratio};
 
 use super::{
     access::Access,
+    job::Setup,
     ledger::Character,
     payee::Payee,
-    payer::{Payer, Setup},
+    payer::Payer,
     stage::{self, Climate, OPENING_TIME, Stage},
 };
 use crate::{

@@ -11,12 +11,12 @@ use ilp_stream_io::{Address, Client, Connection, Error, StreamError, runtime::Bo
 use parking_lot::Mutex;
 
 use super::{
-    access::Transport,
+    job::{Job, Setup},
     payee::Kind,
-    payer::{Job, Setup},
     process::Life,
     stage::Stage,
     streams::{Deal, Terms, pattern, read_pattern},
+    transport::Transport,
 };
 use crate::scenario::dice::Dice;
 

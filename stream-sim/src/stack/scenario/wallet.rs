@@ -15,8 +15,8 @@ use ilp_stream_io::{
 };
 
 use super::{
+    job::{Job, Setup},
     ledger::tolerance,
-    payer::{Job, Setup},
     pointer,
     process::Life,
     stage::{Incident, Stage, Statement},

@@ -9,8 +9,8 @@ use ilp_stream_io::{
 };
 
 use super::{
-    access::Transport,
     stage::{Climate, Incident, Sent, Stage},
+    transport::Transport,
 };
 use crate::record::is_replay;
 

@@ -2,10 +2,23 @@
 
 use std::{collections::BTreeMap, task::Waker, time::Duration};
 
-use super::{tasks::HostId, tcp::End};
+use super::tasks::HostId;
 
 /// A time, and a number that keeps alarms of the same time in order.
 pub(super) type AlarmId = (Duration, u64);
+
+/// One end of a TCP connection.
+#[derive(Clone, Copy)]
+pub(super) struct End {
+    pub(super) connection: u64,
+    pub(super) side: usize,
+}
+
+impl End {
+    pub(super) fn peer(self) -> Self {
+        Self { side: 1 - self.side, ..self }
+    }
+}
 
 pub(super) enum Alarm {
     Sleep(Waker),

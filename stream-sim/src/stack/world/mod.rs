@@ -7,6 +7,7 @@
 mod agenda;
 mod host;
 mod simulation;
+mod sleep;
 mod socket;
 mod tasks;
 mod tcp;

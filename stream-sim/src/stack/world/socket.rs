@@ -12,9 +12,10 @@ use ilp_stream_io::runtime::{Accept, AsyncRead, AsyncWrite, Listener, Socket};
 
 use super::{
     State, World,
-    host::Sleep,
+    agenda::End,
+    sleep::Sleep,
     tasks::{HostId, Life},
-    tcp::{Binding, End, ip_of},
+    tcp::{Binding, ip_of},
     weather::Fault,
 };
 

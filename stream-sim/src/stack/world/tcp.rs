@@ -15,7 +15,7 @@ use std::{
 use ilp_stream_io::Bytes;
 
 use super::{
-    agenda::{Agenda, Alarm},
+    agenda::{Agenda, Alarm, End},
     tasks::HostId,
     weather::{Fault, Weather},
 };
@@ -28,19 +28,6 @@ const HOLD_UP_MILLIS: std::ops::RangeInclusive<u64> = 100..=45_000;
 
 pub(super) fn ip_of(host: HostId) -> IpAddr {
     Ipv4Addr::from_bits(FIRST_IP.to_bits() + host.0 as u32).into()
-}
-
-/// One end of a connection.
-#[derive(Clone, Copy)]
-pub(super) struct End {
-    connection: u64,
-    side: usize,
-}
-
-impl End {
-    fn peer(self) -> Self {
-        Self { side: 1 - self.side, ..self }
-    }
 }
 
 /// Names one binding of a port, so that a listener from before a kill cannot touch a later one.

@@ -1,5 +1,8 @@
 //! The reasons for which a receiver rejects a Prepare, each with its ILP code.
 
+mod hold;
+
+pub use hold::RejectHold;
 use ilpv4_packet::{Address, ErrorCode, Grounds, Reject};
 
 use crate::{Error, Limit};

@@ -1,10 +1,13 @@
 //! What a receiver gives a sender, and what it seals into that.
 
+mod secret;
+
 use alloc::{boxed::Box, sync::Arc};
 
 use ilpv4_packet::{Address, Asset, Timestamp};
+pub use secret::{ParseSecretError, ServerSecret, SharedSecret};
 
-use crate::{ReceiptKey, SharedSecret};
+use crate::ReceiptKey;
 
 /// What a sender needs to reach a receiver. Pass it over an encrypted channel only.
 ///
