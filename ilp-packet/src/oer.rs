@@ -94,9 +94,11 @@ impl<'a> Reader<'a> {
     /// Reads a variable-length integer. Leading zeros are accepted, as other implementations do.
     #[inline]
     pub fn var_uint(&mut self, field: &'static str) -> Result<u64, DecodeError> {
-        if let Some(value) = self.short_uint() {
-            return Ok(value);
-        }
+        self.short_uint().map_or_else(|| self.padded_uint(field), Ok)
+    }
+
+    #[cold]
+    fn padded_uint(&mut self, field: &'static str) -> Result<u64, DecodeError> {
         let offset = self.offset();
         self.wide_uint(field)?
             .ok_or_else(|| DecodeError::new(field, offset, DecodeErrorKind::IntegerTooLarge))
@@ -131,6 +133,7 @@ impl<'a> Reader<'a> {
         Ok(excess.iter().all(|&byte| byte == 0).then(|| big_endian(digits)))
     }
 
+    #[inline]
     fn long_length(&mut self, field: &'static str, width: u8) -> Result<usize, DecodeError> {
         let offset = self.offset() - 1;
         let digits = self.take(field, width.into())?;

@@ -120,6 +120,7 @@ impl Endpoint {
     }
 
     /// `lane` has met a final error, or has stalled.
+    #[cold]
     pub(super) fn fail(&mut self, now: Instant, lane: Lane, error: Error) {
         self.session.rest(lane);
         if self.has_ended() {
@@ -151,6 +152,7 @@ impl Endpoint {
     }
 
     /// Stops all sending and receiving. The first cause stands.
+    #[cold]
     pub(super) fn end(&mut self, now: Instant, error: Option<Error>, closed_by: ClosedBy) {
         if self.has_ended() {
             return;

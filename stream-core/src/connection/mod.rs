@@ -87,7 +87,7 @@ impl Connection {
             options: CredentialOptions::new(),
             name: TokenName::of(credentials.address().last_segment().as_bytes()),
         };
-        let sealer = Sealer::for_secret(credentials.secret(), rng);
+        let sealer = Sealer::new(credentials.secret(), rng);
         let (local, peer) =
             (Local { address, asset }, Peer::new(Some(credentials.address().clone())));
         Self::new(Endpoint::new(now.instant, Side::Client, config, sealer, local, peer), grant)
@@ -421,10 +421,14 @@ impl Connection {
 
     /// Books what has ended with no reply of its own.
     fn take_in_resolved(&mut self, now: Instant) {
-        let endpoint = &mut self.endpoint;
-        if !endpoint.session.has_journal() && !endpoint.session.is_asking() {
-            return;
+        if self.endpoint.session.has_journal() || self.endpoint.session.is_asking() {
+            self.take_in_withheld_and_answered(now);
         }
+    }
+
+    #[inline(never)]
+    fn take_in_withheld_and_answered(&mut self, now: Instant) {
+        let endpoint = &mut self.endpoint;
         while let Some(resolved) = endpoint.session.poll_resolved(now) {
             on_resolved(now, endpoint, resolved);
         }
@@ -463,6 +467,7 @@ impl Connection {
         self.advance_end(now);
     }
 
+    #[cold]
     fn advance_end(&mut self, now: Instant) {
         self.inbound.stop_awaiting_room(now, &mut self.endpoint);
         if self.open_tickets() == 0 && self.endpoint.has_settled() {

@@ -108,6 +108,7 @@ impl Streams {
         }
     }
 
+    #[cold]
     fn dispose(&mut self, id: StreamId) {
         if let Some(stream) = self.table.remove(id) {
             stream.end_lease(&mut self.shared.lease);

@@ -90,7 +90,7 @@ impl Payment {
         rng: impl CryptoRng + Send + 'static,
     ) -> Self {
         let refusal = order.admit(&asset).err();
-        let mut sealer = Sealer::for_secret(credentials.secret(), rng);
+        let mut sealer = Sealer::new(credentials.secret(), rng);
         let first_sequence = Epoch::random(&mut sealer).first_sequence();
         let phase = if order.skips_probes { Phase::Unprobed } else { Phase::Quoting };
         let mut payment = Self {

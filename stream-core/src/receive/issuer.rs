@@ -59,8 +59,10 @@ pub(crate) struct TokenName([u8; 16]);
 
 impl TokenName {
     pub(crate) fn of(text: &[u8]) -> Self {
-        let mut characters = text.iter().copied().filter(u8::is_ascii_alphanumeric);
-        Self(core::array::from_fn(|_| characters.next().unwrap_or(b'0')))
+        let mut name = [b'0'; 16];
+        let characters = text.iter().filter(|it| it.is_ascii_alphanumeric());
+        name.iter_mut().zip(characters).for_each(|(slot, &character)| *slot = character);
+        Self(name)
     }
 
     pub(crate) fn as_str(&self) -> &str {

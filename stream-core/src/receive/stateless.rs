@@ -1,5 +1,6 @@
 //! A receiver that remembers nothing between packets.
 
+use alloc::boxed::Box;
 use core::fmt;
 
 use ilpv4_packet::{Asset, Fulfillment, Prepare, Reply};
@@ -93,7 +94,7 @@ impl StatelessReceiver {
             Err(refusal) => return plainly(refusal),
         };
         let options = &grant.options;
-        let (keys, mut scratch) = (Keys::derive(&grant.secret), Scratch::new());
+        let (keys, mut scratch) = (Keys::boxed(&grant.secret), Scratch::new());
         let packet = match check::authenticate(&keys, now, prepare, &mut scratch) {
             Ok(packet) => packet,
             Err(refusal) => return plainly(refusal),
@@ -227,10 +228,10 @@ impl Asked {
 #[must_use = "the Prepare gets no reply until this is decided"]
 pub struct PendingMoney<'a> {
     receiver: &'a StatelessReceiver,
-    keys: Keys,
+    keys: Box<Keys>,
     fulfillment: Fulfillment,
     ticket: Ticket,
-    receipts: Option<alloc::boxed::Box<ReceiptKey>>,
+    receipts: Option<Box<ReceiptKey>>,
     greeting: Option<Asset>,
 }
 
@@ -277,7 +278,7 @@ pub struct PendingRoom<'a> {
     receiver: &'a StatelessReceiver,
     query: RoomQuery,
     deadline: Instant,
-    keys: Keys,
+    keys: Box<Keys>,
     request: Request,
     decision: Result<Fulfillment, Refusal>,
     asked: Asked,

@@ -137,7 +137,8 @@ impl Evidence {
             0 => 0,
             due => due.saturating_add(slack.min(offer.tolerance)),
         });
-        [self.stream_room(delivered), offered].into_iter().flatten().min()
+        let own = self.stream_room(delivered);
+        own.zip(offered).map(|(own, offered)| own.min(offered)).or(own).or(offered)
     }
 
     /// What the stream's own limit leaves.

@@ -55,9 +55,8 @@ impl Rig {
     }
 
     pub(super) fn starting_at(sequence: u64, config: Config, policy: GreetingPolicy) -> Self {
-        let [ours, peer] = [1, 2].map(|seed| {
-            Sealer::for_secret(&SharedSecret::new([7; 32]), ChaCha8Rng::seed_from_u64(seed))
-        });
+        let [ours, peer] = [1, 2]
+            .map(|seed| Sealer::new(&SharedSecret::new([7; 32]), ChaCha8Rng::seed_from_u64(seed)));
         let session = Session::new(config, ours, sequence, policy, ReturnAddress::Empty);
         Self { session, now: Instant::START, peer }
     }
@@ -95,15 +94,15 @@ impl Rig {
         frames.iter().for_each(|&frame| draft.push(frame));
         let data = self.peer.seal(&mut draft, false);
         Outcome::Reply(if kind == PacketType::Fulfill {
-            Fulfill { fulfillment: self.peer.keys.fulfillment(&prepare.data), data }.into()
+            Fulfill { fulfillment: self.peer.keys().fulfillment(&prepare.data), data }.into()
         } else {
             Reject::new(ErrorCode::F99_APPLICATION_ERROR, "").with_data(data).into()
         })
     }
 
     /// A valid Fulfill that has lost its data.
-    pub(super) fn hollow_fulfill(&self, (_, prepare): &Sent) -> Outcome {
-        let fulfillment = self.peer.keys.fulfillment(&prepare.data);
+    pub(super) fn hollow_fulfill(&mut self, (_, prepare): &Sent) -> Outcome {
+        let fulfillment = self.peer.keys().fulfillment(&prepare.data);
         Outcome::Reply(Fulfill { fulfillment, data: Default::default() }.into())
     }
 

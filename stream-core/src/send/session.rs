@@ -95,8 +95,8 @@ impl<P: Clone> Session<P> {
         self.traffic.get_or_insert_with(|| Box::new(Traffic::new(&self.config.0)))
     }
 
-    pub(crate) fn keys(&self) -> &Keys {
-        &self.sealer.keys
+    pub(crate) fn keys(&mut self) -> &Keys {
+        self.sealer.keys()
     }
 
     pub(crate) fn path(&mut self) -> &mut Path {
@@ -164,6 +164,7 @@ impl<P: Clone> Session<P> {
     }
 
     pub(crate) fn trim(&mut self) {
+        self.sealer.trim();
         self.traffic.iter_mut().for_each(|traffic| traffic.sent.trim());
     }
 }
@@ -407,7 +408,7 @@ impl<P: Clone> Session<P> {
             PacketKind::Probe { .. } => (Fulfillment::new([0; 32]), self.sealer.random_condition()),
             PacketKind::Query => (Fulfillment::new([0; 32]), query_condition(&data)),
             _ => {
-                let fulfillment = self.sealer.keys.fulfillment(&data);
+                let fulfillment = self.sealer.keys().fulfillment(&data);
                 (fulfillment, condition_of(&fulfillment))
             }
         };
@@ -448,7 +449,7 @@ impl<P: Clone> Session<P> {
         scratch: &'a mut Scratch,
     ) -> Option<Resolved<'a, P>> {
         let sent = self.traffic.as_mut()?.sent.take(id)?;
-        let mut response = Response::read(&self.sealer.keys, &sent, outcome, scratch);
+        let mut response = Response::read(self.sealer.keys(), &sent, outcome, scratch);
         let is_hollow = response.is_fulfilled() && !response.is_authentic();
         if is_hollow && sent.kind == PacketKind::Greeting && self.must_be_answered() {
             response =

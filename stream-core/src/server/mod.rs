@@ -163,7 +163,7 @@ impl Server {
         new_rng: impl FnOnce() -> R,
     ) -> Result<Route, Refusal> {
         let grant = self.issuer.redeem(&prepare.destination)?;
-        let (keys, mut scratch) = (Keys::derive(&grant.secret), Scratch::new());
+        let (keys, mut scratch) = (Keys::boxed(&grant.secret), Scratch::new());
         let packet = authenticate(&keys, now, prepare, &mut scratch)?;
         // The sender's greeting is still to come, and is what must open its connection.
         if is_query(prepare) {
@@ -184,23 +184,21 @@ impl Server {
                 &self.config.0,
             );
             reply.draft.push(Frame::ConnectionClose { code, message });
-            return Ok(Route::Refused(
-                reply.finish(|draft| {
-                    Sealer::new(keys, new_rng()).seal(draft, self.config.0.padding)
-                }),
-            ));
+            let mut sealer = Sealer::new(&grant.secret, new_rng()).with_keys(keys);
+            return Ok(Route::Refused(reply.finish(|it| sealer.seal(it, self.config.0.padding))));
         }
         self.make_room(now.instant)?;
         let (lease, activity) = self.capacity.admit();
         let id = self.table.insert(now.instant, token, activity);
         let receipt_totals =
             grant.options.receipts.is_some().then(|| self.receipt_book.open(token));
+        let sealer = Sealer::new(&grant.secret, new_rng()).with_keys(keys);
         let connection = Connection::server(
             now,
             self.config.clone(),
             self.issuer.account(),
             grant,
-            Sealer::new(keys, new_rng()),
+            sealer,
             lease,
             receipt_totals,
         );

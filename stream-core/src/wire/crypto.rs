@@ -1,4 +1,4 @@
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
 use aes_gcm::{
@@ -41,6 +41,12 @@ impl Keys {
             cipher: Cipher::new(&secret.sign(b"ilp_stream_encryption")),
             fulfillment: KeyedHmac::new(&secret.sign(b"ilp_stream_fulfillment")),
         }
+    }
+
+    /// Derives them in one place, since they are too large to move about.
+    #[inline(never)]
+    pub(crate) fn boxed(secret: &SharedSecret) -> Box<Self> {
+        Box::new(Self::derive(secret))
     }
 
     /// Encrypts `plaintext` under a nonce drawn from `rng`.

@@ -152,18 +152,29 @@ impl Writer for Buffer {
 
 /// One end's keys and generator, and the count of packets that it has encrypted.
 pub(crate) struct Sealer {
-    pub(crate) keys: Keys,
+    secret: SharedSecret,
+    /// They take over a kilobyte, so an idle connection derives them again when it needs them.
+    keys: Option<Box<Keys>>,
     rng: Box<dyn CryptoRng + Send>,
     sealed: u64,
 }
 
 impl Sealer {
-    pub(crate) fn new(keys: Keys, rng: impl CryptoRng + Send + 'static) -> Self {
-        Self { keys, rng: Box::new(rng), sealed: 0 }
+    pub(crate) fn new(secret: &SharedSecret, rng: impl CryptoRng + Send + 'static) -> Self {
+        Self { secret: secret.clone(), keys: None, rng: Box::new(rng), sealed: 0 }
     }
 
-    pub(crate) fn for_secret(secret: &SharedSecret, rng: impl CryptoRng + Send + 'static) -> Self {
-        Self::new(Keys::derive(secret), rng)
+    /// `keys` are those of its secret, which the caller has derived already.
+    pub(crate) fn with_keys(self, keys: Box<Keys>) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    pub(crate) fn keys(&mut self) -> &Keys {
+        self.keys.get_or_insert_with(|| Keys::boxed(&self.secret))
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.keys = None;
     }
 
     pub(crate) fn seal(&mut self, draft: &mut Draft, padded: bool) -> Bytes {
@@ -171,7 +182,8 @@ impl Sealer {
             draft.pad();
         }
         self.sealed += 1;
-        draft.seal(&self.keys.cipher, &mut *self.rng)
+        let keys = self.keys.get_or_insert_with(|| Keys::boxed(&self.secret));
+        draft.seal(&keys.cipher, &mut *self.rng)
     }
 
     pub(crate) fn sealed(&self) -> u64 {

@@ -131,42 +131,47 @@ impl Inbound {
         prepare: &Prepare,
     ) -> Handling {
         let mut scratch = Scratch::new();
-        let keys = endpoint.session.keys();
-        // A connector can put any condition on a packet, to have it answered with its frames unread.
-        let is_genuine = || condition_of(&keys.fulfillment(&prepare.data)) == prepare.condition;
-        let refusal = match check::authenticate(keys, now, prepare, &mut scratch) {
+        let refusal = match check::authenticate(endpoint.session.keys(), now, prepare, &mut scratch)
+        {
             Err(refusal) => refusal,
-            Ok(packet) if self.is_echo(endpoint, prepare, &packet) => Refusal::UNREADABLE,
-            // No other refusal may hide that this packet was paid, or its money would be sent again.
-            Ok(packet)
-                if self.replays.contains(fingerprint(&prepare.condition)) && is_genuine() =>
-            {
-                self.refuse(endpoint, token, Request::of(prepare, &packet), Refusal::REPLAYED);
+            Ok(ref packet) if self.is_echo(endpoint, prepare, packet) => Refusal::UNREADABLE,
+            Ok(ref packet) if self.take_copy(endpoint, token, prepare, packet) => {
                 return Handling::Taken;
             }
-            Ok(packet) => {
-                match self
-                    .tickets
-                    .as_mut()
-                    .filter(|it| it.is_pending(&prepare.condition) && is_genuine())
-                {
-                    // Whatever else is true of a copy, its Reject must not overtake the original's Fulfill.
-                    Some(tickets) => {
-                        if tickets.follow(&prepare.condition, token, Request::of(prepare, &packet))
-                        {
-                            return Handling::Taken;
-                        }
-                        Refusal::REPLAYED.at(Limit::Tickets)
-                    }
-                    None if endpoint.streams.shared.lease.is_server_closing() => {
-                        Refusal::SHUTTING_DOWN
-                    }
-                    None => return self.take(now, endpoint, token, prepare, &packet),
-                }
-            }
+            Ok(_) if endpoint.streams.shared.lease.is_server_closing() => Refusal::SHUTTING_DOWN,
+            Ok(ref packet) => return self.take(now, endpoint, token, prepare, packet),
         };
         self.refuse_plainly(endpoint, token, refusal);
         Handling::Taken
+    }
+
+    /// Deals with a Prepare that repeats one which was paid or awaits its verdict, and returns
+    /// whether it does. No other refusal may hide that a packet was paid, or its money would be
+    /// sent again. Nor may a copy's Reject overtake the original's Fulfill.
+    fn take_copy(
+        &mut self,
+        endpoint: &mut Endpoint,
+        token: ReplyToken,
+        prepare: &Prepare,
+        packet: &StreamPacket<'_>,
+    ) -> bool {
+        let (condition, request) = (&prepare.condition, Request::of(prepare, packet));
+        let was_paid = self.replays.contains(fingerprint(condition));
+        let tickets = self.tickets.as_mut().filter(|it| !was_paid && it.is_pending(condition));
+        // A connector can put any condition on a packet, to have it answered with its frames unread.
+        if !was_paid && tickets.is_none()
+            || condition_of(&endpoint.session.keys().fulfillment(&prepare.data)) != *condition
+        {
+            return false;
+        }
+        match tickets.map(|tickets| tickets.follow(condition, token, request)) {
+            None => self.refuse(endpoint, token, request, Refusal::REPLAYED),
+            Some(false) => {
+                self.refuse_plainly(endpoint, token, Refusal::REPLAYED.at(Limit::Tickets))
+            }
+            Some(true) => {}
+        }
+        true
     }
 
     /// Our own Prepare decrypts too, if a connector turns it round. A server knows its own by

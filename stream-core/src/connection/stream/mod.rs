@@ -519,6 +519,7 @@ impl Stream {
         }
     }
 
+    #[cold]
     fn advance_close(&mut self, config: &Settings, shared: &mut Shared) {
         self.money.end_calls(shared);
         if let Some(data) = self.data.as_mut().filter(|_| self.released) {

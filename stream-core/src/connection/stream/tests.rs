@@ -40,9 +40,9 @@ fn draft(room: usize) -> Draft {
 
 fn frames_in(mut draft: Draft) -> Vec<Frame<'static>> {
     let rng = chacha20::ChaCha8Rng::seed_from_u64(1);
-    let mut sealer = Sealer::for_secret(&SharedSecret::new([1; 32]), rng);
+    let mut sealer = Sealer::new(&SharedSecret::new([1; 32]), rng);
     let envelope = sealer.seal(&mut draft, false);
-    StreamPacket::decode(sealer.keys.open(&envelope).unwrap().leak()).unwrap().frames().to_vec()
+    StreamPacket::decode(sealer.keys().open(&envelope).unwrap().leak()).unwrap().frames().to_vec()
 }
 
 struct Rig {

@@ -392,6 +392,7 @@ impl Path {
         }
     }
 
+    #[cold]
     fn continue_survey(&mut self) -> Result<RateBounds, Obstacle> {
         if self.size.top() == 0 {
             if let Some(amount) = self.unconfirmed_refusal() {

@@ -115,10 +115,13 @@ impl Samples {
 
     /// Returns whether the sample agrees with the others. If not, it replaces them.
     pub(super) fn add(&mut self, sample: Sample, was_paid: bool) -> bool {
+        if self.at_or_below(sample.sent) == Some(sample) {
+            return true;
+        }
         let (least, most) = (self.at_least(sample.sent), self.at_most(sample.sent));
         let agrees = (least..=most).contains(&sample.arrived);
         let is_plenty = most < u64::MAX && was_paid && self.all.len() >= MAX_PAID_SAMPLES;
-        if agrees && (is_plenty || self.at_or_below(sample.sent) == Some(sample)) {
+        if agrees && is_plenty {
             return true;
         }
         if !agrees || self.all.len() >= MAX_SAMPLES {

@@ -125,6 +125,7 @@ impl Planner {
         })
     }
 
+    #[cold]
     fn solve(
         &mut self,
         path: &mut Path,

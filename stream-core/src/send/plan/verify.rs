@@ -68,6 +68,8 @@ struct Packets {
 #[derive(Debug)]
 pub(crate) struct Plan {
     packets: Vec<Packets>,
+    /// The least that the packets deliver which are still to leave.
+    arrives: u64,
 }
 
 impl Plan {
@@ -95,7 +97,8 @@ impl Plan {
             Goal::Deliver(due) | Goal::Fill(due) => least >= due,
             Goal::Part => sent > 0,
         };
-        (is_reached && sent <= job.budget && most <= job.room).then_some(Self { packets })
+        (is_reached && sent <= job.budget && most <= job.room)
+            .then_some(Self { packets, arrives: least })
     }
 
     pub(crate) fn next(&self) -> Option<Portion> {
@@ -106,13 +109,8 @@ impl Plan {
         self.packets.iter().map(|it| it.count).sum()
     }
 
-    /// The least that the packets deliver which are still to leave.
     pub(crate) fn arrives(&self) -> u64 {
-        // Packets that were put back may be an earlier plan's, and so more than were verified.
-        self.packets
-            .iter()
-            .map(|it| it.arrives.saturating_mul(it.count))
-            .fold(0, u64::saturating_add)
+        self.arrives
     }
 
     /// Whether a packet of `amount` was planned to deliver `arrived`.
@@ -123,11 +121,20 @@ impl Plan {
     /// Takes off the next packet, and returns whether that was `portion`.
     pub(super) fn take(&mut self, portion: Portion) -> bool {
         let next = self.packets.iter_mut().find(|it| it.count > 0);
-        next.filter(|it| it.portion == portion).map(|it| it.count -= 1).is_some()
+        let Some(next) = next.filter(|it| it.portion == portion) else { return false };
+        next.count -= 1;
+        self.arrives = self.arrives.saturating_sub(next.arrives);
+        true
     }
 
-    /// Takes back a packet that was not paid, and returns whether it was one of this plan's.
+    /// Takes back a packet that was not paid, and returns whether it was one of this plan's. An
+    /// earlier plan's may be the same, so there can come to be more than were verified.
     pub(super) fn put_back(&mut self, portion: Portion) -> bool {
-        self.packets.iter_mut().find(|it| it.portion == portion).map(|it| it.count += 1).is_some()
+        let Some(run) = self.packets.iter_mut().find(|it| it.portion == portion) else {
+            return false;
+        };
+        run.count += 1;
+        self.arrives = self.arrives.saturating_add(run.arrives);
+        true
     }
 }

@@ -37,7 +37,7 @@ impl TryCryptoRng for Constant {}
 #[test]
 fn every_start_leaves_a_client_400_million_sequences_below_the_servers() {
     for draw in [0, 1, (1 << 17) - 1, 1 << 17, u32::MAX] {
-        let mut sealer = Sealer::for_secret(&SharedSecret::new([0; 32]), Constant(draw));
+        let mut sealer = Sealer::new(&SharedSecret::new([0; 32]), Constant(draw));
         let first = Epoch::random(&mut sealer).first_sequence();
         let last = first + sequences_left(first) - 1;
         assert!(last - first > 400_000_000 && is_drawn(first) && is_drawn(last), "{draw}");

@@ -224,8 +224,8 @@ fn a_fulfill_without_data_is_no_reply_to_a_greeting_that_must_be_answered() {
     {
         let mut rig = Rig::greeting_with(Config::new(), policy);
         let sent = rig.send(PacketKind::Greeting);
-        let is_fulfilled =
-            rig.resolve(&sent, &rig.hollow_fulfill(&sent), |it| it.response.is_fulfilled());
+        let hollow = rig.hollow_fulfill(&sent);
+        let is_fulfilled = rig.resolve(&sent, &hollow, |it| it.response.is_fulfilled());
         assert_eq!(
             [is_fulfilled, rig.session.is_greeted(), !rig.session.is_troubled()],
             [counts; 3]
