@@ -1,5 +1,7 @@
 //! The commands, and the way from the arguments to an exit code.
 
+mod reference;
+
 use std::{env, process::ExitCode};
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, error::ContextValue};
@@ -18,6 +20,11 @@ Examples:
   ilp-stream pay http://127.0.0.1:8080/bob --send 12.50USD
 
 Exit codes: 0 done, 1 failed, 2 wrong usage, 3 ended with money in doubt.";
+
+const DEMO_EXAMPLES: &str = "\
+Examples:
+  ilp-stream demo
+  ilp-stream demo --send 250USD";
 
 const RECEIVE_EXAMPLES: &str = "\
 Examples:
@@ -40,13 +47,14 @@ Examples:
 /// Pay, receive and keep books over Interledger STREAM.
 #[derive(Debug, Parser)]
 #[command(name = "ilp-stream", version, max_term_width = 100, after_help = EXAMPLES)]
+#[command(after_long_help = reference::ALL)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Print one JSON object a line on stdout, and nothing else there
     #[arg(long, global = true, help_heading = "Output")]
     json: bool,
-    /// Log more to stderr; repeat for more still. ILP_STREAM_LOG takes a filter instead
+    /// Log more to stderr, up to three times. ILP_STREAM_LOG takes a filter instead
     #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Output")]
     verbose: u8,
 }
@@ -54,46 +62,46 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Pay a local receiver over a local network, and show both ends' totals
-    #[command(after_help = "Examples:\n  ilp-stream demo\n  ilp-stream demo --send 250USD")]
+    #[command(after_help = DEMO_EXAMPLES, after_long_help = reference::DEMO)]
     Demo(demo::Args),
-    /// Pay a receiver
-    #[command(after_help = pay::EXAMPLES)]
+    /// Pay a receiver, or a file of payouts
+    #[command(after_help = pay::EXAMPLES, after_long_help = reference::PAY)]
     Pay(pay::Args),
     /// Show what a payment would cost and deliver, moving no money
-    #[command(after_help = pay::quote::EXAMPLES)]
+    #[command(after_help = pay::quote::EXAMPLES, after_long_help = reference::QUOTE)]
     Quote(pay::TermsArgs),
     /// Create a ledger, for `pay --id`, `receive` and `invoice`
-    #[command(after_help = ledger::init::EXAMPLES)]
+    #[command(after_help = ledger::init::EXAMPLES, after_long_help = reference::INIT)]
     Init(ledger::init::Args),
-    /// Settle the doubts of journalled payments, from lists of the packets that were paid or not
-    #[command(after_help = settle::EXAMPLES)]
+    /// Record what became of money in doubt, from a total or from lists of packets
+    #[command(after_help = settle::EXAMPLES, after_long_help = reference::SETTLE)]
     Settle(settle::Args),
     /// Take money until a signal comes, and keep books of it
-    #[command(after_help = RECEIVE_EXAMPLES)]
+    #[command(after_help = RECEIVE_EXAMPLES, after_long_help = reference::RECEIVE)]
     Receive(Box<receive::Args>),
-    /// Create a limit on what a tag receives, or show, cancel or wait for one
-    #[command(after_help = ledger::invoice::EXAMPLES)]
+    /// Create an invoice, which limits what a tag receives, or show, cancel or wait for one
+    #[command(after_help = ledger::invoice::EXAMPLES, after_long_help = reference::INVOICE)]
     Invoice(ledger::invoice::Args),
     /// Show a ledger's totals by tag, export or follow its packets, or list its invoices, payments and doubts
-    #[command(after_help = LEDGER_EXAMPLES)]
+    #[command(after_help = LEDGER_EXAMPLES, after_long_help = reference::LEDGER)]
     Ledger(ledger::command::Args),
     /// Write a checked snapshot of a ledger to a new file
-    #[command(after_help = ledger::backup::EXAMPLES)]
+    #[command(after_help = ledger::backup::EXAMPLES, after_long_help = reference::BACKUP)]
     Backup(ledger::backup::BackupArgs),
     /// Make a ledger from a backup
-    #[command(after_help = ledger::backup::EXAMPLES)]
+    #[command(after_help = ledger::backup::EXAMPLES, after_long_help = reference::BACKUP)]
     Restore(ledger::backup::RestoreArgs),
     /// Copy stdin to a stream, and the stream to stdout
-    #[command(after_help = pipe::EXAMPLES)]
+    #[command(after_help = pipe::EXAMPLES, after_long_help = reference::PIPE)]
     Pipe(pipe::Args),
     /// Run a local development network, where any token gets an address
-    #[command(after_help = net::EXAMPLES)]
+    #[command(after_help = net::EXAMPLES, after_long_help = reference::NET)]
     Net(net::Args),
     /// Explain an ILP or BTP packet
-    #[command(after_help = decode::EXAMPLES)]
+    #[command(after_help = decode::EXAMPLES, after_long_help = reference::DECODE)]
     Decode(decode::Args),
     /// Run seeded simulations of the protocol under faults
-    #[command(after_help = sim::EXAMPLES)]
+    #[command(after_help = sim::EXAMPLES, after_long_help = reference::SIM)]
     Sim(sim::Args),
     /// Print a completion script for a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
@@ -145,8 +153,18 @@ fn parse() -> Result<Cli, clap::Error> {
         Some(Ok(value)) if input::trim(&value).is_empty() => arg.env(None),
         _ => arg,
     };
-    let command = Cli::command().mut_subcommands(|command| command.mut_args(unless_empty));
+    let command = with_examples_first(Cli::command())
+        .mut_subcommands(|command| with_examples_first(command).mut_args(unless_empty));
     Cli::from_arg_matches(&command.try_get_matches()?)
+}
+
+/// `-h` ends with the examples. `--help` would show the reference in their place, and shows both.
+fn with_examples_first(command: clap::Command) -> clap::Command {
+    let texts = command.get_after_help().zip(command.get_after_long_help());
+    match texts.map(|(examples, reference)| format!("{examples}\n\n{reference}")) {
+        Some(both) => command.after_long_help(both),
+        None => command,
+    }
 }
 
 fn run(command: Command, output: Output) -> Result<(), Failure> {

@@ -21,25 +21,26 @@ const MIN_MEMORY: u64 = 1 << 20;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Serve SPSP here. The path of a query becomes the payment's tag
+    /// Hand out credentials by SPSP here. The path of a query becomes the payment's tag
     #[arg(long, value_name = "HOST:PORT", value_parser = ilp_stream_tokio::link::parse_listen_address)]
     pub(super) spsp: Option<SocketAddr>,
     /// Tag the credentials that are printed at the start
     #[arg(long)]
     pub(super) tag: Option<String>,
-    /// Keep no connections, so that many receivers can share one secret. Takes money only
+    /// Keep no connections, so that many receivers can share one secret. It takes money but no data
     #[arg(long, conflicts_with_all = ["receive_max", "window", "echo", "max_connections"])]
     pub(super) stateless: bool,
     /// The most that one stream may receive [default: no limit]
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     receive_max: Option<Amount>,
-    /// The most unread bytes of one stream [default: 4194304]
+    /// The most unread bytes of one stream [default: 4MiB]
     #[arg(long, value_name = "BYTES", value_parser = window)]
     window: Option<u64>,
-    /// The most connections. Past it, idle ones that never paid make way [default: 100000]
+    /// The most connections. At this limit, idle ones that never paid are closed to make way [default: 100000]
     #[arg(long, value_name = "N", value_parser = connections, allow_negative_numbers = true)]
     max_connections: Option<usize>,
-    /// The budget for all buffers. Near it data slows down, and money still flows
+    /// The most memory for buffers, which is less than the whole process takes. Near this limit
+    /// data slows down, while money still flows
     #[arg(long, value_name = "BYTES", default_value = DEFAULT_MEMORY, value_parser = memory)]
     #[arg(allow_hyphen_values = true)]
     pub(super) max_memory: usize,
@@ -82,7 +83,7 @@ pub(super) struct BookArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Secrets")]
 pub(super) struct SecretArgs {
-    /// The 32 bytes that credentials derive from [default: from --secret-file, or else random]
+    /// The 32 secret bytes that all credentials derive from [default: from --secret-file, or else random]
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_SERVER_SECRET")]
     #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub(super) server_secret: Option<Hidden>,
@@ -91,7 +92,7 @@ pub(super) struct SecretArgs {
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_SECRET_FILE", hide_env_values = true)]
     #[arg(conflicts_with = "server_secret")]
     pub(super) secret_file: Option<PathBuf>,
-    /// Also honour credentials issued under this secret. May be repeated
+    /// Also honour credentials issued under this earlier secret. Repeat it, or separate several by commas
     #[arg(long, value_name = "BASE64", env = "ILP_STREAM_RETIRED_SECRETS", value_delimiter = ',')]
     #[arg(hide_env_values = true, allow_hyphen_values = true)]
     pub(super) retired_secret: Vec<Hidden>,
