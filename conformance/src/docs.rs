@@ -14,6 +14,9 @@ macro_rules! pages {
 }
 
 pages! {
+    architecture: "ARCHITECTURE.md",
+    changelog: "CHANGELOG.md",
+    contributing: "CONTRIBUTING.md",
     readme: "README.md",
     cli: "docs/cli.md",
     concepts: "docs/concepts.md",
@@ -22,10 +25,9 @@ pages! {
     doubt_queries: "docs/doubt-queries.md",
     embedding: "docs/embedding.md",
     from_javascript: "docs/from-javascript.md",
-    fuzzing: "docs/fuzzing.md",
-    ledger: "docs/ledger.md",
     limits: "docs/limits.md",
     links: "docs/links.md",
+    metering: "docs/metering.md",
     money: "docs/money.md",
     payouts: "docs/payouts.md",
     performance: "docs/performance.md",
@@ -33,6 +35,7 @@ pages! {
     security: "docs/security.md",
     sending: "docs/sending.md",
     simulation: "docs/simulation.md",
+    tutorial: "docs/tutorial.md",
     wallets: "docs/wallets.md",
 }
 
@@ -43,6 +46,28 @@ fn no_example_has_hidden_lines() {
         let examples = page.split("```").filter(|block| block.starts_with("rust"));
         for line in examples.flat_map(str::lines) {
             assert_ne!(line.split_whitespace().next(), Some("#"), "{path}: {line}");
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let anchor = |line: &str| {
+        let heading = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
+        Some(heading.replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', ""))
+    };
+    for (path, page) in PAGES {
+        let links = page.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let from = root.join(path);
+            let target = if file.is_empty() { from } else { from.with_file_name(file) };
+            assert!(target.exists(), "{path}: {link}");
+            if !heading.is_empty() {
+                let text = std::fs::read_to_string(target).unwrap();
+                assert!(text.lines().filter_map(anchor).any(|it| it == heading), "{path}: {link}");
+            }
         }
     }
 }

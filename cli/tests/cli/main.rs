@@ -21,3 +21,5 @@ mod shared_tokens;
 mod signals;
 mod standalone;
 mod tampering;
+#[cfg(unix)]
+mod tutorial;

@@ -14,16 +14,22 @@ use serde_json::Value;
 /// Only turns a hang into a failure.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The binary with these space-separated arguments. Its link is one that cannot be opened, so
-/// that no test reaches the default port by mistake.
+/// The binary with these space-separated arguments.
 pub(crate) fn ilp_stream(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ilp-stream"));
+    let mut command = isolated(env!("CARGO_BIN_EXE_ilp-stream"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// `program` with a link that cannot be opened, so that no test reaches the default port by mistake.
+pub(crate) fn isolated(program: &str) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("ILP_STREAM_") {
             command.env_remove(name);
         }
     }
-    command.args(arguments.split_whitespace()).env("ILP_STREAM_LINK", "no link was given");
+    command.env("ILP_STREAM_LINK", "no link was given");
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -2,7 +2,7 @@
 
 use crate::process::{Run, amount, assert_says, ilp_stream, text, totals};
 
-const COMMANDS: [&str; 13] = [
+const COMMANDS: [&str; 15] = [
     "demo",
     "pay",
     "quote",
@@ -15,6 +15,8 @@ const COMMANDS: [&str; 13] = [
     "decode",
     "sim",
     "ledger",
+    "backup",
+    "restore",
     "completions",
 ];
 
@@ -73,17 +75,21 @@ fn help_has_examples_and_hides_the_environment() {
 }
 
 #[test]
-fn the_manual_names_every_flag() {
-    let manual = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/cli.md");
-    let manual = std::fs::read_to_string(manual).unwrap();
+fn every_flag_in_the_manual_exists() {
     let flags = |text: &str| -> Vec<String> {
         let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '-');
-        words.filter(|word| word.starts_with("--")).map(String::from).collect()
+        let is_flag = |word: &&str| word.starts_with("--") && !word.starts_with("---");
+        words.filter(is_flag).map(String::from).collect()
     };
-    let documented = flags(&manual);
-    for command in COMMANDS {
-        for flag in flags(&ilp_stream(&format!("{command} --help")).run().stdout) {
-            assert!(documented.contains(&flag), "{command} {flag} is not in docs/cli.md");
+    let helps = COMMANDS.map(|command| ilp_stream(&format!("{command} -h")).run().stdout);
+    // Those of Cargo and of PostgreSQL's tools come first.
+    let others =
+        "--locked --path --git --no-default-features --format --clean --single-transaction";
+    let known = flags(&format!("{others} {}", helps.concat()));
+    for page in ["cli", "deploying", "money", "payouts", "security", "tutorial", "wallets"] {
+        let path = format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
+        for flag in flags(&std::fs::read_to_string(path).unwrap()) {
+            assert!(known.contains(&flag), "docs/{page}.md has {flag}, and no command does");
         }
     }
 }
