@@ -17,7 +17,7 @@ pub enum Error {
         "the receiver cannot read our packets, so the shared secret or the address is wrong: {0}"
     )]
     WrongSecret(#[source] Arc<Reject>),
-    /// Packets keep expiring, and the peer has never answered one.
+    /// Packets have expired five times over, and the peer has never answered one.
     #[error(
         "packets expire with no answer; check that the peer is running and this machine's clock is right, or raise the packet expiry: {0}"
     )]
@@ -33,7 +33,7 @@ pub enum Error {
     NoReply,
     /// A Fulfill came back that does not match its condition. It may be the reply to another
     /// packet, so this one's money is in doubt.
-    #[error("a Fulfill did not match its condition")]
+    #[error("a Fulfill did not match its condition, so any money in that packet is in doubt")]
     WrongFulfillment,
     /// The receiver fulfilled a packet and said that less than its minimum had arrived, so a
     /// connector kept the difference. The totals have what the receiver said, and nothing more is
@@ -50,7 +50,7 @@ pub enum Error {
         /// The least that the packet allowed, in the receiver's units.
         minimum: u64,
     },
-    /// Too many Fulfills came back without the receiver's word on what had arrived.
+    /// Eight Fulfills in a row, or more than one in nine over time, did not say what had arrived.
     /// [`Totals::assumed`](crate::Totals::assumed) says how much is a guess, and nothing more is
     /// sent on the connection.
     #[error("the receiver's replies keep arriving unreadable, so what was delivered is unknown")]
@@ -60,11 +60,13 @@ pub enum Error {
     #[error("no more is sent under this journal, since in an earlier attempt {0}")]
     BreachedEarlier(Breach),
     /// The peer gave no address, so nothing can be sent to it.
-    #[error("the peer gave no address to send to")]
+    #[error("the peer gave no address, so nothing can be sent to it")]
     NoAddress,
     /// This end has no address, as on a link that only sends, so the peer's money and bytes can
     /// never arrive.
-    #[error("the link only sends, so nothing can be read or charged for")]
+    #[error(
+        "the link only sends, so nothing can be read or charged for; use a link that also receives"
+    )]
     CannotReceive,
     /// Nothing got through for the stall timeout. This holds the latest cause.
     #[error("gave up for lack of progress: {0}")]
@@ -117,7 +119,9 @@ pub enum Error {
         /// See [`nearest_amount`](Error::nearest_amount).
         nearest: Option<u64>,
     },
-    /// The receiver takes less than we would deliver.
+    /// The receiver takes less than we would deliver. Above rate 1 that can be the rest of a limit
+    /// which no packet fits: at rate 10, a limit of 105 takes 100. Only a room of 0 is retryable,
+    /// since the receiver may have yet to set its limit. A payment waits about a second for that.
     #[error("the receiver's limit leaves room for only {room} more of its units{}", Nearest(*.nearest))]
     #[non_exhaustive]
     ReceiverLimit {
@@ -137,7 +141,7 @@ pub enum Error {
         room: u64,
     },
     /// A fixed delivery has spent all that its quote allows.
-    #[error("the quote's budget is spent before the delivery is complete")]
+    #[error("the payment has spent all that its quote allows, and the delivery is not complete")]
     BudgetSpent,
     /// The payment cannot be made for what [`Order::max_send`](crate::Order::max_send) allows.
     #[error("the payment would cost about {cost}, and may send at most {max_send}")]
@@ -151,7 +155,7 @@ pub enum Error {
     /// The [`journal`](crate::journal) failed or hung, so no more money leaves. The totals are
     /// true, but the journal may have records open that they count as paid or unsent. It is not
     /// retryable, since the journal may be lost, and another in its place would pay again.
-    #[error("the journal failed: {}", Printable(.0))]
+    #[error("the journal failed, so no more money is sent: {}", Printable(.0))]
     JournalFailed(Arc<str>),
     /// An end's asset is not the one that was expected of it.
     #[error("expected the asset {expected}, and found {found}")]
@@ -163,27 +167,27 @@ pub enum Error {
         found: Asset,
     },
     /// Packets with money got no reply and may have been paid. The totals say how much.
-    #[error("some packets got no reply, so their money is in doubt")]
+    #[error("some packets got no reply, so their money is in doubt and may have been paid")]
     InDoubt,
     /// The application cancelled it.
-    #[error("cancelled")]
+    #[error("the call was cancelled")]
     Cancelled,
     /// The time that the application allowed for it ran out.
-    #[error("timed out")]
+    #[error("the call timed out")]
     TimedOut,
     /// The stream or connection was closed normally before this could finish.
     #[error("the stream or its connection is closed")]
     Closed,
     /// The application aborted the stream or connection, or refused its money.
-    #[error("aborted: {}", Printable(.0))]
+    #[error("this end aborted the stream or its connection: {}", Printable(.0))]
     Aborted(Arc<str>),
     /// The peer closed the stream or connection with an error, or declined the payment.
-    #[error("closed by the peer ({code}){}{}", if .reason.is_empty() { "" } else { ": " }, Printable(.reason))]
+    #[error("{}", Closing(*.code, .reason))]
     #[non_exhaustive]
     ClosedByPeer {
         /// The peer's code.
         code: CloseCode,
-        /// The peer's words, unescaped.
+        /// The peer's words, unescaped and cut to 1,024 bytes.
         reason: Arc<str>,
     },
     /// The peer broke the protocol, and the connection was closed.
@@ -196,16 +200,20 @@ pub enum Error {
         reason: &'static str,
     },
     /// The peer was silent for the idle timeout.
-    #[error("the connection timed out in silence")]
+    #[error("the connection has closed because the peer was silent for too long; connect again")]
     IdleTimeout,
-    /// The peer began a new connection with the same credentials, or has forgotten this one.
-    #[error("the peer started over with the same credentials")]
+    /// The peer began a new connection with the same credentials, or has forgotten this one. A
+    /// server's connection ends so when a second client uses its credentials, unless it has only
+    /// received money from a client with no address. The bytes of the two never mix.
+    #[error(
+        "the peer has restarted or forgotten this connection, so bytes may be lost; connect again"
+    )]
     PeerRestarted,
     /// The connection has encrypted as many packets as one secret safely can.
-    #[error("the connection has used up its packets; get new credentials")]
+    #[error("the connection has encrypted as many packets as is safe; get new credentials")]
     KeyExhausted,
     /// The credentials have passed their expiry.
-    #[error("the credentials have expired")]
+    #[error("the credentials have expired; get new ones from the receiver")]
     CredentialsExpired,
     /// A total or a rate would not fit in 64 bits.
     #[error("an amount or a rate does not fit in 64 bits")]
@@ -213,23 +221,25 @@ pub enum Error {
     /// A receive limit cannot be lowered (RFC 29 §4.4.4).
     #[error("a receive limit cannot be lowered")]
     LimitLowered,
-    /// A named limit of this library was reached.
+    /// A named limit of this library was reached. A stream can have 4,096 pays and as many charges
+    /// waiting, and a connection 8,192 packets in flight or in doubt.
     #[error("too many {0}")]
     TooMany(&'static str),
-    /// Something that the application gave exceeds a size limit.
+    /// Something that the application gave exceeds a size limit: 2,048 bytes for a payment's
+    /// application data, or 32,767 for the data of a raw packet.
     #[error("{0} is too large")]
     TooLarge(&'static str),
     /// No such stream is open, or it was released.
-    #[error("no such stream")]
+    #[error("there is no such stream, or it was released")]
     UnknownStream,
     /// No such Prepare is in doubt.
     #[error("no such packet is in doubt")]
     NotInDoubt,
     /// A journal's open record was called unpaid while it can still be paid.
-    #[error("a packet that has not expired cannot be called unpaid")]
+    #[error("a packet that has not expired can still be paid, so it cannot be called unpaid yet")]
     NotExpired,
     /// The ticket's deadline has passed or it was decided before. Its packet was not fulfilled now.
-    #[error("the ticket is no longer open")]
+    #[error("the ticket has lapsed or was decided before, so this answer had no effect")]
     TicketClosed,
     /// The options do not fit in an ILP address.
     #[error("the tag is too long to fit in an ILP address")]
@@ -271,7 +281,8 @@ impl Error {
     }
 
     /// For an amount that was refused, the nearest one that was found to work. It is in our units
-    /// for a pay or a fixed send, and in the receiver's for a fixed delivery.
+    /// for a pay or a fixed send, and in the receiver's for a fixed delivery. A new payment searches
+    /// afresh, and in rare cases misses it.
     pub fn nearest_amount(&self) -> Option<u64> {
         match *self {
             Self::AmountTooSmall { minimum, .. } => Some(minimum),
@@ -369,6 +380,20 @@ struct Nearest(Option<u64>);
 impl fmt::Display for Nearest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.map_or(Ok(()), |amount| write!(f, "; the nearest amount that works is {amount}"))
+    }
+}
+
+struct Closing<'a>(CloseCode, &'a str);
+
+impl fmt::Display for Closing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (Decline::from_text(self.1), self) {
+            (Some(reason), _) => write!(f, "the receiver declined the payment: {reason}"),
+            (None, Self(code, "")) => write!(f, "closed by the peer ({code})"),
+            (None, Self(code, text)) => {
+                write!(f, "closed by the peer ({code}): {}", Printable(text))
+            }
+        }
     }
 }
 

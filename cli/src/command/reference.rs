@@ -204,16 +204,17 @@ JSON: each `data` has base64, and `done` has bytes_sent and bytes_received.";
 
 pub(super) const NET: &str = "\
 It keeps no balances and lets in any token, so it is for development only. A token's address comes
-from its hash, and so survives a restart. Sockets with the same token each get a copy of its packets.
-A packet for a client that has left gets T01, and one for an unknown address gets F02. It takes 1,024
-sockets, with 1,024 packets in flight for each and 4,096 in all, and waits two minutes for a reply.
+from its hash, and so survives a restart. Sockets with the same token each get a copy of its
+packets. A packet for a client that has left gets T01, and one for an unknown address gets F02. It
+takes 1,024 sockets, with 1,024 packets in flight for each and 4,096 in all, and waits two minutes
+for a reply.
 
 JSON: `ready` has url, address, asset and scale. `stopped` has rejected, and the packets, sent and
 delivered of what was paid, summed over all assets.";
 
 pub(super) const DECODE: &str = "\
-Hex may have 0x, spaces, commas, colons and line breaks. A list of numbers that starts with 0 is read
-as hex. A receipt is shown but not verified, and the token of a BTP login is hidden.
+Hex may have 0x, spaces, commas, colons and line breaks. A list of numbers that starts with 0 is
+read as hex. A receipt is shown but not verified, and the token of a BTP login is hidden.
 
 JSON: `packet` has type and the packet's fields, with bytes in hex. Its parts are nested under
 entries, packet, ildcp, stream and frames, and any bytes after it are under trailing.";

@@ -3,7 +3,7 @@
 use std::{error::Error as _, io};
 
 use ilp_stream_tokio::{
-    ErrorCode, Ratio, StreamError,
+    Decline, ErrorCode, Ratio, StreamError,
     link::{LinkError, LinkErrorKind},
     packet::ErrorClass,
     spsp::{SpspError, SpspErrorKind},
@@ -28,9 +28,13 @@ pub(super) fn for_spsp(error: &SpspError) -> Option<&'static str> {
              with its sharedSecret as --secret"
         }
         SpspErrorKind::NotPublic => {
-            "if you trust whoever named this host, give --allow-private and leave out --public-only"
+            "if you trust whoever named this host, give --allow-private, and leave out \
+             --public-only if you gave it"
         }
         SpspErrorKind::Status(_) if error.is_retryable() => return None,
+        SpspErrorKind::Unreachable | SpspErrorKind::TimedOut => {
+            "check the payment pointer or URL, and that the receiver's server is running"
+        }
         _ => "check the payment pointer or URL with the receiver",
     })
 }
@@ -114,6 +118,14 @@ pub(super) fn for_stream(error: &StreamError) -> Option<&'static str> {
         StreamError::UnreadableReplies => {
             "the money that was sent is paid, so ask the receiver what arrived before sending more"
         }
+        StreamError::AssetConflict { .. } => {
+            "ask the receiver which asset it takes, and check the amount and --receiver-asset"
+        }
+        StreamError::ClosedByPeer { .. } => match error.decline()? {
+            Decline::Paid => return None,
+            Decline::Unknown => "check the payment pointer or URL with the receiver",
+            _ => "ask the receiver for a new invoice",
+        },
         StreamError::OverMaxSend { .. } => "raise --max-send, or pay less",
         StreamError::JournalFailed(_) => {
             "check the ledger's disk or database; the same command then asks the receiver about \

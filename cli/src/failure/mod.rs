@@ -160,14 +160,27 @@ impl Failure {
             output.note(format_args!("hint: {hint}"));
             self.fields.insert("hint".into(), hint.into());
         }
-        if let Some(advice) = self.advice() {
-            output.note(format_args!("note: {advice}"));
+        for note in [self.money(), self.advice()].into_iter().flatten() {
+            output.note(format_args!("note: {note}"));
         }
         self.fields.insert("message".into(), self.message.into());
         // A script reruns the command as it stands, with nobody to read the advice.
         self.fields.insert("retryable".into(), (self.is_retryable && is_safe_to_rerun).into());
         output.event("error", self.fields.into());
         ExitCode::from(self.exit as u8)
+    }
+
+    /// Whether a payment has moved money in this run, unless the advice says so.
+    fn money(&self) -> Option<&'static str> {
+        let sent = self.fields.get("sent_now").or(self.fields.get("sent"))?;
+        match (self.exit, self.rerun) {
+            (Exit::InDoubt, _) => None,
+            _ if sent == "0" => Some("this run sent no money"),
+            (_, Rerun::Resumes) => {
+                Some("this run sent a part of the money, which is not sent again")
+            }
+            _ => None,
+        }
     }
 
     /// What another run would do.
@@ -178,7 +191,7 @@ impl Failure {
                  never sends that twice"
             }
             (Exit::InDoubt, Rerun::Resumes) => {
-                "the same command is safe, but will not finish this as it stands"
+                "running the same command again is safe, but cannot settle the money in doubt"
             }
             (Exit::InDoubt, _) => {
                 "money in doubt may have arrived, so ask the receiver before sending it again"
@@ -222,6 +235,10 @@ impl From<&Error> for Failure {
                 if reject.code() == ErrorCode::R00_TRANSFER_TIMED_OUT =>
             {
                 Self::new(format_args!("packets expire with no answer: {reject}")).retryable(true)
+            }
+            // The command line gives the totals in whole units, and so leaves out the library's.
+            Some(cause) if error.report().is_some() => {
+                Self::new(cause).retryable(error.is_retryable())
             }
             _ => Self::new(error).retryable(error.is_retryable()),
         };

@@ -86,7 +86,7 @@ impl Failure {
         let message = match error.stream_error() {
             Some(StreamError::Cancelled) => return Self::interrupted(),
             Some(StreamError::RateTooLow { rate, .. }) if *rate == Ratio::ZERO => {
-                "the path's rate is 0".to_owned()
+                "the path's rate is 0, so nothing would arrive".to_owned()
             }
             Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
                 format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))

@@ -61,6 +61,7 @@ fn a_final_reject() {
     assert_eq!([text(&error["code"]), text(&error["triggered_by"])], ["F02", "test.net"]);
     assert_eq!((totals(&error), error["retryable"].as_bool()), ([0, 0, 0], Some(false)));
     assert_says(&ended.stderr, &["F02 (Unreachable) from test.net", "a retry will not help"]);
+    assert_says(&ended.stderr, &["this run sent no money"]);
 }
 
 #[test]

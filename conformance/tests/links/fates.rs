@@ -51,7 +51,7 @@ fn response(status: u16, body: &[u8]) -> Vec<u8> {
     [head.as_bytes(), body].concat()
 }
 
-/// The table in `docs/links.md`.
+/// The table in the docs of `SendError`.
 fn fate_of(status: u16, amount: u64) -> (Fate, LinkErrorKind) {
     use LinkErrorKind::{Protocol, TokenRefused, Unavailable, Unsupported};
     let lasting = if amount == 0 { Fate::Refused } else { Fate::Lost };

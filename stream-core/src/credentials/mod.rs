@@ -60,6 +60,11 @@ impl CredentialOptions {
     }
 
     /// Signs a receipt (RFC 39) into every Fulfill with money.
+    ///
+    /// A stateful server signs its streams' totals. For stream ids up to 16 these go on from the
+    /// earlier connections of the same credentials, so that a resumed payment is credited in full.
+    /// The server remembers that for 10,000 credentials, and not across a restart. A receipt has no
+    /// room for a stream id above 255, so such streams take no money.
     #[must_use]
     pub fn receipts(mut self, key: ReceiptKey) -> Self {
         self.receipts = Some(Box::new(key));

@@ -159,6 +159,12 @@ impl History {
     /// fits the total. Once all have expired, the set that frees the least is taken as paid, and
     /// the rest are [denied](Entry::Denied). A total below what is known to have arrived is not
     /// this payment's, and says nothing.
+    ///
+    /// A total cannot tell 100 packets that each lost 1% from 99 that lost nothing, so a fixed send
+    /// can end short by the slippage on its doubts. Under a floor that is more than a sixteenth
+    /// below the rate that could be much, so a total then settles only a set that no other fits.
+    /// Doubts of so many sizes that they make over a million sets are settled all together or not
+    /// at all.
     pub fn weigh_total(&self, total: u64, as_of: Timestamp) -> Vec<Entry> {
         let records: Vec<_> = self.open_records().collect();
         let surplus = total.checked_sub(self.totals.delivered);

@@ -32,6 +32,10 @@ impl Order {
     }
 
     /// Delivers `amount` of the receiver's base units. See [`Goal::Deliver`].
+    ///
+    /// It stays exact while the rate rises by less than an eighth within a round trip, and holds
+    /// still for the last packet, which leaves alone. If the rate never holds still, the delivery
+    /// ends over by at most one round trip's drift.
     pub fn deliver(amount: u64) -> Self {
         Goal::Deliver(amount).into()
     }
@@ -94,6 +98,9 @@ impl Order {
     /// Its terms must need no answer: a [`Quote`], or the floor [`Exact`](RateFloor::Exact) or
     /// [`Any`](RateFloor::Any) with no [`receiver_asset`](Self::receiver_asset) to check. With any
     /// other terms, and for a fixed delivery or a resumed payment, this changes nothing.
+    ///
+    /// Such a packet leaves before the receiver has named its books. If it is lost, the receiver
+    /// can say that it arrived, but never that it did not.
     #[must_use]
     pub fn no_probe(mut self) -> Self {
         self.skips_probes = true;

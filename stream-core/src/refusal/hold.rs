@@ -19,6 +19,16 @@ const RETURN_TIME: Duration = Duration::from_millis(500);
 ///
 /// A connector may copy a Prepare to several processes and keep the first answer. If that is a
 /// Reject, whoever fulfilled the packet has booked money that nobody pays.
+///
+/// | The Reject | On a shared link | On any other |
+/// |---|---|---|
+/// | Of a probe, of a packet below its minimum, or of one that was read and has no money | At once | At once |
+/// | Of money over a stream's limit | 200 ms | At once |
+/// | Of a replay | 2 s | 2 s |
+/// | F02 for money, as from a process that only sends | Until the expiry, and 60 s at most | At once |
+/// | Any other | 2 s | At once |
+///
+/// Every wait ends half a second before the expiry, or after three quarters of a shorter time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RejectHold {
     duration: Duration,

@@ -20,7 +20,7 @@ pub struct Totals {
     pub assumed: u64,
     /// In packets that await a reply.
     pub in_flight: u64,
-    /// In packets that got no reply. It may have been paid, and is never sent again.
+    /// In packets that got no reply. It may have been paid, and is sent again only if evidence frees it.
     pub in_doubt: u64,
     /// Allowed but not sent. It is always zero for a connection and for a fixed delivery.
     pub unsent: u64,

@@ -46,7 +46,7 @@ impl fmt::Display for Error {
             Self::Send(error) => error.fmt(f),
             Self::Ildcp(cause) => write!(
                 f,
-                "the link gave no address and asset over ILDCP, so they must be given: {cause}"
+                "the connector did not tell us our address and asset over ILDCP, so you must give them: {cause}"
             ),
             Self::Decode(error) => error.fmt(f),
             Self::Listen(why) => write!(f, "cannot listen: {why}"),
