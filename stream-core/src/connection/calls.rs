@@ -68,7 +68,8 @@ impl Connection {
 
     /// Takes `amount` of the [prepaid](Self::prepaid) balance, all or nothing, and ends in an
     /// [`Event::CallEnded`](crate::Event::CallEnded): at once if the money is there, and else when it
-    /// has arrived. It keeps room open for twice as much again. It fails as a charge does.
+    /// has arrived. It keeps room open for twice as much again, or for up to a thousand times as
+    /// much if the peer can send no smaller packet. It fails as a charge does.
     pub fn debit(&mut self, stream: StreamId, amount: u64) -> Result<CallId, Error> {
         self.check_address()?;
         let call = self.next_call(stream);

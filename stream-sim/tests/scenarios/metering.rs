@@ -86,3 +86,17 @@ fn money_that_came_earlier_counts_towards_a_debit_but_that_of_a_charge_does_not(
     story.at(server).cancel(large);
     assert_eq!(story.finish(server, small).totals().received, 700);
 }
+
+#[test]
+fn a_price_too_small_to_cross_a_spread_is_paid_for_in_larger_packets() {
+    for (rate, price) in [("0.995", 1), ("0.995", 5), ("0.995", 25), ("0.992", 3)] {
+        let (mut story, _, server) = customer(hop().rate(ratio(rate)), Config::new(), 1 << 30);
+        for request in 1..=300 {
+            let debit = story.at(server).debit(STREAM, price).unwrap();
+            assert_eq!(story.finish(server, debit).error(), None, "{request} of {price} at {rate}");
+            // A packet of 100 or 125 is the least that keeps within the slippage.
+            assert!(story.at(server).prepaid(STREAM).unwrap() <= 2 * 125);
+        }
+        assert!(story.network.elapsed() < secs(10), "{:?}", story.network.elapsed());
+    }
+}

@@ -8,6 +8,8 @@ use crate::{Error, Instant, config::Settings, refusal::Refusal};
 
 /// A debit keeps room open for so many more of its amount, so that they need no round trip.
 const DEBITS_AHEAD: u64 = 2;
+/// It makes room for at most about so many, for a peer that has no packet small enough for fewer.
+const MOST_DEBITS_AHEAD: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -38,6 +40,8 @@ pub(super) struct Payee {
     charges: VecDeque<Charge>,
     /// What has arrived and counts towards no call.
     pub(super) prepaid: u64,
+    /// The least room that debits keep open, once the peer has had no packet small enough for less.
+    least_ahead: u64,
     /// Since when the peer has said that it is blocked, with no change to the limit or the total.
     peer_blocked_since: Option<Instant>,
 }
@@ -54,6 +58,7 @@ impl Payee {
             was_overshot: false,
             charges: VecDeque::new(),
             prepaid: 0,
+            least_ahead: 0,
             peer_blocked_since: None,
         }
     }
@@ -83,9 +88,18 @@ impl Payee {
         }
     }
 
-    /// A sender that never rounds up can use the overshoot only if it is advertised.
     pub(super) fn on_peer_blocked(&mut self, now: Instant) {
+        // Small packets lose too much to rounding, so a debit of a few units needs room for a larger
+        // one. The first such frame may be older than the limit, but its reply has stated that.
+        if let Some(debit) = self.charges.iter().find(|it| it.kind == Kind::Debit)
+            && let Some(room) = self.unfillable_room(now, Duration::ZERO)
+            && room / debit.wanted.max(1) < MOST_DEBITS_AHEAD / 2
+        {
+            self.least_ahead = room.saturating_mul(2);
+            return self.raise(self.received.saturating_add(self.least_ahead));
+        }
         self.peer_blocked_since.get_or_insert(now);
+        // A sender that never rounds up can use the overshoot only if it is advertised.
         if self.received < self.limit && self.limit - self.received <= self.overshoot {
             self.stretched = self.stretched.max(self.limit.saturating_add(self.overshoot));
         }
@@ -166,7 +180,8 @@ impl Payee {
         self.admit(wanted - received)?;
         self.prepaid -= received;
         self.charges.push_back(Charge { serial, kind: Kind::Debit, wanted, received });
-        let ahead = wanted.saturating_mul(DEBITS_AHEAD).saturating_sub(self.prepaid);
+        let ahead = wanted.saturating_mul(DEBITS_AHEAD).max(self.least_ahead);
+        let ahead = ahead.saturating_sub(self.prepaid);
         let awaited = self.charges.iter().map(|it| it.wanted - it.received);
         let limit = awaited.chain([ahead]).fold(self.received, u64::saturating_add);
         self.raise(limit.max(self.limit));
