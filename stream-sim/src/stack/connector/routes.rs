@@ -1,6 +1,9 @@
 //! The sockets of each token, which share one address as they do on `ilp-plugin-mini-accounts`.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use futures_util::future::select_ok;
 use ilp_stream_io::{
@@ -46,8 +49,8 @@ pub(super) struct SocketId(u64);
 
 #[derive(Clone)]
 pub(super) struct Route {
-    /// Never empty.
-    sockets: BTreeMap<SocketId, Attachment>,
+    /// Never empty. Each packet keeps the sockets that there were when it was routed.
+    sockets: Arc<BTreeMap<SocketId, Attachment>>,
     pub(super) denomination: Denomination,
 }
 
@@ -63,7 +66,7 @@ impl Routes {
             return None;
         }
         let route = (self.routes.entry(segment.into()))
-            .or_insert_with(|| Route { sockets: BTreeMap::new(), denomination });
+            .or_insert_with(|| Route { sockets: Arc::default(), denomination });
         for other in route.sockets.values() {
             if let (Kind::Btp(link), Kind::Btp(other)) = (&attachment.kind, &other.kind) {
                 copy_replies(other, link);
@@ -72,13 +75,14 @@ impl Routes {
         }
         self.socket_count += 1;
         self.logins += 1;
-        route.sockets.insert(SocketId(self.logins), attachment.clone());
+        Arc::make_mut(&mut route.sockets).insert(SocketId(self.logins), attachment.clone());
         Some(SocketId(self.logins))
     }
 
     pub(super) fn remove(&mut self, segment: &[u8], socket: SocketId) {
         let Some(route) = self.routes.get_mut(segment) else { return };
-        self.socket_count -= usize::from(route.sockets.remove(&socket).is_some());
+        self.socket_count -=
+            usize::from(Arc::make_mut(&mut route.sockets).remove(&socket).is_some());
         if route.sockets.is_empty() {
             self.routes.remove(segment);
             self.departed.truncate(MAX_DEPARTED - 1);
