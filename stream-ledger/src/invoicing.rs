@@ -1,8 +1,11 @@
 //! The calls that create, end and await invoices.
 
 use crate::{
-    Error, Invoice, InvoiceStatus, Ledger, Terms, books::now, feed::POLL_INTERVAL,
+    Error, Invoice, InvoiceStatus, Ledger, Terms,
+    books::now,
+    feed::POLL_INTERVAL,
     invoice::TagState,
+    store::{invoices, rows},
 };
 
 impl Ledger {
@@ -26,7 +29,10 @@ impl Ledger {
     ///
     /// If the ledger cannot be read.
     pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        Ok(self.tag_state(tag).await?.invoice)
+        let found = self.with_store(async |store| store.read(invoices::find(tag)).await).await?;
+        let mut invoice = found.first(rows::invoice)?;
+        invoice.iter_mut().for_each(|invoice| _ = invoice.review(now()));
+        Ok(invoice)
     }
 
     /// Closes the invoice of `tag` for good, if it has one, and gives it with all that it will ever

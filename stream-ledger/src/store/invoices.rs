@@ -29,6 +29,10 @@ const IS_MISTYPED: &str = "
         OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND (
             tag >= $1 || '#' AND tag < $1 || '$' OR tag >= $1 || '?' AND tag < $1 || '@')))";
 
+pub(crate) fn find(tag: &str) -> Statement {
+    Statement::new(format!("{INVOICES} WHERE tag = $1"), values![tag])
+}
+
 /// Loads the invoices of `tags`, which nobody else can then change.
 pub(super) fn lock<'a>(tags: impl IntoIterator<Item = &'a str>) -> Statement {
     let sql = format!("{INVOICES} WHERE tag = ANY($1) ORDER BY tag FOR UPDATE");

@@ -10,6 +10,9 @@ pub(crate) fn to_sql(text: &str) -> String {
 }
 
 pub(crate) fn from_sql(stored: &str) -> String {
+    if !stored.contains('\\') {
+        return stored.into();
+    }
     let parts: Vec<_> = stored.split(r"\\").map(|part| part.replace(r"\0", "\0")).collect();
     parts.join("\\")
 }

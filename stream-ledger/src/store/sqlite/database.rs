@@ -55,8 +55,12 @@ impl Opened {
         for values in rows {
             let mut results = prepared.query(parameters(values))?;
             while let Some(row) = results.next()? {
-                let columns = (0..row.as_ref().column_count()).map(|at| value(row.get_ref(at)?));
-                take(columns.collect::<Result<_, _>>()?)?;
+                let len = row.as_ref().column_count();
+                let mut columns = Vec::with_capacity(len);
+                for at in 0..len {
+                    columns.push(value(row.get_ref(at)?)?);
+                }
+                take(columns)?;
             }
         }
         Ok(())

@@ -64,15 +64,18 @@ fn apply(connection: &Connection, change: &Change, last: &mut i64) -> Result<Opt
         return Ok(None);
     }
     *last = number.max(*last);
+    let mut delete = connection
+        .prepare_cached("DELETE FROM open_records WHERE payment = ? AND condition = ?")?;
     for condition in &change.closed {
-        let delete = "DELETE FROM open_records WHERE payment = ? AND condition = ?";
-        execute(connection, delete, (number, condition.as_bytes()))?;
+        delete.execute((number, condition.as_bytes()))?;
     }
+    let mut save =
+        connection.prepare_cached("REPLACE INTO open_records VALUES (?, ?, ?, ?, ?, ?, ?)")?;
     for it in &change.saved {
         let [amount, minimum] = [it.amount, it.min_delivery].map(|it| it.to_string());
         let (expiry, (books, says)) = (it.expires_at.unix_millis(), row::evidence(it));
         let values = params![number, it.condition.as_bytes(), amount, minimum, expiry, books, says];
-        execute(connection, "REPLACE INTO open_records VALUES (?, ?, ?, ?, ?, ?, ?)", values)?;
+        save.execute(values)?;
     }
     Ok(Some(number))
 }
