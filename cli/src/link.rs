@@ -6,10 +6,15 @@ use clap::ArgAction;
 use ilp_stream_tokio::{
     Client, Config,
     link::{LinkError, LinkErrorKind, LinkVariables},
-    runtime,
+    runtime_on,
 };
+use tokio::runtime::Handle;
 
-use crate::{failure::Failure, input::Hidden};
+use crate::{
+    failure::Failure,
+    input::{self, Hidden},
+    threads,
+};
 
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 
@@ -97,15 +102,25 @@ impl LinkArgs {
     pub(crate) async fn open(&self, config: Config) -> Result<Opened, Failure> {
         let variables = self.variables();
         let (link, account) = (variables.link()?, variables.account()?);
-        let mut builder = Client::builder(runtime()).config(config);
+        let runtime = runtime_on(self.threads().await?);
+        let mut builder = Client::builder(runtime.clone()).config(config);
         if let Some(account) = account {
             builder = builder.account(account.address().clone(), account.asset().clone());
         } else if self.link.is_none() && self.listen.is_some() {
             return Err(Failure::usage("a link that only listens cannot ask for its address")
                 .hint("give --address and --asset CODE:SCALE, or a --link to ask"));
         }
-        let link = link.open(runtime()).await.map_err(|error| self.explain(error))?;
+        let link = link.open(runtime).await.map_err(|error| self.explain(error))?;
         Ok(Opened { listen: link.local_addr(), client: builder.open(link).await? })
+    }
+
+    /// Where the link's tasks run. HTTP has many sockets, and so gains from all the workers.
+    pub(crate) async fn threads(&self) -> Result<Handle, Failure> {
+        let is_btp = |url: &Hidden| input::trim(url.expose()).to_lowercase().starts_with("btp");
+        match self.link.as_ref().map_or(self.listen.is_none(), is_btp) {
+            true => threads::for_btp().await,
+            false => Ok(Handle::current()),
+        }
     }
 
     pub(crate) fn variables(&self) -> LinkVariables {
@@ -157,6 +172,7 @@ pub(crate) async fn close(client: &Client) {
 #[cfg(test)]
 mod tests {
     use ilp_stream_sim::stack::Simulation;
+    use ilp_stream_tokio::runtime;
 
     use super::*;
 

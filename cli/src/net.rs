@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, str::FromStr, time::Duration};
 
 use ilp_stream_sim::stack::{Books, Connector, ConnectorError, Fault};
-use ilp_stream_tokio::{Address, Asset, Ratio, runtime};
+use ilp_stream_tokio::{Address, Asset, Ratio, runtime_on};
 use serde_json::json;
 
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     input,
     output::Output,
     signals::Signals,
+    threads,
 };
 
 pub(crate) const EXAMPLES: &str = "\
@@ -108,7 +109,8 @@ impl Network {
         for Account { token, asset, price } in &args.accounts {
             builder = builder.account(token, asset.clone(), *price);
         }
-        let connector = builder.start(runtime()).map_err(|error| match error {
+        let runtime = runtime_on(threads::for_btp().await?);
+        let connector = builder.start(runtime).map_err(|error| match error {
             ConnectorError::AddressTooLong => Failure::usage(format_args!("--address: {error}")),
             ConnectorError::TooManyAccounts => Failure::usage(format_args!("--account: {error}")),
             _ => Failure::usage(error),

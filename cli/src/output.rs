@@ -3,6 +3,7 @@
 use std::{
     fmt::{Display, Write as _},
     io::{self, IsTerminal, Write},
+    iter,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -101,22 +102,30 @@ fn printable_line(text: impl Display) -> String {
 }
 
 pub(crate) fn json_line(name: &str, fields: &Value) -> String {
-    let mut json = format!(r#"{{"event":{}"#, Value::from(name));
-    for (key, value) in fields.as_object().into_iter().flatten() {
-        write!(json, ",{}:{value}", Value::from(key.as_str())).ok();
+    let mut json = Vec::with_capacity(512);
+    let (name, fields) = (Value::from(name), fields.as_object().into_iter().flatten());
+    for (key, value) in iter::once(("event", &name)).chain(fields.map(|(k, v)| (k.as_str(), v))) {
+        json.push(if json.is_empty() { b'{' } else { b',' });
+        // Memory takes every write.
+        serde_json::to_writer(&mut json, key).ok();
+        json.push(b':');
+        serde_json::to_writer(&mut json, value).ok();
     }
-    // JSON lets C1 controls and bidirectional overrides stand, and a terminal obeys them.
-    let mut line = String::with_capacity(json.len() + 2);
-    for c in json.chars() {
-        if c.is_ascii() && c != '\x7f' {
-            line.push(c);
-        } else {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                write!(line, "\\u{unit:04x}").ok();
-            }
-        }
+    json.extend(b"}\n");
+    in_ascii(&String::from_utf8(json).unwrap_or_default())
+}
+
+/// JSON lets C1 controls and bidirectional overrides stand, and a terminal obeys them.
+fn in_ascii(mut json: &str) -> String {
+    let mut line = String::with_capacity(json.len());
+    while let Some(at) = json.bytes().position(|byte| byte >= 0x7f) {
+        let (plain, rest) = json.split_at(at);
+        let (other, rest) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
+        line += plain;
+        other.encode_utf16().for_each(|unit| _ = write!(line, "\\u{unit:04x}"));
+        json = rest;
     }
-    line + "}\n"
+    line + json
 }
 
 #[cfg(test)]

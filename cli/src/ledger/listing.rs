@@ -1,6 +1,6 @@
 //! Prints a list as lines, as JSON events or as CSV. A row of CSV has the fields of its event.
 
-use std::io;
+use std::{borrow::Cow, io};
 
 use serde_json::Value;
 use tokio::io::{AsyncWriteExt, BufWriter, Stdout};
@@ -11,6 +11,9 @@ use crate::output::json_line;
 /// The columns whose text comes from outside.
 const TEXT_COLUMNS: [&str; 9] =
     ["tag", "memo", "connection_id", "id", "destination", "asset", "sent_asset", "error", "code"];
+
+/// Each write of this many bytes is handed to another thread.
+const BUFFER_LEN: usize = 64 * 1024;
 
 /// Why a report stopped. Unlike a payment, it has failed if it cannot be written.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +41,11 @@ pub(super) struct Listing {
 
 impl Listing {
     pub(super) fn new(format: Format) -> Self {
-        Self { format, out: BufWriter::new(tokio::io::stdout()), columns: Vec::new() }
+        Self {
+            format,
+            out: BufWriter::with_capacity(BUFFER_LEN, tokio::io::stdout()),
+            columns: Vec::new(),
+        }
     }
 
     /// `heading` goes above the lines, and `columns` are those of the CSV.
@@ -62,10 +69,12 @@ impl Listing {
         lines: impl FnOnce() -> String,
     ) -> io::Result<()> {
         let cell = |column: &&str| match &fields[column] {
-            Value::Null => String::new(),
-            Value::String(text) if TEXT_COLUMNS.contains(column) => to_cell(text),
-            Value::String(text) => text.clone(),
-            number => number.to_string(),
+            Value::Null => Cow::from(&[]),
+            Value::String(text) if TEXT_COLUMNS.contains(column) => {
+                to_cell(text).into_bytes().into()
+            }
+            Value::String(text) => text.as_bytes().into(),
+            number => number.to_string().into_bytes().into(),
         };
         let item = match self.format {
             Format::Lines => lines().into(),
@@ -86,7 +95,8 @@ impl Listing {
 
 fn csv_line(cells: impl IntoIterator<Item: AsRef<[u8]>>) -> io::Result<Vec<u8>> {
     let mut csv = csv::WriterBuilder::new();
-    let mut line = csv.quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let mut line =
+        csv.quote_style(csv::QuoteStyle::NonNumeric).buffer_capacity(512).from_writer(Vec::new());
     line.write_record(cells)?;
     line.into_inner().map_err(csv::IntoInnerError::into_error)
 }

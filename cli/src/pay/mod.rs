@@ -7,7 +7,10 @@ mod progress;
 pub(crate) mod quote;
 mod terms;
 
-use std::time::{Duration, Instant};
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
 
 use ilp_stream_tokio::{Asset, Client, Goal, Payment, Totals};
 
@@ -18,6 +21,7 @@ use crate::{
     link,
     output::Output,
     signals::{Signals, Stop},
+    threads::spawning_on,
 };
 
 const USAGE: &str = "\
@@ -63,7 +67,11 @@ pub(crate) async fn run(
     terms.trusts_receiver = journal.trust_receiver;
     let mut signals = Signals::catch()?;
     match (&journal.id, &journal.batch) {
-        (Some(id), _) => journal::pay(id, terms, &journal, &mut signals, output).await,
+        (Some(id), _) => {
+            let threads = terms.link.threads().await?;
+            spawning_on(threads, pin!(journal::pay(id, terms, &journal, &mut signals, output)))
+                .await
+        }
         (_, Some(file)) => batch::pay(file, &terms, &journal, &mut signals, output).await,
         _ => pay(&terms, &mut signals, output).await.map_err(Failure::unjournalled),
     }

@@ -31,6 +31,8 @@ const BUCKETS: [f64; 13] =
 pub(super) struct Metrics {
     packets: IntCounterVec,
     amounts: IntCounterVec,
+    /// The two counters of each outcome, which would otherwise be looked up for every packet.
+    counters: [(Outcome, [IntCounter; 2]); OUTCOMES.len()],
     latency: Histogram,
 }
 
@@ -44,23 +46,19 @@ impl Metrics {
         let latency =
             histogram_opts!("hook_seconds", "Time to book and answer a packet.", BUCKETS.into());
         let [packets, amounts] = [packets, amounts].map(|it| IntCounterVec::new(it, &["outcome"]));
-        let metrics =
-            Self { packets: packets?, amounts: amounts?, latency: Histogram::with_opts(latency)? };
-        OUTCOMES.iter().for_each(|(_, name)| metrics.count(name, 0, 0));
-        Ok(metrics)
+        let (packets, amounts) = (packets?, amounts?);
+        let counters = OUTCOMES.map(|(outcome, name)| {
+            (outcome, [&packets, &amounts].map(|it| it.with_label_values(&[name])))
+        });
+        Ok(Self { packets, amounts, counters, latency: Histogram::with_opts(latency)? })
     }
 
     pub(super) fn record(&self, outcome: Outcome, amount: u64, latency: Duration) {
-        OUTCOMES
-            .iter()
-            .filter(|it| it.0 == outcome)
-            .for_each(|(_, name)| self.count(name, 1, amount));
+        if let Some((_, [packets, amounts])) = self.counters.iter().find(|it| it.0 == outcome) {
+            packets.inc();
+            amounts.inc_by(amount);
+        }
         self.latency.observe(latency.as_secs_f64());
-    }
-
-    fn count(&self, outcome: &str, packets: u64, amount: u64) {
-        self.packets.with_label_values(&[outcome]).inc_by(packets);
-        self.amounts.with_label_values(&[outcome]).inc_by(amount);
     }
 }
 

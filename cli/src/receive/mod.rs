@@ -13,6 +13,7 @@ mod streams;
 use std::{
     io::{self, IsTerminal},
     net::SocketAddr,
+    pin::pin,
     sync::Arc,
 };
 
@@ -30,7 +31,9 @@ use monitor::Monitor;
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use crate::{failure::Failure, ledger::cannot_use, output::Output, signals::Signals};
+use crate::{
+    failure::Failure, ledger::cannot_use, output::Output, signals::Signals, threads::spawning_on,
+};
 
 /// Where a receiver listens, by the names that it prints.
 type Listeners = Vec<(&'static str, String)>;
@@ -51,7 +54,7 @@ async fn listen(args: &Args, output: Output) -> Result<(Arc<Monitor>, Listeners)
         let ledger = ledger.open().await?;
         let builder = ledger.bookkeeper().max_batch(args.books.max_batch.into());
         let builder = if args.books.invoices_only { builder.invoices_only() } else { builder };
-        let started = builder.start().await;
+        let started = spawning_on(args.link.threads().await?, pin!(builder.start())).await;
         bookkeeper = Some(started.map_err(|error| cannot_use(ledger.location(), &error))?);
     }
     let location = bookkeeper.as_ref().map(|bookkeeper| bookkeeper.ledger().location());
