@@ -11,8 +11,6 @@ use std::{
     time::Duration,
 };
 
-use futures_channel::mpsc;
-use futures_util::StreamExt;
 use ilp_stream_io::{
     Address, ErrorCode, Link, Prepare, Reject, Reply, Runtime, condition_of,
     link::Responder,
@@ -244,21 +242,25 @@ impl Login {
         let (switch, address) = (&self.switch, self.account.address());
         tracing::info!(%address, "a client logged in");
         note!("{} logs in", Abridged(address.last_segment().as_bytes()));
-        let (own_in_flight, carrier) = (Arc::default(), self.start_carrier(denomination));
+        let own_in_flight = Arc::default();
         while let Some(incoming) = link.receive().await {
             let (prepare, responder) = incoming.into_parts();
             let places = Place::take(&own_in_flight, MAX_IN_FLIGHT_PER_CLIENT)
                 .zip(Place::take(&switch.in_flight, MAX_IN_FLIGHT));
             if ildcp::is_request(&prepare) {
                 responder.respond(self.account.to_fulfill().into());
-            } else if let Some(places) = places {
-                let is_in_memory = matches!(kind, Kind::Memory);
-                let owed = OwedReply { responder: Some(responder), is_in_memory };
-                carrier.unbounded_send(Cargo { prepare, owed, places }).ok();
-            } else {
+            } else if places.is_none() {
                 let busy =
                     switch.refuse(ErrorCode::T03_CONNECTOR_BUSY, "too many packets in flight");
                 responder.respond(switch.book_reject(busy));
+            } else {
+                let (carrier, sender) = (switch.clone(), address.clone());
+                let is_in_memory = matches!(kind, Kind::Memory);
+                switch.runtime.spawn(Box::pin(async move {
+                    let owed = OwedReply { responder: Some(responder), is_in_memory };
+                    owed.give(carrier.carry(prepare, denomination, &sender).await);
+                    drop(places);
+                }));
             }
         }
         // A client that only receives gives nothing to read, and stays for all that.
@@ -266,28 +268,6 @@ impl Login {
             pending::<()>().await;
         }
     }
-
-    /// One task carries all of a link's packets, so that those which arrive together leave in one
-    /// write. It outlasts the login, until the last of them has its answer.
-    fn start_carrier(&self, from: Denomination) -> mpsc::UnboundedSender<Cargo> {
-        let (switch, sender) = (self.switch.clone(), self.account.address().clone());
-        let (carrier, queue) = mpsc::unbounded();
-        self.switch.runtime.spawn(Box::pin(async move {
-            let carry = async |Cargo { prepare, owed, places }| {
-                owed.give(switch.carry(prepare, from, &sender).await);
-                drop(places);
-            };
-            queue.for_each_concurrent(None, carry).await;
-        }));
-        carrier
-    }
-}
-
-/// A packet that has been let in. Its places bound the carrier's queue.
-struct Cargo {
-    prepare: Prepare,
-    owed: OwedReply,
-    places: (Place, Place),
 }
 
 impl Drop for Login {
