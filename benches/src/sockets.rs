@@ -155,13 +155,13 @@ pub struct Conditions {
     pub reject: Option<ErrorCode>,
 }
 
-struct Conditioned {
-    link: BtpLink,
+struct Conditioned<L> {
+    link: L,
     runtime: Arc<dyn Runtime>,
     conditions: Conditions,
 }
 
-impl Link for Conditioned {
+impl<L: Link> Link for Conditioned<L> {
     async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
         if !self.conditions.delay.is_zero() {
             self.runtime.sleep(self.conditions.delay).await;
@@ -205,7 +205,15 @@ pub async fn client_and_server(
     runtime: &Arc<dyn Runtime>,
     conditions: Conditions,
 ) -> (Client, Server) {
-    let (near, far) = btp_pair(runtime).await;
+    client_and_server_on(runtime, btp_pair(runtime).await, conditions).await
+}
+
+/// The same, on the two ends of any link.
+pub async fn client_and_server_on<L: Link>(
+    runtime: &Arc<dyn Runtime>,
+    (near, far): (L, L),
+    conditions: Conditions,
+) -> (Client, Server) {
     let conditioned = |link| Conditioned { link, runtime: runtime.clone(), conditions };
     let builder = |address: &str| {
         Client::builder(runtime.clone()).account(address.parse().expect("an address"), asset())
@@ -239,9 +247,18 @@ pub async fn pay(runtime: Arc<dyn Runtime>, packets: u64, conditions: Conditions
 
 /// How long `bytes` take from the connect to their last acknowledgement.
 pub async fn write(runtime: Arc<dyn Runtime>, bytes: usize, conditions: Conditions) -> Duration {
-    let (client, server) = client_and_server(&runtime, conditions).await;
+    write_in_parts(&runtime, client_and_server(&runtime, conditions).await, 1, bytes).await
+}
+
+/// The same for `parts` of `len` bytes, each acknowledged before the next is written.
+pub async fn write_in_parts(
+    runtime: &Arc<dyn Runtime>,
+    (client, server): (Client, Server),
+    parts: usize,
+    len: usize,
+) -> Duration {
     let credentials = server.credentials(&CredentialOptions::new()).expect("credentials");
-    let reader = spawn(&runtime, async move {
+    let reader = spawn(runtime, async move {
         let stream =
             server.accept().await.expect("a connection").accept_stream().await.expect("a stream");
         let (mut buffer, mut total) = (vec![0; 1 << 16], 0);
@@ -250,15 +267,17 @@ pub async fn write(runtime: Arc<dyn Runtime>, bytes: usize, conditions: Conditio
         }
         (total, server)
     });
-    let (payload, start) = (vec![7; bytes], Instant::now());
+    let (payload, start) = (vec![7; len], Instant::now());
     let stream = client
         .connect(credentials.address().clone(), credentials.secret().clone())
         .await
         .expect("a stream");
-    stream.write_all(&payload).await.expect("room");
-    stream.flush().await.expect("an acknowledgement");
+    for _ in 0..parts {
+        stream.write_all(&payload).await.expect("room");
+        stream.flush().await.expect("an acknowledgement");
+    }
     let elapsed = start.elapsed();
     stream.connection().close().await.expect("a normal close");
-    assert_eq!(reader.await.0, bytes);
+    assert_eq!(reader.await.0, parts * len);
     elapsed
 }
