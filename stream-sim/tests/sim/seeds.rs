@@ -33,6 +33,7 @@ fn seeds_that_once_failed_pass() {
         (83_000_095_133, "an attempt that crashes was cheated of packets with a minimum of one"),
         (88_000_133_404, "a stream's failed bytes hold credit that another stream needs"),
         (89_000_218_910, "a pay's last packet waits while a small one may come back"),
+        (1_100_000_223_172, "a long search goes on in packets that liquidity allows"),
     ] {
         run_seed(seed).expect(shows);
     }

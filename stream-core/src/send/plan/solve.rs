@@ -39,13 +39,23 @@ impl Problem<'_> {
         let larger = |&size: &u64| {
             (size < self.limit.min(useful)).then(|| size.saturating_mul(2).clamp(1, self.limit))
         };
+        // Late in a search larger packets are tried too. Liquidity may refuse all of those, so the
+        // search at the first size goes on beside them.
+        let mut waiting = Vec::new();
         for size in core::iter::successors(Some(self.size), larger) {
-            let may_wait = round < MAX_ROUNDS / 2 || larger(&size).is_none();
             match (Self { size, ..*self }).solve_at_size(round) {
-                Some(Solution::Probe(_)) if !may_wait => {}
+                Some(Solution::Probe(more))
+                    if round < MAX_ROUNDS / 2 || larger(&size).is_none() =>
+                {
+                    return Solution::Probe([waiting, more].concat());
+                }
+                Some(Solution::Probe(amounts)) if waiting.is_empty() => waiting = amounts,
+                Some(Solution::Probe(_)) | None => {}
                 Some(solution) => return solution,
-                None => {}
             }
+        }
+        if !waiting.is_empty() {
+            return Solution::Probe(waiting);
         }
         let unbounded = Self { size: self.limit, ..*self };
         let is_sure = round >= if self.is_futile() { 2 * SPARE_ROUNDS } else { MAX_ROUNDS };
