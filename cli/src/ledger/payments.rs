@@ -100,7 +100,13 @@ fn lines(payment: &Payment) -> String {
         printable(payment.id()),
         printable(intent.destination()),
     );
-    let next = if is_retryable(payment) { "run it again" } else { "a retry will not help" };
+    let is_denied = payment.history().open_records().any(|it| it.receiver_says.is_some());
+    let next = match payment.state() {
+        _ if is_retryable(payment) => "run it again",
+        PaymentState::InDoubt if is_denied => "run it with --trust-receiver, or use `settle`",
+        PaymentState::InDoubt => "find out what became of these packets, and use `settle`",
+        _ => "a retry will not help",
+    };
     let failure = payment.failure().map(|it| format!("{}; {next}", printable(it.message())));
     let doubts = Doubts::of(payment);
     let rest = failure.into_iter().chain(doubts.lines(intent.asset()));

@@ -147,7 +147,10 @@ impl Outcome {
             if let Some(total) = self.receiver_total {
                 output.row(
                     "evidence",
-                    format_args!("the receiver reported {} in this run", units_of(total, theirs)),
+                    format_args!(
+                        "{} arrived in this run, by the receiver's word",
+                        units_of(total, theirs)
+                    ),
                 );
             }
         }

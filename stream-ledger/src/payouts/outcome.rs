@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use ilp_stream_tokio::{Report, StreamError, packet::Printable, spsp::SpspError};
+use ilp_stream_tokio::{
+    Report, StreamError, Totals, journal::History, packet::Printable, spsp::SpspError,
+};
 
 use crate::{Error, Payment};
 
@@ -81,11 +83,21 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\": ", Printable(&self.id))?;
-        match &self.error {
-            None => f.write_str("complete"),
-            Some(cause) if self.is_retryable() => write!(f, "{cause}; run it again"),
-            Some(cause) => cause.fmt(f),
+        let Some(cause) = &self.error else { return f.write_str("complete") };
+        cause.fmt(f)?;
+        let history = self.payment.as_ref().map(Payment::history);
+        if let Some(Totals { sent, in_doubt, .. }) = history.map(History::totals) {
+            write!(f, " (in base units, {sent} is sent and {in_doubt} is in doubt)")?;
         }
+        let mut doubts = history.into_iter().flat_map(History::open_records).peekable();
+        f.write_str(match doubts.peek().is_some() {
+            _ if self.is_retryable() => "; run it again",
+            true if doubts.any(|it| it.receiver_says.is_some()) => {
+                "; the receiver says that packets never came, so trust it or settle them"
+            }
+            true => "; find out what became of those packets, and settle them",
+            false => "",
+        })
     }
 }
 

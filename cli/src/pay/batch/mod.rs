@@ -175,7 +175,12 @@ impl Batch<'_> {
             output.row("payouts", format_args!("{len}, of which {complete} are complete"));
             let sum = real_units(to_send, ours);
             output.row("to send", sum);
-            output.row("deliveries", format_args!("{deliveries}, whose cost comes on top"));
+            output.row(
+                "deliveries",
+                format_args!(
+                    "{deliveries} more, not counted above, since only a quote tells their cost"
+                ),
+            );
             output.event(
                 "done",
                 json!({
