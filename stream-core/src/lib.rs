@@ -62,6 +62,7 @@ mod receive;
 mod refusal;
 mod report;
 mod room;
+mod secret;
 mod send;
 mod server;
 #[cfg(feature = "serde")]
@@ -73,9 +74,7 @@ pub mod wire;
 pub use capacity::Limit;
 pub use config::{Config, RateFloor};
 pub use connection::{CallId, Connection, Event, Handling, ReplyToken};
-pub use credentials::{
-    CredentialOptions, Credentials, ParseSecretError, ServerSecret, SharedSecret,
-};
+pub use credentials::{CredentialOptions, Credentials};
 pub use doubt::{Doubt, PrepareId, ReceiverSays, Settlement};
 pub use error::Error;
 pub use ilpv4_packet as packet;
@@ -91,6 +90,7 @@ pub use receive::{
 pub use refusal::RejectHold;
 pub use report::{Report, Stats};
 pub use room::{Decline, Room};
+pub use secret::{ParseSecretError, ServerSecret, SharedSecret};
 pub use send::Outcome;
 pub use server::{ConnectionId, Route, Server};
 pub use time::{Instant, Now};

@@ -1,13 +1,10 @@
 //! What a receiver gives a sender, and what it seals into that.
 
-mod secret;
-
 use alloc::{boxed::Box, sync::Arc};
 
 use ilpv4_packet::{Address, Asset, Timestamp};
-pub use secret::{ParseSecretError, ServerSecret, SharedSecret};
 
-use crate::ReceiptKey;
+use crate::{ReceiptKey, SharedSecret};
 
 /// What a sender needs to reach a receiver. Pass it over an encrypted channel only.
 ///
