@@ -39,7 +39,8 @@ pub(crate) struct LinkArgs {
     #[arg(long, env = "ILP_STREAM_ALLOW_CLEARTEXT", hide_env_values = true)]
     #[arg(action = ArgAction::SetTrue)]
     pub(crate) allow_cleartext: String,
-    /// HTTP: 1.1, 2, or auto for 2 where an https peer offers it [default: auto]
+    /// HTTP: 1.1, 2, or auto for 2 where an https peer offers it. --listen takes both, unless this
+    /// is 1.1 [default: auto]
     #[arg(long, value_name = "VERSION", env = "ILP_STREAM_HTTP_VERSION", hide_env_values = true)]
     pub(crate) http_version: Option<String>,
     /// HTTP: take incoming packets here. Without --link, the link only receives
@@ -56,10 +57,10 @@ pub(crate) struct LinkArgs {
     /// How long a connection to a listener may idle [default: 75 for --listen, 10 for SPSP]
     #[arg(long, value_name = "SECONDS", env = "ILP_STREAM_KEEP_ALIVE", hide_env_values = true)]
     pub(crate) keep_alive: Option<String>,
-    /// Our ILP address, on a link without ILDCP
+    /// Our ILP address, if the connector does not tell it
     #[arg(long, env = "ILP_STREAM_ADDRESS", hide_env_values = true, requires = "asset")]
     pub(crate) address: Option<String>,
-    /// Our asset, as in USD:2, on a link without ILDCP
+    /// Our asset, as in USD:2, if the connector does not tell it
     #[arg(long, value_name = "CODE:SCALE", env = "ILP_STREAM_ASSET", hide_env_values = true)]
     #[arg(requires = "address")]
     pub(crate) asset: Option<String>,
@@ -69,16 +70,16 @@ pub(crate) struct LinkArgs {
     /// HTTP: the public URL of --listen, told to the peer in callback mode
     #[arg(long, value_name = "URL", env = "ILP_STREAM_OWN_CALLBACK_URL", hide_env_values = true)]
     pub(crate) own_callback_url: Option<Hidden>,
-    /// Trust only the authorities in this PEM file
+    /// Trust only the authorities in this PEM file, for the link and for SPSP
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CA", hide_env_values = true)]
     pub(crate) tls_ca: Option<OsString>,
-    /// Serve https with this PEM certificate chain
+    /// Serve https on --listen and --spsp, with this PEM certificate chain
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CERT", hide_env_values = true)]
     pub(crate) tls_cert: Option<OsString>,
     /// The PEM private key of --tls-cert
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_KEY", hide_env_values = true)]
     pub(crate) tls_key: Option<OsString>,
-    /// Show the connector this PEM certificate chain
+    /// Show the connector this PEM certificate chain. SPSP queries never show it
     #[arg(long, value_name = "FILE", env = "ILP_STREAM_TLS_CLIENT_CERT", hide_env_values = true)]
     pub(crate) tls_client_cert: Option<OsString>,
     /// The PEM private key of --tls-client-cert

@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// The clients' asset
     #[arg(long, value_name = "CODE:SCALE", default_value = "USD:9", value_parser = input::asset)]
     pub(crate) asset: Asset,
-    /// Give one token another asset, of which PRICE are worth one of --asset. Repeatable
+    /// Give one token another asset. One whole unit of --asset buys PRICE of it. Repeatable
     #[arg(long = "account", value_name = "TOKEN=CODE:SCALE[@PRICE]")]
     pub(crate) accounts: Vec<Account>,
     /// Multiply every forwarded amount by this, rounding down
@@ -53,13 +53,13 @@ pub(crate) struct Args {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Faults (each a share of packets, as 0.05 or 5%)")]
 pub(crate) struct FaultArgs {
-    /// Reject these at once, with a temporary code
+    /// Reject these at once, with the temporary code T00
     #[arg(long, value_name = "F", value_parser = input::share)]
     reject: Option<Ratio>,
     /// Never forward these, and reject them when they expire
     #[arg(long, value_name = "F", value_parser = input::share)]
     drop: Option<Ratio>,
-    /// Withhold the Fulfills of these, so that their money is in doubt
+    /// Withhold the Fulfills of these until a minute after they expire, so that their money is in doubt
     #[arg(long, value_name = "F", value_parser = input::share)]
     lose: Option<Ratio>,
     /// Seeds the choice of packets

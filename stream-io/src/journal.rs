@@ -16,6 +16,11 @@ use crate::Runtime;
 /// It is dropped once its payment or connection is over and nothing is in doubt, or else when the
 /// last handle has gone.
 ///
+/// A journal holds no secret. If a write fails, the journal may have more in doubt than the
+/// payment's totals do, and never less. A packet whose record took half of its life to write is not
+/// sent, and a fresh one takes its place. A payment ends, and a connection closes, only once its
+/// last outcome is stored.
+///
 /// ```
 /// use ilp_stream_io::{StreamError, journal::{Entry, History, Journal}};
 ///

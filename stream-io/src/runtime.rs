@@ -17,6 +17,9 @@ use crate::random;
 pub type BoxFuture<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 
 /// Tasks, timers, clocks and TCP. Each adapter crate implements this and nothing else.
+///
+/// A runtime may drop any task at any moment, even inside [`spawn`](Self::spawn). Connections then
+/// end with `Aborted` and payments with `Cancelled`, both with their totals.
 pub trait Runtime: fmt::Debug + Send + Sync + 'static {
     /// Runs `task` in the background. It may be called from any thread.
     fn spawn(&self, task: BoxFuture<()>);

@@ -45,6 +45,10 @@ impl Ledger {
     /// A ledger does this by itself when it is restored, copied or loaded from a dump. This is for
     /// what it cannot see, such as a disk that is rolled back to a snapshot.
     ///
+    /// A SQLite ledger also notices a copy at another place, a snapshot that is written over it,
+    /// and the loss of its `-wal`. PostgreSQL also notices a recovery to a point in time, and a
+    /// failover. Neither notices a plain copy of its files that is put back in their place.
+    ///
     /// # Errors
     ///
     /// If the ledger cannot be written.

@@ -16,6 +16,9 @@ pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 ///
 /// To act on each event exactly once, store its cursor in the same transaction as what you do
 /// about it, and resume [`after`](Self::after) that.
+///
+/// The order is that of the commits, however many receivers write. A feed that has caught up looks
+/// for more every 50 ms.
 #[derive(Debug)]
 #[must_use]
 pub struct Feed {

@@ -31,11 +31,17 @@ impl Terms {
 
     /// The share of the amount by which the packet that completes it may pass it, since above rate
     /// 1 not every total can be reached. It is rounded down to base units. Default: 1%.
+    ///
+    /// For an amount below 100 base units the default comes to nothing, so set a share that covers
+    /// one unit of the payer's asset.
     pub fn tolerance(self, share: Ratio) -> Self {
         Self { tolerance: share, ..self }
     }
 
     /// How long it stays open, from when it is first created. Default: for ever.
+    ///
+    /// Each receiver goes by its own clock, and a running one announces an expiry in the feed
+    /// within about a second.
     pub fn expires_in(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
     }
@@ -95,6 +101,9 @@ pub(crate) struct TagState {
 }
 
 /// A limit on a tag. It holds over every credential, connection and receiver.
+///
+/// A payment that is too large is refused before money moves. Payers who race each get a part in,
+/// and the last fills what is left.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Invoice {

@@ -23,7 +23,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The tag that pays it, from which the path of its SPSP pointer is made
+    /// The invoice's name, such as an order number. Payers give it as the path of your SPSP URL
     #[arg(value_parser = tag)]
     tag: String,
     /// A SQLite file or a postgres:// URL

@@ -43,16 +43,18 @@ pub(super) struct JournalArgs {
     /// A SQLite file or a postgres:// URL, from `init`. With --id or --batch, ILP_STREAM_LEDGER will do
     #[arg(long, value_name = "PATH_OR_URL", requires = "journalled")]
     ledger: Option<LedgerArg>,
-    /// How many rows of --batch to pay at once [default: 50]
+    /// How many rows of --batch to pay at once, from 1 to 10000 [default: 50]
     #[arg(long, value_name = "N", value_parser = jobs, conflicts_with = "destination")]
     pub(super) jobs: Option<usize>,
-    /// Check the file of --batch and show its rows, and pay nothing
+    /// Check the file of --batch and show its rows, but pay nothing. It opens the link to learn our asset
     #[arg(long, conflicts_with = "destination")]
     pub(super) dry_run: bool,
-    /// Send money in doubt again if the receiver says that it never arrived. A liar is paid twice
+    /// Send money in doubt again if the receiver says that it never arrived. A receiver that lies is
+    /// then paid twice
     #[arg(long)]
     pub(super) trust_receiver: bool,
-    /// The Open Payments incoming payment that this pays. Its receivedAmount settles doubts
+    /// The Open Payments incoming payment that this pays. Its receivedAmount settles doubts, and
+    /// later runs read it without this flag
     #[arg(long, value_name = "URL", requires = "id", value_parser = input::incoming_payment)]
     incoming_payment: Option<PaymentPointer>,
 }

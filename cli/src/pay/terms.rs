@@ -17,10 +17,13 @@ pub(crate) struct Args {
     goal: GoalArgs,
     #[command(flatten)]
     pub(super) destination: DestinationArgs,
-    /// Ask the receiver for signed receipts, and verify the last. Needs SPSP
+    /// Ask the receiver for signed receipts by SPSP, and verify the highest
+    ///
+    /// A receiver that offers none is not paid. A receipt that is then missing or forged gets a
+    /// warning, and the exit code stays 0, since the money has moved.
     #[arg(long)]
     receipts: bool,
-    /// Have no more than this in flight, in our asset. It bounds what a kill leaves in doubt
+    /// The most of one payment that awaits a reply, in our asset. It bounds what a kill leaves in doubt
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, value_parser = positive)]
     max_in_flight: Option<Amount>,
     #[command(flatten)]
@@ -40,7 +43,7 @@ pub(super) struct Terms {
     /// Send no more than this in all, in our asset, whatever the rate floor allows
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, value_parser = positive)]
     max_send: Option<Amount>,
-    /// Text for the receiver, of at most 2,048 bytes. It rides on the first packet with money
+    /// Text for the receiver, of at most 2,048 bytes. It goes with each run's first packet with money
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = input::memo)]
     pub(super) memo: Option<String>,
     #[command(flatten)]
@@ -60,6 +63,9 @@ struct GoalArgs {
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     send: Option<Amount>,
     /// Deliver this, in the receiver's asset
+    ///
+    /// If no amount converts to it exactly, a little more arrives: less than what the last base unit
+    /// that was sent brought.
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true)]
     deliver: Option<Amount>,
 }
@@ -75,7 +81,7 @@ pub(super) struct FloorArgs {
     #[arg(long, value_name = "F", value_parser = input::positive_ratio)]
     #[arg(help_heading = "Exchange rate")]
     min_rate: Option<Ratio>,
-    /// Accept whatever rate the path gives
+    /// Accept whatever rate the path gives. --deliver still keeps to the first rate, less the slippage
     #[arg(long, help_heading = "Exchange rate")]
     any_rate: bool,
 }

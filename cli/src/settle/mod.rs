@@ -36,8 +36,8 @@ Examples:
 Run the same `pay` first: it settles by itself whatever the receiver can tell.
 
 A FILE has a condition on each line, and perhaps after it what arrived, in the receiver's base
-units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A doubt that
-no FILE names stays one. Afterwards the same `pay` sends what was not paid.";
+units. Or it is an export of `ledger --csv` or `ledger --doubts --csv`. `-` is stdin. A packet
+that no FILE names stays in doubt. Afterwards the same `pay` sends what was not paid.";
 
 const NO_REST_UNPAID: &str = "--rest-unpaid is gone, since what a file leaves out may have been \
     paid; look up what `ledger --doubts` lists, and name what was not paid with --unpaid FILE";
@@ -60,7 +60,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "AMOUNT", allow_hyphen_values = true, requires = "id")]
     #[arg(conflicts_with_all = ["paid", "unpaid"])]
     received_total: Option<Amount>,
-    /// Free the money that the receiver says never arrived, to be sent again. A liar is paid twice
+    /// Free the money that the receiver says never arrived, to be sent again. A receiver that
+    /// lies is then paid twice
     #[arg(long)]
     trust_receiver: bool,
     /// End the payment for good. Its totals and doubts stay on record

@@ -93,7 +93,7 @@ async fn a_call_that_times_out_has_its_totals(runtime: Rt) {
     bob.charge(400).await.unwrap();
     let error = pay.timeout(Duration::from_millis(10)).await.unwrap_err();
     assert_eq!(error.stream_error(), Some(&StreamError::TimedOut));
-    assert_eq!(error.to_string(), "the call timed out");
+    assert_eq!(error.to_string(), "the call timed out (base units: 400 sent)");
     assert_eq!(error.totals().map(|totals| (totals.sent, totals.unsent)), Some((400, 600)));
 
     // The 600 were withdrawn, so only the next pay arrives.

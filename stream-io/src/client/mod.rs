@@ -122,6 +122,27 @@ impl Client {
 
     /// Starts a one-shot payment of an [`Order`] or a [`Quote`]. Await it for its report.
     ///
+    /// A payment opens with an empty packet and a probe of its whole amount, and probes further
+    /// only if one packet would not do. It then takes two round trips, and four or five Prepares
+    /// with its closing one. Each of these costs one more round trip:
+    ///
+    /// - a packet limit below the amount, or several if the connector does not state it;
+    /// - a delivery's last packet, if there are others, since it leaves alone;
+    /// - a delivery at a price with no [`Order::receiver_asset`], whose scale must be asked for
+    ///   first;
+    /// - a delivery of large packets across a spread, whose exact amounts need the rate;
+    /// - a receiver that cannot read an empty address, or that sets its limit only once the stream
+    ///   is open.
+    ///
+    /// A probe ties up its amount along the path until it is rejected, so a payment has at most 100
+    /// times its amount in probes at once. It goes higher only to find the least amount that works,
+    /// or when a delivery has guessed the receiver's scale wrongly. No amount is refused on old
+    /// knowledge: the path is probed afresh first.
+    ///
+    /// The report comes once no money is in flight. The closing packet goes on in the background
+    /// for up to three seconds. [`close`](Self::close) waits for it, and so does this client's next
+    /// sender to the same address.
+    ///
     /// # Errors
     ///
     /// Awaiting it gives those of [`Payment::finished`].
@@ -136,8 +157,9 @@ impl Client {
     /// # Errors
     ///
     /// Awaiting it gives those of [`Payment::finished`], and
-    /// [`JournalFailed`](StreamError::JournalFailed). It ends [`InDoubt`](StreamError::InDoubt)
-    /// while the journal has open records: settle them there, and call this again.
+    /// [`JournalFailed`](StreamError::JournalFailed). It asks the receiver about the journal's open
+    /// records, and ends [`InDoubt`](StreamError::InDoubt) if some stay open. Settle those in the
+    /// journal, and call this again.
     pub fn pay_journalled(
         &self,
         credentials: &Credentials,

@@ -112,6 +112,10 @@ impl Stream {
     /// Sends `amount` more, whatever came before. Pays are served in order, before the allowance.
     /// It fails if the peer makes no room for the stall timeout.
     ///
+    /// A stream cannot know what it will be asked to pay, so it probes amounts of up to
+    /// 10<sup>12</sup> before its first pay. A pay is planned as a payment is, except against the
+    /// peer's limit, which may yet rise.
+    ///
     /// # Errors
     ///
     /// Awaiting the call gives [`Error::Incomplete`] if it ended short, with the money that did
@@ -126,6 +130,9 @@ impl Stream {
 
     /// Adds `amount` to the allowance, which leaves as the peer makes room by charging.
     ///
+    /// It is split so that it fills the room exactly, and never rounds down: a rest that is too
+    /// small to meet the floor waits for more.
+    ///
     /// # Errors
     ///
     /// [`Closed`](StreamError::Closed) if the stream is closing or has closed, or the error that
@@ -136,6 +143,9 @@ impl Stream {
 
     /// Makes room for `amount` more, and waits until that has arrived and its Fulfills have been
     /// written to the link. Nothing forces a peer to pay, so consider [`Call::timeout`].
+    ///
+    /// Money counts towards charges in their order, whatever this end has paid. A limit can never
+    /// be lowered, so a charge that ends early leaves its room for the next one.
     ///
     /// # Errors
     ///
@@ -149,6 +159,9 @@ impl Stream {
     /// Takes `amount` of the [prepaid](Self::prepaid) balance, all or nothing. It needs no round trip
     /// if the money is there, and else waits for it. It keeps room open for twice as much again, which
     /// the peer's allowance fills ahead of the next debits.
+    ///
+    /// If the peer's smallest packet does not fit, as across a connector's fee, it widens that room
+    /// up to 1,024 times `amount`.
     ///
     /// # Errors
     ///
@@ -261,6 +274,10 @@ impl Stream {
     }
 
     /// Queues some of `bytes`, waiting while the send buffer is full. Cancel safe.
+    ///
+    /// A server that cannot reach its client fails the bytes that it has written, and keeps the
+    /// stream open for the client's money. It aborts that stream once another needs the window that
+    /// those bytes hold.
     ///
     /// # Errors
     ///

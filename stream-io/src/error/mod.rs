@@ -18,7 +18,8 @@ pub use spsp::{SpspError, SpspErrorKind};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
-    /// A pay, a charge or a payment ended short. Money may have moved: the report says how much.
+    /// A pay, a charge or a payment ended short. Money may have moved, and both the report and the
+    /// error's text say how much.
     Incomplete(Box<Report>),
     /// A connection, a stream or a raw packet failed.
     Stream(StreamError),
@@ -40,7 +41,10 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Incomplete(report) => report.error().unwrap_or(&StreamError::Closed).fmt(f),
+            Self::Incomplete(report) => {
+                let cause = report.error().unwrap_or(&StreamError::Closed);
+                write!(f, "{cause} ({})", describe_money(report.totals()))
+            }
             Self::Stream(error) => error.fmt(f),
             Self::Link(error) => error.fmt(f),
             Self::Send(error) => error.fmt(f),
@@ -53,6 +57,18 @@ impl fmt::Display for Error {
             #[cfg(feature = "spsp")]
             Self::Spsp(error) => error.fmt(f),
         }
+    }
+}
+
+fn describe_money(totals: Totals) -> String {
+    let amounts =
+        [(totals.sent, "sent"), (totals.in_doubt, "in doubt"), (totals.received, "received")];
+    let moved = amounts.iter().filter(|(amount, _)| *amount > 0);
+    let moved: Vec<_> = moved.map(|(amount, fate)| format!("{amount} {fate}")).collect();
+    if moved.is_empty() {
+        "no money moved".into()
+    } else {
+        format!("base units: {}", moved.join(", "))
     }
 }
 

@@ -29,6 +29,10 @@ impl BtpConfig {
     /// From `btp+ws://host:port/path` or `btp+wss://…`, with an optional `username:token@` before
     /// the host. Without a token a random one is used, which moneyd takes as a new account.
     ///
+    /// A token in the URL is percent-decoded, whereas `ilp-plugin-btp` sends it as its URL parser
+    /// has encoded it. From `btp+ws://:abc=@host` we send `abc=` and it sends `abc%3D`, which on
+    /// moneyd are two accounts. To reach the plugin's, give `abc%3D` to [`token`](Self::token).
+    ///
     /// # Errors
     ///
     /// [`InvalidConfig`](crate::link::LinkErrorKind::InvalidConfig) if `url` is not a valid

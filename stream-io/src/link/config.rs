@@ -57,6 +57,10 @@ impl LinkConfig {
 
     /// Lets the token go unencrypted to a public address, where anybody on the way can read it and
     /// spend from the account. Without this, a link without TLS reaches only loopback and private networks.
+    ///
+    /// The private networks are `10/8`, `172.16/12`, `192.168/16`, `100.64/10`, `fc00::/7` and the
+    /// link-local ones. A name is resolved for each new connection, and only the addresses that
+    /// pass are dialled.
     pub fn allow_cleartext(self) -> Self {
         self.either(BtpConfig::allow_cleartext, HttpConfig::allow_cleartext)
     }

@@ -116,6 +116,8 @@ impl HttpConfig {
 
     /// In place of a token, outgoing requests show JWTs that are signed with `secret` by HS256
     /// and last 30 seconds, as `ilp-plugin-http`'s `jwtSecret` has it. It needs 32 bytes or more.
+    ///
+    /// One JWT lets an observer test guesses at the secret, so make it with `openssl rand -hex 32`.
     pub fn jwt_secret(self, secret: impl Into<String>) -> Self {
         Self { jwt_secret: Some(Token::new(secret)), ..self }
     }
@@ -150,12 +152,18 @@ impl HttpConfig {
 
     /// As [`incoming_token`](Self::incoming_token), which it replaces, for any of several tokens:
     /// an old one and a new one, or one for each peer.
+    ///
+    /// The link does not say which of them a packet came with.
     pub fn incoming_tokens(self, tokens: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { incoming_tokens: Some(tokens.into_iter().map(Token::new).collect()), ..self }
     }
 
     /// Lets in JWTs that are signed by HS256 with any of `secrets` and have an `exp` to come, beside
     /// the incoming tokens. Each needs 32 bytes or more. The outgoing token or secret then lets nobody in.
+    ///
+    /// `exp` and any `nbf` are checked with no leeway, and other claims are ignored. This library
+    /// replaces its JWTs after 15 of their 30 seconds, so the two clocks must be within 14 seconds
+    /// of each other.
     pub fn incoming_jwt_secrets(self, secrets: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { incoming_jwt_secrets: Some(secrets.into_iter().map(Token::new).collect()), ..self }
     }
@@ -163,6 +171,10 @@ impl HttpConfig {
     /// Turns on RFC 35's callback mode, in both directions: a Prepare is answered 202, and its
     /// reply follows in a request of its own. `url` is the peer's, where our replies go; a
     /// `Callback-Url` header from the peer is never followed. This needs [`listen`](Self::listen).
+    ///
+    /// A Prepare needs a `Request-Id`, and a repeat of that id is not processed again. Our reply is
+    /// posted again after a 5xx, a 429 or silence. Only the first callback for one of our Prepares
+    /// counts, and others get 400.
     ///
     /// # Errors
     ///

@@ -47,7 +47,9 @@ pub use crate::{
 ///
 /// A send-only link implements [`send`](Self::send) alone. One that wraps a link of this crate and
 /// receives adds [`can_receive`](Self::can_receive) and [`receive`](Self::receive). The inner link
-/// and its [`Incoming`]s keep the money safe whether or not the other methods are passed on.
+/// and its [`Incoming`]s keep the money safe whether or not the other methods are passed on. Only a
+/// wrapper that builds each `Incoming` anew, or wraps a link of your own, must also pass on
+/// [`may_be_shared`](Self::may_be_shared) and [`flush`](Self::flush).
 ///
 /// ```
 /// use ilp_stream_io::{Link, Prepare, Reject, Reply, link::SendError, packet::AmountTooLarge};

@@ -102,6 +102,12 @@ impl ServerBuilder {
     ///
     /// A server has one hook. With a second it does not [`listen`](Self::listen), since the first
     /// may be what keeps the books.
+    ///
+    /// Up to 65,536 calls run at once, and further money gets T99. A call that is stuck outlives
+    /// its packet, so calls also have a memory allowance of their own. On a stateful server that is
+    /// half as much again as [`Config::max_memory`], and a call counts for 2 KiB and its data. On a
+    /// stateless one it is all of `max_memory`, and a call counts for twice that. Calls with over
+    /// 256 bytes of data may fill only half of the allowance.
     pub fn should_fulfill<F: Future<Output = ()> + Send + 'static>(
         mut self,
         hook: impl Fn(Ticket) -> F + Send + Sync + 'static,
@@ -127,6 +133,11 @@ impl ServerBuilder {
     /// [`Config::lookup_timeout`] leaves without the room, and a call is dropped after a minute.
     ///
     /// A server has one lookup. With a second it does not [`listen`](Self::listen).
+    ///
+    /// Other implementations are told the limit and all that has arrived against it.
+    /// `ilp-protocol-stream` fills it. `@interledger/pay` looks at it only once money has moved, so
+    /// a payment of theirs that is too large can end part-paid. With a hook and no lookup, a sender
+    /// learns the room from its first packet, and never hears that it has grown.
     pub fn room<F, E>(mut self, lookup: impl Fn(RoomQuery) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Room, E>> + Send + 'static,
@@ -146,6 +157,10 @@ impl ServerBuilder {
     ///
     /// An error, a panic or a call that outlasts [`Config::lookup_timeout`] gives T99, and the
     /// sender asks again.
+    ///
+    /// Before you answer [`Answer::Barred`], store the condition until [`Question::bar_until`], and
+    /// have the hook defer any packet that has it. Books that only ever answer `Arrived` or
+    /// `Unknown` need store nothing more, and still settle most doubts.
     pub fn answer_doubts<F, E>(
         mut self,
         id: BooksId,
@@ -288,6 +303,9 @@ struct Inner {
 impl Server {
     /// New credentials, for one connection. Give them to the sender over an encrypted channel.
     ///
+    /// Credentials that are used again after their connection has closed open a new one with new
+    /// totals, so a client can go on paying after the idle timeout or a restart.
+    ///
     /// # Errors
     ///
     /// [`TagTooLong`](StreamError::TagTooLong) if what is sealed into the address makes it too
@@ -354,6 +372,9 @@ impl Server {
     /// [`close_timeout`](ServerBuilder::close_timeout).
     ///
     /// The shutdown starts at once and runs in its own task, so the future is cancel safe.
+    ///
+    /// Open tickets get 60% of that time, and the rest are rejected. Dropping the runtime instead
+    /// ends every task at once, and can lose Fulfills that were not yet written.
     pub fn close(&self) -> impl Future<Output = ServerTotals> + Send + '_ {
         self.0.shut_down(LinkFate::Close).map(|_| self.totals())
     }

@@ -50,6 +50,13 @@ pub async fn query(
 /// host that has only loopback, private, link-local or other special ones fails with
 /// [`NotPublic`](SpspErrorKind::NotPublic), as does a redirect to one. Each name is
 /// [resolved](Runtime::resolve) once, and the address that passed is the one dialled.
+///
+/// That check covers IPv4, IPv6 and IPv4 inside IPv6. It cannot know of public addresses that only
+/// your network can reach, or of a NAT64 prefix other than `64:ff9b::/96`.
+///
+/// A query follows up to 5 redirects, but never from `https` to `http`, and reads a reply of up to
+/// 64 KiB. If the server refuses, the error has the reason from its JSON, escaped and cut to 200
+/// characters.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Query {

@@ -44,6 +44,10 @@ impl SpspListenerConfig {
 }
 
 /// A web server that does nothing but [`respond`](super::respond). It serves until it is dropped.
+///
+/// It speaks HTTP/1.1, and keeps up to 256 connections before it cuts the oldest. A request has 10
+/// s for a head of up to 64 KiB, and as long again for a body of up to 1 KiB. A tag of over 256
+/// bytes gets 404.
 #[derive(Debug)]
 #[must_use = "the listener stops when it is dropped"]
 pub struct SpspListener {

@@ -119,6 +119,15 @@ impl Outcome {
 ///
 /// It outlasts faults of the database: packets then get T99, so senders back off, until a write
 /// works again. Await [`close`](Self::close) after the server's, before the program exits.
+///
+/// A commit waits 2 s for SQLite's lock and 8 s for any step. If its outcome is unknown, its
+/// packets are rejected, and whatever it booked is voided before anything else is booked. For up to
+/// a minute, other receivers then answer T99 to a packet that needs that room of an invoice, and do
+/// not call the invoice paid.
+///
+/// Receipt totals run by nonce and stream within one tag, so that someone who has seen a nonce
+/// cannot raise its total by paying another tag. They never fall. If a receipt has included money
+/// that became void, the total stands still until real money has caught up.
 #[derive(Clone)]
 pub struct Bookkeeper(Arc<Inner>);
 
@@ -182,6 +191,11 @@ impl Bookkeeper {
 
     /// Says what became of each packet. One that is absent is barred durably before that is said.
     /// Cancel safe.
+    ///
+    /// A void packet is barred too. One that was sent to other books is unknown, and so is one that
+    /// was sent before a migration, a restore or a failover. A ledger holds up to 65,536 bars, and
+    /// answers unknown beyond that. Bookings wait while queries are answered, so many are answered
+    /// in one commit, with a pause after it.
     ///
     /// # Errors
     ///

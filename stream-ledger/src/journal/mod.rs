@@ -34,6 +34,12 @@ const HOLDER_INTERVAL: Duration = Duration::from_millis(20);
 /// The journal of one payment, which nobody else can open until this is dropped or the payment is
 /// complete. It costs no connection or file: all journals of a [`Ledger`] are committed together.
 ///
+/// In SQLite the lock is a file beside the ledger, so all payers must be on one machine. In
+/// PostgreSQL it belongs to a session, and is freed within half a minute if the payer's machine
+/// vanishes. In both only the latest attempt can write, so a lost lock lets nothing be paid twice.
+/// A write waits up to two minutes for another program's lock or for the database, though a payment
+/// gives up on it after its stall timeout.
+///
 /// ```
 /// use ilp_stream_ledger::{Intent, Ledger};
 /// use ilp_stream_tokio::Order;

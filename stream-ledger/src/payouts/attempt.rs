@@ -68,7 +68,14 @@ impl Attempt<'_> {
         if journal.payment().state() == PaymentState::Abandoned {
             return Err(Cause::Abandoned.into());
         }
-        let mut failure = Failure::new(&cause, cause.is_retryable_for(Some(journal.payment())));
+        let is_retryable = cause.is_retryable_for(Some(journal.payment()));
+        let mut failure = match (&*cause, cause.stream_error()) {
+            // The error's own text has totals, which a later settlement would outdate.
+            (Cause::Payment(error), Some(reason)) if error.report().is_some() => {
+                Failure::new(reason, is_retryable)
+            }
+            _ => Failure::new(&cause, is_retryable),
+        };
         let reject = cause.stream_error().and_then(StreamError::reject);
         failure.code = reject.map(|reject| reject.code().as_str().into());
         if let Err(error) = journal.record_failure(failure).await {

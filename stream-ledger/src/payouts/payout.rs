@@ -86,6 +86,10 @@ impl Payout {
     ///
     /// Money that somebody else pays into it between a kill and the next run passes for ours, so
     /// the payee may stay short by the doubts. It is never paid twice for that.
+    ///
+    /// The journal keeps the total that stood there before the first packet. A total that falls
+    /// short says nothing until the packets have been expired for 10 s by both our clock and the
+    /// wallet's, or for five minutes if the wallet sends no `Date`.
     pub fn incoming_payment(self, url: PaymentPointer) -> Self {
         Self { incoming_payment: Some(url), ..self }
     }

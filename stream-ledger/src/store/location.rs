@@ -16,6 +16,27 @@ const EXPECTED: &str = match (cfg!(feature = "sqlite"), cfg!(feature = "postgres
 };
 
 /// A SQLite file or a PostgreSQL database. It displays without user and password.
+///
+/// # PostgreSQL
+///
+/// The crate is tested on PostgreSQL 15. The password may come from `PGPASSWORD`, and
+/// `?options=-csearch_path%3Dbooks` chooses a schema.
+///
+/// - TLS is required beyond loopback, and with `sslmode=require` or `verify-full`.
+///   `sslmode=disable` turns it off. The certificate and the host name are always verified, against
+///   `sslrootcert` or the system's roots. `sslcert` and `sslkey` name our own certificate and key.
+/// - Of several hosts the first that allows writes is used, unless `target_session_attrs` says
+///   otherwise. Each gets 2.5 s to log in and the last gets 8 s, unless `connect_timeout` is set.
+/// - These parameters are refused by name: `service`, `passfile`, `sslpassword`, `sslcrl`,
+///   `sslcrldir`, `require_auth`, `requirepeer`, `replication`, `gssencmode=require`, and any
+///   `sslcertmode` but `allow`.
+/// - Transactions raise `synchronous_commit` to `on`, unless it is `remote_apply`. A commit counts
+///   as unknown if its wait for a standby is cancelled, or if a pooler answers it with an error of
+///   its own.
+/// - A [`Ledger`](crate::Ledger) holds up to four connections for short calls, and one more for
+///   each bookkeeper and report. All its journals share another, which shows as `idle in
+///   transaction` and keeps no snapshot.
+/// - The server may send 256 KiB during a login, and 32 MiB after each request.
 #[derive(Clone)]
 pub struct Location(pub(super) Place);
 

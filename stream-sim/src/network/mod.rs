@@ -78,6 +78,19 @@ type Interceptor = Box<dyn FnMut(&Sighting<'_>) -> Action>;
 /// Time jumps from one packet arrival, user timer or deadline of the core to the next. The same
 /// seed and the same calls give the same bytes.
 ///
+/// | To | Use |
+/// |---|---|
+/// | Start a client, a payment or a quote | `connect`, `pay`, or `issue` and then `connect_with`, `pay_with` or `quote_with` |
+/// | Call the core between steps | `connection`, `payment`, `server`, `decide_money` |
+/// | Run | `run_until`, `run_for`, `finish_payment`, `step`, and `set_timer` for your own timers |
+/// | Reject, lose, delay, duplicate or alter chosen packets | `intercept` |
+/// | Change the world midway | `change_connector`, `set_partitioned`, `set_clock_offset`, `move_client`, `crash`, `restart_receiver` |
+/// | Forge a Prepare | `send_raw` |
+/// | See what happened | `books`, `connector_books`, `take_records`, `trace`, `digest` |
+///
+/// A run fails if a timer spins, a Prepare gets two replies or a packet does not decode. Links have
+/// no limit on packets in flight, and connectors do not shorten expiries.
+///
 /// # Panics
 ///
 /// As with a slice, a method panics on a connector index or an [`EndId`] that names nothing of

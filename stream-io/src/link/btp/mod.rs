@@ -28,6 +28,49 @@ use crate::Runtime;
 /// A BTP link: a client that reconnects by itself, or one socket of a [`BtpListener`].
 ///
 /// Clones use the same link. Dropping the last one closes it in the background.
+///
+/// Await [`close`](Link::close) before the program exits, so that the last Fulfills reach the peer.
+/// When a socket breaks, the Prepares that came on it and were not yet received are dropped, and
+/// replies to the others count as not sent.
+///
+/// Prepares and replies are told apart by their ILP type, since interledger-rs swaps the BTP types.
+/// Other subprotocols get an empty Response, a Transfer gets an Error, and a message that is not
+/// BTP is ignored. The `tungstenite` crate logs whole messages and the URL's path at `trace` level,
+/// but never sees the login.
+///
+/// # Processes that share a token
+///
+/// moneyd and `ilp-stream net` copy every message to all the sockets of a token, and keep the first
+/// answer. A link that was given a token therefore counts as shared. It draws its request ids at
+/// random, so that it can pass over the replies to others. Its client also [holds
+/// back](crate::sans_io::RejectHold) each Reject that could beat another process's Fulfill. A close
+/// waits up to 2 s for those, and never sends the rest. These risks remain:
+///
+/// - Receivers with one token and one secret must be stateless and use one ledger. Otherwise each
+///   credits every packet, and only one is paid.
+/// - A Fulfill that takes over 2 s can still lose to another receiver's Reject. Its booking stands,
+///   so reconcile it.
+/// - Other programs do not wait, and neither does code that uses a [`Link`] directly.
+/// - Ids have 32 bits, so a Reject that is meant for another process can be believed by chance. At
+///   high volume, give each payer its own token.
+/// - A process that only sends hides that the receiver is down, so its senders time out.
+///
+/// # Limits
+///
+/// The buffers of one link stay within 64 MiB.
+///
+/// | Limit | Value | Past it |
+/// |---|---|---|
+/// | The pause before reconnecting, less up to half as jitter | 100 ms, doubling to 5 s | It stays at 5 s |
+/// | An incoming message | 64 KiB | The socket is cut |
+/// | An outgoing packet | 43,022 bytes | A Prepare is refused, and a reply is replaced by T00 |
+/// | Queued Prepares | 256 KiB | `ready` waits, and past 12 MiB they are not sent |
+/// | Prepares that await a reply | 65,536 | They are not sent |
+/// | Prepares that wait to be received | 4,096, or 1 MiB | Reading pauses, for 1 s at most |
+/// | The same | 8,192, or 12 MiB | They get T99, or no answer on a shared link |
+/// | Replies that the peer has not read | 32 MiB | The socket is cut |
+/// | Rejects that are held back | 4 MiB | The first is sent early, or never on a shared link |
+/// | The time to close | 3 s | The socket is dropped |
 #[derive(Clone)]
 pub struct BtpLink(Arc<Handle>);
 

@@ -46,6 +46,42 @@ const CALLBACK_URL: HeaderName = HeaderName::from_static("callback-url");
 /// An ILP-over-HTTP link to one peer. It sends, listens, or does both.
 ///
 /// Clones use the same link. Dropping the last one closes it in the background.
+///
+/// By default a reply is the body of the 200 response, as with Rafiki, interledger-rs and
+/// `ilp-plugin-http`. Requests carry `Authorization: Bearer` and `application/octet-stream`. The
+/// listener takes any content type, and a token with or without `Bearer`. It answers 401 to a wrong
+/// token, 405 to anything but POST, and 400 to a body that is not a packet. It gives a 4xx only for
+/// a Prepare that it has not handed on, and 429 or the Reject T99 when it is full.
+///
+/// After a 429 or a 503 with `Retry-After`, no Prepare leaves until that time, or for 60 s at most.
+/// Payments wait meanwhile.
+///
+/// # Limits
+///
+/// The listener's buffers stay within 64 MiB. TLS sessions, HTTP/2 streams and the connections that
+/// we open come on top.
+///
+/// | Limit | Value | Past it |
+/// |---|---|---|
+/// | A request or response body | 43,022 bytes | A request gets 413, and a response counts as lost |
+/// | A request's head | 16 KiB | 431 |
+/// | The idle time of a pooled connection | 4 s, or 1 s less than the peer's `Keep-Alive` | It is replaced |
+/// | Prepares that wait to be received | 4,096, or 12 MiB | T99 |
+/// | Connections that have shown the token | 1,024 | 429 |
+/// | Other connections | 256, and fewer for a minute after descriptors ran out | The oldest is cut |
+/// | Requests that are being read or await their reply | 12 MiB, or 8 MiB for one over 2 KiB | 429 |
+/// | Those, and replies that are not yet written | 16 MiB | The reply is not sent |
+/// | The time to close | 3 s | The sockets are dropped |
+/// | HTTP/2: our streams on one connection | 256, or the peer's limit | Another connection is opened |
+/// | HTTP/2: a connection that owes answers and gives none | 1 s | It takes no more requests, and another is opened |
+/// | HTTP/2: a client's streams on one connection | 256 | `REFUSED_STREAM` |
+/// | HTTP/2: all clients' streams | 4,096 | A new connection gets an eighth of those left, and at least 2 |
+/// | HTTP/2: unread bodies on one connection | 256 KiB of requests, or 1 MiB of responses | Flow control stops the peer |
+/// | HTTP/2: answers on a connection that has shown no token | 1 | `GOAWAY` |
+/// | Callbacks: our Prepares that await one | 65,536 | They are not sent |
+/// | Callbacks: replies that are not yet delivered | 8,192 | 429 |
+/// | Callbacks: finished request ids, of up to 64 bytes | 65,536 | The oldest is forgotten |
+/// | Callbacks: the time to deliver a reply | Until the expiry, from 5 s to 60 s | It is given up |
 #[derive(Clone)]
 pub struct HttpLink(Arc<Halves>);
 

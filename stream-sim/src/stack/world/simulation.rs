@@ -35,6 +35,9 @@ const LONGEST_RUN: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// runs next and what the sockets do, so it replays the same run, as long as the program takes its
 /// tasks, clocks, sockets and choices from its [`Runtime`](ilp_stream_io::Runtime) alone. Keys and
 /// nonces still come from the operating system, and do not change the run.
+///
+/// The order of a `HashMap` or of `select!` does change it, and so can TLS, whose signatures vary
+/// in length.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Simulation {
