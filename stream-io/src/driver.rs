@@ -12,7 +12,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use ilp_stream_core::{Config, Instant, Now, Outcome, PrepareId, Totals};
 use ilpv4_packet::{Address, Prepare, Reply};
 
-use crate::{Link, link::SendError, node::Node};
+use crate::{Link, link::SendError, node::Node, wakes::in_batch};
 
 /// The most Prepares that are built before the task yields.
 const BATCH: usize = 64;
@@ -63,7 +63,7 @@ macro_rules! machine {
 machine!(ilp_stream_core::Connection, handle_link_full);
 machine!(ilp_stream_core::Payment);
 
-/// One turn's inputs and outputs.
+/// One turn's inputs and outputs. The next turn uses its buffers again.
 #[derive(Default)]
 pub(crate) struct Turn {
     /// What became of earlier Prepares since the last turn.
@@ -177,14 +177,13 @@ fn spawn_after<D: Driven>(
         let mut driver = Driver {
             node,
             pending: PendingSends::new(packet_expiry),
-            outcomes: Vec::new(),
+            turn: Turn { is_late_start: has_waited, ..Turn::default() },
             link_ready: None,
             timer: None,
             timer_slack: Duration::ZERO,
             gives_up_at: None,
-            has_waited,
         };
-        poll_fn(|cx| driver.poll(cx, driven, send)).await;
+        poll_fn(|cx| in_batch(|| driver.poll(cx, driven, send))).await;
     };
     runtime.spawn(Box::pin(tracing::Instrument::instrument(task, span)));
 }
@@ -206,15 +205,13 @@ fn outcome(result: Result<Reply, SendError>) -> Outcome {
 struct Driver<'a, F> {
     node: &'a Node,
     pending: PendingSends<F>,
-    outcomes: Vec<(PrepareId, Outcome)>,
+    turn: Turn,
     /// `None` while the link is known to have room.
     link_ready: Option<BoxFuture<'a, ()>>,
     timer: Option<(Instant, BoxFuture<'static, ()>)>,
     /// What the next timer adds to its deadline, after one that fired early.
     timer_slack: Duration,
     gives_up_at: Option<Instant>,
-    /// Whether the first turn is still to come, and late.
-    has_waited: bool,
 }
 
 impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
@@ -224,27 +221,25 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         driven: &Arc<impl Driven>,
         send: impl Fn((PrepareId, Prepare)) -> F,
     ) -> Poll<()> {
-        self.pending.poll_outcomes(cx, &mut self.outcomes);
+        let turn = &mut self.turn;
+        self.pending.poll_outcomes(cx, &mut turn.outcomes);
         // What a link holds for an unanswered Prepare may be the very room that we wait for.
         let woke_at = self.node.instant();
         self.pending.expire(woke_at);
         self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
-        let mut turn = Turn {
-            outcomes: std::mem::take(&mut self.outcomes),
-            link_has_room: self.link_ready.is_none(),
-            is_late_start: std::mem::take(&mut self.has_waited),
-            ..Turn::default()
-        };
-        let status = driven.take_turn(&mut turn, cx.waker());
+        turn.link_has_room = self.link_ready.is_none();
+        let status = driven.take_turn(turn, cx.waker());
+        turn.is_late_start = false;
+        turn.outcomes.clear();
         let mut has_more = turn.prepares.len() == BATCH;
         if !turn.prepares.is_empty() {
-            self.pending.add(turn.prepares.into_iter().map(send));
+            self.pending.add(turn.prepares.drain(..).map(send));
             // A first poll hands each Prepare to the link, which may answer at once.
-            self.pending.poll_outcomes(cx, &mut self.outcomes);
+            self.pending.poll_outcomes(cx, &mut turn.outcomes);
             self.link_ready = Some(Box::pin(self.node.link.ready()));
             self.link_ready.take_if(|ready| ready.as_mut().poll(cx).is_ready());
             // The next turn tells the machine if the link has filled up.
-            has_more |= !self.outcomes.is_empty() || self.link_ready.is_some();
+            has_more |= !turn.outcomes.is_empty() || self.link_ready.is_some();
         }
         let deadline = match status {
             Status::Running => turn.deadline.into_iter().chain(self.pending.next_expiry()).min(),
@@ -256,6 +251,10 @@ impl<F: Future<Output = (PrepareId, Outcome)>> Driver<'_, F> {
         };
         if status != Status::Running && deadline.is_none() {
             return Poll::Ready(());
+        }
+        if !has_more && self.pending.is_empty() {
+            // Most connections are idle most of the time, and then keep no buffers.
+            (self.turn, self.pending.generations) = (Turn::default(), [None, None]);
         }
         if has_more || self.poll_timer(cx, deadline).is_ready() {
             cx.waker().wake_by_ref();

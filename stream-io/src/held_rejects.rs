@@ -10,7 +10,7 @@ use std::{
 use event_listener::Event;
 use futures_util::future::select;
 use ilp_stream_core::RejectHold;
-use ilpv4_packet::{Reply, Timestamp};
+use ilpv4_packet::{Prepare, Reply, Timestamp};
 use parking_lot::Mutex;
 
 use crate::{
@@ -55,11 +55,11 @@ impl HeldRejects {
     }
 
     /// Makes every answer to `incoming` pass through here, that of a dropped responder included.
-    pub(crate) fn intercept(self: &Arc<Self>, incoming: Incoming) -> Incoming {
+    pub(crate) fn intercept(self: &Arc<Self>, incoming: Incoming) -> (Prepare, Responder) {
         let is_shared = self.is_link_shared || incoming.may_be_shared();
         let (prepare, responder) = incoming.into_parts();
         let (this, amount, expires_at) = (self.clone(), prepare.amount, prepare.expires_at);
-        Incoming::new(prepare, move |reply, confirmation| {
+        let responder = Responder::new(move |reply, confirmation| {
             let Some(hold) = this.hold_of(&reply, amount, expires_at, is_shared) else {
                 return responder.relay(reply, confirmation);
             };
@@ -68,7 +68,8 @@ impl HeldRejects {
                 Held { responder, reply, confirmation, delays_close, is_shared },
                 hold.duration(),
             );
-        })
+        });
+        (prepare, responder)
     }
 
     /// The time until which closing the link should wait, if it should.

@@ -51,6 +51,7 @@ mod random;
 mod server;
 mod ticket;
 mod wait;
+mod wakes;
 
 pub use client::{Client, ClientBuilder, DefaultClient};
 pub use connection::{Call, Connection, MoneyEvent, Stream};

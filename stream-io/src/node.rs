@@ -2,14 +2,17 @@
 
 use std::{
     collections::BTreeMap,
+    future::poll_fn,
     sync::{
         Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering},
     },
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use futures_channel::oneshot;
+use futures_util::StreamExt;
 use ilp_stream_core::{Config, Instant, Now};
 use ilpv4_packet::{ErrorCode, Prepare, Reject, ildcp::Account};
 use parking_lot::Mutex;
@@ -19,16 +22,17 @@ use crate::{
     exchange::changed_account,
     goodbyes::Goodbyes,
     held_rejects::HeldRejects,
-    link::{Incoming, Responder, SharedLink},
+    link::{Responder, SharedLink},
     runtime::BoxFuture,
-    wait::{Latch, yield_once},
+    wait::Latch,
+    wakes::in_batch,
 };
 
 /// The last segment of a client connection's address. A server's tokens are all longer.
 pub(crate) type ClientKey = [u8; 16];
 
 /// The reader yields after this many Prepares, so that a flood cannot starve other tasks.
-const READ_BATCH: usize = 128;
+const READ_BATCH: usize = 64;
 /// A timer further off than this fires early and is armed again, which keeps `Instant` in range.
 const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);
 
@@ -199,8 +203,7 @@ impl Node {
 
     /// The Prepare is handled here, under its connection's lock. That never waits for anything,
     /// so no inbox is needed and replies on the same socket cannot be held up.
-    fn route(self: &Arc<Self>, incoming: Incoming) {
-        let (prepare, responder) = incoming.into_parts();
+    fn route(self: &Arc<Self>, prepare: Prepare, responder: Responder) {
         let key = prepare
             .destination
             .segment_after(self.account.address())
@@ -234,14 +237,20 @@ struct Reader {
 
 impl Reader {
     async fn read(&self, link: &SharedLink) {
-        loop {
+        let mut incoming = link.incoming();
+        let mut read_batch = |cx: &mut Context<'_>| {
+            let Some(node) = self.node.upgrade() else { return Poll::Ready(()) };
             for _ in 0..READ_BATCH {
-                let incoming = link.receive().await.map(|next| self.held_rejects.intercept(next));
-                let (Some(incoming), Some(node)) = (incoming, self.node.upgrade()) else { return };
-                node.route(incoming);
+                let Some(next) = ready!(incoming.poll_next_unpin(cx)) else {
+                    return Poll::Ready(());
+                };
+                let (prepare, responder) = self.held_rejects.intercept(next);
+                node.route(prepare, responder);
             }
-            yield_once().await;
-        }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        };
+        poll_fn(|cx| in_batch(|| read_batch(cx))).await;
     }
 }
 

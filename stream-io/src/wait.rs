@@ -3,6 +3,7 @@
 use std::{
     future::poll_fn,
     mem,
+    ops::Deref,
     pin::{Pin, pin},
     sync::{
         Arc,
@@ -12,11 +13,7 @@ use std::{
 };
 
 use event_listener::{Event, EventListener, listener};
-use futures_util::{
-    Stream, StreamExt,
-    future::{Either, select},
-    stream,
-};
+use futures_util::{Stream, StreamExt, stream};
 
 /// Repeats `attempt` each time `changed` is notified, until it is ready.
 pub(crate) async fn until<T>(changed: &Event, mut attempt: impl FnMut() -> Poll<T>) -> T {
@@ -108,12 +105,20 @@ impl Latch {
         .await;
     }
 
-    /// Gives `future`'s output, or drops it and gives `None` once the latch is set.
+    /// Gives `future`'s output, or drops it and gives `None` once the latch is set. Many tasks may
+    /// share the event, so it is left alone unless `future` has to wait.
     pub(crate) async fn unless_set<F: Future>(&self, future: F) -> Option<F::Output> {
-        match select(pin!(self.wait()), pin!(future)).await {
-            Either::Left(_) => None,
-            Either::Right((output, _)) => Some(output),
-        }
+        let (mut future, mut set) = (pin!(future), pin!(self.wait()));
+        poll_fn(|cx| {
+            if self.is_set() {
+                return Poll::Ready(None);
+            }
+            match future.as_mut().poll(cx) {
+                Poll::Ready(output) => Poll::Ready(Some(output)),
+                Poll::Pending => set.as_mut().poll(cx).map(|()| None),
+            }
+        })
+        .await
     }
 }
 
@@ -128,12 +133,18 @@ pub(crate) struct Gauge {
 
 /// Counts as one until it is dropped.
 #[derive(Debug)]
-pub(crate) struct Counted(Arc<Gauge>);
+pub(crate) struct Counted<G: Deref<Target = Gauge> = Arc<Gauge>>(G);
+
+impl<G: Deref<Target = Gauge>> Counted<G> {
+    pub(crate) fn on(gauge: G) -> Self {
+        gauge.count.fetch_add(1, Ordering::SeqCst);
+        Self(gauge)
+    }
+}
 
 impl Gauge {
     pub(crate) fn enter(self: &Arc<Self>) -> Counted {
-        self.count.fetch_add(1, Ordering::SeqCst);
-        Counted(self.clone())
+        Counted::on(self.clone())
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -146,7 +157,7 @@ impl Gauge {
     }
 }
 
-impl Drop for Counted {
+impl<G: Deref<Target = Gauge>> Drop for Counted<G> {
     fn drop(&mut self) {
         if self.0.count.fetch_sub(1, Ordering::SeqCst) == 1
             && self.0.is_watched.load(Ordering::SeqCst)

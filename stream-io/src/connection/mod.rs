@@ -115,10 +115,11 @@ impl Connection {
         let shared = self.shared();
         let id = wait::until(&shared.changed, || {
             let mut state = shared.state.lock();
-            state
-                .unaccepted
-                .pop_front()
-                .map_or_else(|| state.core.outcome().map(|_| None), |id| Poll::Ready(Some(id)))
+            let next = state.unaccepted.pop_front();
+            if state.unaccepted.is_empty() {
+                state.unaccepted.shrink_to_fit();
+            }
+            next.map_or_else(|| state.core.outcome().map(|_| None), |id| Poll::Ready(Some(id)))
         });
         Some(Stream::new(self.clone(), id.await?))
     }

@@ -2,12 +2,13 @@
 //! under the lock as [`Effects`], and done after it.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
     task::{Poll, Waker},
 };
 
 use event_listener::Event as Signal;
+use foldhash::fast::RandomState;
 use futures_channel::oneshot;
 use ilp_stream_core::{
     self as core, CallId, Error as StreamError, Event, Handling, Now, ReplyToken, Report,
@@ -15,6 +16,7 @@ use ilp_stream_core::{
 };
 use ilpv4_packet::{Prepare, Reply};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::Owner;
 use crate::{
@@ -25,6 +27,7 @@ use crate::{
     node::{Endpoint, Node},
     ticket::{Acceptance, Decider, Hook, MoneyHolder},
     wait::{self, Counted, Gauge},
+    wakes::wake_after_batch,
 };
 
 pub(crate) struct Shared {
@@ -35,14 +38,14 @@ pub(crate) struct Shared {
     pub(super) span: tracing::Span,
     pub(super) owner: Box<dyn Owner>,
     /// Replies that have left the core and are not yet with the link.
-    handing_over: Arc<Gauge>,
+    handing_over: Gauge,
 }
 
 pub(crate) struct State {
     pub(crate) core: core::Connection,
     pub(super) hook: Option<Hook>,
     pub(super) unaccepted: VecDeque<StreamId>,
-    pub(super) watches: BTreeMap<StreamId, Arc<Watch>>,
+    pub(super) watches: HashMap<StreamId, Arc<Watch>, RandomState>,
     pub(super) calls: BTreeMap<CallId, oneshot::Sender<Report>>,
     unanswered: BTreeMap<ReplyToken, Unanswered>,
     next_token: u64,
@@ -65,12 +68,12 @@ struct Unanswered {
 }
 
 #[derive(Default)]
-struct Effects {
-    replies: Vec<(ReplyToken, Reply, Unanswered)>,
+struct Effects<'a> {
+    replies: SmallVec<[(ReplyToken, Reply, Unanswered); 1]>,
     tickets: Vec<(ReplyToken, Box<core::Ticket>, Option<Hook>)>,
     calls: Vec<(oneshot::Sender<Report>, Box<Report>)>,
     room_query: Option<Box<RoomQuery>>,
-    watches: Vec<Arc<Watch>>,
+    watches: SmallVec<[Arc<Watch>; 2]>,
     driver: Option<Waker>,
     connection_changed: bool,
     has_stream_closed: bool,
@@ -78,7 +81,7 @@ struct Effects {
     has_finished: bool,
     /// A hook may hold handles to its own connection, which would then never be freed.
     spent_hook: Option<Hook>,
-    handing_over: Option<Counted>,
+    handing_over: Option<Counted<&'a Gauge>>,
     journal: Option<Step>,
 }
 
@@ -94,7 +97,7 @@ impl Shared {
             core,
             hook,
             unaccepted: VecDeque::new(),
-            watches: BTreeMap::new(),
+            watches: HashMap::default(),
             calls: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             next_token: 0,
@@ -109,24 +112,23 @@ impl Shared {
             changed: Signal::new(),
             span,
             owner: Box::new(owner),
-            handing_over: Arc::default(),
+            handing_over: Gauge::default(),
         })
     }
 
     /// Changes the core, and does all that follows from that.
     pub(crate) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, Now) -> T) -> T {
-        let (result, effects) = self.run(|state, now, _| change(state, now));
-        self.apply(effects);
-        result
+        self.change(self.node.now(), |state, now, _| change(state, now))
     }
 
     /// Gives the responder back if the Prepare belongs to a new connection.
     pub(crate) fn receive(
         self: &Arc<Self>,
+        now: Now,
         prepare: &Prepare,
         responder: Responder,
     ) -> Option<Responder> {
-        let (returned, effects) = self.run(|state, now, effects| {
+        self.change(now, |state, now, effects| {
             let token = ReplyToken(state.next_token);
             state.next_token += 1;
             if state.core.handle_prepare(now, token, prepare) == Handling::Reroute {
@@ -137,29 +139,43 @@ impl Shared {
             state.collect_replies(&mut current, effects);
             state.unanswered.extend(current);
             None
-        });
-        self.apply(effects);
-        returned
+        })
     }
 
-    fn run<T>(&self, change: impl FnOnce(&mut State, Now, &mut Effects) -> T) -> (T, Effects) {
-        let (now, mut effects) = (self.node.now(), Effects::default());
+    fn change<T>(
+        self: &Arc<Self>,
+        now: Now,
+        change: impl FnOnce(&mut State, Now, &mut Effects<'_>) -> T,
+    ) -> T {
+        let mut effects = Effects::default();
+        let result = self.run(now, &mut effects, change);
+        self.apply(effects);
+        result
+    }
+
+    fn run<'a, T>(
+        &'a self,
+        now: Now,
+        effects: &mut Effects<'a>,
+        change: impl FnOnce(&mut State, Now, &mut Effects<'_>) -> T,
+    ) -> T {
         let mut state = self.state.lock();
         // Taken first, so that the driver's own turn, which puts it back, does not wake it.
         effects.driver = state.driver.take();
-        let result = change(&mut state, now, &mut effects);
-        state.collect_replies(&mut None, &mut effects);
-        state.collect_events(&mut effects);
+        let result = change(&mut state, now, effects);
+        state.collect_replies(&mut None, effects);
+        state.collect_events(effects);
         if let State { core, journal: Some(journal), .. } = &mut *state {
             let (is_over, has_doubts) = (core.outcome().is_ready(), core.totals().in_doubt > 0);
             effects.journal = journal.next_step(|| core.poll_journal(now), is_over, has_doubts);
         }
-        effects.handing_over = (!effects.replies.is_empty()).then(|| self.handing_over.enter());
-        (result, effects)
+        effects.handing_over =
+            (!effects.replies.is_empty()).then(|| Counted::on(&self.handing_over));
+        result
     }
 
     /// Replies go first: whoever is then woken may close the link.
-    fn apply(self: &Arc<Self>, effects: Effects) {
+    fn apply(self: &Arc<Self>, effects: Effects<'_>) {
         for (_, reply, Unanswered { responder, amount }) in effects.replies {
             self.owner.on_reply(&reply, amount);
             responder.respond(reply);
@@ -197,7 +213,7 @@ impl Shared {
         if effects.connection_changed {
             self.changed.notify(usize::MAX);
         }
-        effects.driver.into_iter().for_each(Waker::wake);
+        effects.driver.into_iter().for_each(wake_after_batch);
     }
 
     /// Without a hook, or room for another call of it, the ticket is dropped, which answers T99.
@@ -258,17 +274,17 @@ impl State {
     fn collect_replies(
         &mut self,
         current: &mut Option<(ReplyToken, Unanswered)>,
-        effects: &mut Effects,
+        effects: &mut Effects<'_>,
     ) {
         while let Some((token, reply)) = self.core.poll_reply() {
             let unanswered = current
                 .take_if(|(current, _)| *current == token)
-                .or_else(|| self.unanswered.remove_entry(&token));
+                .or_else(|| take(&mut self.unanswered, &token).map(|it| (token, it)));
             effects.replies.extend(unanswered.map(|(_, unanswered)| (token, reply, unanswered)));
         }
     }
 
-    fn collect_events(&mut self, effects: &mut Effects) {
+    fn collect_events(&mut self, effects: &mut Effects<'_>) {
         while let Some(event) = self.core.poll_event() {
             match event {
                 Event::Readable(id)
@@ -295,7 +311,7 @@ impl State {
                     }
                 }
                 Event::CallEnded(id, report) => {
-                    effects.calls.extend(self.calls.remove(&id).map(|call| (call, report)))
+                    effects.calls.extend(take(&mut self.calls, &id).map(|call| (call, report)))
                 }
                 Event::Ticket(token, ticket) => {
                     effects.tickets.push((token, ticket, self.hook.clone()))
@@ -315,9 +331,18 @@ impl State {
     }
 }
 
+/// A map keeps its last node unless it is cleared, which an idle connection would pay for.
+fn take<K: Ord, V>(map: &mut BTreeMap<K, V>, key: &K) -> Option<V> {
+    let value = map.remove(key);
+    if map.is_empty() {
+        map.clear();
+    }
+    value
+}
+
 impl Endpoint for Shared {
-    fn handle_prepare(self: Arc<Self>, _: &Arc<Node>, prepare: Prepare, responder: Responder) {
-        drop(self.receive(&prepare, responder));
+    fn handle_prepare(self: Arc<Self>, node: &Arc<Node>, prepare: Prepare, responder: Responder) {
+        drop(self.receive(node.now(), &prepare, responder));
     }
 
     fn handle_node_down(self: Arc<Self>, reason: &str) {
@@ -332,8 +357,10 @@ impl MoneyHolder for Shared {
         token: ReplyToken,
         verdict: &Verdict,
     ) -> Acceptance {
-        let (result, mut effects) =
-            self.run(|state, now, _| state.core.decide(now, ticket, verdict));
+        let mut effects = Effects::default();
+        let decide =
+            |state: &mut State, now, _: &mut Effects<'_>| state.core.decide(now, ticket, verdict);
+        let result = self.run(self.node.now(), &mut effects, decide);
         let position = effects
             .replies
             .iter()
@@ -369,7 +396,7 @@ impl Driven for Shared {
     }
 
     fn take_turn(self: &Arc<Self>, turn: &mut Turn, waker: &Waker) -> Status {
-        let (status, effects) = self.run(|state, now, effects| {
+        self.change(self.node.now(), |state, now, effects| {
             turn.run(&mut state.core, now);
             state.collect_events(effects);
             state.driver = Some(
@@ -380,9 +407,7 @@ impl Driven for Shared {
                     .unwrap_or_else(|| waker.clone()),
             );
             Status::of(state.is_finished, state.core.totals())
-        });
-        self.apply(effects);
-        status
+        })
     }
 
     fn abandon(self: &Arc<Self>) {

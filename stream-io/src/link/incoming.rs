@@ -33,7 +33,7 @@ impl Incoming {
         prepare: Prepare,
         deliver: impl FnOnce(Reply, Confirmation) + Send + 'static,
     ) -> Self {
-        Self { prepare, responder: Responder(Some(Box::new(deliver))), origin: None }
+        Self { prepare, responder: Responder::new(deliver), origin: None }
     }
 
     /// For a link that awaits each reply, as an HTTP handler does. The reply counts as sent
@@ -64,8 +64,12 @@ impl Incoming {
     }
 
     #[cfg(any(feature = "btp", feature = "http"))]
-    pub(super) fn with_origin(self, origin: Arc<dyn Origin>) -> Self {
-        Self { origin: Some(origin), ..self }
+    pub(super) fn from_origin(
+        origin: Arc<dyn Origin>,
+        prepare: Prepare,
+        responder: Responder,
+    ) -> Self {
+        Self { prepare, responder, origin: Some(origin) }
     }
 
     pub(super) fn origin(&self) -> Option<&Arc<dyn Origin>> {
@@ -80,12 +84,7 @@ impl Incoming {
     /// For a Prepare that will never be received. T99 leaves no sender in doubt. But on a shared link
     /// another process may be fulfilling it, and silence cannot beat that Fulfill.
     pub(super) fn turn_away(self) {
-        if self.may_be_shared() {
-            return self.responder.withhold();
-        }
-        let reject =
-            Reject::new(ErrorCode::T99_APPLICATION_ERROR, "the receiver is busy or closing");
-        self.responder.respond(reject.into());
+        if self.may_be_shared() { self.responder.withhold() } else { self.responder.turn_away() }
     }
 
     /// The Prepare.
@@ -112,6 +111,17 @@ type Deliver = Box<dyn FnOnce(Reply, Confirmation) + Send>;
 pub struct Responder(Option<Deliver>);
 
 impl Responder {
+    pub(crate) fn new(deliver: impl FnOnce(Reply, Confirmation) + Send + 'static) -> Self {
+        Self(Some(Box::new(deliver)))
+    }
+
+    /// As [`Incoming::turn_away`], on a link that is not shared.
+    pub(super) fn turn_away(self) {
+        let reject =
+            Reject::new(ErrorCode::T99_APPLICATION_ERROR, "the receiver is busy or closing");
+        self.respond(reject.into());
+    }
+
     /// Hands `reply` to the link.
     pub fn respond(mut self, reply: Reply) {
         self.deliver(reply, Confirmation(None));

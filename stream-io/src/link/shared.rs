@@ -5,11 +5,12 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use ilpv4_packet::{Prepare, Reply};
 use parking_lot::Mutex;
 
 use super::{Incoming, Link, SendError, incoming::Origin};
+use crate::wait::repeat;
 
 /// Any [`Link`], with its type erased. Clones use the same link.
 #[derive(Clone)]
@@ -30,6 +31,11 @@ impl SharedLink {
         self.1
     }
 
+    /// All that [`receive`](Link::receive) gives, with no allocation for each.
+    pub(crate) fn incoming(&self) -> BoxStream<'_, Incoming> {
+        self.0.boxed_incoming()
+    }
+
     pub(super) fn listening_on(address: Option<SocketAddr>, link: impl Link) -> Self {
         Self(Arc::new(Erased { link, origins: Mutex::default() }), address)
     }
@@ -45,7 +51,7 @@ impl Link for SharedLink {
     }
 
     fn receive(&self) -> impl Future<Output = Option<Incoming>> + Send {
-        self.0.boxed_receive()
+        self.incoming().into_future().map(|(next, _)| next)
     }
 
     fn may_be_shared(&self) -> bool {
@@ -82,7 +88,7 @@ impl fmt::Debug for SharedLink {
 trait ErasedLink: Send + Sync {
     fn boxed_send(&self, prepare: Prepare) -> BoxFuture<'_, Result<Reply, SendError>>;
     fn receives(&self) -> bool;
-    fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>>;
+    fn boxed_incoming(&self) -> BoxStream<'_, Incoming>;
     fn is_shareable(&self) -> bool;
     fn carries(&self) -> bool;
     fn boxed_reconnected(&self, seen: u64) -> BoxFuture<'_, u64>;
@@ -117,8 +123,8 @@ impl<L: Link> ErasedLink for Erased<L> {
         self.link.can_receive()
     }
 
-    fn boxed_receive(&self) -> BoxFuture<'_, Option<Incoming>> {
-        Box::pin(async { self.link.receive().await.inspect(|next| self.note_origin(next)) })
+    fn boxed_incoming(&self) -> BoxStream<'_, Incoming> {
+        Box::pin(repeat(|| self.link.receive()).inspect(|next| self.note_origin(next)))
     }
 
     fn is_shareable(&self) -> bool {

@@ -19,7 +19,7 @@ use h2::{
     client::{Builder, SendRequest},
 };
 use http::{
-    Request, Response,
+    Request, Response, Uri,
     header::{CONTENT_LENGTH, HOST},
 };
 use parking_lot::Mutex;
@@ -89,6 +89,7 @@ impl Connections {
 struct Connection {
     runtime: Arc<dyn Runtime>,
     sender: SendRequest<Bytes>,
+    uri: Uri,
     usage: Arc<Mutex<Usage>>,
     /// Set when a ping goes unanswered.
     unresponsive: Latch,
@@ -118,6 +119,7 @@ impl Connection {
         target: &Target,
         socket: Box<dyn Socket>,
     ) -> Result<Self, LinkError> {
+        let uri = target.url().as_str().parse().map_err(LinkError::invalid)?;
         let handshake = Builder::new()
             .initial_max_send_streams(0)
             .enable_push(false)
@@ -143,7 +145,7 @@ impl Connection {
                 timers.timeout(GOODBYE_TIME, driver).await;
             }
         }));
-        Ok(Self { runtime: runtime.clone(), sender, usage, unresponsive, dropped })
+        Ok(Self { runtime: runtime.clone(), sender, uri, usage, unresponsive, dropped })
     }
 
     /// h2 would queue a request past the server's limit, and not say afterwards whether it left.
@@ -234,7 +236,7 @@ impl Slot {
         request: Request<Bytes>,
         max_body_len: usize,
     ) -> Result<Answered, Unanswered> {
-        let (head, body) = for_http2(target, request).map_err(Unanswered::NotSent)?;
+        let (head, body) = for_http2(self.connection.uri.clone(), request);
         let started = self.connection.sender.clone().send_request(head, false);
         let (response, mut stream) =
             started.map_err(|error| Unanswered::NotSent(broken(target, error)))?;
@@ -296,10 +298,10 @@ fn not_started(target: &Target, error: h2::Error) -> LinkError {
 }
 
 /// HTTP/2 has the scheme and the host in the URI, and no `Host` header.
-fn for_http2(target: &Target, request: Request<Bytes>) -> Result<(Request<()>, Bytes), LinkError> {
+fn for_http2(uri: Uri, request: Request<Bytes>) -> (Request<()>, Bytes) {
     let (mut head, body) = request.into_parts();
     head.headers.remove(HOST);
-    head.uri = target.url().as_str().parse().map_err(LinkError::invalid)?;
+    head.uri = uri;
     head.headers.insert(CONTENT_LENGTH, body.len().into());
-    Ok((Request::from_parts(head, ()), body))
+    (Request::from_parts(head, ()), body)
 }

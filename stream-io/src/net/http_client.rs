@@ -14,11 +14,11 @@ use futures_util::FutureExt;
 use http::{HeaderMap, HeaderName, Method, Request, Response, header::HOST};
 use http_body_util::Full;
 use hyper::client::conn::http1;
-use smol_hyper::rt::FuturesIo;
 use url::Position;
 
 use super::{
     body::{BodyError, read_body},
+    hyper_io::HyperIo,
     target::Target,
     tls,
 };
@@ -43,7 +43,7 @@ pub(crate) enum Unanswered {
     Lost(LinkError),
 }
 
-type Driver = http1::Connection<FuturesIo<Box<dyn Socket>>, Full<Bytes>>;
+type Driver = http1::Connection<HyperIo<Box<dyn Socket>>, Full<Bytes>>;
 
 pub(crate) struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
@@ -53,7 +53,7 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) async fn start(target: &Target, socket: Box<dyn Socket>) -> Result<Self, LinkError> {
-        let io = FuturesIo::new(socket);
+        let io = HyperIo(socket);
         let handshake = http1::Builder::new().max_buf_size(MAX_BUFFER_LEN).handshake(io);
         let (sender, driver) =
             handshake.await.map_err(|error| target.disconnected(&error).caused_by(error))?;

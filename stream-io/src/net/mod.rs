@@ -18,6 +18,8 @@ pub(crate) mod http_client;
 #[cfg(any(feature = "http", feature = "spsp"))]
 #[cfg_attr(not(feature = "http"), allow(unreachable_pub))]
 pub(crate) mod http_server;
+#[cfg(any(feature = "http", feature = "spsp"))]
+mod hyper_io;
 
 /// The most requests under way on one HTTP/2 connection, in either direction.
 #[cfg(feature = "http2")]

@@ -17,13 +17,13 @@ const MIN_HIDDEN_IN_WORDS: usize = 6;
 #[derive(Clone)]
 pub(crate) struct Token {
     text: String,
-    digest: [u8; 32],
+    digest: [u64; 4],
 }
 
 impl Token {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { digest: Sha256::digest(&text).into(), text }
+        Self { digest: digest_of(text.as_bytes()), text }
     }
 
     pub(crate) fn random() -> Self {
@@ -41,7 +41,7 @@ impl Token {
 
     /// As [`matches`](Self::matches), in a time that does not tell which of `tokens` it was.
     pub(crate) fn any_matches(tokens: &[Self], offered: &[u8]) -> bool {
-        let digest = Sha256::digest(offered);
+        let digest = digest_of(offered);
         let matches = tokens.iter().map(|token| digest[..].ct_eq(&token.digest));
         matches.fold(Choice::from(0), |any, this| any | this).into()
     }
@@ -63,6 +63,13 @@ impl Token {
         quote.push_str(&text[quoted_to..]);
         Printable(&quote.chars().take(MAX_QUOTE).collect::<String>()).to_string()
     }
+}
+
+/// In wide words, since a comparison in constant time takes as long for each word.
+fn digest_of(token: &[u8]) -> [u64; 4] {
+    let digest = Sha256::digest(token);
+    let (words, _) = digest.as_chunks();
+    std::array::from_fn(|at| u64::from_ne_bytes(words[at]))
 }
 
 /// Whether these characters, read away from a match, make it part of a longer word, as in `isn't`.

@@ -5,7 +5,10 @@ use std::{
     pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{
+            AtomicBool,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     task::Poll,
 };
@@ -18,11 +21,11 @@ use futures_util::{
 };
 use ilp_stream_core::{
     self as core, Config, ConnectionId, Error as StreamError, Examined, Instant, Issuer, Limit,
-    PendingRoom, Received, Room, RoomQuery, Route, StatelessReceiver, Verdict,
+    Now, PendingRoom, Received, Room, RoomQuery, Route, StatelessReceiver, Verdict,
     doubt_query::DoubtQuery,
 };
 use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tracing::{Instrument, Span};
 
 use super::{
@@ -61,6 +64,8 @@ pub(super) struct Receiver {
     pub(super) unanswered: Arc<Gauge>,
     /// Notified when there is a connection to accept, and when a shutdown begins.
     changed: Event,
+    /// Changes only under the lock of `state`.
+    is_accepting: AtomicBool,
     /// Whether the application has ever asked for a connection.
     has_acceptor: AtomicBool,
     /// Set when a shutdown can wait for the hook no longer.
@@ -73,7 +78,6 @@ struct State {
     unaccepted: Unaccepted,
     /// What this layer has turned away itself, beside the core's counts.
     refusals: BTreeMap<Limit, u64>,
-    is_accepting: bool,
 }
 
 impl State {
@@ -99,7 +103,6 @@ impl Receiver {
             connections: BTreeMap::new(),
             unaccepted: Unaccepted::new(config.get_max_memory()),
             refusals: BTreeMap::new(),
-            is_accepting: true,
         };
         Arc::new(Self {
             hook_memory: HookMemory::new(config.get_max_memory(), is_stateless),
@@ -110,6 +113,7 @@ impl Receiver {
             hook,
             lookups,
             books: books.map(|books| (books, issuer.clone())),
+            is_accepting: AtomicBool::new(true),
             has_acceptor: AtomicBool::new(false),
             state: Mutex::new(state),
             totals: Mutex::default(),
@@ -121,42 +125,36 @@ impl Receiver {
 
     fn receive(self: &Arc<Self>, node: &Arc<Node>, prepare: Prepare, mut responder: Responder) {
         // Counted before the check for a shutdown, which therefore either sees it or stops it.
-        let unanswered = self.unanswered.enter();
+        let (_unanswered, now) = (Counted::on(&*self.unanswered), node.now());
         if let Some((_, issuer)) = self.books.as_ref().filter(|_| prepare.amount == 0)
-            && let Some(query) = DoubtQuery::read(issuer, &self.config, node.now(), &prepare)
+            && let Some(query) = DoubtQuery::read(issuer, &self.config, now, &prepare)
         {
-            return self.answer_doubts(node, query, responder, unanswered);
+            return self.answer_doubts(node, query, responder);
         }
         if self.stateless.is_some() && self.is_accepting() {
-            return self.receive_stateless(node, prepare, responder, unanswered);
+            return self.receive_stateless(node, now, prepare, responder);
         }
         // A connection that hands the Prepare back is replaced by a new one. That one hands it
         // back only if the runtime has dropped its task, as it would drop any other's.
         for _ in 0..2 {
-            let (id, connection) = match self.route(node, &prepare) {
+            let (id, connection) = match self.route(node, now, &prepare) {
                 Ok(found) => found,
                 Err(reply) => return self.answer(responder, reply, 0),
             };
-            let Some(returned) = connection.receive(&prepare, responder) else { return };
+            let Some(returned) = connection.receive(now, &prepare, responder) else { return };
             responder = returned;
             self.state.lock().router.remove(id);
         }
         self.answer(responder, try_later(node, "the receiver is shutting down"), 0);
     }
 
-    fn answer_doubts(
-        self: &Arc<Self>,
-        node: &Arc<Node>,
-        query: DoubtQuery,
-        responder: Responder,
-        unanswered: Counted,
-    ) {
+    fn answer_doubts(self: &Arc<Self>, node: &Arc<Node>, query: DoubtQuery, responder: Responder) {
         // The call gets a copy of the questions.
         let memory = self.hook_memory.reserve(2 * size_of_val(query.questions()));
         let Some(memory) = memory.filter(|_| self.is_accepting()) else {
             return self.answer(responder, query.answer(None, &mut rng()), 0);
         };
-        let (this, task_node) = (self.clone(), node.clone());
+        let (this, task_node, unanswered) = (self.clone(), node.clone(), self.unanswered.enter());
         node.runtime.spawn(Box::pin(async move {
             if let Some((books, _)) = &this.books {
                 let reply = books.answer(query, &task_node, &this.stateless_tickets_lapsed).await;
@@ -169,13 +167,15 @@ impl Receiver {
     fn route(
         self: &Arc<Self>,
         node: &Arc<Node>,
+        now: Now,
         prepare: &Prepare,
     ) -> Result<(ConnectionId, Arc<Shared>), Reply> {
-        let now = node.now();
-        // First, since this Prepare may need their memory. They are dropped after the unlock.
-        let expired = self.state.lock().unaccepted.prune(now.instant());
-        drop(expired);
         let mut state = self.state.lock();
+        // First, since this Prepare may need their memory.
+        let expired = state.unaccepted.prune(now.instant());
+        if !expired.is_empty() {
+            MutexGuard::unlocked(&mut state, || drop(expired));
+        }
         let (id, core) = match state.router.route(now, prepare, rng) {
             Route::Existing(id) => return Ok((id, state.connections[&id].clone())),
             Route::Refused(reply) => return Err(reply),
@@ -207,14 +207,13 @@ impl Receiver {
     fn receive_stateless(
         self: &Arc<Self>,
         node: &Arc<Node>,
+        now: Now,
         prepare: Prepare,
         responder: Responder,
-        unanswered: Counted,
     ) {
         let Some(hook) = self.hook.clone().filter(|_| prepare.amount > 0 || self.lookups.is_some())
         else {
             let Some(receiver) = &self.stateless else { return };
-            let now = node.now();
             let reply = match receiver.receive(now, &prepare, &mut rng()) {
                 Received::Reply(reply) => reply,
                 Received::Money(money) => money.decide(now, &Verdict::Accept, &mut rng()),
@@ -226,6 +225,7 @@ impl Receiver {
             return self.answer(responder, reject, 0);
         };
         let (this, task_node, span) = (self.clone(), node.clone(), span_for(&prepare.destination));
+        let unanswered = self.unanswered.enter();
         let task = async move {
             this.ask_hook(&task_node, prepare, responder, hook, room, unanswered).await
         };
@@ -243,18 +243,18 @@ impl Receiver {
         unanswered: Counted,
     ) {
         let Some(receiver) = &self.stateless else { return };
-        let (examined, amount) =
-            (receiver.examine(node.now(), &prepare, &mut rng()), prepare.amount);
+        let amount = prepare.amount;
+        // Keys are large, so they are boxed: the task is copied several times as it starts.
+        let examined = match receiver.examine(node.now(), &prepare, &mut rng()) {
+            Examined::Reply(reply) => return self.answer(responder, reply, amount),
+            Examined::Money(money) => Either::Left(Box::new(money)),
+            Examined::Question(it) => Either::Right(Box::pin(self.state_room(node, it))),
+        };
         // Its bytes may be a slice that keeps all of a link's read buffer alive.
         drop(prepare);
         let money = match examined {
-            Examined::Reply(reply) => return self.answer(responder, reply, amount),
-            Examined::Money(money) => money,
-            Examined::Question(question) => {
-                // Boxed, so that the task of a packet with money is no larger for it.
-                let reply = Box::pin(self.state_room(node, question)).await;
-                return self.answer(responder, reply, amount);
-            }
+            Either::Left(money) => money,
+            Either::Right(reply) => return self.answer(responder, reply.await, amount),
         };
         // The hook gets a copy of the ticket.
         let Some(_memory) =
@@ -268,7 +268,10 @@ impl Receiver {
         let ticket =
             Ticket::new(money.ticket().clone(), node.clone(), Decider::Task(decider), None);
         let answer = async move {
-            let in_time = select(decided, node.sleep_until(money.ticket().deadline()));
+            // A hook that decides at once needs no timer.
+            let deadline = money.ticket().deadline();
+            let lapsed = pin!(async { node.sleep_until(deadline).await });
+            let in_time = select(decided, lapsed);
             let (verdict, acceptance) =
                 match self.stateless_tickets_lapsed.unless_set(in_time).await {
                     Some(Either::Left((Ok((verdict, acceptance)), _))) => {
@@ -367,7 +370,7 @@ impl Receiver {
             let mut state = self.state.lock();
             match state.unaccepted.take_oldest() {
                 Some(connection) => Poll::Ready(Some(connection)),
-                None => ready_if(!state.is_accepting).map(|()| None),
+                None => ready_if(!self.is_accepting()).map(|()| None),
             }
         })
         .await
@@ -380,7 +383,7 @@ impl Receiver {
     /// Answers new Prepares with T99 from now on, and gives the connections that are left.
     pub(super) fn stop_accepting(&self) -> Vec<Arc<Shared>> {
         let mut state = self.state.lock();
-        state.is_accepting = false;
+        self.is_accepting.store(false, SeqCst);
         state.router.stop_accepting();
         let connections = state.connections.values().cloned().collect();
         drop(state);
@@ -389,7 +392,7 @@ impl Receiver {
     }
 
     fn is_accepting(&self) -> bool {
-        self.state.lock().is_accepting
+        self.is_accepting.load(SeqCst)
     }
 
     /// Connections point back at their server, so those that nobody will accept must be let go.

@@ -44,7 +44,7 @@ impl AccountWatch {
         self.is_left_to_caller.store(true, Relaxed);
     }
 
-    async fn run(&self, link: &Queues, ours: Account) {
+    async fn run(&self, link: &Arc<Queues>, ours: Account) {
         let (runtime, mut checked) = (&link.runtime, 0);
         loop {
             let logins = link.reconnected(checked).await;

@@ -55,7 +55,30 @@ pub(super) fn not_accepted(request_id: u32, why: &'static str, now: Timestamp) -
     btp::Packet { request_id, kind: Kind::Error(error), entries: Vec::new() }.to_bytes()
 }
 
-pub(super) enum Received {
+/// The messages of one batch of reads, by what becomes of them.
+#[derive(Default)]
+pub(super) struct Arrivals {
+    pub(super) prepares: Vec<(u32, Prepare)>,
+    pub(super) endings: Vec<(u32, Ending)>,
+    pub(super) answers: Vec<Bytes>,
+}
+
+impl Arrivals {
+    pub(super) fn add(&mut self, message: Bytes, now: impl FnOnce() -> Timestamp) {
+        match interpret(message, now) {
+            Some(Received::Prepare(id, prepare)) => self.prepares.push((id, prepare)),
+            Some(Received::Ending(id, ending)) => self.endings.push((id, ending)),
+            Some(Received::Answer(message)) => self.answers.push(message),
+            None => {}
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.prepares.is_empty() && self.endings.is_empty() && self.answers.is_empty()
+    }
+}
+
+enum Received {
     Prepare(u32, Prepare),
     /// The peer answered a request.
     Ending(u32, Ending),
@@ -64,7 +87,7 @@ pub(super) enum Received {
 }
 
 /// `None` for a message that is not BTP, which RFC 23 says to ignore.
-pub(super) fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
+fn interpret(mut message: Bytes, now: impl FnOnce() -> Timestamp) -> Option<Received> {
     if let Some((id, kind, packet)) = btp::split_ilp(&message) {
         message.advance(message.len() - packet.len());
         return interpret_ilp(id, message, kind == Kind::Message);

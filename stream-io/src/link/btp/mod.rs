@@ -17,7 +17,7 @@ use std::{fmt, sync::Arc};
 
 use account::AccountWatch;
 use client::Dialer;
-use futures_util::future::BoxFuture;
+use futures_util::{TryFutureExt, future::BoxFuture};
 use ilpv4_packet::{Prepare, Reply, ildcp};
 pub use listener::{BtpListener, BtpListenerConfig, BtpLogin};
 use queues::{Owner, Queues, Sharing};
@@ -123,21 +123,21 @@ impl BtpLink {
 }
 
 impl Link for BtpLink {
-    async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+    fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> + Send {
         let asks_for_account = ildcp::is_request(&prepare);
-        let reply = self.queues().send(prepare).await?;
-        if asks_for_account {
-            self.0.1.start(self.queues(), &reply);
-        }
-        Ok(reply)
+        self.queues().send(prepare).inspect_ok(move |reply| {
+            if asks_for_account {
+                self.0.1.start(self.queues(), reply);
+            }
+        })
     }
 
     fn can_receive(&self) -> bool {
         true
     }
 
-    async fn receive(&self) -> Option<Incoming> {
-        self.queues().inbox.next().await
+    fn receive(&self) -> impl Future<Output = Option<Incoming>> + Send {
+        self.queues().receive()
     }
 
     fn may_be_shared(&self) -> bool {

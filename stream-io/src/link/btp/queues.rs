@@ -15,14 +15,15 @@ use ilpv4_packet::{ErrorCode, Prepare, Reject, Reply};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    messages::{self, BATCH_LEN, Received},
+    messages::{self, Arrivals, BATCH_LEN},
     replies::Replies,
     requests::{Ending, Requests},
 };
 use crate::{
     Runtime,
-    link::{Confirmation, Incoming, LinkError, LinkErrorKind, SendError, inbox::Inbox},
+    link::{Confirmation, Incoming, LinkError, LinkErrorKind, Responder, SendError, inbox::Inbox},
     wait::{Latch, ready_if, until},
+    wakes::wake_after_batch,
 };
 
 /// The Prepares that may wait to be received. The socket pauses at half as many.
@@ -35,12 +36,19 @@ pub(super) enum Sharing {
     Possible,
 }
 
+/// Where the reply to a Prepare goes.
+#[derive(Clone, Copy)]
+pub(super) struct ReplyTo {
+    socket: u64,
+    id: u32,
+}
+
 pub(super) struct Queues {
     pub(super) runtime: Arc<dyn Runtime>,
     pub(super) sharing: Sharing,
     state: Mutex<State>,
     logged_in: Event,
-    pub(super) inbox: Inbox,
+    pub(super) inbox: Inbox<ReplyTo>,
     /// Room for Prepares, or replies settled.
     progressed: Event,
     /// Set when the link is asked to close.
@@ -84,17 +92,35 @@ pub(super) enum Next {
 
 /// The handles' side.
 impl Queues {
-    pub(super) async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
-        let message = messages::request(&prepare).ok_or_else(|| {
-            LinkError::new(LinkErrorKind::Unsupported, "the Prepare is too large").unsent()
-        })?;
-        let amount = prepare.amount;
-        drop(prepare);
-        let mut sending = self.enqueue(message).map_err(LinkError::unsent)?;
-        (&mut sending.ending)
-            .await
-            .map_err(|_| SendError::lost(LinkError::closed()))?
-            .outcome(amount)
+    /// The Prepare is encoded at once, which keeps the future small. It is queued at the first poll.
+    pub(super) fn send(&self, prepare: Prepare) -> impl Future<Output = Result<Reply, SendError>> {
+        let (message, amount) = (messages::request(&prepare), prepare.amount);
+        async move {
+            let message = message.ok_or_else(|| {
+                LinkError::new(LinkErrorKind::Unsupported, "the Prepare is too large").unsent()
+            })?;
+            let mut sending = self.enqueue(message).map_err(LinkError::unsent)?;
+            (&mut sending.ending)
+                .await
+                .map_err(|_| SendError::lost(LinkError::closed()))?
+                .outcome(amount)
+        }
+    }
+
+    /// `None` means that the link is shut. Cancel safe.
+    pub(super) async fn receive(self: &Arc<Self>) -> Option<Incoming> {
+        self.inbox.next().await.map(|arrival| self.incoming(arrival))
+    }
+
+    fn incoming(self: &Arc<Self>, (prepare, to): (Prepare, ReplyTo)) -> Incoming {
+        let queues = self.clone();
+        let responder =
+            Responder::new(move |reply, confirmation| queues.respond(to, &reply, confirmation));
+        Incoming::from_origin(self.clone(), prepare, responder)
+    }
+
+    fn shut_inbox(self: &Arc<Self>) {
+        self.inbox.shut(|arrival| self.incoming(arrival).turn_away());
     }
 
     fn enqueue(&self, message: Vec<u8>) -> Result<Sending<'_>, LinkError> {
@@ -109,7 +135,7 @@ impl Queues {
         Ok(Sending { queues: self, id, ending })
     }
 
-    fn respond(&self, socket: u64, id: u32, reply: &Reply, confirmation: Confirmation) {
+    fn respond(&self, ReplyTo { socket, id }: ReplyTo, reply: &Reply, confirmation: Confirmation) {
         let (message, confirmation) = match messages::response(id, reply) {
             Some(message) => (Some(message), Some(confirmation)),
             None => {
@@ -163,11 +189,11 @@ impl Queues {
         until(&self.progressed, || ready_if(settled())).await;
     }
 
-    pub(super) fn begin_close(&self) {
+    pub(super) fn begin_close(self: &Arc<Self>) {
         // First, or the socket could finish closing and be taken for a broken one.
         self.closing.set();
         // Before the task can write its close frame, so that the answers go out ahead of that.
-        self.inbox.shut();
+        self.shut_inbox();
         let mut state = self.state.lock();
         if !mem::replace(&mut state.shut, true) {
             state.down = Some(LinkError::closed());
@@ -192,7 +218,7 @@ fn write_reply(
 fn wake_writer(mut state: MutexGuard<'_, State>) {
     let writer = state.writer.take();
     drop(state);
-    writer.into_iter().for_each(Waker::wake);
+    writer.into_iter().for_each(wake_after_batch);
 }
 
 /// Frees a request's place when its `send` is dropped.
@@ -229,23 +255,19 @@ impl Owner {
     }
 
     /// Routes what was read. Fails if the peer has left too many replies unread.
-    pub(super) fn route(&self, batch: &mut Vec<Received>) -> Result<(), &'static str> {
-        let socket = self.state.lock().socket;
-        for received in batch.drain(..) {
-            match received {
-                Received::Prepare(id, prepare) => {
-                    let queues = self.0.clone();
-                    let incoming = Incoming::new(prepare, move |reply, confirmation| {
-                        queues.respond(socket, id, &reply, confirmation);
-                    });
-                    self.inbox.push(incoming.with_origin(self.0.clone()));
-                }
-                Received::Ending(id, ending) => {
-                    let sender = self.state.lock().requests.take_written(id);
-                    drop(sender.map(|sender| sender.send(ending)));
-                }
-                Received::Answer(message) => self.state.lock().replies.push(message, None),
-            }
+    pub(super) fn route(&self, arrivals: &mut Arrivals) -> Result<(), &'static str> {
+        let Arrivals { prepares, endings, answers } = arrivals;
+        let mut state = self.state.lock();
+        answers.drain(..).for_each(|message| state.replies.push(message, None));
+        let senders: Vec<_> = endings.iter().map(|it| state.requests.take_written(it.0)).collect();
+        let socket = state.socket;
+        drop(state);
+        let prepares = prepares.drain(..).map(|(id, prepare)| (prepare, ReplyTo { socket, id }));
+        for refused in self.inbox.push(prepares) {
+            self.incoming(refused).turn_away();
+        }
+        for (sender, (_, ending)) in senders.into_iter().zip(endings.drain(..)) {
+            drop(sender.map(|sender| sender.send(ending)));
         }
         let is_clogged = self.state.lock().replies.is_full();
         if is_clogged { Err("the peer does not read its replies") } else { Ok(()) }
@@ -298,7 +320,7 @@ impl Owner {
         let (requests, unsent) = (mem::take(&mut state.requests), state.replies.abandon());
         drop(state);
         drop(unsent);
-        self.inbox.take_all().into_iter().for_each(|it| it.into_parts().1.withhold());
+        drop(self.inbox.take_all());
         requests.fail_all(&cause);
         self.progressed.notify(usize::MAX);
     }
@@ -321,7 +343,7 @@ impl Owner {
         }
         drop(state);
         self.went_down(cause);
-        self.inbox.shut();
+        self.shut_inbox();
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use bytes::Bytes;
+use foldhash::fast::FixedState;
 use futures_channel::oneshot::Sender;
 use ilpv4_packet::Reply;
 
@@ -51,7 +52,8 @@ pub(super) struct Request {
 /// in step, wherever they had started.
 #[derive(Default)]
 pub(super) struct Requests {
-    table: HashMap<u32, Request>,
+    /// The keys are our own random numbers, so a peer cannot make them collide.
+    table: HashMap<u32, Request, FixedState>,
     /// Ids in sending order. Those that were withdrawn are skipped.
     queue: VecDeque<u32>,
     queued_bytes: usize,

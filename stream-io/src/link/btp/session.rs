@@ -16,7 +16,7 @@ use futures_util::{
 };
 
 use super::{
-    messages::{self, Received, WebSocket},
+    messages::{Arrivals, WebSocket},
     queues::{Batch, Next, Owner},
 };
 use crate::{Runtime, link::Handover, runtime::BoxFuture};
@@ -50,7 +50,7 @@ pub(super) async fn run(
         runtime,
         socket,
         owner,
-        received: Vec::new(),
+        received: Arrivals::default(),
         pause: None,
         batch: Batch::default(),
         writing: Writing::Idle,
@@ -71,7 +71,7 @@ struct Session<'a> {
     runtime: &'a Arc<dyn Runtime>,
     socket: WebSocket,
     owner: &'a Owner,
-    received: Vec<Received>,
+    received: Arrivals,
     /// Runs from when the inbox got a backlog until that has cleared.
     pause: Option<Fuse<future::BoxFuture<'a, Option<()>>>>,
     batch: Batch,
@@ -144,8 +144,7 @@ impl Session<'_> {
                 Poll::Ready(Some(Ok(message))) => {
                     self.pulse.silent_ticks = 0;
                     if let Message::Binary(message) = message {
-                        self.received
-                            .extend(messages::interpret(message, || self.runtime.timestamp()));
+                        self.received.add(message, || self.runtime.timestamp());
                     }
                     continue;
                 }

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     budget::{Budget, Charge},
-    link::{Incoming, inbox::Inbox, incoming::Origin},
+    link::{Responder, inbox::Inbox, incoming::Origin},
     net::{
         http_server::{Admission, Answer, Handler},
         jobs::Jobs,
@@ -34,7 +34,7 @@ const MAX_REQUEST_ID_LEN: usize = 64;
 pub(super) struct Inbound {
     pub(super) gate: Gate,
     pub(super) wants_http2: bool,
-    pub(super) inbox: Inbox,
+    pub(super) inbox: Inbox<Responder>,
     /// Replies that have been given and not yet written.
     pub(super) replies: Jobs,
     pub(super) budget: Budget,
@@ -112,12 +112,17 @@ impl Origin for Inbound {
 }
 
 impl Inbound {
+    fn take_in(&self, arrival: (Prepare, Responder)) {
+        self.inbox.push([arrival]).into_iter().for_each(|(_, responder)| responder.turn_away());
+    }
+
     async fn reply_in_body(&self, prepare: Prepare, charge: Charge) -> Answer {
         let (sender, receiver) = oneshot::channel();
         let replies = self.replies.clone();
-        self.inbox.push(Incoming::new(prepare, move |reply, confirmation| {
+        let responder = Responder::new(move |reply, confirmation| {
             drop(sender.send((reply, confirmation, replies.start(), charge)));
-        }));
+        });
+        self.take_in((prepare, responder));
         // The Prepare was handed on, so no status from here on may say that it was not taken.
         let failed = |why| Answer::text(StatusCode::INTERNAL_SERVER_ERROR, why);
         let Ok((reply, confirmation, job, charge)) = receiver.await else {
@@ -156,7 +161,7 @@ impl Inbound {
             }
         };
         match mode.callbacks.accept(id, prepare, charge, self.replies.clone()) {
-            Acceptance::New(incoming) => self.inbox.push(incoming),
+            Acceptance::New(incoming) => self.take_in(incoming.into_parts()),
             Acceptance::Repeated => {}
             Acceptance::Busy => return self.no_room_for(None),
         }

@@ -237,7 +237,7 @@ impl Halves {
             pool.close();
         }
         if let Some(listening) = &self.listening {
-            listening.inbound.inbox.shut();
+            listening.inbound.inbox.shut(|(_, responder)| responder.turn_away());
             listening.closing.set();
         }
     }
@@ -268,7 +268,8 @@ impl Link for HttpLink {
 
     async fn receive(&self) -> Option<Incoming> {
         let inbound = &self.0.listening.as_ref()?.inbound;
-        Some(inbound.inbox.next().await?.with_origin(inbound.clone()))
+        let (prepare, responder) = inbound.inbox.next().await?;
+        Some(Incoming::from_origin(inbound.clone(), prepare, responder))
     }
 
     async fn ready(&self) {
