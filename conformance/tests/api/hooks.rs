@@ -175,7 +175,7 @@ async fn a_connection_has_its_own_hook_on_either_end(runtime: Rt) {
     let ends = Ends::new(&runtime).await;
     let (server, mut desk) = Desk::listen(ends.open_server());
     let (alice, bob) = (ends.connect(&server).await, accept(&server).await);
-    let (heard, answers) = futures_channel::mpsc::unbounded();
+    let (heard, mut answers) = futures_channel::mpsc::unbounded();
     bob.connection().should_fulfill(move |ticket| {
         let heard = heard.clone();
         async move { heard.unbounded_send(ticket.accept().await.is_ok()).unwrap() }
@@ -183,10 +183,10 @@ async fn a_connection_has_its_own_hook_on_either_end(runtime: Rt) {
     // The server's hook still sees all money, and has the last word.
     let paying = alice.pay(100);
     desk.next().await.defer();
+    assert_eq!(answers.next().await, Some(false));
     desk.next().await.accept().await.unwrap();
     paying.await.unwrap();
-    let answers: Vec<_> = answers.take(2).collect().await;
-    assert_eq!(answers, [false, true]);
+    assert_eq!(answers.next().await, Some(true));
 
     alice.connection().should_fulfill(async |ticket| ticket.refuse("no refunds"));
     alice.charge_up_to(100).unwrap();
