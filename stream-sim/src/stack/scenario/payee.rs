@@ -200,9 +200,14 @@ impl Payee {
         books: BooksId,
         life: &Life,
     ) -> ServerBuilder {
-        let payee = self.clone();
+        let (payee, stage) = (self.clone(), life.stage.clone());
         let builder = builder.room(move |query| {
-            let room = payee.ledger.as_ref().map(|it| it.room(query.tag().unwrap_or_default()));
+            // A replica that lags may not know the invoice yet, and the hook must then enforce it.
+            let lags = stage.climate == Climate::Rough
+                && !stage.is_calm()
+                && stage.world.roll(|dice| dice.chance(30));
+            let tag = query.tag().filter(|_| !lags).unwrap_or_default();
+            let room = payee.ledger.as_ref().map(|it| it.room(tag));
             ready(room.ok_or("it keeps no books"))
         });
         let (payee, life) = (self.clone(), life.clone());
