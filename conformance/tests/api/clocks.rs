@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ilp_stream_conformance::on_every_runtime;
+use ilp_stream_conformance::{on_every_runtime, on_simulator};
 use ilp_stream_tokio::{
     Client, Config, Error, ErrorCode, Link, Order, Reject, Reply, StreamError,
     link::{MemoryLink, SharedLink},
@@ -118,12 +118,26 @@ async fn a_busy_driver_sees_an_overdue_retry_without_its_timer(runtime: Rt) {
     assert_eq!(report.totals().sent, 77);
 }
 
+/// A wake that comes late makes the slack start over, so on a real clock the count depends on the
+/// machine's load. Spinning would arm thousands.
 async fn an_early_timer_is_armed_again_without_spinning(runtime: Rt) {
+    let armed = timers_for_two_retries(runtime).await;
+    assert!(armed < 200, "{armed} timers for two retries");
+}
+
+#[test]
+fn in_virtual_time_early_timers_cost_few_more() {
+    on_simulator(async |runtime| {
+        let armed = timers_for_two_retries(runtime).await;
+        assert!(armed < 30, "{armed} timers for two retries");
+    });
+}
+
+async fn timers_for_two_retries(runtime: Rt) -> usize {
     let faulty = Faulty::new(&runtime);
     faulty.quirks().timers_fire_early_by = Duration::from_millis(20);
     let ends = failing_at_first(&runtime, &faulty, 2).await;
     let server = ends.open_server().listen().unwrap();
     ends.connect(&server).await.pay(77).await.unwrap();
-    let armed = faulty.quirks().timers_armed;
-    assert!(armed < 30, "{armed} timers for two retries");
+    faulty.quirks().timers_armed
 }

@@ -153,7 +153,7 @@ impl Writer for Buffer {
 /// One end's keys and generator, and the count of packets that it has encrypted.
 pub(crate) struct Sealer {
     secret: SharedSecret,
-    /// They take over a kilobyte, so an idle connection derives them again when it needs them.
+    /// They take half a kilobyte, so an idle connection derives them again when it needs them.
     keys: Option<Box<Keys>>,
     rng: Box<dyn CryptoRng + Send>,
     sealed: u64,

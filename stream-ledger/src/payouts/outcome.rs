@@ -84,18 +84,21 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\": ", Printable(&self.id))?;
         let Some(cause) = &self.error else { return f.write_str("complete") };
-        cause.fmt(f)?;
+        // The error's own totals are those of one attempt, and evidence may have settled more since.
         let history = self.payment.as_ref().map(Payment::history);
-        if let Some(Totals { sent, in_doubt, .. }) = history.map(History::totals) {
-            write!(f, " (in base units, {sent} is sent and {in_doubt} is in doubt)")?;
+        match (cause.stream_error(), history.map(History::totals)) {
+            (Some(reason), Some(Totals { sent, in_doubt, .. })) => {
+                write!(f, "{reason} (base units: {sent} sent, {in_doubt} in doubt)")?
+            }
+            _ => cause.fmt(f)?,
         }
         let mut doubts = history.into_iter().flat_map(History::open_records).peekable();
         f.write_str(match doubts.peek().is_some() {
             _ if self.is_retryable() => "; run it again",
             true if doubts.any(|it| it.receiver_says.is_some()) => {
-                "; the receiver says that packets never came, so trust it or settle them"
+                "; the receiver says that packets never came, so use `trust_receiver` or `settle`"
             }
-            true => "; find out what became of those packets, and settle them",
+            true => "; find out what became of those packets, and `settle` them",
             false => "",
         })
     }

@@ -29,7 +29,7 @@ async fn a_packet_that_is_denied_is_sent_again_only_to_a_trusted_receiver() {
     let (world, _bookkeeper, _folder) = with_books().await;
     let payout = || Payout::new("may", world.payee(), Order::send(700)).named("bob");
     world.kill("may", payout(), Fate::IsLost).await;
-    let words = "0 is sent and 700 is in doubt); the receiver says that packets never came";
+    let words = "0 sent, 700 in doubt); the receiver says that packets never came";
     assert_fails(&only(world.payouts().attempts(4), payout()).await, words, false);
     let record = world.stored("may").await.history().open_records().next().unwrap();
     assert_eq!((record.receiver_says, world.paid()), (Some(ReceiverSays::Unpaid), 0));
