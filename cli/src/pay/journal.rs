@@ -10,7 +10,7 @@ use ilp_stream_tokio::{ReceiptKey, Totals, spsp::PaymentPointer};
 use tokio::sync::mpsc;
 
 use super::{
-    REDRAW_INTERVAL, STOPPING, close,
+    STOPPING, close,
     outcome::Outcome,
     progress::{Meter, status},
     terms::{Args, Request},
@@ -115,7 +115,7 @@ pub(super) async fn pay(
     let payouts = Payouts::connecting(&ledger, connect).attempts(1).queries(queries);
     let mut run = payouts.trust_receiver(journal.trust_receiver).run([payout]);
 
-    let (started, mut redraw) = (Instant::now(), tokio::time::interval(REDRAW_INTERVAL));
+    let (started, mut redraw) = (Instant::now(), super::progress::redraws(output));
     let mut shown = None::<(Meter, Watch)>;
     let ending = loop {
         tokio::select! {

@@ -42,7 +42,6 @@ may-bob,$wallet.example/bob,12.50USD. Kill the command at any time, and run it a
 
 Ctrl-C stops sending and waits for the packets in flight. A second one exits at once.";
 
-const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 const STOPPING: &str = "stopping: waiting for the packets in flight; Ctrl-C again exits now";
 
 #[derive(Debug, clap::Args)]
@@ -107,8 +106,7 @@ pub(crate) async fn watch(
     output: Output,
 ) -> Outcome {
     let started = Instant::now();
-    let (mut meter, mut redraw) =
-        (Meter::for_goal(output, goal), tokio::time::interval(REDRAW_INTERVAL));
+    let (mut meter, mut redraw) = (Meter::for_goal(output, goal), progress::redraws(output));
     loop {
         tokio::select! {
                     _ = payment.finished() => break,

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ilp_stream_tokio::{Asset, Goal, Payment, Ratio};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use crate::{
     amount::{real_rate, units_of},
@@ -11,7 +12,16 @@ use crate::{
 };
 
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
+const BAR_INTERVAL: Duration = Duration::from_millis(50);
 const TEMPLATE: &str = "{wide_bar:.cyan/blue} {percent:>3}% {prefix:<14}\n{wide_msg}";
+
+/// When to call [`Meter::show`]. Without a bar that is seldom, so that hundreds of waiting
+/// processes do not keep a machine busy.
+pub(super) fn redraws(output: Output) -> Interval {
+    let mut redraws = interval(if output.is_terminal() { BAR_INTERVAL } else { LINE_INTERVAL / 4 });
+    redraws.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    redraws
+}
 
 /// Where progress is shown.
 pub(super) struct Meter {

@@ -22,7 +22,7 @@ use self::{
     tally::Tally,
 };
 use super::{
-    REDRAW_INTERVAL, STOPPING, close,
+    STOPPING, close,
     journal::{self, JournalArgs},
     progress::Meter,
     terms::{Args, Request},
@@ -203,7 +203,7 @@ impl Batch<'_> {
         let mut run = payouts.run(rows.map(|(_, payout)| payout));
         let mut tally = Tally::new(self.file.len, self.client.asset().clone());
         let mut meter = Meter::new(self.output, self.file.len);
-        let mut redraw = tokio::time::interval(REDRAW_INTERVAL);
+        let mut redraw = super::progress::redraws(self.output);
         loop {
             tokio::select! {
                 outcome = run.next() => match outcome {
