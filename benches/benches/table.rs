@@ -1,4 +1,4 @@
-//! Prints the tables of `docs/performance.md`. Arguments pick sections by name, and `plot`
+//! Prints the tables of `docs/performance.md` and `docs/stress.md`. Arguments pick sections by name, and `plot`
 //! redraws the figure.
 
 use std::time::Duration;

@@ -35,6 +35,7 @@ pages! {
     security: "docs/security.md",
     sending: "docs/sending.md",
     simulation: "docs/simulation.md",
+    stress: "docs/stress.md",
     tutorial: "docs/tutorial.md",
     wallets: "docs/wallets.md",
 }
