@@ -83,8 +83,7 @@ fn every_flag_in_the_manual_exists() {
     };
     let helps = COMMANDS.map(|command| ilp_stream(&format!("{command} -h")).run().stdout);
     // Those of Cargo and of PostgreSQL's tools come first.
-    let others =
-        "--locked --path --git --no-default-features --format --clean --single-transaction";
+    let others = "--locked --path --git --profile --no-default-features --format --clean --single-transaction";
     let known = flags(&format!("{others} {}", helps.concat()));
     for page in ["cli", "deploying", "money", "payouts", "security", "tutorial", "wallets"] {
         let path = format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
