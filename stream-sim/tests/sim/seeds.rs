@@ -34,6 +34,8 @@ fn seeds_that_once_failed_pass() {
         (88_000_133_404, "a stream's failed bytes hold credit that another stream needs"),
         (89_000_218_910, "a pay's last packet waits while a small one may come back"),
         (1_100_000_223_172, "a long search goes on in packets that liquidity allows"),
+        (1_200_000_192_623, "a delivery costs more than any amount that is known to fall short"),
+        (1_200_000_081_324, "a search that starts over after a fault ends as one with no fault"),
     ] {
         run_seed(seed).expect(shows);
     }

@@ -86,7 +86,7 @@ pub(crate) struct Path {
     round: Option<Box<Round>>,
     /// Numbers the rounds, so that a straggler is not taken for part of a later one.
     round_number: u32,
-    /// The number of a payment's first round, if that asked only about the whole amount.
+    /// The number of the survey's first round, if that asked only about a payment's whole amount.
     opening: Option<u32>,
     /// The rounds that have taught all that they could. The stall timeout bounds the others.
     clean_rounds: u32,
@@ -402,9 +402,8 @@ impl Path {
             let error = Error::PacketLimitTooLow { max_packet: 0, nearest: None };
             return Err(Obstacle::Impossible(error));
         }
-        if let Some(aim) =
-            self.aim.filter(|_| self.round_number == 0 && self.size.ceiling.is_none())
-        {
+        let is_blank = self.opening.is_none() && !self.has_carried_anything();
+        if let Some(aim) = self.aim.filter(|_| is_blank && self.size.ceiling.is_none()) {
             let probing = self.probe(aim.opening());
             self.opening = Some(self.round_number);
             return Err(probing);
@@ -538,7 +537,8 @@ impl Path {
         }
     }
 
-    /// The new search starts with `spent` of its time used up.
+    /// The new search starts as the first did, so it finds what that would have found without a
+    /// fault. It has `spent` of its time used up.
     fn resurvey(&mut self, spent: Duration) -> Obstacle {
         self.forget();
         self.search_time = spent;
@@ -546,21 +546,11 @@ impl Path {
     }
 
     fn forget(&mut self) {
-        let Self {
-            own_limit,
-            round_number,
-            opening,
-            clean_rounds,
-            rate_changes,
-            aim,
-            pace,
-            now,
-            ..
-        } = *self;
+        let Self { own_limit, round_number, clean_rounds, rate_changes, aim, pace, now, .. } =
+            *self;
         *self = Self {
             own_limit,
             round_number,
-            opening,
             clean_rounds,
             survey_from: clean_rounds,
             rate_changes,

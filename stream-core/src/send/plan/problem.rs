@@ -99,7 +99,10 @@ impl<'a> Problem<'a> {
     pub(crate) fn cost(&self) -> u64 {
         match self.job.goal {
             Goal::Send => self.job.budget,
-            Goal::Deliver(due) | Goal::Fill(due) => self.rate.low.div_ceil(due),
+            // Where steps are coarse, an amount that the rate calls enough may be known to fall short.
+            Goal::Deliver(due) | Goal::Fill(due) => {
+                self.rate.low.div_ceil(due).max(self.samples.around(due).0.sent.saturating_add(1))
+            }
             Goal::Part => self.most_for_part().min(self.size),
         }
     }

@@ -31,8 +31,6 @@ const HOUR: Duration = Duration::from_secs(3600);
 const KEPT: Ratio = Ratio::percent(99);
 /// The most packets' worth that a payment has.
 const MAX_PACKETS: u64 = 40;
-/// A search that took more probes than this was lucky to end well, and need not do so again.
-const EASY_PROBES: u64 = 40;
 /// A probe is at most this many times its payment.
 const MAX_PROBE_SHARE: u64 = 100;
 
@@ -56,21 +54,9 @@ struct Attempt {
     /// From its start until the last money was answered.
     time: Duration,
     prepares: u64,
-    probes: u64,
     packets: u64,
     /// The amount of each Prepare.
     tried: Vec<u64>,
-}
-
-impl Attempt {
-    /// Whether it completed only after a long search, or only by gaining from connectors' rounding.
-    fn was_lucky(&self, Case { market, goal, .. }: &Case) -> bool {
-        let has_gained = |floor| {
-            market.rate() < floor
-                || !Oracle { market, floor, tried: &self.tried }.finds_split(*goal)
-        };
-        self.probes > EASY_PROBES || market.rounds_to_nearest && self.floor.is_some_and(has_gained)
-    }
 }
 
 /// Runs one attempt after another, and keeps the latest network for its trace.
@@ -215,7 +201,6 @@ impl Runner {
                 .map_or(Duration::ZERO, |&at| at + case.market.round_trip),
             packets: paid_at.iter().flatten().count() as u64,
             prepares: stats.prepares(),
-            probes: stats.probes(),
             tried,
         })
     }
@@ -225,11 +210,12 @@ impl Runner {
         self.summary.add(&Summary { seeds: 1, steps, digest, ..Summary::default() });
     }
 
-    /// Skipping the probes must leave a payment all or nothing, and an easy one complete.
+    /// Skipping the probes must leave a payment all or nothing, and must not be why it fails.
     fn pay_unprobed(&mut self, case: &Case, probed: &Attempt) -> Check {
         let floor = case.fixed_floor().map_or(case.floor, RateFloor::Exact);
-        let order = Order::from(case.goal).rate_floor(floor).no_probe();
-        let Attempt { report, floor, .. } = self.attempt(case, order, false, |_| Action::Pass)?;
+        let order = Order::from(case.goal).rate_floor(floor);
+        let Attempt { report, floor, .. } =
+            self.attempt(case, order.clone().no_probe(), false, |_| Action::Pass)?;
         let Some(error) = report.error() else {
             return check_complete(case, &report, floor.ok_or("quotes: there was none")?);
         };
@@ -237,7 +223,8 @@ impl Runner {
         let is_tight = matches!(error, Error::ReceiverLimit { .. })
             && probed.packets > 1
             && case.room < case.market.most_arriving(case.goal);
-        let is_hard = probed.report.error().is_some() || probed.was_lucky(case) || is_tight;
+        let is_hard =
+            probed.report.error().is_some() || is_tight || self.is_refused(case, order)?;
         ensure!(
             is_hard && report.totals().sent == 0,
             "rule 10: without probes it failed: {error} ({:?})",
@@ -246,8 +233,7 @@ impl Runner {
         Ok(())
     }
 
-    /// No fault that passes may end a payment, though it may turn a lucky search into a refusal.
-    /// One that hides a reply leaves only that in doubt.
+    /// No fault that passes may end a payment. One that hides a reply leaves only that in doubt.
     fn pay_under_faults(
         &mut self,
         case: &Case,
@@ -283,7 +269,7 @@ impl Runner {
         // Another split may deliver a little more, so the limit is out of the way.
         let case = Case { market: case.market.clone(), room: u64::MAX, ..*case };
         let order = Order::from(case.goal).rate_floor(RateFloor::Exact(floor));
-        let report = self.attempt(&case, order, false, strike)?.report;
+        let report = self.attempt(&case, order.clone(), false, strike)?.report;
         let totals = report.totals();
         match (report.error(), case.goal) {
             (None, _) => check_complete(&case, &report, floor),
@@ -293,11 +279,23 @@ impl Runner {
             {
                 Ok(())
             }
-            (Some(_), _) if steady.was_lucky(&case) && totals.sent + totals.in_doubt == 0 => Ok(()),
             (Some(error), _) => {
-                Err(format!("delivery: a passing fault ended it: {error} ({totals:?})"))
+                ensure!(
+                    totals.sent + totals.in_doubt == 0 && self.is_refused(&case, order)?,
+                    "delivery: a passing fault ended it: {error} ({totals:?})"
+                );
+                Ok(())
             }
         }
+    }
+
+    /// Whether a payment that has completed once is refused as `order`, on a path with no fault. An
+    /// exact floor leads to other probes, which may miss a rare split. That is a needless refusal.
+    fn is_refused(&mut self, case: &Case, order: Order) -> Check<bool> {
+        let mut control = Self::new(case, self.adjust);
+        let report = control.attempt(case, order, false, |_| Action::Pass)?.report;
+        self.summary.planning.needless_refusals |= u64::from(report.error().is_some());
+        Ok(report.error().is_some())
     }
 
     /// Checks that what a refusal says is true of the path, and counts it if it is needless.
