@@ -122,7 +122,7 @@ pub enum Error {
     /// The receiver takes less than we would deliver. Above rate 1 that can be the rest of a limit
     /// which no packet fits: at rate 10, a limit of 105 takes 100. Only a room of 0 is retryable,
     /// since the receiver may have yet to set its limit. A payment waits about a second for that.
-    #[error("the receiver's limit leaves room for only {room} more of its units{}", Nearest(*.nearest))]
+    #[error("{}{}", RoomLeft(*.room), Nearest(*.nearest))]
     #[non_exhaustive]
     ReceiverLimit {
         /// What it still takes, in its own units.
@@ -373,6 +373,17 @@ pub(crate) fn clip(reason: &str) -> &str {
         .rev()
         .find_map(|len| reason.get(..len))
         .unwrap_or_default()
+}
+
+struct RoomLeft(u64);
+
+impl fmt::Display for RoomLeft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => f.write_str("the receiver has all that it asked for, or has yet to ask for money"),
+            room => write!(f, "the receiver's limit leaves room for only {room} more of its units"),
+        }
+    }
 }
 
 struct Nearest(Option<u64>);

@@ -204,10 +204,8 @@ impl Node {
     /// The Prepare is handled here, under its connection's lock. That never waits for anything,
     /// so no inbox is needed and replies on the same socket cannot be held up.
     fn route(self: &Arc<Self>, prepare: Prepare, responder: Responder) {
-        let key = prepare
-            .destination
-            .segment_after(self.account.address())
-            .and_then(|segment| ClientKey::try_from(segment).ok());
+        let segment = prepare.destination.segment_after(self.account.address());
+        let key = segment.and_then(|segment| ClientKey::try_from(segment).ok());
         let endpoint = match key {
             Some(key) => self.routes.lock().clients.get(&key).cloned(),
             None => self.routes.lock().server.clone(),
@@ -215,8 +213,14 @@ impl Node {
         match endpoint {
             Some(endpoint) => endpoint.handle_prepare(self, prepare, responder),
             None => {
-                let reject =
-                    Reject::new(ErrorCode::F02_UNREACHABLE, "nobody listens at this address");
+                // A receiver that restarts logs in before it listens, and its payers must go on.
+                let is_for_server = segment.is_some() && key.is_none();
+                let reject = match is_for_server {
+                    true => Reject::new(ErrorCode::T01_PEER_UNREACHABLE, "no server listens yet"),
+                    false => {
+                        Reject::new(ErrorCode::F02_UNREACHABLE, "nobody listens at this address")
+                    }
+                };
                 responder.respond(reject.with_triggered_by(self.account.address().clone()).into());
             }
         }

@@ -139,7 +139,9 @@ pub(super) fn for_stream(error: &StreamError) -> Option<&'static str> {
         StreamError::PacketLimitTooLow { .. } | StreamError::LostToRounding { .. } => {
             "allow more rounding loss with --slippage, or lower --min-rate if you gave it"
         }
-        StreamError::ReceiverLimit { room: 0, .. } => "ask the receiver to raise its limit",
+        StreamError::ReceiverLimit { room: 0, .. } => {
+            "ask the receiver whether it counts the invoice as paid, or must raise its limit"
+        }
         StreamError::ReceiverLimit { .. } => "send less, or ask the receiver to raise its limit",
         StreamError::Rejected(reject) => match reject.code() {
             ErrorCode::F02_UNREACHABLE => {

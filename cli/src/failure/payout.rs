@@ -91,7 +91,7 @@ impl Failure {
             Some(StreamError::RateTooLow { rate: seen, floor, .. }) => {
                 format!("the path's rate of {} is below the floor of {}", rate(seen), rate(floor))
             }
-            Some(StreamError::ReceiverLimit { room, .. }) => {
+            Some(StreamError::ReceiverLimit { room: room @ 1.., .. }) => {
                 let room = units_of(*room, theirs);
                 format!("the receiver's limit leaves room for only {room} more{nearest}")
             }

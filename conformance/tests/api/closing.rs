@@ -12,8 +12,9 @@ use futures_channel::{mpsc, oneshot};
 use futures_util::{FutureExt, StreamExt, future::pending, stream};
 use ilp_stream_conformance::on_every_runtime;
 use ilp_stream_tokio::{
-    AcceptError, Config, Error, ErrorCode, Link, Order, Reply, ServerBuilder, Ticket,
+    AcceptError, Config, Error, ErrorCode, Link, Order, Reply, ServerBuilder, ServerSecret, Ticket,
     link::{HttpConfig, HttpLink, MemoryLink, SharedLink},
+    rng,
 };
 
 use crate::{
@@ -30,9 +31,32 @@ on_every_runtime!(
     a_client_without_an_address_is_sent_nothing,
     neither_a_stuck_hook_nor_a_silent_client_holds_it_up,
     a_dropped_server_makes_way_for_the_next,
+    a_payment_waits_for_a_receiver_that_does_not_listen_yet,
     two_hundred_closes_under_load_lose_nothing,
     two_hundred_closes_without_linger_lose_nothing,
 );
+
+async fn a_payment_waits_for_a_receiver_that_does_not_listen_yet(runtime: Rt) {
+    let secret = ServerSecret::generate(&mut rng());
+    let listen = |ends: &Ends| ends.server().stateless().secret(secret.clone()).listen().unwrap();
+    let to = credentials(&listen(&Ends::new(&runtime).await));
+
+    let (near, far) = MemoryLink::pair();
+    let (rejected, mut rejects) = mpsc::unbounded();
+    let watched = tap(near, move |prepare, link| {
+        let rejected = rejected.clone();
+        async move {
+            let reply = link.send(prepare).await;
+            let _ = rejected.unbounded_send(());
+            reply
+        }
+    });
+    let restarted = Ends::over(&runtime, (watched, far)).await;
+    let payment = restarted.alice.pay(&to, Order::send(100));
+    rejects.next().await;
+    let _server = listen(&restarted);
+    assert_eq!(payment.await.unwrap().totals().delivered, 100);
+}
 
 async fn a_receiver_may_exit_as_soon_as_it_is_paid(runtime: Rt) {
     for _ in 0..10 {

@@ -32,6 +32,7 @@ on_every_runtime!(
     dropping_the_handles_delivers_and_closes,
     a_wrong_secret_or_address_is_named,
     money_in_doubt_waits_to_be_settled,
+    a_close_that_fails_has_the_totals,
 );
 
 async fn a_connection_describes_itself_and_keeps_its_secret(runtime: Rt) {
@@ -194,6 +195,18 @@ async fn an_abort_is_an_error_and_never_an_end_of_stream(runtime: Rt) {
     assert_eq!(peer_reason(alice.connection().closed().await), "closing time");
 }
 
+async fn a_close_that_fails_has_the_totals(runtime: Rt) {
+    let (alice, bob, _server) = Ends::new(&runtime).await.streams().await;
+    bob.charge_up_to(600).unwrap();
+    alice.pay(600).await.unwrap();
+    bob.connection().abort("closing time");
+    for closed in [alice.closed().await, alice.connection().close().await] {
+        let error = closed.unwrap_err();
+        assert_eq!(error.totals().map(|totals| totals.sent), Some(600));
+        assert!(error.to_string().contains("600 sent"), "{error}");
+    }
+}
+
 async fn dropping_the_handles_delivers_and_closes(runtime: Rt) {
     let ends = Ends::new(&runtime).await;
     let (alice, mut bob, _server) = ends.streams().await;
@@ -208,7 +221,7 @@ async fn dropping_the_handles_delivers_and_closes(runtime: Rt) {
 async fn a_wrong_secret_or_address_is_named(runtime: Rt) {
     let ends = Ends::new(&runtime).await;
     let secret = SharedSecret::generate(&mut rng());
-    let nobody = Credentials::new("test.bob.nobody".parse().unwrap(), secret.clone());
+    let nobody = Credentials::new("test.carol.nobody".parse().unwrap(), secret.clone());
     let error = ends.alice.open_connection(&nobody).await.unwrap_err();
     assert!(error.to_string().contains("F02") && error.to_string().contains("test.bob"), "{error}");
     assert!(!error.is_retryable());

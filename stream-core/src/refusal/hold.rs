@@ -25,7 +25,7 @@ const RETURN_TIME: Duration = Duration::from_millis(500);
 /// | Of a probe, of a packet below its minimum, or of one that was read and has no money | At once | At once |
 /// | Of money over a stream's limit | 200 ms | At once |
 /// | Of a replay | 2 s | 2 s |
-/// | F02 for money, as from a process that only sends | Until the expiry, and 60 s at most | At once |
+/// | F02 or T01 for money, as from a process that only sends | Until the expiry, and 60 s at most | At once |
 /// | Any other | 2 s | At once |
 ///
 /// Every wait ends half a second before the expiry, or after three quarters of a shorter time.
@@ -46,8 +46,9 @@ impl RejectHold {
         is_link_shared: bool,
     ) -> Option<Self> {
         let code = reject.code();
-        let is_not_ours =
-            matches!(code, ErrorCode::F02_UNREACHABLE | ErrorCode::F06_UNEXPECTED_PAYMENT);
+        let is_unreachable =
+            matches!(code, ErrorCode::F02_UNREACHABLE | ErrorCode::T01_PEER_UNREACHABLE);
+        let is_not_ours = is_unreachable || code == ErrorCode::F06_UNEXPECTED_PAYMENT;
         // Only the reply to a packet that was decrypted has data.
         let was_read = !reject.data().is_empty();
         let wanted = match reject.grounds() {
@@ -57,7 +58,7 @@ impl RejectHold {
             Grounds::Unfulfillable if was_read => return None,
             Grounds::Limit => LIMIT_TIME,
             // A bystander has nothing to tell, and the owner may take until its ticket's deadline.
-            _ if code == ErrorCode::F02_UNREACHABLE && amount > 0 => MAX_HOLD,
+            _ if is_unreachable && amount > 0 => MAX_HOLD,
             _ => COMMIT_TIME,
         };
         let duration = wanted.min(time_left - RETURN_TIME.min(time_left / 4));

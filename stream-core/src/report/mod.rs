@@ -11,7 +11,7 @@ use crate::{Doubt, Error, Receipt, Totals};
 pub(crate) use evidence::Evidence;
 pub use stats::Stats;
 
-/// How a pay, a charge or a payment ended. It has the totals whatever the ending.
+/// How a pay, a charge, a payment or a failed close ended. It has the totals whatever the ending.
 ///
 /// With the `serde` feature it can be stored. Its error then comes back as an [`Error::Stored`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,11 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(totals: Totals, error: Option<Error>, evidence: Evidence) -> Self {
         Self { totals, error, evidence, doubts: Vec::new(), is_journalled: false }
+    }
+
+    /// The report of a stream or a connection that has moved `totals`, and ended with `error`.
+    pub fn of_close(totals: Totals, error: Error) -> Self {
+        Self::new(totals, Some(error), Evidence::default())
     }
 
     /// The money of this call alone.

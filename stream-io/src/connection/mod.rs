@@ -188,18 +188,17 @@ impl Connection {
         self.shared().update(|state, now| state.core.abort(now, reason));
     }
 
-    /// Waits until the connection has closed and the link has written its replies. The
-    /// [`totals`](Self::totals) stay readable after an error too. Cancel safe.
+    /// Waits until the connection has closed and the link has written its replies. Cancel safe.
     ///
     /// # Errors
     ///
-    /// [`Error::Stream`] if the close was not normal: [`ClosedByPeer`](StreamError::ClosedByPeer),
-    /// [`Aborted`](StreamError::Aborted), [`Violation`](StreamError::Violation) or
+    /// [`Error::Incomplete`], with the totals, if the close was not normal:
+    /// [`ClosedByPeer`](StreamError::ClosedByPeer), [`Aborted`](StreamError::Aborted), [`Violation`](StreamError::Violation) or
     /// [`IdleTimeout`](StreamError::IdleTimeout), say.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.shared().closed().await;
         self.shared().flush_replies().await;
-        Ok(outcome.map(|()| self.totals())?)
+        Error::unless_closed(outcome, self.totals())
     }
 
     /// The money of all streams, past and present.

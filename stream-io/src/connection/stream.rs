@@ -329,13 +329,13 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// [`Error::Stream`] if the close was not normal, as with
+    /// [`Error::Incomplete`], with the totals, if the close was not normal, as with
     /// [`ClosedByPeer`](StreamError::ClosedByPeer) or [`Aborted`](StreamError::Aborted), or if
     /// written bytes were never acknowledged.
     pub async fn closed(&self) -> Result<Totals, Error> {
         let outcome = self.wait(|| self.inner.inspect(|core, id| core.stream_outcome(id))).await;
         self.connection().shared().flush_replies().await;
-        Ok(outcome.map(|()| self.totals())?)
+        Error::unless_closed(outcome, self.totals())
     }
 
     async fn wait<T>(&self, attempt: impl FnMut() -> Poll<T>) -> T {

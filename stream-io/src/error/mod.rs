@@ -18,10 +18,10 @@ pub use spsp::{SpspError, SpspErrorKind};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
-    /// A pay, a charge or a payment ended short. Money may have moved, and both the report and the
-    /// error's text say how much.
+    /// A pay, a charge or a payment ended short, or a stream or a connection did not close normally.
+    /// Money may have moved, and both the report and the error's text say how much.
     Incomplete(Box<Report>),
-    /// A connection, a stream or a raw packet failed.
+    /// A call that moves no money of its own failed, or a raw packet did.
     Stream(StreamError),
     /// The link could not be opened.
     Link(LinkError),
@@ -161,7 +161,8 @@ impl Error {
         self.stream_error()?.reject()
     }
 
-    /// What a pay, a charge or a payment had moved when it ended. `None` if it never began.
+    /// What a pay, a charge, a payment or whatever was closed had moved when it ended. `None` if it
+    /// never began.
     pub fn totals(&self) -> Option<Totals> {
         self.report().map(Report::totals)
     }
@@ -169,6 +170,14 @@ impl Error {
     /// The whole ending of a pay, a charge or a payment, with its doubts and its receipt.
     pub fn report(&self) -> Option<&Report> {
         if let Self::Incomplete(report) = self { Some(report) } else { None }
+    }
+
+    pub(crate) fn unless_closed(
+        outcome: Result<(), StreamError>,
+        totals: Totals,
+    ) -> Result<Totals, Self> {
+        let report = |error| Box::new(Report::of_close(totals, error));
+        outcome.map(|()| totals).map_err(|error| Self::Incomplete(report(error)))
     }
 
     pub(crate) fn unless_complete(report: Report) -> Result<Report, Self> {
