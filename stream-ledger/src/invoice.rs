@@ -90,7 +90,7 @@ impl FromStr for InvoiceStatus {
 }
 
 /// What the books know of one tag.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TagState {
     pub(crate) invoice: Option<Invoice>,
     /// The part of its money that a receiver may be about to void, unsure of its commit.

@@ -1,11 +1,8 @@
 //! The calls that create, end and await invoices.
 
 use crate::{
-    Error, Invoice, InvoiceStatus, Ledger, Terms,
-    books::now,
-    feed::POLL_INTERVAL,
+    Error, Invoice, InvoiceStatus, Ledger, Terms, books::now, feed::POLL_INTERVAL,
     invoice::TagState,
-    store::{invoices, rows},
 };
 
 impl Ledger {
@@ -23,16 +20,13 @@ impl Ledger {
         invoice.check_terms(terms).map(|()| invoice)
     }
 
-    /// The invoice of `tag` as it stands, if it has one.
+    /// The invoice of `tag` as it stands, if it has one. Calls that are made at once share one query.
     ///
     /// # Errors
     ///
     /// If the ledger cannot be read.
     pub async fn invoice(&self, tag: &str) -> Result<Option<Invoice>, Error> {
-        let found = self.with_store(async |store| store.read(invoices::find(tag)).await).await?;
-        let mut invoice = found.first(rows::invoice)?;
-        invoice.iter_mut().for_each(|invoice| _ = invoice.review(now()));
-        Ok(invoice)
+        Ok(self.tag_state(tag).await?.invoice)
     }
 
     /// Closes the invoice of `tag` for good, if it has one, and gives it with all that it will ever
@@ -67,13 +61,5 @@ impl Ledger {
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
-    }
-
-    pub(crate) async fn tag_state(&self, tag: &str) -> Result<TagState, Error> {
-        let mut state = self.with_store(async |store| store.tag_state(tag.into()).await).await?;
-        if let Some(invoice) = &mut state.invoice {
-            invoice.review(now());
-        }
-        Ok(state)
     }
 }

@@ -12,6 +12,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use crate::{
     BookingId, Error, Location,
     journal::writer::Writer,
+    lookups::Lookups,
     store::{CALL_TIMEOUT, Opening, Store},
 };
 
@@ -30,6 +31,7 @@ struct Inner {
     idle: Mutex<Vec<Store>>,
     turns: Semaphore,
     writer: Writer,
+    lookups: Lookups,
 }
 
 /// Lets a task use a ledger without keeping it open.
@@ -98,6 +100,10 @@ impl Ledger {
         &self.0.writer
     }
 
+    pub(crate) fn lookups(&self) -> &Lookups {
+        &self.0.lookups
+    }
+
     pub(crate) fn downgrade(&self) -> WeakLedger {
         WeakLedger(Arc::downgrade(&self.0))
     }
@@ -134,7 +140,7 @@ impl Ledger {
         let store = Store::open(&location, opening).await?;
         let turns = Semaphore::new(MAX_SHARED_CONNECTIONS);
         let (idle, writer) = (Mutex::new(vec![store]), Writer::new());
-        Ok(Self(Arc::new(Inner { location, idle, turns, writer })))
+        Ok(Self(Arc::new(Inner { location, idle, turns, writer, lookups: Lookups::default() })))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Store>> {

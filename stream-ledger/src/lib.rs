@@ -51,6 +51,7 @@ mod invoice;
 mod invoicing;
 mod journal;
 mod ledger;
+mod lookups;
 mod records;
 mod reports;
 mod store;

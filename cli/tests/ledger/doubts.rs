@@ -13,7 +13,7 @@ use ilp_stream_tokio::{
 };
 
 use crate::{
-    harness::{Books, Cluster, PATIENCE, Payer, Receiver},
+    harness::{Books, Cluster, PASSWORD, PATIENCE, Payer, Receiver},
     invoices::{invoice, refusal},
     sqlite::File,
 };
@@ -154,4 +154,30 @@ async fn a_receiver_that_knows_no_bars_cannot_book() {
     Books(&url).init();
     let refusal = client.batch_execute(as_it_books).await.unwrap_err();
     assert_eq!(refusal.as_db_error().unwrap().constraint(), Some("the_receiver_must_be_upgraded"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn an_ordinary_role_keeps_books_and_without_the_servers_identity_only_bars_nothing() {
+    let cluster = Cluster::start();
+    let client = cluster.connect().await;
+    let role =
+        format!("CREATE ROLE shop LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA AUTHORIZATION shop");
+    client.batch_execute(&role).await.unwrap();
+    let (url, payer) = (cluster.url().replace("books:", "shop:"), Payer::tagged("alice"));
+    let (id, first) = (id_of(Books(&url).init()).await, Receiver::start(&["--ledger", &url]).await);
+    assert_eq!(ask(&first, id, &payer.packet(1)).await, Answer::Barred);
+
+    let revoke = "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC";
+    client.batch_execute(revoke).await.unwrap();
+    let second = Receiver::start(&["--ledger", &url]).await;
+    for receiver in [first, second] {
+        let packet = payer.packet(7);
+        assert!(receiver.takes(&packet).await);
+        assert_eq!(ask(&receiver, id, &packet).await, Answer::Arrived(7));
+        for id in [id, id_of(Books(&url)).await] {
+            assert_eq!(ask(&receiver, id, &payer.packet(1)).await, Answer::Unknown);
+        }
+        assert_eq!(receiver.log().matches("pg_control_system").count(), 1, "{}", receiver.log());
+    }
 }

@@ -1,6 +1,6 @@
 //! The rows of invoices, and their events.
 
-use std::slice;
+use std::{collections::HashMap, slice};
 
 use futures_util::future::{try_join, try_join3};
 
@@ -21,17 +21,19 @@ pub(crate) const INVOICES: &str = "
         status, received::text, paid_at
     FROM invoices";
 
-/// Whether the tag `$1` [is mistyped](TagState::is_mistyped), given that it has no invoice. `$2` to
-/// `$4` are what `lower` may make of it in another case. In both stores that folds only ASCII.
+/// Whether the tag `name` [is mistyped](TagState::is_mistyped), given that it has no invoice. `a`, `b`
+/// and `c` are what `lower` may make of it in another case. In both stores that folds only ASCII.
+///
+/// Each part has one condition for an index, since a planner that does not know the tag would
+/// otherwise go through all invoices in the hope of an early match.
 const IS_MISTYPED: &str = "
-    NOT EXISTS (SELECT 1 FROM totals WHERE tag = $1) AND (
-        EXISTS (SELECT 1 FROM invoices WHERE lower(tag) IN ($2, $3, $4))
-        OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND (
-            tag >= $1 || '#' AND tag < $1 || '$' OR tag >= $1 || '?' AND tag < $1 || '@')))";
+    NOT EXISTS (SELECT 1 FROM totals WHERE tag = name) AND (
+        (SELECT count(*) FROM invoices WHERE lower(tag) IN (a, b, c)) > 0
+        OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND tag >= name || '#' AND tag < name || '$')
+        OR EXISTS (SELECT 1 FROM invoices WHERE status = 'open' AND tag >= name || '?' AND tag < name || '@'))";
 
-pub(crate) fn find(tag: &str) -> Statement {
-    Statement::new(format!("{INVOICES} WHERE tag = $1"), values![tag])
-}
+/// By tag. A row that is damaged fails only its own.
+pub(crate) type TagStates = HashMap<String, Result<TagState, Error>>;
 
 /// Loads the invoices of `tags`, which nobody else can then change.
 pub(super) fn lock<'a>(tags: impl IntoIterator<Item = &'a str>) -> Statement {
@@ -39,11 +41,25 @@ pub(super) fn lock<'a>(tags: impl IntoIterator<Item = &'a str>) -> Statement {
     Statement::each(sql, tags.into_iter().map(|tag| values![tag]))
 }
 
+/// Adds those that are new, and writes what has changed of the others.
 pub(super) fn save(invoices: &[Invoice]) -> Statement {
-    let sql = "WITH new (its_tag, its_status, its_money, its_time) AS ($ROWS)
-               UPDATE invoices SET status = its_status, received = its_money, paid_at = its_time
-               FROM new WHERE tag = its_tag AND (status, received) <> (its_status, its_money)";
-    let row = |it: &Invoice| values![&*it.tag, it.status.name(), it.received, it.paid_at];
+    let sql = "INSERT INTO invoices $ROWS ON CONFLICT (tag) DO UPDATE
+               SET status = excluded.status, received = excluded.received, paid_at = excluded.paid_at
+               WHERE (invoices.status, invoices.received) <> (excluded.status, excluded.received)";
+    let row = |it: &Invoice| {
+        values![
+            &*it.tag,
+            it.asset.code(),
+            it.asset.scale(),
+            it.amount,
+            it.tolerance,
+            it.created_at,
+            it.expires_at,
+            it.status.name(),
+            it.received,
+            it.paid_at,
+        ]
+    };
     Statement::each(sql, invoices.iter().map(row))
 }
 
@@ -56,18 +72,20 @@ pub(super) fn announce(invoices: &[Invoice]) -> Statement {
 }
 
 /// It is one statement, in whose snapshot a new invoice is not its own misspelling.
-pub(super) async fn tag_state<D: Database>(db: &D, tag: &str) -> Result<TagState, Error> {
+pub(super) async fn tag_states<D: Database>(db: &D, tags: &[String]) -> Result<TagStates, Error> {
     let sql = format!(
-        "SELECT i.tag IS NULL, CASE WHEN i.tag IS NULL AND {IS_MISTYPED} THEN 1 ELSE 0 END, {}, i.*
-         FROM (SELECT 1) AS one LEFT JOIN ({INVOICES} WHERE tag = $1) i ON true",
+        "WITH asked (name, a, b, c) AS ($ROWS)
+         SELECT name, i.tag IS NULL, CASE WHEN i.tag IS NULL AND {IS_MISTYPED} THEN 1 ELSE 0 END, {}, i.*
+         FROM asked LEFT JOIN ({INVOICES} WHERE tag = ANY($1)) i ON i.tag = name",
         D::UNCONFIRMED
     );
-    let [a, b, c] = [tag, &tag.to_lowercase(), &tag.to_uppercase()].map(str::to_ascii_lowercase);
-    db.read(Statement::new(sql, values![tag, &*a, &*b, &*c])).await?.only(|row| {
-        let (is_absent, is_mistyped, unconfirmed) = (row.flag()?, row.flag()?, row.amount()?);
-        let invoice = (!is_absent).then(|| rows::invoice(row)).transpose()?;
-        Ok(TagState { invoice, unconfirmed, is_mistyped })
-    })
+    let asked = tags.iter().map(|tag| {
+        let [a, b, c] =
+            [tag, &tag.to_lowercase(), &tag.to_uppercase()].map(|it| it.to_ascii_lowercase());
+        values![&**tag, &*a, &*b, &*c]
+    });
+    let found = db.read(Statement::each(sql, asked)).await?;
+    found.parse(|row| Ok((row.text()?.unwrap_or_default(), rows::tag_state(row))))
 }
 
 pub(super) async fn create(db: &impl Database, mut new: Invoice) -> Result<Invoice, Error> {
@@ -79,20 +97,8 @@ pub(super) async fn create(db: &impl Database, mut new: Invoice) -> Result<Invoi
     }
     new.received = tables::sums(&totals)?(&Account::new(Some(&new.tag), &new.asset)).received;
     new.review(now());
-    let row = values![
-        &*new.tag,
-        new.asset.code(),
-        new.asset.scale(),
-        new.amount,
-        new.tolerance,
-        new.created_at,
-        new.expires_at,
-        new.status.name(),
-        new.received,
-        new.paid_at,
-    ];
-    let insert = Statement::each("INSERT INTO invoices $ROWS", [row]);
-    db.commit(&[insert], &[announce(slice::from_ref(&new))]).await.map(|()| new)
+    let added = slice::from_ref(&new);
+    db.commit(&[save(added)], &[announce(added)]).await.map(|()| new)
 }
 
 pub(super) async fn cancel(db: &impl Database, tag: &str) -> Result<Option<Invoice>, Error> {

@@ -21,6 +21,7 @@ use ilp_stream_tokio::{
     Condition,
     doubt_query::{Answer, BooksId},
 };
+use invoices::TagStates;
 pub use location::Location;
 use location::Place;
 use rows::Rows;
@@ -29,7 +30,6 @@ use sql::{Database, Statement};
 use crate::{
     BookingId, Cursor, Error, Invoice,
     books::{Batch, Decision, Inquiry},
-    invoice::TagState,
     journal::row::Group,
     records::BatchId,
 };
@@ -174,7 +174,12 @@ impl Store {
     }
 
     pub(crate) async fn books_id(&mut self) -> Result<BooksId, Error> {
-        on_store!(self, read, db => db.books_id())
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(store) => store.read(|file| sqlite::finish(file.books_id())).await,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(store) => store.books_id().await,
+        }
     }
 
     pub(crate) async fn renew_books(&mut self) -> Result<(), Error> {
@@ -211,8 +216,8 @@ impl Store {
         on_store!(self, write, db => invoices::expire(db))
     }
 
-    pub(crate) async fn tag_state(&mut self, tag: String) -> Result<TagState, Error> {
-        on_store!(self, read, db => invoices::tag_state(db, &tag))
+    pub(crate) async fn tag_states(&mut self, tags: Vec<String>) -> Result<TagStates, Error> {
+        on_store!(self, read, db => invoices::tag_states(db, &tags))
     }
 
     pub(crate) async fn events(&mut self, after: Option<Cursor>) -> Result<EventPage, Error> {

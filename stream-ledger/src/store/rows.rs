@@ -8,6 +8,7 @@ use super::{sql::Value, text::from_sql};
 use crate::{
     Cursor, Error, Invoice, InvoiceStatus, Packet, Sums, Total,
     books::{Account, Booked, Counter, CounterKey, Known, Share, VoidPacket, VoidShare},
+    invoice::TagState,
     records::BatchId,
 };
 
@@ -159,6 +160,12 @@ pub(crate) fn invoice(row: &mut Columns<'_>) -> Result<Invoice, Error> {
         received: row.amount()?,
         paid_at: row.optional_integer()?.map(Timestamp::from_unix_millis),
     })
+}
+
+pub(super) fn tag_state(row: &mut Columns<'_>) -> Result<TagState, Error> {
+    let (is_absent, is_mistyped, unconfirmed) = (row.flag()?, row.flag()?, row.amount()?);
+    let invoice = (!is_absent).then(|| invoice(row)).transpose()?;
+    Ok(TagState { invoice, unconfirmed, is_mistyped })
 }
 
 pub(super) fn booked(row: &mut Columns<'_>) -> Result<(Condition, Booked), Error> {

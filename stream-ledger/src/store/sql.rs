@@ -104,6 +104,7 @@ pub(crate) trait Database {
     /// The rows of an [`EventPage`](super::events::EventPage), from this position and packet on.
     async fn events(&self, position: i64, packet: i64) -> Result<Rows, Error>;
 
+    /// On PostgreSQL it is a part of the transaction that has begun.
     async fn books_id(&self) -> Result<BooksId, Error>;
 
     async fn renew_books(&self) -> Result<(), Error>;

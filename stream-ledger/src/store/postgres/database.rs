@@ -3,11 +3,14 @@
 //! The driver sends each request when its future is first polled, and the joins poll in order. So
 //! each join is one pipelined round trip, as long as no future waits before it has sent.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::{
+    sync::Once,
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 use bytes::BytesMut;
-use futures_util::future::{TryFutureExt, try_join_all, try_join3};
-use ilp_stream_tokio::doubt_query::BooksId;
+use futures_util::future::{FutureExt, TryFutureExt, try_join_all, try_join3};
+use ilp_stream_tokio::{doubt_query::BooksId, rng, sans_io::rand_core::Rng};
 use tokio_postgres::{
     Row,
     types::{IsNull, ToSql, Type, to_sql_checked},
@@ -183,10 +186,25 @@ impl Database for Session {
         self.read(Statement::new(sql, values![position, packet])).await
     }
 
+    /// A hosted server may withhold what the id is drawn from. Such books cannot notice a failover,
+    /// so they have a new id each time, and never vouch for a packet's absence.
     async fn books_id(&self) -> Result<BooksId, Error> {
-        let digest =
-            self.query(Statement::new(LOAD_ID, values![])).await?.only(|row| row.bytes())?;
-        Ok(books_id(u128::from_be_bytes(digest) as u64))
+        static WARNING: Once = Once::new();
+        let loading = self.query(Statement::new(LOAD_ID, values![])).map(Ok);
+        let ((), loaded, ()) =
+            try_join3(self.run("SAVEPOINT id"), loading, self.run("ROLLBACK TO id")).await?;
+        Ok(books_id(match loaded {
+            Ok(digest) => u128::from_be_bytes(digest.only(|row| row.bytes())?) as u64,
+            Err(error) => {
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "senders will be told which packets arrived, but not which never did, since \
+                         the database does not tell its cluster and timeline: {error}"
+                    );
+                });
+                rng().next_u64()
+            }
+        }))
     }
 
     async fn renew_books(&self) -> Result<(), Error> {

@@ -21,12 +21,13 @@ mod target;
 
 use std::{error::Error as _, sync::Arc, time::Duration};
 
-use futures_util::future::try_join;
+use futures_util::future::{try_join, try_join3};
+use ilp_stream_tokio::doubt_query::BooksId;
 use session::Session;
 pub(super) use target::Target;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::Opening;
+use super::{Opening, sql::Database};
 use crate::{Error, records::BatchId};
 
 /// The advisory locks of one ledger. Keys of two parts never collide with batch ids.
@@ -64,6 +65,14 @@ impl Postgres {
 
     pub(super) fn is_connected(&self) -> bool {
         self.session.as_ref().is_some_and(|session| !session.client.is_closed())
+    }
+
+    pub(super) async fn books_id(&mut self) -> Result<BooksId, Error> {
+        let session = self.take_session().await?;
+        let (_, id, _) =
+            try_join3(session.begin(), session.books_id(), session.run("COMMIT")).await?;
+        self.put_back(session);
+        Ok(id)
     }
 
     /// It waits for no disk, since a row that a crash brings back runs out by itself.
