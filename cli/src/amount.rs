@@ -42,6 +42,17 @@ impl Amount {
         }
     }
 
+    /// The amount in its own code, at the scale of its own decimals.
+    pub(crate) fn as_written(&self) -> Result<(u64, Asset), Failure> {
+        let asset = match self {
+            Self::BaseUnits(_) => Asset::new("", 0),
+            Self::Real { fraction, code, .. } => {
+                Asset::new(code, fraction.len().try_into().unwrap_or(u8::MAX))
+            }
+        };
+        Ok((self.in_base_units(&asset)?, asset))
+    }
+
     /// The amount in base units of `asset`, exactly, or a usage failure.
     pub(crate) fn in_base_units(&self, asset: &Asset) -> Result<u64, Failure> {
         let (whole, fraction, code) = match self {
@@ -139,7 +150,11 @@ pub(crate) fn real_units(units: impl Into<u128>, asset: &Asset) -> String {
 
 /// As [`real_units`], for an asset that may be unknown.
 pub(crate) fn units_of(units: u64, asset: Option<&Asset>) -> String {
-    asset.map_or_else(|| format!("{units} base units"), |asset| real_units(units, asset))
+    match (units, asset) {
+        (_, Some(asset)) => real_units(units, asset),
+        (0, None) => "0".into(),
+        (_, None) => format!("{units} base units"),
+    }
 }
 
 /// Writes a rate between base units as one between whole units, to six digits.

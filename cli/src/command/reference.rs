@@ -67,7 +67,8 @@ JSON with --batch:
            amounts sent_now and in_doubt, and sent_asset, sent_scale and ms
 JSON with --dry-run:
   row      line, id, state (new, or the ledger's), destination, goal, order, price and memo
-  done     payments, complete, to_send, deliveries, sent_asset and sent_scale";
+  done     payments, complete, to_send, sent_asset, sent_scale and the count deliveries.
+           to_deliver has an asset, a scale and an amount for each asset code";
 
 pub(super) const QUOTE: &str = "\
 A quote fails where pay would fail before sending. The exception is that it needs no floor between

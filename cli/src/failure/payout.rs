@@ -23,7 +23,7 @@ impl Failure {
         let (cause, payment) = (outcome.error.as_deref()?, outcome.payment.as_ref());
         let failure = match (cause, payment.filter(|payment| payment.intent().is_priced())) {
             (Cause::Payment(error), Some(payment)) if error.stream_error().is_some() => {
-                let theirs = theirs.or(payment.history().receiver_asset());
+                let theirs = theirs.or(payment.delivery_asset());
                 Self::of_payment(error, payment.intent().goal(), payment.intent().asset(), theirs)
             }
             _ => Self::of_cause(cause, ledger),

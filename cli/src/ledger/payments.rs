@@ -84,8 +84,7 @@ fn doubt_fields(payment: &Payment, record: Record) -> Value {
 
 fn lines(payment: &Payment) -> String {
     let (intent, totals) = (payment.intent(), payment.history().totals());
-    let (ours, theirs) =
-        (intent.is_priced().then(|| intent.asset()), payment.history().receiver_asset());
+    let (ours, theirs) = (intent.is_priced().then(|| intent.asset()), payment.delivery_asset());
     let order = match intent.goal() {
         _ if ours.is_none() => "a payment".into(),
         Goal::Send(amount) => format!("send {}", units_of(amount, ours)),
@@ -137,7 +136,7 @@ pub(crate) fn fields(payment: &Payment) -> Value {
     let (intent, totals) = (payment.intent(), payment.history().totals());
     // One that failed before its assets were known has no amount yet.
     let ours = intent.is_priced().then(|| intent.asset());
-    let (theirs, failure) = (payment.history().receiver_asset(), payment.failure());
+    let (theirs, failure) = (payment.delivery_asset(), payment.failure());
     let (goal, amount) = match intent.goal() {
         Goal::Send(amount) => ("send", amount),
         Goal::Deliver(amount) => ("deliver", amount),

@@ -86,7 +86,9 @@ pub(super) fn payout(
     incoming_payment: Option<PaymentPointer>,
 ) -> Result<Payout, Failure> {
     check_for_receipts(&to, receipts.as_ref())?;
+    let expected = request.terms.receiver_asset.clone();
     let payout = Payout::in_assets(id, to, move |ours, theirs| Ok(request.order(ours, theirs)?));
+    let payout = expected.into_iter().fold(payout, Payout::receiver_asset);
     let payout = receipts.into_iter().fold(payout, Payout::receipts);
     Ok(incoming_payment.into_iter().fold(payout, Payout::incoming_payment))
 }

@@ -109,19 +109,16 @@ pub(crate) async fn watch(
     let (mut meter, mut redraw) = (Meter::for_goal(output, goal), progress::redraws(output));
     loop {
         tokio::select! {
-                    _ = payment.finished() => break,
-                    _ = redraw.tick() => meter.show(|| progress::status(&payment, goal, ours)),
-                    stop = signals.next() => match stop {
-                        Stop::AtOnce => {
-        payment.terminate();
-        break;
-        }
-                        Stop::InOrder => {
-                            payment.cancel();
-                            meter.note(STOPPING);
-                        }
-                    }
+            _ = payment.finished() => break,
+            _ = redraw.tick() => meter.show(|| progress::status(&payment, goal, ours)),
+            stop = signals.next() => match stop {
+                Stop::AtOnce => break payment.terminate(),
+                Stop::InOrder => {
+                    payment.cancel();
+                    meter.note(STOPPING);
                 }
+            }
+        }
     }
     drop(meter);
     Outcome::of(&payment, goal, ours, started.elapsed()).await.after(signals)

@@ -75,7 +75,7 @@ impl Outcome {
         Self {
             totals,
             sender_asset: payment.intent().asset().clone(),
-            receiver_asset: history.receiver_asset().cloned().or(theirs),
+            receiver_asset: payment.delivery_asset().cloned().or(theirs),
             doubts,
             receipt: report.and_then(|report| report.receipt().copied()),
             kept_receipt: payment.receipt().copied(),

@@ -17,6 +17,8 @@ pub struct Intent {
     pub(super) destination: String,
     pub(super) goal: Option<Goal>,
     pub(super) asset: Asset,
+    /// What the order expects of the receiver. It binds nothing, and a quote supersedes it.
+    pub(crate) receiver_asset: Option<Asset>,
 }
 
 impl Intent {
@@ -24,13 +26,18 @@ impl Intent {
     /// pointer. `asset` is the payer's. For streams, give [`Goal::Send`] of the most that they may
     /// ever send.
     pub fn new(destination: impl Into<String>, goal: Goal, asset: &Asset) -> Self {
-        Self { destination: destination.into(), goal: Some(goal), asset: asset.clone() }
+        Self { goal: Some(goal), asset: asset.clone(), ..Self::unpriced(destination) }
     }
 
     /// For a payment whose amount is not known in base units yet, since the link or the receiver
     /// has not told its asset. It matches any amount, and no money can be sent under it.
     pub fn unpriced(destination: impl Into<String>) -> Self {
-        Self { destination: destination.into(), goal: None, asset: Asset::new("", 0) }
+        Self {
+            destination: destination.into(),
+            goal: None,
+            asset: Asset::new("", 0),
+            receiver_asset: None,
+        }
     }
 
     /// False if it is [unpriced](Self::unpriced). Its goal is then to send 0, of an asset with no code.
@@ -173,6 +180,14 @@ impl Payment {
         &self.history
     }
 
+    /// The asset in which it delivers: that of its last quote, or until then that of its order.
+    pub fn delivery_asset(&self) -> Option<&Asset> {
+        match self.history.rate_floor() {
+            Some(_) => self.history.receiver_asset(),
+            None => self.intent.receiver_asset.as_ref(),
+        }
+    }
+
     /// When its journal was last opened or written.
     pub fn updated_at(&self) -> Timestamp {
         self.updated_at
@@ -233,10 +248,12 @@ impl Payment {
     /// What it would be under `intent`, if that is new to it. Only an id that has moved nothing
     /// can be given another, and it then starts afresh.
     pub(crate) fn under(&self, intent: &Intent) -> Result<Option<Self>, Error> {
+        let is_bound = self.history.spent() > 0 || self.abandoned_at.is_some();
+        let theirs = intent.receiver_asset.as_ref();
         match self.check_intent(intent) {
-            Ok(()) => Ok(None),
-            Err(error) if self.history.spent() > 0 || self.abandoned_at.is_some() => Err(error),
-            Err(_) => {
+            Ok(()) if is_bound || theirs.is_none() || theirs == self.delivery_asset() => Ok(None),
+            Err(error) if is_bound => Err(error),
+            _ => {
                 let is_same_payee = intent.destination == self.intent.destination;
                 let incoming = self.incoming.clone().filter(|_| is_same_payee);
                 let Self { number, stamp, holder, .. } = *self;

@@ -105,7 +105,7 @@ fn values(payment: &Payment) -> [Option<String>; COLUMNS.len()] {
     let Payment { intent, history, failure, .. } = payment;
     let ((goal, amount), totals) = (intent.goal_columns(), history.totals());
     let (theirs, baseline, failure) =
-        (history.receiver_asset(), payment.baseline(), failure.as_ref());
+        (payment.delivery_asset(), payment.baseline(), failure.as_ref());
     [
         text(payment.stamp),
         payment.holder.and_then(text),
@@ -172,9 +172,9 @@ fn payment(row: &mut Columns<'_>) -> Result<Payment, Error> {
         (Some("unpriced"), _) => None,
         _ => return Err(Error::damaged("goal")),
     };
-    let intent =
-        Intent { destination, goal, asset: asset(row)?.ok_or_else(|| Error::damaged("asset"))? };
-    let history = history(row)?;
+    let ours = asset(row)?.ok_or_else(|| Error::damaged("asset"))?;
+    let (history, receiver_asset) = history(row)?;
+    let intent = Intent { destination, goal, asset: ours, receiver_asset };
     let updated_at = Timestamp::from_unix_millis(row.amount()?);
     let abandoned_at = optional(row, "time")?.map(Timestamp::from_unix_millis);
     let (message, code) = (row.text()?.unwrap_or_default(), row.text()?);
@@ -202,18 +202,19 @@ fn payment(row: &mut Columns<'_>) -> Result<Payment, Error> {
     })
 }
 
-fn history(row: &mut Columns<'_>) -> Result<History, Error> {
+/// With no quote, the receiver's asset is the order's, and is given beside the history.
+fn history(row: &mut Columns<'_>) -> Result<(History, Option<Asset>), Error> {
     let mut totals = Totals::new(row.amount()?, row.amount()?, 0);
     totals.assumed = row.amount()?;
-    let (mut history, theirs) = (History::new(totals), asset(row)?);
+    let (mut history, mut theirs) = (History::new(totals), asset(row)?);
     if let (Some(floor), Some(high)) = (optional(row, "rate")?, optional(row, "rate")?) {
-        history = history.terms(floor, high, theirs);
+        history = history.terms(floor, high, theirs.take());
     }
     if let Some(name) = row.word()? {
         let breach = BREACHES.into_iter().find(|&it| breach_name(it) == name);
         history = history.breached(breach.ok_or_else(|| Error::damaged("breach"))?);
     }
-    Ok(history)
+    Ok((history, theirs))
 }
 
 fn asset(row: &mut Columns<'_>) -> Result<Option<Asset>, Error> {

@@ -1,26 +1,23 @@
 //! One attempt at a payout, whose journal is open: the evidence, the payment, and the evidence again.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use ilp_stream_tokio::{
     self as ilp, Asset, Client, Credentials, Order, RateFloor, Report, StreamError,
     journal::{Entry, History, Journal},
     runtime,
-    spsp::{PaymentPointer, Query},
+    spsp::Query,
 };
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot},
-    time::{Instant, timeout},
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
+    time::Instant,
 };
 
 use super::{
     Cause, Job, Payee, Payout, Phase, Watch,
     gate::{self, Gate, Health, Key},
 };
-use crate::{Error, Failure, Intent, Payment, PaymentJournal, PaymentState, journal::Reading};
-
-/// How long a query may keep its slot while it has no answer.
-const SLOW_QUERY: Duration = Duration::from_secs(1);
+use crate::{Error, Failure, Payment, PaymentJournal, PaymentState, journal::Reading};
 
 /// What an attempt has learnt that bears on the next.
 #[derive(Default)]
@@ -122,8 +119,9 @@ impl Attempt<'_> {
         let settings = &self.job.settings;
         self.findings.total_decides_in = None;
         if let Some(url) = journal.total_to_read() {
-            let reading =
-                self.ask(&url, Reading::take((settings.queries)(Query::new(url.clone())))).await?;
+            let reading = self
+                .ask(Key::host(&url), Reading::take((settings.queries)(Query::new(url.clone()))))
+                .await?;
             let reading = reading.map_err(Cause::IncomingPayment)?;
             journal.take_in(&reading).await?;
             let last_expiry = journal.payment().unanswered_until();
@@ -151,7 +149,8 @@ impl Attempt<'_> {
         if payment.history().open_records().len() > 0 {
             query = query.for_doubts();
         }
-        let resolved = self.ask(pointer, query.send(runtime())).await?.map_err(ilp::Error::from)?;
+        let resolved =
+            self.ask(Key::host(pointer), query.send(runtime())).await?.map_err(ilp::Error::from)?;
         if self.payout.receipts.is_some() && !resolved.receipts_enabled() {
             return Err(Cause::NoReceipts);
         }
@@ -159,33 +158,12 @@ impl Attempt<'_> {
         Ok((resolved.into_credentials(), receiver))
     }
 
-    /// Awaits a query to the host of `url`. It gives up its slot while that host is slow or has all
-    /// the queries that it may, so the payees of a dead host hold up no others.
-    async fn ask<T>(
-        &mut self,
-        url: &PaymentPointer,
-        query: impl Future<Output = T>,
-    ) -> Result<T, Cause> {
+    /// Awaits a query to a host or a node, with no slot while that is slow.
+    async fn ask<T>(&mut self, host: Key, query: impl Future<Output = T>) -> Result<T, Cause> {
         let (job, slot) = (self.job, &mut *self.slot);
-        let host = Key::Host(url.url().split('/').nth(2).unwrap_or_default().into());
-        let host = job.hosts.get(host, || Semaphore::new(job.settings.jobs));
         let asking = async {
-            if host.available_permits() == 0 {
-                *slot = None;
-            }
-            let mut query = pin!(async {
-                let _turn = host.acquire().await;
-                query.await
-            });
-            let answer = match timeout(SLOW_QUERY, &mut query).await {
-                Ok(answer) => answer,
-                Err(_) => {
-                    *slot = None;
-                    query.await
-                }
-            };
-            job.fill(slot).await;
-            answer
+            let turn = job.turn_at(host, slot).await;
+            job.await_answer(turn, slot, query).await
         };
         job.unless_stopped(asking).await
     }
@@ -202,7 +180,7 @@ impl Attempt<'_> {
 
     /// The order in base units, which is then the journal's intent.
     async fn price(
-        &self,
+        &mut self,
         journal: &mut PaymentJournal,
         client: &Client,
         credentials: &Credentials,
@@ -216,21 +194,21 @@ impl Attempt<'_> {
             let theirs = self.receiver_asset(client, credentials).await?;
             order = self.payout.order(client.asset(), theirs.as_ref())?;
         }
-        let order = order.ok_or_else(|| {
+        let (order, intent) = order.ok_or_else(|| {
             Cause::Order("the receiver did not name its asset, which the amount depends on".into())
         })?;
-        let intent = Intent::new(&*self.payout.destination, order.goal(), client.asset());
         journal.set_intent(&intent).await?;
         Ok(order)
     }
 
     async fn receiver_asset(
-        &self,
+        &mut self,
         client: &Client,
         credentials: &Credentials,
     ) -> Result<Option<Asset>, Cause> {
-        let inquiry = client.quote(credentials, Order::deliver(1).rate_floor(RateFloor::Probed));
-        Ok(self.job.unless_stopped(inquiry).await??.receiver_asset().cloned())
+        let order = Order::deliver(1).rate_floor(RateFloor::Probed);
+        let inquiry = async { client.quote(credentials, order).await };
+        Ok(self.ask(Key::node(credentials), inquiry).await??.receiver_asset().cloned())
     }
 
     async fn send(
@@ -239,7 +217,8 @@ impl Attempt<'_> {
         (client, credentials, receiver): (&Client, &Credentials, String),
         order: Order,
     ) -> Result<(), Cause> {
-        self.job.unless_stopped(async {}).await?;
+        let (job, slot) = (self.job, &mut *self.slot);
+        let turn = job.unless_stopped(job.turn_at(Key::node(credentials), slot)).await?;
         let (goal, (proxy, mut writes)) = (journal.payment().intent().goal(), Proxy::of(journal));
         let payment = Arc::new(client.pay_journalled(credentials, order, proxy));
         if let Some(watcher) = &self.payout.watcher {
@@ -251,18 +230,21 @@ impl Attempt<'_> {
             });
         }
         let obeying = async {
-            self.job.reaches(Phase::Stopping).await;
+            job.reaches(Phase::Stopping).await;
             payment.cancel();
-            self.job.reaches(Phase::Terminating).await;
+            job.reaches(Phase::Terminating).await;
             payment.terminate();
             std::future::pending().await
         };
         let mut refusal = None;
         let writing = async {
-            while let Some((entries, reply)) = writes.recv().await {
+            // No money leaves before the first write, so until then the payment is only a query.
+            let mut next = job.await_answer(turn, slot, writes.recv()).await;
+            while let Some((entries, reply)) = next {
                 let written = journal.write(entries).await;
                 refusal = written.clone().err();
                 reply.send(written).ok();
+                next = writes.recv().await;
             }
             std::future::pending().await
         };
@@ -282,11 +264,18 @@ impl Attempt<'_> {
             tracing::warn!("cannot record the receipt: {error}");
         }
         let Err(error) = ending else { return Ok(()) };
-        Err(match (error.stream_error(), refusal.or_else(|| journal.fault().cloned())) {
-            (Some(StreamError::Cancelled), _) => Cause::Stopped,
-            // Only the ledger knows whether its failure may pass.
-            (Some(StreamError::JournalFailed(_)), Some(error)) => error.into(),
-            _ => error.into(),
+        // Only the ledger knows whether its failure may pass, and a write may merely have been late.
+        let fault = refusal.or_else(|| journal.fault().cloned());
+        Err(match (error.stream_error(), fault) {
+            (Some(StreamError::Cancelled), fault)
+                if fault.as_ref().is_none_or(Error::is_retryable) =>
+            {
+                Cause::Stopped
+            }
+            (Some(StreamError::JournalFailed(why)), None) => Error::failed(why).into(),
+            (Some(StreamError::Underdelivered { .. } | StreamError::UnreadableReplies), _)
+            | (_, None) => error.into(),
+            (_, Some(fault)) => fault.into(),
         })
     }
 }

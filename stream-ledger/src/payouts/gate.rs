@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
+use ilp_stream_tokio::{Credentials, spsp::PaymentPointer};
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use super::Cause;
@@ -17,6 +18,18 @@ pub(super) enum Key {
     IncomingPayment(String),
     /// The host and port of a URL.
     Host(String),
+    /// An ILP address without its last segment, in which a receiver's credentials differ.
+    Node(String),
+}
+
+impl Key {
+    pub(super) fn host(url: &PaymentPointer) -> Self {
+        Self::Host(url.url().split('/').nth(2).unwrap_or_default().into())
+    }
+
+    pub(super) fn node(credentials: &Credentials) -> Self {
+        Self::Node(credentials.address().as_str().rsplit_once('.').unwrap_or_default().0.into())
+    }
 }
 
 /// What the last payout through a gate found.

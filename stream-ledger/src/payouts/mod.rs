@@ -17,7 +17,8 @@
 //! A payout that is complete is reported from the ledger alone. Any other is recorded before its
 //! receiver is asked for anything. Its doubts are put to its receiver, and to its
 //! [incoming payment](Payout::incoming_payment). What may pass is tried again after a pause, and a
-//! payout that pauses or waits for a slow host leaves its slot to the next.
+//! payout that pauses or waits for a slow host or ILP node leaves its slot to the next. Money is
+//! sent only with a slot.
 
 mod attempt;
 mod gate;
@@ -25,14 +26,19 @@ mod outcome;
 mod payout;
 mod task;
 
-use std::{fmt, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{
     FutureExt, Stream, StreamExt, TryFutureExt,
     future::BoxFuture,
     stream::{self, Fuse},
 };
-use gate::{Gate, Shared};
+use gate::{Gate, Key, Shared};
 use ilp_stream_tokio::{Client, spsp::Query};
 pub use outcome::{Cause, Outcome, Progress};
 pub use payout::{Payee, Payout, Watch};
@@ -40,6 +46,7 @@ use task::Task;
 use tokio::{
     sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch},
     task::JoinSet,
+    time::timeout,
 };
 
 use crate::Ledger;
@@ -47,6 +54,8 @@ use crate::Ledger;
 /// The most payouts that wait without a slot: for a retry, for packets to expire, for a slow
 /// host, or for their payee's turn. No more are taken in until one of them has ended.
 const MAX_WAITING: usize = 10_000;
+/// How long a query may keep its slot while it has no answer.
+const SLOW_QUERY: Duration = Duration::from_secs(1);
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, Cause>> + Send + Sync;
 
@@ -68,7 +77,7 @@ struct Job {
     settings: Payouts,
     slots: Arc<Semaphore>,
     gates: Shared<Gate>,
-    /// Each lets as many queries at once go to its host as there are slots.
+    /// Each lets as many queries at once go to its host or node as there are slots.
     hosts: Shared<Semaphore>,
     phase: watch::Sender<Phase>,
 }
@@ -187,6 +196,41 @@ impl Job {
         if slot.is_none() {
             *slot = self.slots.clone().acquire_owned().await.ok();
         }
+    }
+
+    /// Waits for a turn to query `host`, and holds no slot while that has all the queries it may.
+    async fn turn_at(
+        &self,
+        host: Key,
+        slot: &mut Option<OwnedSemaphorePermit>,
+    ) -> Option<OwnedSemaphorePermit> {
+        let host = self.hosts.get(host, || Semaphore::new(self.settings.jobs));
+        if let Ok(turn) = host.clone().try_acquire_owned() {
+            return Some(turn);
+        }
+        *slot = None;
+        host.acquire_owned().await.ok()
+    }
+
+    /// Gives the slot up while `query` is slow, so that the payees of a dead host or node hold up no
+    /// others. It has one again at the end.
+    async fn await_answer<T>(
+        &self,
+        turn: Option<OwnedSemaphorePermit>,
+        slot: &mut Option<OwnedSemaphorePermit>,
+        query: impl Future<Output = T>,
+    ) -> T {
+        let mut query = pin!(query);
+        let answer = match timeout(SLOW_QUERY, &mut query).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                *slot = None;
+                query.await
+            }
+        };
+        drop(turn);
+        self.fill(slot).await;
+        answer
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Cause> {

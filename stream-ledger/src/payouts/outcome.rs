@@ -108,7 +108,8 @@ impl Cause {
     /// Whether it may pass by itself.
     pub fn is_retryable(&self) -> bool {
         match self {
-            Self::Payment(error) => error.is_retryable(),
+            // A payout goes on from its journal, even if that was too slow for its last attempt.
+            Self::Payment(error) => error.is_retryable() || error.is_resumable(),
             Self::IncomingPayment(error) => error.is_retryable(),
             Self::Ledger(error) => error.is_retryable(),
             Self::Stopped => true,

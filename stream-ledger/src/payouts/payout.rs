@@ -17,6 +17,7 @@ pub struct Payout {
     pub(super) payee: Payee,
     pub(super) destination: String,
     pricing: Box<Pricing>,
+    receiver_asset: Option<Asset>,
     pub(super) incoming_payment: Option<PaymentPointer>,
     pub(super) receipts: Option<ReceiptKey>,
     pub(super) watcher: Option<Box<dyn Fn(Watch) + Send + Sync>>,
@@ -68,6 +69,7 @@ impl Payout {
             destination: payee.name().into(),
             payee,
             pricing: Box::new(order),
+            receiver_asset: None,
             incoming_payment: None,
             receipts: None,
             watcher: None,
@@ -78,6 +80,12 @@ impl Payout {
     /// one if the address changes from run to run, as that of an incoming payment does.
     pub fn named(self, destination: impl Into<String>) -> Self {
         Self { destination: destination.into(), ..self }
+    }
+
+    /// The asset that the receiver must have. It spares [`in_assets`](Self::in_assets) a quote, and
+    /// the ledger shows a delivery in it even if the receiver is never reached.
+    pub fn receiver_asset(self, asset: Asset) -> Self {
+        Self { receiver_asset: Some(asset), ..self }
     }
 
     /// The URL of the Open Payments incoming payment that the credentials are for. Its total then
@@ -125,9 +133,7 @@ impl Payout {
         // The assets of a payment that has moved nothing may be those of a mistake.
         let bound = known.filter(|it| it.history().spent() > 0);
         let intent = match bound.map(|it| it.intent().asset()).or(ours) {
-            Some(ours) => self
-                .order(ours, bound.and_then(Payment::receiver_asset))?
-                .map(|order| Intent::new(&*self.destination, order.goal(), ours)),
+            Some(ours) => self.order(ours, bound.and_then(Payment::receiver_asset))?.map(|it| it.1),
             None => None,
         };
         let intent = intent.unwrap_or_else(|| Intent::unpriced(&*self.destination));
@@ -140,14 +146,18 @@ impl Payout {
         &self,
         ours: &Asset,
         theirs: Option<&Asset>,
-    ) -> Result<Option<Order>, Cause> {
-        match ((self.pricing)(ours, None).map_err(Cause::Order)?, theirs) {
-            (None, Some(theirs)) => {
-                let order = (self.pricing)(ours, Some(theirs)).map_err(Cause::Order)?;
-                Ok(order.map(|order| order.receiver_asset(theirs.clone())))
-            }
-            (order, _) => Ok(order),
-        }
+    ) -> Result<Option<(Order, Intent)>, Cause> {
+        let given = self.receiver_asset.as_ref();
+        let price = |theirs| (self.pricing)(ours, theirs).map_err(Cause::Order);
+        let (order, theirs) = match (price(None)?, given.or(theirs)) {
+            (None, theirs @ Some(_)) => (price(theirs)?, theirs.cloned()),
+            (order, _) => (order, given.cloned()),
+        };
+        Ok(order.map(|order| {
+            let mut intent = Intent::new(&*self.destination, order.goal(), ours);
+            intent.receiver_asset = theirs.clone();
+            (theirs.into_iter().fold(order, Order::receiver_asset), intent)
+        }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod doubts;
 mod fitting;
+mod outages;
 mod running;
 mod totals;
 mod world;

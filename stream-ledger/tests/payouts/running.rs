@@ -11,11 +11,11 @@ use ilp_stream_ledger::{
     payouts::{Cause, Payout, Payouts},
 };
 use ilp_stream_tokio::{
-    Asset, Client, Credentials, Goal, Order, ReceiptKey, StreamError, rng,
+    Asset, Client, Config, Credentials, Goal, Order, ReceiptKey, StreamError, rng,
     spsp::{PaymentPointer, Refusal},
 };
 
-use crate::world::{World, assert_complete, assert_fails, only, pointer, with_books};
+use crate::world::{STALLED, World, assert_complete, assert_fails, only, pointer, with_books};
 
 fn without_link(world: &World) -> Payouts {
     let down = || async { Err::<Client, _>(StreamError::LinkFailed("it is down".into())) };
@@ -136,6 +136,32 @@ async fn the_payees_of_a_dead_host_hold_up_no_others() {
         assert_fails(&outcome, "interrupted", true);
     }
     assert_eq!(run.progress().failed, 25);
+}
+
+#[tokio::test]
+async fn the_payees_behind_a_stalled_node_hold_up_no_others() {
+    let world = World::new().await;
+    let secret = world.payee().secret().clone();
+    let payouts = (0..30).map(|at| {
+        let address = format!("{STALLED}.{at}").parse().unwrap();
+        let payee = if at < 25 { Credentials::new(address, secret.clone()) } else { world.payee() };
+        // Every other one must first ask for the receiver's asset.
+        let order = move |_: &Asset, theirs: Option<&Asset>| {
+            Ok((at % 2 == 0 || theirs.is_some()).then(|| Order::send(5)))
+        };
+        Payout::in_assets(at.to_string(), payee, order)
+    });
+    let patient = world.wallet.with_config(Config::new().stall_timeout(Duration::from_secs(600)));
+    let mut run = Payouts::new(&world.ledger, &patient).jobs(2).run(payouts);
+    for _ in 0..5 {
+        let outcome = tokio::time::timeout(Duration::from_secs(60), run.next()).await;
+        assert_complete(&outcome.unwrap().unwrap(), 5);
+    }
+    run.terminate();
+    while let Some(outcome) = run.next().await {
+        assert_fails(&outcome, "interrupted", true);
+    }
+    assert_eq!((run.progress().failed, world.paid()), (25, 25));
 }
 
 #[tokio::test]

@@ -20,6 +20,9 @@ use ilp_stream_tokio::{
 use tempfile::TempDir;
 use tokio::sync::Notify;
 
+/// The packets to addresses below this one get no reply.
+pub(crate) const STALLED: &str = "test.stalled";
+
 pub(crate) struct World {
     pub(crate) connector: Connector,
     pub(crate) wallet: Client,
@@ -47,6 +50,9 @@ struct TrappedLink(MemoryLink, Arc<Trap>, Ledger);
 
 impl Link for TrappedLink {
     async fn send(&self, prepare: Prepare) -> Result<Reply, SendError> {
+        if prepare.destination.as_str().starts_with(STALLED) {
+            return std::future::pending().await;
+        }
         let set = self.1.set.lock().unwrap().clone();
         if let Some((id, fate)) = set
             && let Some(payment) = self.2.payment(&id).await.unwrap()
@@ -73,7 +79,7 @@ impl World {
         Self::with_bank(|bank| bank).await
     }
 
-    async fn with_bank(set_up: impl FnOnce(ServerBuilder) -> ServerBuilder) -> Self {
+    pub(crate) async fn with_bank(set_up: impl FnOnce(ServerBuilder) -> ServerBuilder) -> Self {
         let connector = Connector::builder().asset(usd()).max_packet(1000);
         let connector = connector.delay(Duration::from_millis(1)).start(runtime()).unwrap();
         let bank = connector.client("bank").await.unwrap().server().stateless();

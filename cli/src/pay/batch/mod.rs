@@ -1,6 +1,7 @@
 //! `pay --batch`: a file of payouts, checked whole and then given to the library's payout loop.
 
 mod file;
+mod preview;
 mod row;
 mod tally;
 #[cfg(test)]
@@ -10,7 +11,7 @@ use std::{fmt::Display, iter, path::Path, pin::pin};
 
 use futures_util::{StreamExt, stream};
 use ilp_stream_ledger::{
-    Ledger, Payment, PaymentState,
+    Ledger, Payment,
     payouts::{Payee, Payout, Payouts},
 };
 use ilp_stream_tokio::{Asset, Client, Credentials, Goal, RateFloor};
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use self::{
     file::BatchFile,
+    preview::Preview,
     row::{Row, Rows, To},
     tally::Tally,
 };
@@ -28,7 +30,6 @@ use super::{
     terms::{Args, Request},
 };
 use crate::{
-    amount::real_units,
     failure::Failure,
     ledger::{payments, text::quoted},
     output::Output,
@@ -152,46 +153,19 @@ impl Batch<'_> {
         let (mut checks, len) = (pin!(checks.buffered(CHECKS_AT_ONCE)), self.file.len);
         let output = self.output;
         let mut meter = (!shows_rows).then(|| Meter::new(output, len));
-        let (mut checked, mut complete, mut to_send, mut deliveries) = (0, 0_u64, 0_u128, 0_u64);
+        let mut preview = Preview::default();
         while let Some(next) = checks.next().await {
             let (planned, known) = next?;
-            checked += 1;
-            match (known.as_ref().map(Payment::state), planned.send) {
-                (Some(PaymentState::Complete), _) => complete += 1,
-                (Some(PaymentState::Abandoned), _) => {}
-                (_, None) => deliveries += 1,
-                (_, Some(amount)) => {
-                    let spent = known.as_ref().map_or(0, |it| it.history().spent());
-                    to_send += u128::from(amount.saturating_sub(spent));
-                }
-            }
+            let added = preview.add(&planned.request.amount, planned.send, known.as_ref());
+            added.map_err(|why| refusal(self.path, BadLine::new(planned.line, why)))?;
+            let checked = preview.payouts;
             match &mut meter {
                 Some(meter) => meter.show(|| (checked, format!("checked {checked} of {len} rows"))),
                 None => planned.show(known.as_ref(), output),
             }
         }
         if shows_rows {
-            let ours = self.client.asset();
-            output.row("payouts", format_args!("{len}, of which {complete} are complete"));
-            let sum = real_units(to_send, ours);
-            output.row("to send", sum);
-            output.row(
-                "deliveries",
-                format_args!(
-                    "{deliveries} more, not counted above, since only a quote tells their cost"
-                ),
-            );
-            output.event(
-                "done",
-                json!({
-                    "payments": len,
-                    "complete": complete,
-                    "to_send": to_send.to_string(),
-                    "deliveries": deliveries,
-                    "sent_asset": ours.code(),
-                    "sent_scale": ours.scale(),
-                }),
-            );
+            preview.show(self.client.asset(), output);
         }
         Ok(())
     }
@@ -210,7 +184,7 @@ impl Batch<'_> {
                     Some(outcome) => tally.add(&outcome, &self.ledger, self.output),
                     None => break,
                 },
-                _ = redraw.tick() => meter.show(|| tally.status()),
+                _ = redraw.tick() => meter.show(|| tally.status(run.progress())),
                 stop = signals.next() => match stop {
                     Stop::AtOnce => run.terminate(),
                     Stop::InOrder => {
@@ -220,9 +194,14 @@ impl Batch<'_> {
                 }
             }
         }
+        let progress = run.progress();
         drop((meter, run));
         let interruption = unread.map(|why| format!("cannot read the copy of the file: {why}"));
-        tally.conclude(interruption.or(signals.stop.map(|_| "interrupted".into())), self.output)
+        tally.conclude(
+            progress,
+            interruption.or(signals.stop.map(|_| "interrupted".into())),
+            self.output,
+        )
     }
 }
 

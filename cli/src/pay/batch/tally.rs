@@ -2,7 +2,10 @@
 
 use std::time::Instant;
 
-use ilp_stream_ledger::{Ledger, payouts::Outcome};
+use ilp_stream_ledger::{
+    Ledger,
+    payouts::{Outcome, Progress},
+};
 use ilp_stream_tokio::Asset;
 use serde_json::json;
 
@@ -21,9 +24,6 @@ pub(super) struct Tally {
     payouts: u64,
     ours: Asset,
     started: Instant,
-    complete: u64,
-    in_doubt: u64,
-    failed: u64,
     sent_now: u128,
     amount_in_doubt: u128,
     is_any_retryable: bool,
@@ -43,9 +43,6 @@ impl Tally {
             payouts,
             ours,
             started: Instant::now(),
-            complete: 0,
-            in_doubt: 0,
-            failed: 0,
             sent_now: 0,
             amount_in_doubt: 0,
             is_any_retryable: false,
@@ -55,12 +52,9 @@ impl Tally {
 
     pub(super) fn add(&mut self, outcome: &Outcome, ledger: &Ledger, output: Output) {
         let failure = Failure::of_payout(outcome, None, ledger);
-        let totals = outcome.payment.as_ref().map(|payment| payment.history().totals());
-        let totals = totals.or(outcome.report.as_ref().map(|report| report.totals()));
-        let in_doubt = totals.map_or(0, |totals| totals.in_doubt);
+        let in_doubt = outcome.payment.as_ref().map_or(0, |it| it.history().totals().in_doubt);
         if output.is_json() {
-            let state = if in_doubt > 0 { "in_doubt" } else { "incomplete" };
-            let unstored = || json!({ "id": outcome.id, "state": state });
+            let unstored = || json!({ "id": outcome.id, "state": "incomplete" });
             let mut fields = outcome.payment.as_ref().map_or_else(unstored, payments::fields);
             fields["sent_now"] = outcome.sent_now.to_string().into();
             fields["error"] = failure.as_ref().map(Failure::message).into();
@@ -70,8 +64,7 @@ impl Tally {
         }
         self.sent_now += u128::from(outcome.sent_now);
         self.amount_in_doubt += u128::from(in_doubt);
-        let Some(failure) = failure else { return self.complete += 1 };
-        *(if in_doubt > 0 { &mut self.in_doubt } else { &mut self.failed }) += 1;
+        let Some(failure) = failure else { return };
         self.is_any_retryable |= failure.may_pass();
         let (has_room, words) =
             (self.causes.len() < MAX_CAUSES, (failure.message(), failure.what_to_try()));
@@ -89,8 +82,9 @@ impl Tally {
     }
 
     /// How many have ended, and that in words.
-    pub(super) fn status(&self) -> (u64, String) {
-        let Self { payouts, complete, in_doubt, failed, .. } = self;
+    pub(super) fn status(&self, progress: Progress) -> (u64, String) {
+        let Progress { complete, in_doubt, .. } = progress;
+        let (payouts, failed) = (self.payouts, progress.failed + progress.abandoned);
         let words =
             format!("{complete} of {payouts} complete, {in_doubt} in doubt, {failed} failed");
         (complete + in_doubt + failed, words)
@@ -99,11 +93,13 @@ impl Tally {
     /// Prints the summary, and fails unless all are complete. An `interruption` left rows untried.
     pub(super) fn conclude(
         self,
+        progress: Progress,
         interruption: Option<String>,
         output: Output,
     ) -> Result<(), Failure> {
-        let Self { payouts, complete, in_doubt, failed, ref ours, .. } = self;
-        let (untried, elapsed) = (payouts - self.status().0, self.started.elapsed());
+        let (Self { payouts, ours, .. }, Progress { complete, in_doubt, .. }) = (&self, progress);
+        let (failed, untried) = (progress.failed + progress.abandoned, payouts - progress.started);
+        let elapsed = self.started.elapsed();
         output.row("complete", format_args!("{complete} of {payouts} payouts"));
         if in_doubt > 0 {
             let amount = real_units(self.amount_in_doubt, ours);
@@ -133,7 +129,7 @@ impl Tally {
             "sent_scale": ours.scale(),
             "ms": milliseconds(elapsed),
         });
-        if complete == payouts {
+        if complete == *payouts {
             output.event("done", fields);
             return Ok(());
         }

@@ -2,6 +2,8 @@
 
 use std::{fmt::Write, time::Duration};
 
+use ilp_stream_sim::stack::Fault;
+use ilp_stream_tokio::Ratio;
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
@@ -78,6 +80,7 @@ async fn a_bad_last_line_or_a_dry_run_pays_nothing() {
         (format!("{start}cy,@cy,3.00EUR"), "line 4: cannot use 3.00 EUR"),
         (format!("{start}cy,@cy,3.001USD"), "line 4: cannot use 3.001 USD: too many decimals"),
         (format!("{start}cy,@cy,,3.00EUR"), "line 4: a delivery of 3.00 EUR"),
+        (format!("{start}cy,@cy,,{}USD", "9".repeat(20)), "too large"),
         (format!("{start}cy,test.cy,3.00USD"), "line 4: an ILP address needs its shared secret"),
         ("bob,@bob,2.00USD\nann,@ann,1.01USD".into(), "line 2: "),
         ("bob,@bob,2.00USD\nann,@anne,1.00USD".into(), "line 2: "),
@@ -89,10 +92,13 @@ async fn a_bad_last_line_or_a_dry_run_pays_nothing() {
         pay(&town, &format!("{FLAGS} {flags}"), &start).last("error", 2);
     }
 
-    let dry = pay(&town, &format!("{FLAGS} --dry-run"), &format!("{start}cy,@cy,,3EUR"));
+    let deliveries = "cy,@cy,,3EUR\ndi,@di,,0.125eur\ned,@ed,,7.5EUR\nfay,@fay,,40JPY";
+    let dry = pay(&town, &format!("{FLAGS} --dry-run"), &format!("{start}{deliveries}"));
     let done = dry.last("done", 0);
-    assert_eq!([&done["payments"], &done["complete"], &done["deliveries"]], [3, 1, 1]);
+    assert_eq!([&done["payments"], &done["complete"], &done["deliveries"]], [6, 1, 4]);
     assert_eq!(amount(&done, "to_send"), 200);
+    let sum = |asset, scale, amount| json!({ "asset": asset, "scale": scale, "amount": amount });
+    assert_eq!(done["to_deliver"], json!([sum("EUR", 3, "10625"), sum("JPY", 0, "40")]));
     assert_eq!(["ann", "bob"].map(|id| event_of(&dry, id)["state"].take()), ["complete", "new"]);
     assert_eq!(town.connector.books(), books);
     assert_eq!(Books(town.ledger()).events(&["--payments"]).1["payments"], 1);
@@ -132,4 +138,33 @@ async fn a_signal_leaves_no_doubt_and_the_same_command_finishes() {
 
     pay(&town, FLAGS, &rows).last("done", 0);
     assert_eq!(town.books()[0], 40 * 3000);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn payouts_that_never_began_are_listed_in_whole_units() {
+    let (town, secret) = (Town::new(None).await, "A".repeat(43));
+    let rows = format!(
+        "id,to,send,deliver,asset,price,secret\n\
+         dear,@dear,,10.23,EUR,1.50\n\
+         gone,test.net.nobody,,10.24,EUR:2,,{secret}\n\
+         sent,test.net.nobody,10.25,,USD,,{secret}\n"
+    );
+    for (rows, order) in [(&rows, "10.24 EUR"), (&rows.replace("EUR:2", "GBP:2"), "10.24 GBP")] {
+        assert_eq!(pay(&town, FLAGS, rows).last("error", 1)["failed"], 3);
+        let table = Books(town.ledger()).text(&["--payments"]);
+        assert_says(&table, &["deliver 10.23 EUR", &format!("deliver {order}"), "send 10.25 USD"]);
+        assert!(!table.contains("base units"), "{table}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_dry_run_leaves_out_what_may_have_been_delivered() {
+    let town = Town::new(None).await;
+    town.connector.set_fault(Fault::LoseFulfill, Ratio::ONE);
+    let payer = town.pay("--deliver 46.00EUR --id bob --max-in-flight 1000");
+    until("it pays", async || town.books()[0] > 0).await;
+    drop(payer);
+    let dry = pay(&town, &format!("{FLAGS} --dry-run"), "id,to,deliver\nbob,@bob,46EUR");
+    let left = amount(&dry.last("done", 0)["to_deliver"][0], "amount");
+    assert!((1..4600).contains(&left), "{left}");
 }
