@@ -89,7 +89,8 @@ impl<'a> Table<'a> {
             let mut cells: Vec<_> =
                 record.iter().map(|cell| trim(&String::from_utf8_lossy(cell)).to_owned()).collect();
             while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-            if !cells.is_empty() {
+            // Such a first line tells Excel the separator.
+            if !(cells.is_empty() || line == 1 && cells == ["sep="]) {
                 return Ok(Some(Row { line, cells }));
             }
         }

@@ -51,7 +51,9 @@ fn a_list_settles_what_it_names_and_nothing_else() {
         assert_eq!(settled(list, ""), Ok([Some(Paid), None]), "{list:?}");
         assert_eq!(settled("", list), Ok([Some(Unpaid), None]), "{list:?}");
     }
-    for list in ["$A,100\n$B", "$A 100\n$B", "$A;100\n$B;", "amount\tcondition\n100\t$A\n\t$B"] {
+    for list in
+        ["$A,100\n$B", "$A 100\n$B", "sep=;\n$A;100\n$B;", "amount\tcondition\n100\t$A\n\t$B"]
+    {
         assert_eq!(settled(list, ""), Ok([Some(Delivered(100)), Some(Paid)]), "{list:?}");
     }
     assert_eq!(settled(&fill("$B").to_uppercase(), "$A,0"), Ok([Some(Unpaid), Some(Paid)]));

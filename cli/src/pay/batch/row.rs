@@ -56,7 +56,7 @@ impl<'a> Rows<'a> {
 
     /// `None` at the end of the file.
     pub(super) fn next_row(&mut self) -> Result<Option<Row>, BadLine> {
-        let has_semicolons = self.table.separator() == b';';
+        let has_commas = self.table.separator() == b',';
         while let Some(table::Row { line, cells }) = self.table.next_row()? {
             let bad = |why| BadLine::new(line, why);
             let cells: Vec<_> = cells.iter().map(|cell| plain(cell)).collect();
@@ -66,12 +66,8 @@ impl<'a> Rows<'a> {
                 continue;
             }
             let is_first = self.columns.is_none();
-            // This line tells Excel the separator.
-            if is_first && cells == ["sep="] {
-                continue;
-            }
             let columns = self.columns.get_or_insert_with(|| Columns(DEFAULT_COLUMNS.into()));
-            return Cells { columns, cells: &cells, has_semicolons }.row(line).map(Some).map_err(
+            return Cells { columns, cells: &cells, has_commas }.row(line).map(Some).map_err(
                 |why| match is_first {
                     true => bad(format!(
                         "it is neither a header with `id` and `to`, nor a payout as \
@@ -99,8 +95,8 @@ fn header(cells: &[&str]) -> Result<Columns, String> {
 struct Cells<'a> {
     columns: &'a Columns,
     cells: &'a [&'a str],
-    /// A spreadsheet saves them where the comma is the decimal mark.
-    has_semicolons: bool,
+    /// With any other separator, a spreadsheet may have taken the comma for the decimal mark.
+    has_commas: bool,
 }
 
 impl Cells<'_> {
@@ -189,7 +185,7 @@ impl Cells<'_> {
         }
         let may_be_grouped =
             rest.len() - after.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0";
-        if may_be_grouped && (self.has_semicolons || cell.contains(',')) {
+        if may_be_grouped && (!self.has_commas || cell.contains(',')) {
             return Err("three digits after the mark may be thousands or decimals; write \
                         thousands as 1250, or save the file with commas and decimal points");
         }

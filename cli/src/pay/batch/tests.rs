@@ -80,6 +80,8 @@ fn a_refusal_names_the_line_and_the_cause() {
     for (text, cause) in [
         (&b"Payouts for May\nid,to,send\n"[..], "line 1: it is neither a header"),
         (b"a;$a.example;1.250 USD", "thousands or decimals"),
+        (b"a\t$a.example\t1.250 USD", "thousands or decimals"),
+        (b"a|$a.example|1.250 USD", "thousands or decimals"),
         (b"Jos\xe9,$a.example,1USD", "not UTF-8"),
         (b"id,to,send\n", "no payouts"),
     ] {
