@@ -11,7 +11,10 @@ use crate::world::{World, assert_fails, only};
 /// A world whose bank leaves each packet to the test.
 async fn with_tickets() -> (World, mpsc::UnboundedReceiver<Ticket>) {
     let (sender, tickets) = mpsc::unbounded_channel();
-    let hook = move |ticket| ready(drop(sender.send(ticket)));
+    let hook = move |ticket| {
+        sender.send(ticket).ok();
+        ready(())
+    };
     (World::with_bank(|bank| bank.should_fulfill(hook)).await, tickets)
 }
 
